@@ -1,0 +1,171 @@
+#include "ir/bounds.h"
+
+#include "ir/polynomial.h"
+
+typedef struct {
+    unsigned unwanted;
+    const Table *given;
+    Table done;
+} Bounder;
+
+static Interval bound(Bounder *bounder, Expr *e);
+
+static Interval own_range(const Expr *e) {
+    return (Interval){integer(e->lo), integer(e->hi)};
+}
+
+// Arithmetic on such a bound could overflow.
+static bool is_huge(Interval interval) {
+    const int64_t limit = (int64_t)1 << 40;
+    return (is_constant(interval.lo) && interval.lo->lo < -limit) ||
+           (is_constant(interval.hi) && interval.hi->lo > limit);
+}
+
+static bool would_overflow(const Expr *a, const Expr *b) {
+    int64_t product;
+    return is_constant(a) && is_constant(b) &&
+           (__builtin_mul_overflow(a->lo, b->lo, &product) || product > INT64_MAX / 64 ||
+            product < INT64_MIN / 64);
+}
+
+static Interval bound_polynomial(Bounder *bounder, Expr *e) {
+    Interval sum = {integer(0), integer(0)};
+    Terms terms = terms_of(e);
+    FOR_EACH (term, terms) {
+        Interval product = {integer(term.coefficient), integer(term.coefficient)};
+        Exprs factors = factors_of(term.product);
+        FOR_EACH (factor, factors) {
+            bool varies = term.product->flags & bounder->unwanted;
+            Interval range = bound(bounder, factor);
+            if (varies && (is_huge(range) || (factors.count > 1 && factor->lo < 0)))
+                return own_range(e);
+            if (would_overflow(product.lo, range.lo) || would_overflow(product.hi, range.hi))
+                return own_range(e);
+            product = (Interval){mul(product.lo, range.lo), mul(product.hi, range.hi)};
+        }
+        bool flips = term.coefficient < 0;
+        sum = (Interval){add(sum.lo, flips ? product.hi : product.lo),
+                         add(sum.hi, flips ? product.lo : product.hi)};
+    }
+    return sum;
+}
+
+static Interval bound_variable(Bounder *bounder, Expr *e) {
+    const Interval *given = bounder->given ? table_get(bounder->given, e) : NULL;
+    if (given)
+        return *given;
+    Expr *most = e->variable->most;
+    return most ? (Interval){integer(e->lo), bound(bounder, most).hi} : own_range(e);
+}
+
+static Interval bound_division(Bounder *bounder, Expr *e) {
+    Expr *divisor = e->args[1];
+    if (divisor->lo < 0)
+        return own_range(e);
+    if (e->op == OP_MOD)
+        return (Interval){integer(0), maximum(plus(bound(bounder, divisor).hi, -1), integer(0))};
+    Interval a = bound(bounder, e->args[0]);
+    if (!(divisor->flags & bounder->unwanted))
+        return (Interval){divide(a.lo, divisor), divide(a.hi, divisor)};
+    return e->args[0]->lo < 0 ? own_range(e)
+                              : (Interval){integer(0), divide(a.hi, integer(MAX(divisor->lo, 1)))};
+}
+
+static Interval bound_options(Bounder *bounder, Expr *e) {
+    Interval all = bound(bounder, e->args[1]);
+    for (int i = 2; i < e->count; i++) {
+        Interval option = bound(bounder, e->args[i]);
+        all = (Interval){minimum(all.lo, option.lo), maximum(all.hi, option.hi)};
+    }
+    return all;
+}
+
+static Interval bound_operation(Bounder *bounder, Expr *e) {
+    if (e->flags & HAS_WRAP)
+        return own_range(e);
+    switch (e->op) {
+    case OP_VARIABLE: return bound_variable(bounder, e);
+    case OP_ADD:
+    case OP_MUL: return bound_polynomial(bounder, e);
+    case OP_DIV:
+    case OP_MOD: return bound_division(bounder, e);
+    case OP_SELECT:
+    case OP_PICK: return bound_options(bounder, e);
+    case OP_MIN:
+    case OP_MAX:
+    case OP_SIZE_PRODUCT: {
+        Interval a = bound(bounder, e->args[0]);
+        Interval b = bound(bounder, e->args[1]);
+        return (Interval){binary(e->op, a.lo, b.lo), binary(e->op, a.hi, b.hi)};
+    }
+    default: return own_range(e);
+    }
+}
+
+static Interval bound(Bounder *bounder, Expr *e) {
+    if (!(e->flags & bounder->unwanted))
+        return (Interval){e, e};
+    Interval *known = table_get(&bounder->done, e);
+    if (!known) {
+        known = NEW(Interval);
+        *known = bound_operation(bounder, e);
+        table_set(&bounder->done, e, known);
+    }
+    return *known;
+}
+
+Interval bounds_of(Expr *e, unsigned unwanted, const Table *given) {
+    return bound(&(Bounder){unwanted, given, {0}}, e);
+}
+
+// Splits on a lone minimum or maximum in a sum: one case suffices if it can only raise the sum.
+static bool proves_by_cases(Expr *e, int depth) {
+    if (e->lo >= 0 || e->hi < 0 || depth == 0)
+        return e->lo >= 0;
+    Terms terms = terms_of(e);
+    FOR_EACH (term, terms) {
+        Expr *extreme = term.product;
+        if (extreme->op != OP_MIN && extreme->op != OP_MAX)
+            continue;
+        Expr *rest = sub(e, term_value(term));
+        bool holds[2];
+        for (int i = 0; i < 2; i++) {
+            Expr *side = extreme->args[i];
+            bool is_tame =
+                side->lo > INT64_MIN / 4 && (!is_constant(side) || side->hi < INT64_MAX / 4);
+            holds[i] =
+                is_tame && proves_by_cases(add(rest, times(side, term.coefficient)), depth - 1);
+        }
+        bool one_suffices = (extreme->op == OP_MAX) == (term.coefficient > 0);
+        return one_suffices ? holds[0] || holds[1] : holds[0] && holds[1];
+    }
+    return false;
+}
+
+bool proves_nonnegative(Expr *e) {
+    enum { CASE_DEPTH = 3 };
+    if (e->lo >= 0 || e->hi < 0 || e->flags & (HAS_WRAP | HAS_DATA))
+        return e->lo >= 0;
+    static const char key;
+    Table *answers = session_singleton(&key, sizeof(Table));
+    if (!table_get(answers, e)) {
+        table_set(answers, e, boolean(false)); // a proof that needs itself fails
+        bool holds = proves_by_cases(e, CASE_DEPTH) ||
+                     (e->flags & HAS_COUNTER &&
+                      proves_by_cases(bounds_of(e, HAS_COUNTER, NULL).lo, CASE_DEPTH));
+        table_set(answers, e, boolean(holds));
+    }
+    return is_true(table_get(answers, e));
+}
+
+bool proves_at_most(Expr *a, Expr *b) {
+    if (a->hi <= b->lo || a == b)
+        return true;
+    if (a->lo > b->hi || (a->flags | b->flags) & HAS_WRAP)
+        return false;
+    // The difference from a constant near the end of the range would wrap.
+    const int64_t limit = INT64_MAX / 4;
+    bool is_extreme = (is_constant(a) && (a->lo < -limit || a->lo > limit)) ||
+                      (is_constant(b) && (b->lo < -limit || b->lo > limit));
+    return !is_extreme && proves_nonnegative(sub(b, a));
+}

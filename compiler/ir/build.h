@@ -1,0 +1,101 @@
+// Builds the primitives. Each call appends to the current region and states its result's shape,
+// so there is no separate shape inference.
+//
+// A formula uses `index_over(shape)` for the result's index, and `reduction_over(extents)` for
+// what is reduced:
+//
+//     Dims i = index_over(shape), k = reduction_over(DIMS(width));
+//     return reduce(OP_ADD, shape, DIMS(width), load(x, dims_join(i, k)));
+#pragma once
+
+#include "ir/graph.h"
+
+// Where new nodes go, and what they will say of their origin.
+typedef struct {
+    Region *region;
+    const char *label;
+    Strings origins;
+} Cursor;
+
+Cursor *cursor(void);
+Node *append_node(NodeKind kind);
+Tensor *add_result(Node *node, Type type, Dims shape);
+
+Tensor *map(Dims shape, Expr *value);
+
+// `combine` is OP_ADD, OP_MUL, OP_MIN or OP_MAX. Narrow floats are reduced as float32.
+Tensor *reduce(Op combine, Dims shape, Dims extents, Expr *term);
+
+// The sum of `data * weights`, which are loads from float32, float64, int32 or int64 tensors. Each
+// is read many times, so only plain views are ever inlined into them.
+Tensor *contract(Dims shape, Dims extents, Expr *data, Expr *weights);
+
+Tensor *concat(Tensors parts, int axis);
+
+// A row-major copy that no one else uses, as a region must yield. Fusion usually makes it free.
+Tensor *fresh_copy(Tensor *tensor);
+
+// ---- Programs: loops that no other primitive can say. They are never vectorised or folded.
+
+// The body runs once for each `index_over(parallel)`, in any order or at once.
+typedef struct {
+    Node *node;
+    Code code;
+} Program;
+
+Program *begin_program(Dims parallel);
+
+// A result, or temporary storage, which the body may store to and load from.
+Tensor *program_result(Program *program, Type type, Dims shape);
+
+// A result that starts as a copy of `initial`.
+Tensor *program_result_from(Program *program, Tensor *initial);
+
+// Appends the program, after which its results may be read.
+void end_program(Program *program);
+
+// ---- Values on the host
+
+// One element as an expression, looking through the maps that compute small or integer tensors.
+// This is how chains of Shape, Gather and Concat vanish.
+Expr *element_at(Tensor *tensor, Dims index);
+
+// The same value without loads: what has to be read at run time is bound to symbols.
+Expr *on_host(Expr *value);
+
+// A checked size for use in a shape. `most`, if not NULL, bounds it, which lets tensors of this
+// size live in the planned workspace and not in the pool.
+Expr *as_extent(Expr *value, Expr *most);
+
+// A size that a control node sets.
+Expr *new_extent(Expr *most);
+
+// Fails now if the condition is false, and adds a run-time check if it is unknown.
+void require(Expr *condition, const char *format, ...) PRINTF_LIKE(2);
+
+// Requires a condition for every `reduction_over(extents)`. It guards indices that come from data.
+void require_all(Dims extents, Expr *condition, const char *message);
+
+// Requires two extents to be equal, and returns the simpler.
+Expr *same_extent(Expr *a, Expr *b, const char *what);
+
+// ---- Control flow
+
+// A region inside the current one. New nodes go there until `leave_region`.
+Region *enter_region(void);
+void leave_region(void);
+
+// Joins two finished regions, whose yields agree in number, type and rank.
+Tensors build_if(Expr *condition, Region *then, Region *otherwise);
+
+typedef struct {
+    Tensors next;    // the carried values for the next trip, of the same types and ranks
+    Tensors stacked; // collected from every trip
+    Expr *again;     // whether to go on; NULL means yes
+} Trip;
+
+// Builds one trip. It is called again, with more symbolic extents, if a carried shape changes.
+typedef Trip LoopBody(void *context, Expr *iteration, Tensors carried);
+
+// Returns the final carried values, then the stacked ones. `limit` and `condition` may be NULL.
+Tensors build_loop(Expr *limit, Expr *condition, Tensors initial, LoopBody *body, void *context);

@@ -1,0 +1,148 @@
+// The primitives of control flow. Their results are row-major, and an extent that differs from
+// branch to branch, or from trip to trip, is a symbol that the host driver sets.
+#include "ir/bounds.h"
+#include "ir/build.h"
+#include "support/text.h"
+
+Region *enter_region(void) {
+    Region *region = NEW(Region);
+    region->outer = cursor()->region;
+    return cursor()->region = region;
+}
+
+void leave_region(void) {
+    cursor()->region = cursor()->region->outer;
+}
+
+// Symbols are numbered in order, so one that is newer than `mark` belongs to a region made since.
+static bool is_known_before(Expr *extent, int mark) {
+    Exprs variables = parts_of(extent, OP_VARIABLE);
+    FOR_EACH (variable, variables)
+        if (variable->id > mark)
+            return false;
+    return true;
+}
+
+// A bound that holds outside the region where `extent` was made, or NULL.
+static Expr *outer_bound(Expr *extent) {
+    Expr *most = bounds_of(extent, HAS_SYMBOL, NULL).hi;
+    return most->lo < MAX_EXTENT / 1024 || !(extent->flags & HAS_SYMBOL) ? most : NULL;
+}
+
+static void copy_yields(Region *region) {
+    Region *current = cursor()->region;
+    cursor()->region = region;
+    FOR_EACH (yield, region->yields)
+        region->yields.at[yield_index] = fresh_copy(yield);
+    cursor()->region = current;
+}
+
+static void expect_same_kind(const char *what, int position, const Tensor *a, const Tensor *b) {
+    if (a->type != b->type)
+        fail("%s %d is both %s and %s", what, position, type_name(a->type), type_name(b->type));
+    if (a->shape.rank != b->shape.rank)
+        unsupported("%s %d has two ranks: %s and %s", what, position, dims_text(a->shape),
+                    dims_text(b->shape));
+}
+
+Tensors build_if(Expr *condition, Region *then, Region *otherwise) {
+    if (then->yields.count != otherwise->yields.count)
+        fail("the branches have %d and %d results", then->yields.count, otherwise->yields.count);
+    condition = on_host(condition);
+    copy_yields(then);
+    copy_yields(otherwise);
+    Node *node = append_node(NODE_IF);
+    node->value = condition;
+    node->regions[0] = then;
+    node->regions[1] = otherwise;
+    FOR_EACH (yield, then->yields) {
+        const Tensor *other = otherwise->yields.at[yield_index];
+        expect_same_kind("result", yield_index, yield, other);
+        Dims shape = yield->shape;
+        for (int axis = 0; axis < shape.rank; axis++) {
+            if (shape.at[axis] == other->shape.at[axis])
+                continue;
+            Expr *a = outer_bound(shape.at[axis]);
+            Expr *b = outer_bound(other->shape.at[axis]);
+            shape.at[axis] = new_extent(a && b ? maximum(a, b) : NULL);
+        }
+        add_result(node, yield->type, shape)->has_fixed_order = true;
+    }
+    return node->results;
+}
+
+// Makes a symbol of each carried extent that the trip changed. Returns whether there was one.
+static bool widen_carried(Dims *shapes, Tensors initial, Tensors carried, Tensors next) {
+    if (next.count != carried.count)
+        fail("the body takes %d carried values but gives %d", carried.count, next.count);
+    bool widened = false;
+    FOR_EACH (value, carried) {
+        expect_same_kind("carried value", value_index, value, next.at[value_index]);
+        for (int axis = 0; axis < value->shape.rank; axis++) {
+            Expr *extent = value->shape.at[axis];
+            if (extent == initial.at[value_index]->shape.at[axis] &&
+                extent != next.at[value_index]->shape.at[axis]) {
+                shapes[value_index].at[axis] = new_extent(NULL);
+                widened = true;
+            }
+        }
+    }
+    return widened;
+}
+
+static void add_stacked_results(Node *node, Tensors stacked, int mark) {
+    bool runs_to_limit =
+        is_true(node->value) && is_true(node->again) && node->limit->lo < INT64_MAX;
+    bool is_bounded = !(node->limit->flags & HAS_DATA) && node->limit->lo < MAX_EXTENT / 1024;
+    Expr *trips =
+        runs_to_limit && is_bounded ? node->limit : new_extent(is_bounded ? node->limit : NULL);
+    FOR_EACH (value, stacked) {
+        Dims shape = DIMS(trips);
+        for (int axis = 0; axis < value->shape.rank; axis++) {
+            Expr *extent = value->shape.at[axis];
+            dims_push(&shape,
+                      is_known_before(extent, mark) ? extent : new_extent(outer_bound(extent)));
+        }
+        add_result(node, value->type, shape)->has_fixed_order = true;
+    }
+}
+
+Tensors build_loop(Expr *limit, Expr *condition, Tensors initial, LoopBody *body, void *context) {
+    Node loop = {.limit = limit ? maximum(on_host(limit), integer(0)) : integer(INT64_MAX),
+                 .value = condition ? on_host(condition) : boolean(true)};
+    Dims *shapes = NEW_ARRAY(Dims, initial.count);
+    FOR_EACH (value, initial) {
+        PUSH(loop.operands, fresh_copy(value));
+        shapes[value_index] = value->shape;
+    }
+    int mark = session_next_id();
+    Cursor outside = *cursor();
+    Node *node = append_node(NODE_LOOP);
+    node->limit = loop.limit;
+    node->value = loop.value;
+    node->operands = loop.operands;
+    node->symbol = new_variable((Variable){.kind = VARIABLE_SYMBOL,
+                                           .type = TYPE_I64,
+                                           .name = "trip",
+                                           .hi = MIN(MAX(loop.limit->hi, 2), (int64_t)1 << 48) - 1,
+                                           .typical = 1});
+    Trip trip;
+    do {
+        node->results = (Tensors){0};
+        FOR_EACH (value, initial)
+            add_result(node, value->type, shapes[value_index])->has_fixed_order = true;
+        node->regions[0] = enter_region();
+        trip = body(context, node->symbol, node->results);
+        cursor()->label = outside.label;
+        cursor()->origins = outside.origins;
+        node->again = trip.again ? on_host(trip.again) : boolean(true);
+        leave_region();
+    } while (widen_carried(shapes, initial, node->results, trip.next));
+    FOR_EACH (value, trip.next)
+        PUSH(node->regions[0]->yields, value);
+    FOR_EACH (value, trip.stacked)
+        PUSH(node->regions[0]->yields, value);
+    copy_yields(node->regions[0]);
+    add_stacked_results(node, trip.stacked, mark);
+    return node->results;
+}

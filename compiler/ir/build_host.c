@@ -1,0 +1,141 @@
+// The primitives that bring values to the host: sizes, conditions and checks.
+#include "ir/build.h"
+#include "ir/evaluate.h"
+#include "support/text.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+static Expr *look_through(Expr *e);
+
+static Expr *look_through_load(Expr *part, void *context) {
+    (void)context;
+    enum { SMALL = 64, DEEPEST = 200 };
+    if (part->op != OP_LOAD)
+        return part;
+    Tensor *tensor = part->tensor;
+    bool is_small = element_count(tensor->shape)->hi <= SMALL;
+    const Node *producer = tensor->producer;
+    if (producer && producer->kind == NODE_MAP && !tensor->data &&
+        (is_small || !is_float(tensor->type) || tensor->is_constant)) {
+        Expr *value = look_through(inline_load(part));
+        if (value->depth < DEEPEST)
+            return value;
+    }
+    if (tensor->is_constant && dims_are_static(load_index(part))) {
+        tensor_data(tensor);
+        return load_if(load_guard(part), tensor, load_index(part));
+    }
+    return part;
+}
+
+static Expr *look_through(Expr *e) {
+    static const char key;
+    Rewriter *rewriter = session_singleton(&key, sizeof(Rewriter));
+    rewriter->change = look_through_load;
+    rewriter->wanted = HAS_LOAD;
+    return rewrite(rewriter, e);
+}
+
+Expr *element_at(Tensor *tensor, Dims index) {
+    return look_through(load(tensor, index));
+}
+
+static Expr *recall(const Expr *key) {
+    for (const Region *region = cursor()->region; region; region = region->outer)
+        if (table_get(&region->host_values, key))
+            return table_get(&region->host_values, key);
+    return NULL;
+}
+
+static Expr *bind(Expr *symbol, Expr *value) {
+    Node *node = append_node(NODE_DIM);
+    node->symbol = symbol;
+    node->value = value;
+    return symbol;
+}
+
+static Expr *bind_load(Expr *part, void *context) {
+    (void)context;
+    if (part->op != OP_LOAD)
+        return part;
+    Expr *symbol = recall(part);
+    if (!symbol) {
+        // The host can only copy an element; anything more is a job for a kernel.
+        bool is_plain =
+            is_true(load_guard(part)) && !is_narrow(part->type) && part->type != TYPE_BOOL;
+        Type type = part->type == TYPE_BOOL ? TYPE_U8 : type_carrier(part->type);
+        Expr *source = is_plain ? part : load(fresh_copy(map(NO_DIMS, cast(type, part))), NO_DIMS);
+        Variable description = {
+            .kind = VARIABLE_SYMBOL, .type = type, .name = "value", .is_data = true, .typical = 1};
+        symbol = cast(part->type, bind(new_variable(description), source));
+        table_set(&cursor()->region->host_values, part, symbol);
+    }
+    return symbol;
+}
+
+Expr *on_host(Expr *value) {
+    ASSERT(!(value->flags & HAS_COUNTER));
+    return rewrite(&(Rewriter){bind_load, NULL, HAS_LOAD, {0}}, look_through(value));
+}
+
+Expr *new_extent(Expr *most) {
+    int64_t hi = most ? MIN(MAX(most->hi, 1), MAX_EXTENT) : MAX_EXTENT;
+    return new_variable((Variable){
+        .kind = VARIABLE_SYMBOL, .type = TYPE_I64, .name = "size", .hi = hi, .most = most});
+}
+
+Expr *as_extent(Expr *value, Expr *most) {
+    value = on_host(cast(TYPE_I64, value));
+    require(at_most(integer(0), value), "a size is negative");
+    if (!(value->flags & HAS_DATA))
+        return value;
+    if (most)
+        require(at_most(value, most), "a size is larger than its operands allow");
+    require(at_most(value, integer(MAX_EXTENT)), "a size is larger than %d", MAX_EXTENT);
+    Expr *extent = recall(value);
+    if (!extent) {
+        bool is_bounded = value->hi < MAX_EXTENT / 1024;
+        extent = bind(new_extent(most ? most : is_bounded ? integer(value->hi) : NULL), value);
+        table_set(&cursor()->region->host_values, value, extent);
+    }
+    return extent;
+}
+
+void require(Expr *condition, const char *format, ...) {
+    condition = on_host(condition);
+    if (is_true(condition) || recall(condition))
+        return;
+    enum { LONGEST = 512 };
+    char *message = allocate(LONGEST, 1);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, LONGEST, format, arguments);
+    va_end(arguments);
+    if (is_false(condition))
+        fail("%s", message);
+    Node *node = append_node(NODE_CHECK);
+    node->value = condition;
+    node->message = message;
+    table_set(&cursor()->region->host_values, condition, condition);
+}
+
+void require_all(Dims extents, Expr *condition, const char *message) {
+    if (is_value(element_count(extents), 0) || is_true(look_through(condition)))
+        return;
+    const char *label = cursor()->label;
+    cursor()->label = "check";
+    Tensor *holds = reduce(OP_MIN, NO_DIMS, extents, cast(TYPE_U8, condition));
+    require(cast(TYPE_BOOL, load(holds, NO_DIMS)), "%s", message);
+    cursor()->label = label;
+}
+
+static int complexity(const Expr *extent) {
+    return is_constant(extent) ? 0 : 1 + extent->depth + (extent->flags & HAS_SYMBOL ? 100 : 0);
+}
+
+Expr *same_extent(Expr *a, Expr *b, const char *what) {
+    if (a != b)
+        require(equal(a, b), "%s must agree, but are %s and %s", what, expr_text(a), expr_text(b));
+    return complexity(b) < complexity(a) ? b : a;
+}

@@ -1,0 +1,158 @@
+// Expressions and graphs as text, for messages and for --dump.
+#include "ir/graph.h"
+#include "support/text.h"
+
+const char *op_name(Op op) {
+    static const char *const names[OP_COUNT] = {[OP_CONST] = "constant",
+                                                [OP_VARIABLE] = "variable",
+                                                [OP_LOAD] = "load",
+                                                [OP_ADD] = "+",
+                                                [OP_SUB] = "-",
+                                                [OP_MUL] = "*",
+                                                [OP_DIV] = "/",
+                                                [OP_MOD] = "%",
+                                                [OP_MIN] = "min",
+                                                [OP_MAX] = "max",
+                                                [OP_POW] = "pow",
+                                                [OP_AND] = "&",
+                                                [OP_OR] = "|",
+                                                [OP_XOR] = "^",
+                                                [OP_SHL] = "<<",
+                                                [OP_SHR] = ">>",
+                                                [OP_LESS] = "<",
+                                                [OP_AT_MOST] = "<=",
+                                                [OP_EQUAL] = "==",
+                                                [OP_SIZE_PRODUCT] = "size_product",
+                                                [OP_NOT] = "not",
+                                                [OP_NEGATE] = "negate",
+                                                [OP_CAST] = "cast",
+                                                [OP_BITCAST] = "bitcast",
+                                                [OP_FMA] = "fma",
+                                                [OP_SELECT] = "select",
+                                                [OP_PICK] = "pick",
+                                                [OP_LANE_SUM] = "lane_sum",
+                                                [OP_LANE_PRODUCT] = "lane_product",
+                                                [OP_LANE_MIN] = "lane_min",
+                                                [OP_LANE_MAX] = "lane_max",
+#define X(op, spelling) [op] = #spelling,
+                                                MATH_FUNCTIONS(X)
+#undef X
+    };
+    return names[op];
+}
+
+static const char *tensor_label(const Tensor *tensor) {
+    return format("%c%d", tensor->storage == STORAGE_WEIGHTS ? 'w' : 't', tensor->id);
+}
+
+static const char *variable_label(const Expr *e) {
+    const Variable *variable = e->variable;
+    if (variable->kind == VARIABLE_AXIS)
+        return format("%c%d", variable->position < MAX_RANK ? 'i' : 'k',
+                      variable->position % MAX_RANK);
+    return variable->kind == VARIABLE_SYMBOL ? format("%s%d", variable->name, e->id)
+                                             : variable->name;
+}
+
+static void write_expr(Text *text, const Expr *e, bool nested) {
+    enum { LONGEST = 600 }; // a DAG may be exponentially long as a tree
+    const char *name = e->op == OP_CAST ? type_name(e->type) : op_name(e->op);
+    bool is_infix = e->count == 2 && (name[0] < 'a' || name[0] > 'z');
+    if (text->length > LONGEST) {
+        text_printf(text, "...");
+    } else if (e->op == OP_CONST || e->op == OP_VARIABLE) {
+        text_printf(text, "%s",
+                    e->op == OP_CONST ? scalar_text(e->type, e->value) : variable_label(e));
+    } else if (is_infix) {
+        text_printf(text, "%s", nested ? "(" : "");
+        write_expr(text, e->args[0],
+                   e->args[0]->op != OP_MUL && (e->op != OP_ADD || e->args[0]->op != OP_ADD));
+        text_printf(text, " %s ", name);
+        write_expr(text, e->args[1], e->op != OP_ADD || e->args[1]->op != OP_MUL);
+        text_printf(text, "%s", nested ? ")" : "");
+    } else {
+        bool is_load = e->op == OP_LOAD;
+        int count = e->count - (is_load && is_true(load_guard(e)));
+        text_printf(text, "%s%c", is_load ? tensor_label(e->tensor) : name, is_load ? '[' : '(');
+        for (int i = 0; i < count; i++) {
+            text_printf(text, "%s", is_load && i == e->count - 1 ? " if " : i ? ", " : "");
+            write_expr(text, e->args[i], false);
+        }
+        text_printf(text, "%c", is_load ? ']' : ')');
+    }
+}
+
+const char *expr_text(const Expr *e) {
+    Text text = {0};
+    write_expr(&text, e, false);
+    return text_string(&text);
+}
+
+static const char *describe_tensor(const Tensor *tensor) {
+    Text text = {0};
+    text_printf(&text, "%s: %s%s", tensor_label(tensor), type_name(tensor->type),
+                dims_text(tensor->shape));
+    bool is_row_major = true;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        is_row_major = is_row_major && tensor->order[axis] == axis;
+    for (int axis = 0; !is_row_major && axis < tensor->shape.rank; axis++)
+        text_printf(&text, "%s%d", axis ? "," : " order ", tensor->order[axis]);
+    if (tensor->whole)
+        text_printf(&text, " in %s at %s", tensor_label(tensor->whole), dims_text(tensor->origin));
+    return text_string(&text);
+}
+
+static const char *describe_tensors(Tensors tensors) {
+    Strings parts = {0};
+    FOR_EACH (tensor, tensors)
+        PUSH(parts, describe_tensor(tensor));
+    return join(parts, "; ");
+}
+
+static const char *describe_work(const Node *node) {
+    switch (node->kind) {
+    case NODE_MAP: return format("map %s", expr_text(node->value));
+    case NODE_REDUCE:
+    case NODE_CONTRACT:
+        return format("%s %s over %s of %s, then %s", node->factor ? "contract" : "reduce",
+                      op_name(node->combine), dims_text(node->extents),
+                      expr_text(reduced_term(node)), expr_text(node->value));
+    case NODE_PROGRAM:
+        return node->body.count ? format("program over %s", dims_text(node->extents)) : "concat";
+    case NODE_DIM: return format("dim %s = %s", expr_text(node->symbol), expr_text(node->value));
+    case NODE_CHECK: return format("check %s", expr_text(node->value));
+    case NODE_IF: return format("if %s", expr_text(node->value));
+    default:
+        return format("loop %s < %s if %s, again if %s", expr_text(node->symbol),
+                      expr_text(node->limit), expr_text(node->value), expr_text(node->again));
+    }
+}
+
+static void write_region(Text *text, const Region *region, int indent);
+
+static void write_node(Text *text, const Node *node, int indent) {
+    FOR_EACH (stage, node->stages)
+        write_node(text, stage, indent + 4);
+    text_printf(text, "%*s%s%s%s", indent, "", describe_tensors(node->results),
+                node->results.count ? " = " : "", describe_work(node));
+    if (node->block.rank)
+        text_printf(text, ", in blocks of %s", dims_text(node->block));
+    text_printf(text, "  // %s\n", join(node->origins, ", "));
+    for (int i = 0; i < 2; i++)
+        if (node->regions[i])
+            write_region(text, node->regions[i], indent + 4);
+}
+
+static void write_region(Text *text, const Region *region, int indent) {
+    FOR_EACH (node, region->nodes)
+        write_node(text, node, indent);
+    text_printf(text, "%*syield %s\n", indent, "", describe_tensors(region->yields));
+}
+
+const char *dump_graph(const Graph *graph) {
+    Text text = {0};
+    FOR_EACH (port, graph->inputs)
+        text_printf(&text, "%s = input  // %s\n", describe_tensor(port.tensor), port.name);
+    write_region(&text, graph->body, 0);
+    return as_terminal_text(text_string(&text));
+}

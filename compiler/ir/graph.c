@@ -1,0 +1,145 @@
+#include "ir/graph.h"
+
+#include "support/text.h"
+
+#include <string.h>
+
+Tensor *result_of(const Node *node) {
+    return node->results.at[0];
+}
+
+bool is_compute(const Node *node) {
+    return node->kind == NODE_MAP || node->kind == NODE_REDUCE || node->kind == NODE_CONTRACT;
+}
+
+bool is_kernel(const Node *node) {
+    if (is_compute(node))
+        return !tensor_is_empty(result_of(node));
+    return node->kind == NODE_PROGRAM && node->body.count;
+}
+
+static void append_exprs(const Node *node, Exprs *found) {
+    FOR_EACH (stage, node->stages)
+        append_exprs(stage, found);
+    Expr *own[] = {node->term, node->factor, node->value, node->limit};
+    for (int i = 0; i < COUNT_OF(own); i++)
+        if (own[i])
+            PUSH(*found, own[i]);
+    stmts_exprs(node->body, found);
+}
+
+Exprs node_exprs(const Node *node) {
+    Exprs found = {0};
+    append_exprs(node, &found);
+    return found;
+}
+
+Exprs node_loads(const Node *node) {
+    Exprs exprs = node_exprs(node);
+    Exprs loads = {0};
+    Table seen = {0};
+    FOR_EACH (e, exprs)
+        collect(e, OP_LOAD, &seen, &loads);
+    return loads;
+}
+
+Tensors node_operands(const Node *node) {
+    Tensors operands = {0};
+    Table seen = {0};
+    Exprs loads = node_loads(node);
+    FOR_EACH (part, loads) {
+        const Tensor *tensor = part->tensor;
+        bool is_local =
+            tensor->producer == node || (tensor->storage == STORAGE_SCRATCH && !tensor->producer);
+        if (!is_local && table_add(&seen, tensor))
+            PUSH(operands, part->tensor);
+    }
+    FOR_EACH (operand, node->operands)
+        if (table_add(&seen, operand))
+            PUSH(operands, operand);
+    return operands;
+}
+
+void rewrite_node(Rewriter *rewriter, Node *node) {
+    Expr **formulas[] = {&node->term, &node->factor, &node->value};
+    for (int i = 0; i < COUNT_OF(formulas); i++)
+        if (*formulas[i])
+            *formulas[i] = rewrite(rewriter, *formulas[i]);
+    node->body = rewrite_stmts(rewriter, node->body);
+}
+
+Expr *reduced_term(const Node *node) {
+    return node->factor ? mul(node->term, node->factor) : node->term;
+}
+
+Expr *identity_of(Op combine, Type type) {
+    switch (combine) {
+    case OP_MIN: return highest(type);
+    case OP_MAX: return lowest(type);
+    default: return number(type, combine == OP_MUL);
+    }
+}
+
+Expr *inline_load(const Expr *load) {
+    Expr *guard = load_guard(load);
+    Expr *value = substitute_index(load->tensor->producer->value, load_index(load));
+    return choose(guard, guard_loads(guard, value), like(value, 0));
+}
+
+static void append_nodes(const Region *region, Nodes *found) {
+    FOR_EACH (node, region->nodes) {
+        PUSH(*found, node);
+        for (int i = 0; i < 2; i++)
+            if (node->regions[i])
+                append_nodes(node->regions[i], found);
+    }
+}
+
+Nodes all_nodes(const Region *region) {
+    Nodes found = {0};
+    append_nodes(region, &found);
+    return found;
+}
+
+static void add_users(const Region *region, Table *users) {
+    FOR_EACH (node, region->nodes) {
+        Tensors operands = node_operands(node);
+        FOR_EACH (operand, operands)
+            table_increment(users, operand);
+        for (int i = 0; i < 2; i++)
+            if (node->regions[i])
+                add_users(node->regions[i], users);
+    }
+    FOR_EACH (yield, region->yields)
+        table_increment(users, yield);
+}
+
+Table count_users(const Region *region) {
+    Table users = {0};
+    add_users(region, &users);
+    return users;
+}
+
+static const char *merge_labels(const char *first, const char *second) {
+    enum { LONGEST = 32 };
+    if (!first || !second)
+        return first ? first : second;
+    if (strstr(second, first))
+        return second;
+    return strstr(first, second) || strlen(first) + strlen(second) > LONGEST
+               ? first
+               : format("%s_%s", first, second);
+}
+
+void absorb_origins(Node *node, const Node *earlier) {
+    enum { MOST_ORIGINS = 32 };
+    Strings origins = {0};
+    Table seen = {0};
+    const Strings *lists[] = {&earlier->origins, &node->origins};
+    for (int i = 0; i < 2; i++)
+        FOR_EACH (origin, *lists[i])
+            if (origins.count < MOST_ORIGINS && table_add(&seen, origin))
+                PUSH(origins, origin);
+    node->origins = origins;
+    node->label = merge_labels(earlier->label, node->label);
+}

@@ -1,0 +1,106 @@
+// The graph: SSA tensors, made by a few primitives, in nested regions.
+#pragma once
+
+#include "ir/stmt.h"
+
+typedef enum {
+    NODE_MAP,      // result[axes] = value
+    NODE_REDUCE,   // result[axes] = value, in which the accumulator is `combine` over `term`
+    NODE_CONTRACT, // a reduce that sums `term * factor`, and remembers which is which
+    NODE_PROGRAM,  // `body` runs once for each index of `extents`. A concat has only pieces
+    NODE_DIM,      // symbol = value, on the host
+    NODE_CHECK,    // the run fails with `message` unless `value` holds
+    NODE_IF,       // results = yields of regions[0] if `value` holds, or else of regions[1]
+    NODE_LOOP,     // see below
+} NodeKind;
+
+typedef LIST(Node *) Nodes;
+
+typedef struct Region {
+    struct Region *outer;
+    Nodes nodes;
+    Tensors yields;
+    Table host_values; // what has been bound or checked here
+} Region;
+
+// A loop runs regions[0] while `symbol` < `limit` and its condition holds: `value` at first, and
+// then `again`. The first results are carried: they start as `operands`, the body reads them, and
+// its first yields replace them. The other results stack the other yields along a new first axis.
+struct Node {
+    NodeKind kind;
+    Region *region;
+    const char *label; // what it does, to name its kernel: "conv3x3_relu"
+    Strings origins;   // the model's nodes behind it
+    Tensors results;
+
+    Expr *value;
+    Expr *term, *factor;
+    Op combine;
+    Dims extents; // of the reduction axes, or of a program's parallel axes
+
+    Stmts body;
+    Tensors operands; // tensors used whole, not loaded: a program's pieces, a loop's initial values
+
+    Expr *symbol, *limit, *again;
+    const char *message;
+    Region *regions[2];
+
+    // Set by tiling. A kernel's task runs `stages` into scratch, then one `block` of this node.
+    Nodes stages;
+    Dims block;
+    struct Tile *tile;
+};
+
+// How a model's input or output maps to tensors. A sequence is its elements followed by their
+// shapes; an optional is a flag followed by the value.
+typedef enum { ROLE_TENSOR, ROLE_ELEMENTS, ROLE_SHAPES, ROLE_PRESENT } Role;
+
+typedef struct {
+    const char *name;
+    Role role;
+    Tensor *tensor;
+    Strings labels; // names for the last axis, such as a classifier's classes
+} Port;
+
+typedef LIST(Port) Ports;
+
+typedef struct {
+    Region *body; // its yields are the outputs' tensors
+    Ports inputs, outputs;
+    Exprs dims; // the input dimensions, by position
+} Graph;
+
+Tensor *result_of(const Node *node);
+bool is_compute(const Node *node); // a map, reduce or contract
+bool is_kernel(const Node *node);  // it launches code on the target
+
+// The expressions that a node evaluates, its stages' included and its regions' excluded.
+Exprs node_exprs(const Node *node);
+Exprs node_loads(const Node *node);
+
+// The tensors that a node reads or uses whole, each once.
+Tensors node_operands(const Node *node);
+
+// Rewrites the formulas of a compute node or a program.
+void rewrite_node(Rewriter *rewriter, Node *node);
+
+// What a compute node reduces, as one expression; and what its accumulator starts from.
+Expr *reduced_term(const Node *node);
+Expr *identity_of(Op combine, Type type);
+
+// The value of a map at the place that `load` names, as an expression.
+Expr *inline_load(const Expr *load);
+
+// Every node, in the order of execution. A control node comes before its regions' nodes.
+Nodes all_nodes(const Region *region);
+
+// How many nodes use each tensor; a yield counts as a use.
+Table count_users(const Region *region);
+
+// Notes that `node` now also does the work of `earlier`.
+void absorb_origins(Node *node, const Node *earlier);
+
+const char *dump_graph(const Graph *graph);
+
+// Fails if the graph breaks a rule of the IR.
+void verify_graph(const Graph *graph);

@@ -1,0 +1,158 @@
+#include "ir/stmt.h"
+
+static Stmts *current(Code *code) {
+    return code->open.count ? LAST(code->open) : &code->top;
+}
+
+Stmt *emit(Code *code, Stmt statement) {
+    Stmt *copy = NEW(Stmt);
+    *copy = statement;
+    Stmts *stmts = current(code);
+    PUSH(*stmts, copy);
+    return copy;
+}
+
+static Expr *declare(Code *code, Variable description, Expr *value) {
+    description.type = value->type;
+    Expr *variable = new_variable(description);
+    emit(code, (Stmt){.kind = STMT_DECLARE, .target = variable, .value = value});
+    return variable;
+}
+
+// A bound may mention only what cannot change.
+static Expr *lasting(Expr *e) {
+    return e->type == TYPE_I64 && !(e->flags & (HAS_DATA | IS_VECTOR)) ? e : NULL;
+}
+
+Expr *let(Code *code, const char *name, Expr *value) {
+    if (is_constant(value) || is_variable(value, VARIABLE_FIXED))
+        return value;
+    return declare(code,
+                   (Variable){.kind = VARIABLE_FIXED,
+                              .name = name,
+                              .lo = value->lo,
+                              .hi = value->hi,
+                              .most = lasting(value),
+                              .is_vector = value->flags & IS_VECTOR,
+                              .is_data = value->flags & HAS_DATA},
+                   value);
+}
+
+Expr *mutable(Code *code, const char *name, Expr *initial) {
+    return declare(code, (Variable){.kind = VARIABLE_MUTABLE, .name = name}, initial);
+}
+
+Expr *mutable_vector(Code *code, const char *name, Expr *initial) {
+    return declare(code, (Variable){.kind = VARIABLE_MUTABLE, .name = name, .is_vector = true},
+                   initial);
+}
+
+void assign(Code *code, Expr *variable, Expr *value) {
+    ASSERT(variable->type == value->type);
+    // A place in an empty tensor, or behind a false guard, has been folded to a constant.
+    if (!is_constant(variable) && variable != value)
+        emit(code, (Stmt){.kind = STMT_ASSIGN, .target = variable, .value = value});
+}
+
+void store(Code *code, Tensor *tensor, Dims index, Expr *value) {
+    assign(code, load(tensor, index), value);
+}
+
+Tensor *local_array(Code *code, const char *name, Type type, int64_t count) {
+    Tensor *array = new_tensor(type, DIMS(integer(MAX(count, 1))));
+    array->name = name;
+    array->is_mutable = true;
+    array->storage = STORAGE_SCRATCH;
+    emit(code, (Stmt){.kind = STMT_ARRAY, .target = load(array, DIMS(integer(0)))});
+    return array;
+}
+
+void comment(Code *code, const char *text) {
+    emit(code, (Stmt){.kind = STMT_COMMENT, .text = text});
+}
+
+// Goes on in the current block if `runs`, and otherwise in one that is thrown away.
+static void begin_decided(Code *code, bool runs) {
+    PUSH(code->open, runs ? current(code) : NEW(Stmts));
+}
+
+Expr *begin_for(Code *code, const char *name, Expr *from, Expr *to) {
+    return begin_steps(code, name, from, to, 1);
+}
+
+Expr *begin_steps(Code *code, const char *name, Expr *from, Expr *to, int64_t step) {
+    Expr *span = sub(to, from);
+    if (span->hi <= 0 || (span->lo > 0 && span->hi <= step && !(from->flags & HAS_MUTABLE))) {
+        begin_decided(code, span->hi > 0);
+        return from;
+    }
+    Expr *last = is_constant(span) ? plus(from, (span->lo - 1) / step * step) : plus(to, -1);
+    Expr *counter = new_variable((Variable){
+        .kind = VARIABLE_FIXED,
+        .type = TYPE_I64,
+        .name = name,
+        .lo = from->lo,
+        .hi = MAX(is_constant(span) ? last->hi : to->hi - 1, MIN(from->lo, INT64_MAX - 1) + 1),
+        .most = lasting(last),
+        .is_data = (from->flags | to->flags) & HAS_DATA});
+    Stmt *loop =
+        emit(code,
+             (Stmt){.kind = STMT_FOR, .target = counter, .value = from, .limit = to, .step = step});
+    PUSH(code->open, &loop->body);
+    return counter;
+}
+
+void begin_while(Code *code, Expr *condition) {
+    PUSH(code->open, &emit(code, (Stmt){.kind = STMT_WHILE, .value = condition})->body);
+}
+
+void begin_if(Code *code, Expr *condition) {
+    PUSH(code->open, &emit(code, (Stmt){.kind = STMT_IF, .value = condition})->body);
+}
+
+void begin_else(Code *code) {
+    code->open.count--;
+    Stmt *branch = LAST(*current(code));
+    ASSERT(branch->kind == STMT_IF);
+    PUSH(code->open, &branch->otherwise);
+}
+
+void end(Code *code) {
+    ASSERT(code->open.count > 0);
+    code->open.count--;
+}
+
+Stmts rewrite_stmts(Rewriter *rewriter, Stmts stmts) {
+    Code code = {0};
+    FOR_EACH (stmt, stmts) {
+        Stmt copy = *stmt;
+        copy.target = stmt->target ? rewrite(rewriter, stmt->target) : NULL;
+        copy.value = stmt->value ? rewrite(rewriter, stmt->value) : NULL;
+        copy.limit = stmt->limit ? rewrite(rewriter, stmt->limit) : NULL;
+        copy.body = rewrite_stmts(rewriter, stmt->body);
+        copy.otherwise = rewrite_stmts(rewriter, stmt->otherwise);
+        copy.args = (Exprs){0};
+        FOR_EACH (arg, stmt->args)
+            PUSH(copy.args, rewrite(rewriter, arg));
+        if (!copy.target || !is_constant(copy.target))
+            emit(&code, copy);
+    }
+    return code.top;
+}
+
+void stmt_exprs(const Stmt *stmt, Exprs *found) {
+    Expr *own[] = {stmt->target, stmt->value, stmt->limit};
+    for (int i = 0; i < COUNT_OF(own); i++)
+        if (own[i])
+            PUSH(*found, own[i]);
+    FOR_EACH (arg, stmt->args)
+        PUSH(*found, arg);
+}
+
+void stmts_exprs(Stmts stmts, Exprs *found) {
+    FOR_EACH (stmt, stmts) {
+        stmt_exprs(stmt, found);
+        stmts_exprs(stmt->body, found);
+        stmts_exprs(stmt->otherwise, found);
+    }
+}

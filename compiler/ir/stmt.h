@@ -1,0 +1,64 @@
+// The loop IR: statements over expressions. Kernels, the host driver and the operators that need
+// a small loop program are all written in it.
+#pragma once
+
+#include "ir/tensor.h"
+
+typedef enum {
+    STMT_DECLARE,  // target = value, where the variable comes into scope
+    STMT_ASSIGN,   // target = value; the target is a variable, or a load that names an element
+    STMT_ARRAY,    // a small local array, which `target` loads from
+    STMT_FOR,      // for (target = value; target < limit; target += step) body
+    STMT_WHILE,    // while (value) body
+    STMT_IF,       // if (value) body else otherwise
+    STMT_PREFETCH, // of the element that `target` names
+    STMT_CALL,     // [target =] text(args), into the runtime; the driver returns if it fails
+    STMT_COMMENT,
+} StmtKind;
+
+typedef struct Stmt Stmt;
+typedef LIST(Stmt *) Stmts;
+
+struct Stmt {
+    StmtKind kind;
+    Expr *target, *value, *limit;
+    int64_t step;
+    Stmts body, otherwise;
+    const char *text;
+    Exprs args;
+    bool may_fail;
+};
+
+// Statements under construction. A zeroed Code is empty. Each `begin_` is closed by one `end`.
+typedef struct {
+    Stmts top;
+    LIST(Stmts *) open;
+} Code;
+
+Stmt *emit(Code *code, Stmt statement);
+
+// Names a value as it is now.
+Expr *let(Code *code, const char *name, Expr *value);
+
+// A variable that `assign` may change. One that starts from a scalar stays a scalar.
+Expr *mutable(Code *code, const char *name, Expr *initial);
+Expr *mutable_vector(Code *code, const char *name, Expr *initial);
+void assign(Code *code, Expr *variable, Expr *value);
+void store(Code *code, Tensor *tensor, Dims index, Expr *value);
+Tensor *local_array(Code *code, const char *name, Type type, int64_t count);
+void comment(Code *code, const char *text);
+
+// These return the counter. A loop that is known to run once leaves only its body.
+Expr *begin_for(Code *code, const char *name, Expr *from, Expr *to);
+Expr *begin_steps(Code *code, const char *name, Expr *from, Expr *to, int64_t step);
+void begin_while(Code *code, Expr *condition);
+void begin_if(Code *code, Expr *condition);
+void begin_else(Code *code); // in place of the `end` of an if
+void end(Code *code);
+
+// A copy with every expression rewritten. An element that is assigned counts as a load.
+Stmts rewrite_stmts(Rewriter *rewriter, Stmts stmts);
+
+// Appends the expressions of a statement: its own, or those of its bodies too.
+void stmt_exprs(const Stmt *stmt, Exprs *found);
+void stmts_exprs(Stmts stmts, Exprs *found);

@@ -1,0 +1,196 @@
+#include "ir/tensor.h"
+
+#include "support/text.h"
+
+#include <inttypes.h>
+
+void dims_push(Dims *dims, Expr *value) {
+    if (dims->rank == MAX_RANK)
+        unsupported("a tensor would have more than %d axes", MAX_RANK);
+    dims->at[dims->rank++] = value;
+}
+
+Dims dims_filled(int rank, Expr *value) {
+    Dims dims = {0};
+    while (dims.rank < rank)
+        dims_push(&dims, value);
+    return dims;
+}
+
+Dims dims_slice(Dims dims, int from, int to) {
+    if (from < 0 || from > to || to > dims.rank)
+        fail("a tensor of rank %d has too few axes", dims.rank);
+    Dims slice = {0};
+    for (int axis = from; axis < to; axis++)
+        dims_push(&slice, dims.at[axis]);
+    return slice;
+}
+
+Dims dims_from(Dims dims, int from) {
+    return dims_slice(dims, from, dims.rank);
+}
+
+Dims dims_join(Dims a, Dims b) {
+    for (int axis = 0; axis < b.rank; axis++)
+        dims_push(&a, b.at[axis]);
+    return a;
+}
+
+Dims dims_with(Dims dims, int axis, Expr *value) {
+    return dims_insert(dims_remove(dims, axis), axis, value);
+}
+
+Dims dims_insert(Dims dims, int axis, Expr *value) {
+    return dims_join(dims_join(dims_slice(dims, 0, axis), DIMS(value)), dims_from(dims, axis));
+}
+
+Dims dims_remove(Dims dims, int axis) {
+    return dims_join(dims_slice(dims, 0, axis), dims_from(dims, axis + 1));
+}
+
+bool dims_equal(Dims a, Dims b) {
+    for (int axis = 0; a.rank == b.rank && axis < a.rank; axis++)
+        if (a.at[axis] != b.at[axis])
+            return false;
+    return a.rank == b.rank;
+}
+
+bool dims_are_static(Dims dims) {
+    for (int axis = 0; axis < dims.rank; axis++)
+        if (!is_constant(dims.at[axis]))
+            return false;
+    return true;
+}
+
+const char *dims_text(Dims dims) {
+    Strings parts = {0};
+    for (int axis = 0; axis < dims.rank; axis++)
+        PUSH(parts, expr_text(dims.at[axis]));
+    return format("[%s]", join(parts, ", "));
+}
+
+Expr *element_count(Dims shape) {
+    int64_t known = 1;
+    Expr *unknown = integer(1);
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (is_constant(shape.at[axis]))
+            known = checked_mul(known, shape.at[axis]->lo);
+        else
+            unknown = mul(unknown, shape.at[axis]);
+    }
+    return times(unknown, known);
+}
+
+double typical_count(Dims shape) {
+    double count = 1;
+    for (int axis = 0; axis < shape.rank; axis++)
+        count *= (double)MAX(typical_value(shape.at[axis]), 1);
+    return count;
+}
+
+static Dims axes_over(Dims shape, int first_position) {
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.at[axis] = axis_variable(first_position + axis, shape.at[axis]);
+    return shape;
+}
+
+Dims index_over(Dims shape) {
+    return axes_over(shape, 0);
+}
+
+Dims reduction_over(Dims extents) {
+    return axes_over(extents, MAX_RANK);
+}
+
+Expr *flatten_index(Dims index, Dims shape) {
+    Expr *position = integer(0);
+    for (int axis = 0; axis < shape.rank; axis++)
+        position = add(mul(position, shape.at[axis]), index.at[axis]);
+    return position;
+}
+
+Dims unflatten_index(Expr *position, Dims shape) {
+    Dims index = dims_filled(shape.rank, integer(0));
+    int outermost = 0;
+    while (outermost < shape.rank && is_value(shape.at[outermost], 1))
+        outermost++;
+    for (int axis = shape.rank - 1; axis > outermost; axis--) {
+        index.at[axis] = modulo(position, shape.at[axis]);
+        position = divide(position, shape.at[axis]);
+    }
+    if (outermost < shape.rank)
+        index.at[outermost] = position;
+    return index;
+}
+
+Expr *index_within(Dims index, Dims shape) {
+    Expr *inside = boolean(true);
+    for (int axis = 0; axis < shape.rank; axis++)
+        inside = both(inside, within(index.at[axis], shape.at[axis]));
+    return inside;
+}
+
+Tensor *new_tensor(Type type, Dims shape) {
+    const int64_t most_elements = (int64_t)1 << 40;
+    Tensor *tensor = NEW(Tensor);
+    *tensor = (Tensor){.id = session_next_id(), .type = type, .shape = shape};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        ASSERT(shape.at[axis]->type == TYPE_I64 &&
+               !(shape.at[axis]->flags & (HAS_LOAD | HAS_COUNTER)));
+        if (shape.at[axis]->hi < 0)
+            fail("the shape %s has a negative extent", dims_text(shape));
+        tensor->order[axis] = axis;
+    }
+    if (element_count(shape)->lo > most_elements)
+        unsupported("a tensor of shape %s has more than %" PRId64 " elements", dims_text(shape),
+                    most_elements);
+    return tensor;
+}
+
+Tensor *literal(Type type, Dims shape, const void *data) {
+    Tensor *tensor = new_tensor(type, shape);
+    tensor->is_constant = tensor->has_fixed_order = true;
+    tensor->storage = STORAGE_WEIGHTS;
+    tensor->data = data;
+    return tensor;
+}
+
+bool tensor_is_empty(const Tensor *tensor) {
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        if (is_value(tensor->shape.at[axis], 0))
+            return true;
+    return false;
+}
+
+int64_t static_count(const Tensor *tensor) {
+    return dims_are_static(tensor->shape) ? element_count(tensor->shape)->lo : -1;
+}
+
+Expr *tensor_bytes(const Tensor *tensor) {
+    int64_t known = type_bytes(tensor->type);
+    Expr *unknown = NULL;
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        Expr *extent = tensor->shape.at[axis];
+        if (is_constant(extent))
+            known = checked_mul(known, extent->lo);
+        else
+            unknown = unknown ? binary(OP_SIZE_PRODUCT, unknown, extent) : extent;
+    }
+    return unknown && known ? binary(OP_SIZE_PRODUCT, unknown, integer(known)) : integer(known);
+}
+
+Tensor *tensor_owner(Tensor *tensor) {
+    return tensor->whole ? tensor_owner(tensor->whole) : tensor;
+}
+
+Expr *tensor_offset(const Tensor *tensor, Dims index) {
+    if (tensor->whole) {
+        for (int axis = 0; axis < index.rank; axis++)
+            index.at[axis] = add(index.at[axis], tensor->origin.at[axis]);
+        return tensor_offset(tensor->whole, index);
+    }
+    Expr *offset = integer(0);
+    for (int i = 0; i < index.rank; i++)
+        offset = add(mul(offset, tensor->shape.at[tensor->order[i]]), index.at[tensor->order[i]]);
+    return offset;
+}

@@ -1,0 +1,80 @@
+// Shapes and tensors. A tensor's rank is static, and its extents are expressions.
+#pragma once
+
+#include "ir/expr.h"
+
+typedef struct Node Node;
+
+typedef enum {
+    STORAGE_WORKSPACE, // placed by the memory planner
+    STORAGE_INPUT,
+    STORAGE_OUTPUT,
+    STORAGE_WEIGHTS,
+    STORAGE_SCRATCH, // private to one task of the kernel that makes and reads it
+} Storage;
+
+struct Tensor {
+    int id;
+    Type type;
+    Dims shape;
+    const char *name; // from the model, if it has one
+    Node *producer;   // NULL for inputs and literals
+    Storage storage;
+
+    bool is_constant; // it depends on nothing that is decided at run time
+    const void *data; // row-major values, once they are known
+    bool is_mutable;  // a program is writing it, so loads cannot be shared
+
+    // The axes in memory, outermost first. Layout chooses them unless they are fixed.
+    int order[MAX_RANK];
+    bool has_fixed_order;
+
+    // A piece has no memory of its own: it is the part of `whole` that begins at `origin`.
+    Tensor *whole;
+    Dims origin;
+};
+
+typedef LIST(Tensor *) Tensors;
+
+// DIMS(a, b, c) is a shape or an index of rank 3.
+#define DIMS(...) ((Dims){COUNT_OF(((Expr *[]){__VA_ARGS__})), {__VA_ARGS__}})
+#define NO_DIMS ((Dims){0})
+
+void dims_push(Dims *dims, Expr *value);
+Dims dims_filled(int rank, Expr *value);
+Dims dims_slice(Dims dims, int from, int to);
+Dims dims_from(Dims dims, int from);
+Dims dims_join(Dims a, Dims b);
+Dims dims_with(Dims dims, int axis, Expr *value);
+Dims dims_insert(Dims dims, int axis, Expr *value);
+Dims dims_remove(Dims dims, int axis);
+bool dims_equal(Dims a, Dims b);
+bool dims_are_static(Dims dims);
+const char *dims_text(Dims dims);
+
+Expr *element_count(Dims shape);
+double typical_count(Dims shape);
+
+// The axis variables that run over a node's result, and over what it reduces.
+Dims index_over(Dims shape);
+Dims reduction_over(Dims extents);
+
+// Between an index and its position in row-major order.
+Expr *flatten_index(Dims index, Dims shape);
+Dims unflatten_index(Expr *position, Dims shape);
+Expr *index_within(Dims index, Dims shape);
+
+Tensor *new_tensor(Type type, Dims shape);
+
+// A tensor of known row-major values, which it does not copy.
+Tensor *literal(Type type, Dims shape, const void *data);
+
+bool tensor_is_empty(const Tensor *tensor); // known to be, at compile time
+int64_t static_count(const Tensor *tensor); // -1 unless the shape is static
+Expr *tensor_bytes(const Tensor *tensor);   // it cannot overflow
+
+// The tensor that owns a piece's memory, or the tensor itself.
+Tensor *tensor_owner(Tensor *tensor);
+
+// Where an element lies in the owner's memory, counted in elements.
+Expr *tensor_offset(const Tensor *tensor, Dims index);

@@ -1,0 +1,15 @@
+// Turns an ONNX model into a graph of primitives.
+#pragma once
+
+#include "ir/graph.h"
+#include "onnx/model.h"
+
+// Pins or bounds an input dimension, which is named by its label or as INPUT:AXIS.
+typedef struct {
+    const char *name;
+    int64_t lo, hi;
+} DimBound;
+
+typedef LIST(DimBound) DimBounds;
+
+Graph *import_model(Model *model, DimBounds bounds);

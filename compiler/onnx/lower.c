@@ -1,0 +1,185 @@
+#include "onnx/lower.h"
+
+#include "ops/operator.h"
+
+static const char *standard_domain(const char *domain) {
+    return same_text(or_empty(domain), "ai.onnx") ? "" : or_empty(domain);
+}
+
+const char *qualified_name(const Onnx__NodeProto *node) {
+    const char *domain = standard_domain(node->domain);
+    return *domain ? format("%s.%s", domain, or_empty(node->op_type)) : or_empty(node->op_type);
+}
+
+const Onnx__FunctionProto *find_function(const Model *model, const Onnx__NodeProto *node) {
+    for (size_t i = 0; i < model->proto->n_functions; i++) {
+        const Onnx__FunctionProto *function = model->proto->functions[i];
+        if (same_text(or_empty(function->name), or_empty(node->op_type)) &&
+            same_text(standard_domain(function->domain), standard_domain(node->domain)) &&
+            same_text(or_empty(function->overload), or_empty(node->overload)))
+            return function;
+    }
+    return NULL;
+}
+
+Scope *model_scope(Model *model) {
+    Scope *scope = NEW(Scope);
+    *scope = (Scope){.model = model,
+                     .opsets = model->proto->opset_import,
+                     .opset_count = model->proto->n_opset_import};
+    return scope;
+}
+
+static Scope *inner_scope(const Scope *outer) {
+    if (outer->depth == MAX_NESTING)
+        unsupported("subgraphs and functions are nested more than %d deep", MAX_NESTING);
+    Scope *scope = NEW(Scope);
+    *scope = *outer;
+    scope->outer = outer;
+    scope->depth++;
+    scope->values = (Table){0};
+    return scope;
+}
+
+void define_value(Scope *scope, const char *name, Value *value) {
+    if (*name)
+        table_set_named(&scope->values, name, value);
+}
+
+// A function's optional input that the caller left out is defined, as this.
+static Value absent;
+
+static Value *find_value(const Scope *scope, const char *name) {
+    if (!*name)
+        return NULL;
+    for (; scope; scope = scope->outer) {
+        Value *value = table_get_named(&scope->values, name);
+        if (value)
+            return value == &absent ? NULL : value;
+    }
+    fail("'%s' is used before anything defines it", name);
+}
+
+typedef struct {
+    Scope *scope;
+    const Onnx__TensorProto *dense;
+    const Onnx__SparseTensorProto *sparse;
+    const char *name;
+} Initializer;
+
+static void read_initializer(void *context) {
+    const Initializer *it = context;
+    Tensor *tensor = it->dense ? read_tensor(it->scope->model, it->dense)
+                               : read_sparse_tensor(it->scope->model, it->sparse);
+    tensor->name = it->name;
+    define_value(it->scope, it->name, tensor_value(tensor));
+}
+
+static void define_initializer(Initializer initializer) {
+    with_context(format("initializer '%s'", initializer.name), read_initializer, &initializer);
+}
+
+void define_initializers(Scope *scope, const Onnx__GraphProto *graph) {
+    for (size_t i = 0; i < graph->n_initializer; i++)
+        define_initializer((Initializer){scope, graph->initializer[i], NULL,
+                                         or_empty(graph->initializer[i]->name)});
+    for (size_t i = 0; i < graph->n_sparse_initializer; i++) {
+        const Onnx__SparseTensorProto *sparse = graph->sparse_initializer[i];
+        define_initializer((Initializer){scope, NULL, sparse,
+                                         sparse->values ? or_empty(sparse->values->name) : ""});
+    }
+}
+
+static int opset_of(const Scope *scope, const Onnx__NodeProto *node) {
+    for (size_t i = 0; i < scope->opset_count; i++)
+        if (same_text(standard_domain(scope->opsets[i]->domain), standard_domain(node->domain)))
+            return (int)MIN(scope->opsets[i]->version, INT32_MAX);
+    if (scope->caller)
+        return opset_of(scope->caller->scope, node);
+    if (scope->opset_count && !*standard_domain(node->domain))
+        fail("the model does not say which standard operator set it uses");
+    return 1;
+}
+
+static void lower_nodes(Scope *scope, Onnx__NodeProto **nodes, size_t count);
+
+static void inline_function(Call *call) {
+    const Onnx__FunctionProto *function = call->function;
+    Scope *scope = inner_scope(call->scope);
+    scope->outer = NULL;
+    scope->caller = call;
+    scope->opsets = function->opset_import;
+    scope->opset_count = function->n_opset_import;
+    for (size_t i = 0; i < function->n_input; i++) {
+        Value *argument = (int)i < call->inputs.count ? call->inputs.at[i] : NULL;
+        define_value(scope, function->input[i], argument ? argument : &absent);
+    }
+    lower_nodes(scope, function->node, function->n_node);
+    for (size_t i = 0; i < function->n_output; i++)
+        set_output_value(call, (int)i, find_value(scope, function->output[i]));
+}
+
+static void lower_call(void *context) {
+    Call *call = context;
+    const Onnx__NodeProto *node = call->node;
+    for (size_t i = 0; i < node->n_input; i++)
+        PUSH(call->inputs, find_value(call->scope, node->input[i]));
+    for (size_t i = 0; i < node->n_output; i++)
+        PUSH(call->outputs, NULL);
+    call->function = find_function(call->scope->model, node);
+    if (call->function) {
+        inline_function(call);
+    } else {
+        call->row = find_operator(qualified_name(node));
+        call->opset = opset_of(call->scope, node);
+        Tensor *first = call->row->build(call);
+        if (first)
+            set_output(call, 0, first);
+    }
+    FOR_EACH (output, call->outputs) {
+        if (!output && wants_output(call, output_index))
+            fail("the operator has no output %d", output_index);
+        define_value(call->scope, node->output[output_index], output);
+    }
+}
+
+static const char *describe_node(const Onnx__NodeProto *node) {
+    const char *name =
+        *or_empty(node->name) || !node->n_output ? or_empty(node->name) : node->output[0];
+    return format("%s '%s'", qualified_name(node), name);
+}
+
+static void lower_nodes(Scope *scope, Onnx__NodeProto **nodes, size_t count) {
+    Cursor outside = *cursor();
+    for (size_t i = 0; i < count; i++) {
+        Call *call = NEW(Call);
+        *call = (Call){.scope = scope, .node = nodes[i]};
+        const char *description = describe_node(nodes[i]);
+        cursor()->label = lower_case(as_identifier(or_empty(nodes[i]->op_type)));
+        cursor()->origins = (Strings){0};
+        PUSH(cursor()->origins, description);
+        with_context(description, lower_call, call);
+    }
+    *cursor() = outside;
+}
+
+Values lower_graph_body(Scope *scope, const Onnx__GraphProto *graph) {
+    lower_nodes(scope, graph->node, graph->n_node);
+    Values results = {0};
+    for (size_t i = 0; i < graph->n_output; i++) {
+        PUSH(results, find_value(scope, or_empty(graph->output[i]->name)));
+        if (!LAST(results))
+            fail("output %zu of a graph has no value", i);
+    }
+    return results;
+}
+
+Values lower_subgraph(const Call *call, const Onnx__GraphProto *graph, Values arguments) {
+    Scope *scope = inner_scope(call->scope);
+    define_initializers(scope, graph);
+    if ((size_t)arguments.count > graph->n_input)
+        fail("a subgraph takes %zu inputs, but is given %d", graph->n_input, arguments.count);
+    FOR_EACH (argument, arguments)
+        define_value(scope, or_empty(graph->input[argument_index]->name), argument);
+    return lower_graph_body(scope, graph);
+}

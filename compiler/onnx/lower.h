@@ -1,0 +1,38 @@
+// Lowers ONNX graphs node by node: names become values, and operators build primitives.
+#pragma once
+
+#include "onnx/model.h"
+#include "onnx/value.h"
+
+typedef struct Call Call;
+
+typedef struct Scope {
+    Model *model;
+    const struct Scope *outer; // whose names a subgraph may capture
+    const Call *caller;        // whose attributes a function's body may refer to
+    Onnx__OperatorSetIdProto **opsets;
+    size_t opset_count;
+    int depth;
+    Table values;
+} Scope;
+
+// Fails with a list of all the operators that dnnc lacks, wherever in the model they are.
+void expect_supported_operators(const Model *model);
+
+// The function of the model that a node calls, or NULL.
+const Onnx__FunctionProto *find_function(const Model *model, const Onnx__NodeProto *node);
+
+// The operator's name with its domain, unless that is the standard one.
+const char *qualified_name(const Onnx__NodeProto *node);
+
+Scope *model_scope(Model *model);
+void define_value(Scope *scope, const char *name, Value *value);
+void define_initializers(Scope *scope, const Onnx__GraphProto *graph);
+
+// Lowers the nodes into the current region, and returns the graph's outputs.
+Values lower_graph_body(Scope *scope, const Onnx__GraphProto *graph);
+
+// Likewise for a graph attribute of `call`, whose inputs are `arguments`.
+Values lower_subgraph(const Call *call, const Onnx__GraphProto *graph, Values arguments);
+
+enum { MAX_NESTING = 64 }; // of subgraphs and function calls

@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator attention_operators[] = {
+    {0},
+};

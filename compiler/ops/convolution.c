@@ -1,0 +1,83 @@
+// Convolutions.
+#include "ops/tensors.h"
+#include "ops/window.h"
+
+static Tensor *zero_padded(Tensor *x, const Window *window) {
+    Dims shape = x->shape;
+    for (int axis = 0; axis < window->input.rank; axis++)
+        shape.at[2 + axis] =
+            add(shape.at[2 + axis], add(window->before.at[axis], window->after.at[axis]));
+    if (dims_equal(shape, x->shape))
+        return x;
+    Dims index = index_over(shape);
+    for (int axis = 0; axis < window->input.rank; axis++)
+        index.at[2 + axis] = sub(index.at[2 + axis], window->before.at[axis]);
+    return map(shape, load_if(index_within(index, x->shape), x, index));
+}
+
+// Each output channel reads one input channel, so there is no matrix product to speak of.
+static Tensor *depthwise(Tensor *x, Tensor *weights, const Window *window, Expr *multiplier) {
+    Dims shape = dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output);
+    Dims i = index_over(shape);
+    Dims tap = reduction_over(window->kernel);
+    Dims place = input_position(window, dims_from(i, 2), tap);
+    Expr *pixel = load_if(index_within(place, window->input), x,
+                          dims_join(DIMS(i.at[0], divide(i.at[1], multiplier)), place));
+    return reduce(OP_ADD, shape, window->kernel,
+                  mul(pixel, load(weights, dims_join(DIMS(i.at[1], integer(0)), tap))));
+}
+
+static Tensor *grouped(Tensor *x, Tensor *weights, const Window *window, Expr *groups,
+                       Expr *per_group) {
+    // The group is an axis of its own, unless there is only one.
+    bool is_split = !is_value(groups, 1);
+    Dims channels = is_split ? DIMS(groups, per_group) : DIMS(per_group);
+    Dims shape = dims_join(dims_join(DIMS(x->shape.at[0]), channels), window->output);
+    Dims extents = dims_from(weights->shape, 1);
+    Dims i = index_over(shape);
+    Dims k = reduction_over(extents);
+    Expr *group = is_split ? i.at[1] : integer(0);
+    Dims place = padded_position(window, dims_from(i, 1 + channels.rank), dims_from(k, 1));
+    Dims pixel = dims_join(DIMS(i.at[0], add(mul(group, extents.at[0]), k.at[0])), place);
+    Dims weight = dims_join(DIMS(add(mul(group, per_group), i.at[channels.rank])), k);
+    Tensor *sums =
+        contract(shape, extents, load(zero_padded(x, window), pixel), load(weights, weight));
+    return reshape(sums, dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output));
+}
+
+Tensor *convolve(const Call *call, Tensor *x, Tensor *weights) {
+    Window window = read_window(call, x->shape, dims_from(weights->shape, 2));
+    Expr *groups = integer(int_attribute(call, "group", 1));
+    Expr *per_group = divide(weights->shape.at[0], groups);
+    require(less(integer(0), groups), "'group' must be positive");
+    same_extent(mul(per_group, groups), weights->shape.at[0],
+                "the groups' channels and the output's");
+    same_extent(x->shape.at[1], mul(weights->shape.at[1], groups),
+                "the input's channels and the weights'");
+    bool is_depthwise = groups->lo > 1 && is_value(weights->shape.at[1], 1);
+    Strings sizes = {0};
+    for (int axis = 0; dims_are_static(window.kernel) && axis < window.kernel.rank; axis++)
+        PUSH(sizes, expr_text(window.kernel.at[axis]));
+    cursor()->label = format("%s%s", is_depthwise ? "depthwise" : "conv", join(sizes, "x"));
+    x = contraction_operand(x);
+    weights = contraction_operand(weights);
+    return is_depthwise ? depthwise(x, weights, &window, per_group)
+                        : grouped(x, weights, &window, groups, per_group);
+}
+
+static Tensor *add_bias(const Call *call, Tensor *sums) {
+    Tensor *bias = optional_input(call, 2);
+    Expr *value = element(sums);
+    if (bias)
+        value = add(value, cast(sums->type, element_along(bias, sums->shape, 1)));
+    return map(sums->shape, cast(input(call, 0)->type, value));
+}
+
+static Tensor *build_conv(Call *call) {
+    return add_bias(call, convolve(call, input_of_rank(call, 0, 3, MAX_RANK), input(call, 1)));
+}
+
+const Operator convolution_operators[] = {
+    {"Conv", build_conv},
+    {0},
+};

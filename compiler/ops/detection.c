@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator detection_operators[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator loss_operators[] = {
+    {0},
+};

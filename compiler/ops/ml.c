@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator ml_operators[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator quantize_operators[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator random_operators[] = {
+    {0},
+};

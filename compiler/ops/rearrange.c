@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator rearrange_operators[] = {
+    {0},
+};

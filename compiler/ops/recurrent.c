@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator recurrent_operators[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator resize_operators[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator sample_operators[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator scatter_operators[] = {
+    {0},
+};

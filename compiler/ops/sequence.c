@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator sequence_operators[] = {
+    {0},
+};

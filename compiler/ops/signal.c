@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator signal_operators[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator sort_operators[] = {
+    {0},
+};

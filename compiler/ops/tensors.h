@@ -1,0 +1,63 @@
+// Whole-tensor building blocks that many operators share.
+#pragma once
+
+#include "ops/operator.h"
+
+// ---- Views (views.c). They cost nothing once they are inlined.
+
+Expr *element(Tensor *tensor); // at `index_over` its own shape
+Tensor *scalar_tensor(Expr *value);
+Tensor *vector_tensor(Type type, Exprs values);
+Tensor *cast_tensor(Type type, Tensor *tensor);
+Tensor *widened(Tensor *tensor); // narrow floats to float32
+Tensor *reshape(Tensor *tensor, Dims shape);
+Tensor *transpose(Tensor *tensor, const int *permutation);
+Tensor *move_axis(Tensor *tensor, int from, int to);
+Tensor *slice_axis(Tensor *tensor, int axis, Expr *start,
+                   Expr *extent);                             // which the caller has checked
+Tensor *take_index(Tensor *tensor, int axis, Expr *position); // and drops the axis
+
+// NumPy's rule. Whether a symbolic extent is 1 is decided at run time.
+Dims broadcast_shapes(Dims a, Dims b);
+
+// Where an operand of shape `operand` is read, for `index` into a result of shape `shape`.
+Dims broadcast_index(Dims operand, Dims shape, Dims index);
+
+// The operand's element at `index_over(shape)`. It must broadcast to exactly that shape.
+Expr *broadcast_element(Tensor *tensor, Dims shape);
+
+// The element of a 1-D tensor that lies along one axis of `shape`.
+Expr *element_along(Tensor *vector, Dims shape, int axis);
+
+// ---- Sets of axes (views.c), which may be known only at run time
+
+typedef struct {
+    int count;
+    Expr *has[MAX_RANK]; // bool
+} AxisSet;
+
+AxisSet axis_set(Exprs axes, int rank);
+AxisSet axis_range(int from, int to, int rank);
+Tensor *squeeze(Tensor *tensor, AxisSet axes);
+
+// An index from data, counted from the end if negative. `checked_indices` makes sure of the range.
+Expr *wrap_index(Expr *index, Expr *extent);
+Tensor *checked_indices(Tensor *indices, Expr *extent);
+
+// ---- Arithmetic
+
+Tensor *elementwise(Call *call); // the builder of rows that have a formula
+Expr *sigmoid(Expr *x);
+
+// Reduces a formula over `index_over(shape)` along some axes, which stay, with extent 1.
+Tensor *reduce_axes(Op combine, Dims shape, AxisSet axes, Expr *term);
+Tensor *mean_over(Dims shape, AxisSet axes, Expr *term);
+
+Tensor *softmax(Tensor *x, AxisSet axes, bool logarithm);
+
+// NumPy's matmul. Narrow floats give float32; integers of under 32 bits give int32.
+Tensor *matmul(Tensor *a, Tensor *b);
+Tensor *contraction_operand(Tensor *tensor);
+
+// With the call's attributes, and without a bias. The result's type is as for `matmul`.
+Tensor *convolve(const Call *call, Tensor *x, Tensor *weights);

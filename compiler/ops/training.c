@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator training_operators[] = {
+    {0},
+};

@@ -1,0 +1,5 @@
+#include "ops/tensors.h"
+
+const Operator tree_operators[] = {
+    {0},
+};

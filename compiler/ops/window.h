@@ -1,0 +1,26 @@
+// The geometry of a sliding window, as convolutions and pools describe it in their attributes.
+#pragma once
+
+#include "ops/operator.h"
+
+// Every field covers the spatial axes only.
+typedef struct {
+    Dims input, output, kernel;
+    Dims strides, dilations;
+    Dims before, after; // padding
+} Window;
+
+// One positive number for each spatial axis; all 1 if the attribute is absent.
+Dims spatial_attribute(const Call *call, const char *name, int rank);
+
+// `input` is the whole shape, with its batch and channels.
+Window read_window(const Call *call, Dims input, Dims kernel);
+
+// How far a dilated kernel reaches along one axis.
+Expr *window_span(const Window *window, int axis);
+
+// Where tap `tap` of the window at `place` reads, counted from the start of the padding.
+Dims padded_position(const Window *window, Dims place, Dims tap);
+
+// The same, counted from the start of the input.
+Dims input_position(const Window *window, Dims place, Dims tap);

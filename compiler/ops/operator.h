@@ -38,8 +38,9 @@ Operators all_operators(void);
 // Each family's table ends with an empty row.
 #define OPERATOR_FAMILIES(X)                                                                       \
     X(attention)                                                                                   \
-    X(cast) X(control) X(convolution) X(detection) X(elementwise) X(gather) X(generate) X(linear)  \
-        X(loss) X(ml) X(normalize) X(pool) X(quantize) X(random) X(rearrange) X(recurrent)         \
+    X(cast)                                                                                        \
+    X(control) X(convolution) X(detection) X(elementwise) X(gather) X(generate) X(linear) X(loss)  \
+        X(ml) X(normalize) X(pad) X(pool) X(quantize) X(random) X(rearrange) X(recurrent)          \
             X(reduction) X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice)    \
                 X(sort) X(training) X(tree)
 

@@ -29,30 +29,23 @@ static Tensor *build_slice(Call *call) {
     if (!integer_list(call, "starts", 1, 10, &starts) || !integer_list(call, "ends", 2, 10, &stops))
         fail("the starts or the ends are missing");
     if (!integer_list(call, "axes", 3, 10, &axes))
-        for (int i = 0; i < starts.count; i++)
-            PUSH(axes, integer(i));
+        axes = every_axis(starts.count);
     bool has_steps = integer_list(call, "steps", 4, 10, &steps);
     if (stops.count != starts.count || axes.count != starts.count ||
         (has_steps && steps.count != starts.count))
         fail("the starts, ends, axes and steps differ in length");
+    Dims ones = dims_filled(shape.rank, integer(1));
+    Dims start = spread_over_axes(axes, starts.at, dims_filled(shape.rank, integer(0)));
+    Dims stop = spread_over_axes(axes, stops.at, dims_filled(shape.rank, integer(INT64_MAX)));
+    Dims step = has_steps ? spread_over_axes(axes, steps.at, ones) : ones;
     AxisSet sliced = axis_set(axes, shape.rank);
-    Range ranges[MAX_RANK];
+    Dims index = {0};
     for (int axis = 0; axis < shape.rank; axis++) {
-        Range range = {integer(0), integer(INT64_MAX), integer(1)};
-        FOR_EACH (given, axes) {
-            Expr *is_this = equal(wrap_index(given, integer(shape.rank)), integer(axis));
-            range.start = choose(is_this, starts.at[given_index], range.start);
-            range.stop = choose(is_this, stops.at[given_index], range.stop);
-            range.step =
-                has_steps ? choose(is_this, steps.at[given_index], range.step) : range.step;
-        }
+        Range range = {start.at[axis], stop.at[axis], step.at[axis]};
         if (!is_false(sliced.has[axis]))
             shape.at[axis] = fit_range(&range, shape.at[axis]);
-        ranges[axis] = range;
+        dims_push(&index, add(range.start, mul(axis_variable(axis, shape.at[axis]), range.step)));
     }
-    Dims index = index_over(shape);
-    for (int axis = 0; axis < shape.rank; axis++)
-        index.at[axis] = add(ranges[axis].start, mul(index.at[axis], ranges[axis].step));
     return map(shape, load(x, index));
 }
 

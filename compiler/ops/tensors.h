@@ -39,6 +39,10 @@ typedef struct {
 AxisSet axis_set(Exprs axes, int rank);
 AxisSet axis_range(int from, int to, int rank);
 Tensor *squeeze(Tensor *tensor, AxisSet axes);
+Exprs every_axis(int rank);
+
+// `others`, with values[i] in the place that axes[i] names. The axes are checked.
+Dims spread_over_axes(Exprs axes, Expr *const *values, Dims others);
 
 // An index from data, counted from the end if negative. `checked_indices` makes sure of the range.
 Expr *wrap_index(Expr *index, Expr *extent);

@@ -189,6 +189,23 @@ AxisSet axis_set(Exprs axes, int rank) {
     return set;
 }
 
+Exprs every_axis(int rank) {
+    Exprs axes = {0};
+    for (int axis = 0; axis < rank; axis++)
+        PUSH(axes, integer(axis));
+    return axes;
+}
+
+Dims spread_over_axes(Exprs axes, Expr *const *values, Dims others) {
+    axis_set(axes, others.rank);
+    FOR_EACH (given, axes)
+        for (int axis = 0; axis < others.rank; axis++) {
+            Expr *is_this = equal(wrap_index(given, integer(others.rank)), integer(axis));
+            others.at[axis] = choose(is_this, values[given_index], others.at[axis]);
+        }
+    return others;
+}
+
 Tensor *squeeze(Tensor *tensor, AxisSet axes) {
     Dims from = tensor->shape;
     Dims shape = dims_filled(from.rank - axes.count, integer(0));

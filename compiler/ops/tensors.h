@@ -48,6 +48,26 @@ Dims spread_over_axes(Exprs axes, Expr *const *values, Dims others);
 Expr *wrap_index(Expr *index, Expr *extent);
 Tensor *checked_indices(Tensor *indices, Expr *extent);
 
+// The slices of `x` at a vector of positions, which must be in range.
+Tensor *take_along(Tensor *x, int axis, Tensor *positions);
+
+// ---- Steps that depend on one another (programs.c)
+
+// Running totals along an axis in [0, rank), which may be known only at run time.
+Tensor *scan(Op combine, Tensor *x, Expr *axis, bool exclusive, bool reverse);
+
+// A stable sort of each row of keys[rows..., items, width], which are compared column by column
+// with NaN as the largest. Returns the positions of the first `count` items: int64[rows..., count].
+Tensor *first_in_order(Tensor *keys, Expr *count, bool descending);
+
+// The row-major positions at which a bool tensor is true, as a vector whose extent the data decide.
+Tensor *true_positions(Tensor *mask);
+
+// A copy of `initial` in which each update is combined with the element at `target`, a formula over
+// the updates' index. Updates may share a target only along the axes `in_turn`, taken in order.
+#define REPLACE OP_CONST // as `combine`
+Tensor *scatter(Op combine, Tensor *initial, Dims target, Tensor *updates, AxisSet in_turn);
+
 // ---- Arithmetic
 
 Tensor *elementwise(Call *call); // the builder of rows that have a formula

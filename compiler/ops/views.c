@@ -161,6 +161,12 @@ Tensor *checked_indices(Tensor *indices, Expr *extent) {
     return map(indices->shape, wrap_index(element(indices), extent));
 }
 
+Tensor *take_along(Tensor *x, int axis, Tensor *positions) {
+    Dims shape = dims_with(x->shape, axis, positions->shape.at[0]);
+    Dims i = index_over(shape);
+    return map(shape, load(x, dims_with(i, axis, load(positions, DIMS(i.at[axis])))));
+}
+
 AxisSet axis_range(int from, int to, int rank) {
     AxisSet set = {.count = to - from};
     for (int axis = 0; axis < rank; axis++)

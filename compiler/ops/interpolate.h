@@ -1,0 +1,17 @@
+// What resizing and sampling share: the weights of neighbouring pixels.
+#pragma once
+
+#include "ops/operator.h"
+
+// The value is how many pixels the filter reaches to either side.
+typedef enum { FILTER_NEAREST, FILTER_LINEAR, FILTER_CUBIC } Filter;
+
+// The attribute "mode", under its old names too.
+Filter filter_attribute(const Call *call, Filter fallback);
+
+// The weight of a pixel at a signed distance. `sharpness` is the cubic's free coefficient.
+Expr *filter_weight(Filter filter, Expr *distance, double sharpness);
+
+// The float type in which values of `type` are blended, and the way back from it.
+Type blending_type(Type type);
+Expr *from_blend(Type type, Expr *value);

@@ -15,3 +15,16 @@ Expr *filter_weight(Filter filter, Expr *distance, double sharpness);
 // The float type in which values of `type` are blended, and the way back from it.
 Type blending_type(Type type);
 Expr *from_blend(Type type, Expr *value);
+
+// What lies outside an image. A mirror stands at its outer edges, or in its outermost pixels.
+typedef enum { BORDER_ZEROS, BORDER_REPEATS, BORDER_MIRROR_AT_EDGE, BORDER_MIRROR_AT_PIXEL } Border;
+
+typedef struct {
+    Tensor *image; // of a blending type
+    Filter filter;
+    Border border;
+    Op combine; // of the weighted pixels
+} Sampler;
+
+// The value between pixels. `index` covers the leading axes, and `point`, in floats, the rest.
+Expr *sample(const Sampler *sampler, Dims index, Dims point);

@@ -79,6 +79,22 @@ Exprs host_elements(Tensor *tensor) {
     return elements;
 }
 
+Dims extents_input(const Call *call, int position) {
+    Exprs sizes = host_elements(input(call, position));
+    Dims extents = {0};
+    FOR_EACH (size, sizes)
+        dims_push(&extents, as_extent(size, NULL));
+    return extents;
+}
+
+void expect_shape(const Tensor *tensor, Dims shape, const char *what) {
+    Expr *fits = boolean(tensor->shape.rank == shape.rank);
+    for (int axis = 0; axis < MIN(tensor->shape.rank, shape.rank); axis++)
+        fits = both(fits, equal(tensor->shape.at[axis], shape.at[axis]));
+    require(fits, "the %s have shape %s, but need %s", what, dims_text(tensor->shape),
+            dims_text(shape));
+}
+
 bool integer_list(const Call *call, const char *attribute, int position, int since, Exprs *list) {
     *list = (Exprs){0};
     if (call->opset < since) {

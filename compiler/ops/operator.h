@@ -61,6 +61,12 @@ Expr *scalar_input(const Call *call, int position, Expr *fallback);
 // The elements of a short tensor, on the host, whether they are known now or at run time.
 Exprs host_elements(Tensor *tensor);
 
+// An input that lists sizes, as a shape.
+Dims extents_input(const Call *call, int position);
+
+// Requires a shape. `what` is a plural, for the message.
+void expect_shape(const Tensor *tensor, Dims shape, const char *what);
+
 // Integers that were an attribute before opset `since` and are an input from then on. Returns
 // whether they are given.
 bool integer_list(const Call *call, const char *attribute, int position, int since, Exprs *list);

@@ -90,10 +90,42 @@ static Tensor *build_global_pool(Call *call) {
     return mean_over(x->shape, image, element(x));
 }
 
+static Expr *lp_exponent(const Call *call, Type type) {
+    double p = float_attribute(call, "p", 2);
+    if (!(p > 0))
+        fail("'p' must be positive");
+    return number(type_carrier(type), p);
+}
+
+static Expr *lp_term(const Call *call, Expr *x) {
+    Expr *p = lp_exponent(call, x->type);
+    return binary(OP_POW, unary(OP_ABS, cast(p->type, x)), p);
+}
+
+static Tensor *lp_root(const Call *call, Tensor *sums) {
+    Expr *p = lp_exponent(call, sums->type);
+    Expr *root = is_value(p, 2) ? unary(OP_SQRT, element(sums))
+                                : binary(OP_POW, element(sums), divide(like(p, 1), p));
+    return map(sums->shape, cast(input(call, 0)->type, root));
+}
+
+static Tensor *build_lp_pool(Call *call) {
+    Pool pool = read_pool(call);
+    return lp_root(call, reduce(OP_ADD, pool.shape, pool.window.kernel, lp_term(call, pool.value)));
+}
+
+static Tensor *build_global_lp_pool(Call *call) {
+    Tensor *x = input_of_rank(call, 0, 2, MAX_RANK);
+    AxisSet image = axis_range(2, x->shape.rank, x->shape.rank);
+    return lp_root(call, reduce_axes(OP_ADD, x->shape, image, lp_term(call, element(x))));
+}
+
 const Operator pool_operators[] = {
     {"AveragePool", build_average_pool},
     {"GlobalAveragePool", build_global_pool, OP_ADD},
+    {"GlobalLpPool", build_global_lp_pool},
     {"GlobalMaxPool", build_global_pool, OP_MAX},
+    {"LpPool", build_lp_pool},
     {"MaxPool", build_max_pool},
     {0},
 };

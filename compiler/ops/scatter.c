@@ -11,14 +11,6 @@ static Op reduction_attribute(const Call *call) {
     return combine == OP_ADD ? OP_OR : combine == OP_MUL ? OP_AND : combine;
 }
 
-static void expect_shape(const Tensor *tensor, Dims shape, const char *what) {
-    Expr *fits = boolean(tensor->shape.rank == shape.rank);
-    for (int axis = 0; axis < MIN(tensor->shape.rank, shape.rank); axis++)
-        fits = both(fits, equal(tensor->shape.at[axis], shape.at[axis]));
-    require(fits, "the %s have shape %s, but need %s", what, dims_text(tensor->shape),
-            dims_text(shape));
-}
-
 static Tensor *build_scatter_elements(Call *call) {
     Tensor *data = input(call, 0);
     int rank = data->shape.rank;
@@ -86,7 +78,25 @@ static Tensor *build_tensor_scatter(Call *call) {
                                      element(cache)));
 }
 
+// The indices are MaxPool's, so they count in the result's shape, whether that is given or not.
+static Tensor *build_max_unpool(Call *call) {
+    Tensor *x = input_of_rank(call, 0, 3, MAX_RANK);
+    int rank = x->shape.rank;
+    required_attribute(call, "kernel_shape");
+    Dims kernel = spatial_attribute(call, "kernel_shape", rank - 2);
+    Dims shape = optional_input(call, 2)
+                     ? extents_input(call, 2)
+                     : dims_join(dims_slice(x->shape, 0, 2),
+                                 read_transposed_window(call, x->shape, kernel).input);
+    expect_shape(input(call, 1), x->shape, "indices");
+    Expr *count = element_count(shape);
+    Dims target = DIMS(load(checked_indices(input(call, 1), count), index_over(x->shape)));
+    Tensor *zeros = map(DIMS(count), number(x->type, 0));
+    return reshape(scatter(REPLACE, zeros, target, x, axis_range(0, rank, rank)), shape);
+}
+
 const Operator scatter_operators[] = {
+    {"MaxUnpool", build_max_unpool},
     {"Scatter", build_scatter_elements},
     {"ScatterElements", build_scatter_elements},
     {"ScatterND", build_scatter_nd},

@@ -34,38 +34,80 @@ static Expr *output_extent(const Window *window, int axis, bool rounds_up) {
     return minimum(plus(ceil_divide(room, stride), 1), ceil_divide(starts, stride));
 }
 
-Window read_window(const Call *call, Dims input, Dims kernel) {
-    enum { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER, UNNAMED };
+typedef enum { EXPLICIT, VALID, SAME_UPPER, SAME_LOWER } Padding;
+
+static Padding read_padding(const Call *call) {
+    static const char *const names[] = {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", NULL};
+    return *string_attribute(call, "auto_pad", "") ? choice_attribute(call, "auto_pad", names)
+                                                   : EXPLICIT;
+}
+
+// All but the extents of the input and the output. `given` is the whole shape of either.
+static Window read_geometry(const Call *call, Dims given, Dims kernel) {
     int rank = kernel.rank;
-    Window window = {.input = dims_from(input, 2),
-                     .kernel = kernel,
+    if (given.rank != 2 + rank)
+        fail("a kernel of shape %s does not fit an input of shape %s", dims_text(kernel),
+             dims_text(given));
+    Window window = {.kernel = kernel,
                      .strides = spatial_attribute(call, "strides", rank),
                      .dilations = spatial_attribute(call, "dilations", rank),
                      .before = list_attribute(call, "pads", 0, rank, 2 * rank, 0),
                      .after = list_attribute(call, "pads", rank, rank, 2 * rank, 0)};
-    if (window.input.rank != rank)
-        fail("a kernel of shape %s does not fit an input of shape %s", dims_text(kernel),
-             dims_text(input));
-    int padding =
-        choice_attribute(call, "auto_pad",
-                         (const char *[]){"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "", NULL});
-    bool keeps_size = padding == SAME_UPPER || padding == SAME_LOWER;
-    for (int axis = 0; axis < rank; axis++) {
-        Expr *stride = window.strides.at[axis];
-        Expr *extent = ceil_divide(window.input.at[axis], stride);
-        if (keeps_size) {
-            Expr *reach = add(mul(plus(extent, -1), stride), window_span(&window, axis));
-            Expr *total = maximum(sub(reach, window.input.at[axis]), integer(0));
-            window.before.at[axis] = divide(plus(total, padding == SAME_LOWER), integer(2));
-            window.after.at[axis] = sub(total, window.before.at[axis]);
-        } else {
-            if (padding == VALID)
-                window.before.at[axis] = window.after.at[axis] = integer(0);
+    if (read_padding(call) == VALID)
+        window.before = window.after = dims_filled(rank, integer(0));
+    return window;
+}
+
+// How much of the padded input `count` windows cover.
+static Expr *covered_extent(const Window *window, int axis, Expr *count) {
+    return add(mul(plus(count, -1), window->strides.at[axis]), window_span(window, axis));
+}
+
+static void split_padding(Window *window, int axis, Expr *total, bool more_after) {
+    total = maximum(total, integer(0));
+    window->before.at[axis] = divide(plus(total, !more_after), integer(2));
+    window->after.at[axis] = sub(total, window->before.at[axis]);
+}
+
+Window read_window(const Call *call, Dims input, Dims kernel) {
+    Window window = read_geometry(call, input, kernel);
+    window.input = dims_from(input, 2);
+    Padding padding = read_padding(call);
+    for (int axis = 0; axis < kernel.rank; axis++) {
+        Expr *extent = ceil_divide(window.input.at[axis], window.strides.at[axis]);
+        if (padding == SAME_UPPER || padding == SAME_LOWER)
+            split_padding(&window, axis,
+                          sub(covered_extent(&window, axis, extent), window.input.at[axis]),
+                          padding == SAME_UPPER);
+        else
             extent = output_extent(&window, axis, int_attribute(call, "ceil_mode", 0));
-        }
         require(at_most(integer(0), extent), "an input of shape %s is smaller than the window",
                 dims_text(input));
         dims_push(&window.output, maximum(extent, integer(0)));
+    }
+    return window;
+}
+
+Window read_transposed_window(const Call *call, Dims output, Dims kernel) {
+    int rank = kernel.rank;
+    Window window = read_geometry(call, output, kernel);
+    window.output = dims_from(output, 2);
+    Padding padding = read_padding(call);
+    Dims extra = list_attribute(call, "output_padding", 0, rank, rank, 0);
+    // Some exporters put the batch and the channels in front.
+    int given = ints_attribute(call, "output_shape").count;
+    int skipped = given == 2 + rank ? 2 : 0;
+    Dims wanted = list_attribute(call, "output_shape", skipped, rank, skipped + rank, 0);
+    for (int axis = 0; axis < rank; axis++) {
+        Expr *whole = add(covered_extent(&window, axis, window.output.at[axis]), extra.at[axis]);
+        Expr *extent = sub(whole, add(window.before.at[axis], window.after.at[axis]));
+        if (given || padding == SAME_UPPER || padding == SAME_LOWER) {
+            extent = given ? wanted.at[axis] : mul(window.output.at[axis], window.strides.at[axis]);
+            split_padding(&window, axis, sub(whole, extent), padding == SAME_UPPER);
+        }
+        require(at_most(integer(0), extent), "the padding is larger than the result for shape %s",
+                dims_text(output));
+        dims_push(&window.input, maximum(extent, integer(0)));
     }
     return window;
 }
@@ -82,4 +124,29 @@ Dims input_position(const Window *window, Dims place, Dims tap) {
     for (int axis = 0; axis < place.rank; axis++)
         place.at[axis] = sub(place.at[axis], window->before.at[axis]);
     return place;
+}
+
+Cover windows_covering(const Window *window, Dims position) {
+    Cover cover = {.exists = boolean(true)};
+    for (int axis = 0; axis < position.rank; axis++) {
+        Expr *stride = window->strides.at[axis];
+        Expr *dilation = window->dilations.at[axis];
+        Expr *padded = add(position.at[axis], window->before.at[axis]);
+        // Without dilation, only every stride-th tap can fall here.
+        Expr *period = is_value(dilation, 1) ? stride : integer(1);
+        dims_push(&cover.extents, ceil_divide(window->kernel.at[axis], period));
+        Expr *step = reduction_over(cover.extents).at[axis];
+        Expr *tap = add(modulo(padded, period), mul(step, period));
+        Expr *start = sub(padded, mul(tap, dilation));
+        dims_push(&cover.tap, tap);
+        if (period == stride) {
+            dims_push(&cover.place, sub(divide(padded, stride), mul(step, dilation)));
+        } else {
+            dims_push(&cover.place, divide(start, stride));
+            cover.exists = both(cover.exists, equal(modulo(start, stride), integer(0)));
+        }
+    }
+    cover.exists = both(cover.exists, both(index_within(cover.place, window->output),
+                                           index_within(cover.tap, window->kernel)));
+    return cover;
 }

@@ -16,6 +16,10 @@ Dims spatial_attribute(const Call *call, const char *name, int rank);
 // `input` is the whole shape, with its batch and channels.
 Window read_window(const Call *call, Dims input, Dims kernel);
 
+// The window that a transposed operator undoes: `output` is the whole shape that the operator is
+// given, and the window's `input` is what it makes.
+Window read_transposed_window(const Call *call, Dims output, Dims kernel);
+
 // How far a dilated kernel reaches along one axis.
 Expr *window_span(const Window *window, int axis);
 
@@ -24,3 +28,12 @@ Dims padded_position(const Window *window, Dims place, Dims tap);
 
 // The same, counted from the start of the input.
 Dims input_position(const Window *window, Dims place, Dims tap);
+
+// The windows that cover one element of the input, as a reduction.
+typedef struct {
+    Dims extents;
+    Dims place, tap; // for each `reduction_over(extents)`
+    Expr *exists;
+} Cover;
+
+Cover windows_covering(const Window *window, Dims position);

@@ -1,4 +1,4 @@
-// Operators that make a tensor from attributes and scalars.
+// Operators that make a tensor from attributes, scalars and indices.
 #include "ops/tensors.h"
 
 static Tensor *build_constant(Call *call) {
@@ -43,9 +43,32 @@ static Tensor *build_range(Call *call) {
     return map(shape, cast(type, add(start, mul(cast(wide, index_over(shape).at[0]), step))));
 }
 
+static Tensor *build_eye_like(Call *call) {
+    Tensor *model = input_of_rank(call, 0, 2, 2);
+    Dims i = index_over(model->shape);
+    Expr *is_on_diagonal = equal(sub(i.at[1], i.at[0]), integer(int_attribute(call, "k", 0)));
+    return map(model->shape, cast(type_attribute(call, "dtype", model->type), is_on_diagonal));
+}
+
+// An index out of range turns nothing on. Before opset 11, so does a negative one.
+static Tensor *build_one_hot(Call *call) {
+    Tensor *indices = input(call, 0);
+    Tensor *values = reshape(input(call, 2), DIMS(integer(2)));
+    int axis = axis_attribute(call, "axis", -1, indices->shape.rank + 1);
+    Expr *depth = as_extent(scalar_input(call, 1, NULL), NULL);
+    Dims shape = dims_insert(indices->shape, axis, depth);
+    Dims i = index_over(shape);
+    Expr *index = cast(TYPE_I64, load(indices, dims_remove(i, axis)));
+    Expr *is_on = equal(call->opset < 11 ? index : wrap_index(index, depth), i.at[axis]);
+    return map(shape, choose(is_on, element_at(values, DIMS(integer(1))),
+                             element_at(values, DIMS(integer(0)))));
+}
+
 const Operator generate_operators[] = {
     {"Constant", build_constant, .note = "numbers only"},
     {"ConstantOfShape", build_constant_of_shape},
+    {"EyeLike", build_eye_like},
+    {"OneHot", build_one_hot},
     {"Range", build_range},
     {0},
 };

@@ -39,10 +39,11 @@ Operators all_operators(void);
 #define OPERATOR_FAMILIES(X)                                                                       \
     X(attention)                                                                                   \
     X(cast)                                                                                        \
-    X(control) X(convolution) X(detection) X(elementwise) X(gather) X(generate) X(linear) X(loss)  \
+    X(control)                                                                                     \
+    X(convolution) X(detection) X(elementwise) X(feature) X(gather) X(generate) X(linear) X(loss)  \
         X(ml) X(normalize) X(pad) X(pool) X(quantize) X(random) X(rearrange) X(recurrent)          \
             X(reduction) X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice)    \
-                X(sort) X(training) X(tree)
+                X(sort) X(svm) X(training) X(tree)
 
 #define X(family) extern const Operator family##_operators[];
 OPERATOR_FAMILIES(X)

@@ -93,8 +93,7 @@ static Tensor *build_reduce(Call *call) {
     return int_attribute(call, "keepdims", 1) ? result : squeeze(result, axes);
 }
 
-// The position along `axis` of the first or last extreme element. A NaN counts as one.
-static Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last) {
+Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last) {
     AxisSet axes = axis_range(axis, axis + 1, x->shape.rank);
     require(less(integer(0), x->shape.at[axis]), "the axis is empty");
     Expr *best = broadcast_element(reduce_axes(extreme, x->shape, axes, element(x)), x->shape);

@@ -17,6 +17,9 @@ Tensor *slice_axis(Tensor *tensor, int axis, Expr *start,
                    Expr *extent);                             // which the caller has checked
 Tensor *take_index(Tensor *tensor, int axis, Expr *position); // and drops the axis
 
+// A constant as a literal, for a table that is costly to compute. Other tensors are left alone.
+Tensor *precomputed(Tensor *tensor);
+
 // NumPy's rule. Whether a symbolic extent is 1 is decided at run time.
 Dims broadcast_shapes(Dims a, Dims b);
 
@@ -76,6 +79,9 @@ Expr *sigmoid(Expr *x);
 // Reduces a formula over `index_over(shape)` along some axes, which stay, with extent 1.
 Tensor *reduce_axes(Op combine, Dims shape, AxisSet axes, Expr *term);
 Tensor *mean_over(Dims shape, AxisSet axes, Expr *term);
+
+// The position along `axis` of the first or last extreme element. A NaN counts as one.
+Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last);
 
 Tensor *softmax(Tensor *x, AxisSet axes, bool logarithm);
 

@@ -1,4 +1,5 @@
 // Views, broadcasting and sets of axes.
+#include "ir/evaluate.h"
 #include "ops/tensors.h"
 
 Expr *element(Tensor *tensor) {
@@ -23,6 +24,13 @@ Tensor *cast_tensor(Type type, Tensor *tensor) {
 
 Tensor *widened(Tensor *tensor) {
     return cast_tensor(type_carrier(tensor->type), tensor);
+}
+
+Tensor *precomputed(Tensor *tensor) {
+    enum { LARGEST = 1 << 24 };
+    if (!tensor->is_constant || static_count(tensor) > LARGEST)
+        return tensor;
+    return literal(tensor->type, tensor->shape, tensor_data(tensor));
 }
 
 static bool same_count(Dims a, Dims b) {

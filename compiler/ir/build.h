@@ -85,6 +85,18 @@ Expr *same_extent(Expr *a, Expr *b, const char *what);
 Region *enter_region(void);
 void leave_region(void);
 
+// Moves the nodes of a finished region to the end of the current one.
+void inline_region(Region *region);
+
+// Whether an expression has a meaning outside the regions made since `mark`, a `session_next_id`.
+bool is_known_before(Expr *e, int mark);
+
+// Notes that a condition on the host holds in the current region.
+void assume(Expr *condition);
+
+// The condition, or a constant if it or its opposite is assumed or required here.
+Expr *as_assumed(Expr *condition);
+
 // Joins two finished regions, whose yields agree in number, type and rank.
 Tensors build_if(Expr *condition, Region *then, Region *otherwise);
 

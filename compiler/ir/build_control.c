@@ -14,9 +14,36 @@ void leave_region(void) {
     cursor()->region = cursor()->region->outer;
 }
 
+void inline_region(Region *region) {
+    FOR_EACH (node, region->nodes) {
+        node->region = cursor()->region;
+        PUSH(node->region->nodes, node);
+        if (node->kind == NODE_CHECK)
+            assume(node->value);
+        for (int i = 0; i < 2; i++)
+            if (node->regions[i])
+                node->regions[i]->outer = node->region;
+    }
+}
+
+void assume(Expr *condition) {
+    table_set(&cursor()->region->host_values, condition, condition);
+}
+
+Expr *as_assumed(Expr *condition) {
+    Expr *opposite = invert(condition);
+    for (const Region *region = cursor()->region; region; region = region->outer) {
+        if (table_get(&region->host_values, condition))
+            return boolean(true);
+        if (table_get(&region->host_values, opposite))
+            return boolean(false);
+    }
+    return condition;
+}
+
 // Symbols are numbered in order, so one that is newer than `mark` belongs to a region made since.
-static bool is_known_before(Expr *extent, int mark) {
-    Exprs variables = parts_of(extent, OP_VARIABLE);
+bool is_known_before(Expr *e, int mark) {
+    Exprs variables = parts_of(e, OP_VARIABLE);
     FOR_EACH (variable, variables)
         if (variable->id > mark)
             return false;
@@ -55,6 +82,7 @@ Tensors build_if(Expr *condition, Region *then, Region *otherwise) {
     node->value = condition;
     node->regions[0] = then;
     node->regions[1] = otherwise;
+    then->outer = otherwise->outer = node->region;
     FOR_EACH (yield, then->yields) {
         const Tensor *other = otherwise->yields.at[yield_index];
         expect_same_kind("result", yield_index, yield, other);
@@ -90,10 +118,19 @@ static bool widen_carried(Dims *shapes, Tensors initial, Tensors carried, Tensor
     return widened;
 }
 
+// Whether memory can be set aside for as many trips as the limit allows.
+static bool bounds_trips(const Expr *limit) {
+    return !(limit->flags & HAS_DATA) && limit->lo < MAX_EXTENT / 1024;
+}
+
+static Expr *last_trip(Expr *limit) {
+    return bounds_trips(limit) ? maximum(plus(limit, -1), integer(0)) : NULL;
+}
+
 static void add_stacked_results(Node *node, Tensors stacked, int mark) {
     bool runs_to_limit =
         is_true(node->value) && is_true(node->again) && node->limit->lo < INT64_MAX;
-    bool is_bounded = !(node->limit->flags & HAS_DATA) && node->limit->lo < MAX_EXTENT / 1024;
+    bool is_bounded = bounds_trips(node->limit);
     Expr *trips =
         runs_to_limit && is_bounded ? node->limit : new_extent(is_bounded ? node->limit : NULL);
     FOR_EACH (value, stacked) {
@@ -125,6 +162,7 @@ Tensors build_loop(Expr *limit, Expr *condition, Tensors initial, LoopBody *body
                                            .type = TYPE_I64,
                                            .name = "trip",
                                            .hi = MIN(MAX(loop.limit->hi, 2), (int64_t)1 << 48) - 1,
+                                           .most = last_trip(loop.limit),
                                            .typical = 1});
     Trip trip;
     do {

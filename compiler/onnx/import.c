@@ -1,9 +1,7 @@
 // The model's own inputs and outputs: their types, and the symbols for their open dimensions.
 #include "onnx/import.h"
 
-#include "ir/build.h"
-#include "onnx/lower.h"
-#include "support/text.h"
+#include "ops/tensors.h"
 
 #include <inttypes.h>
 
@@ -14,6 +12,7 @@ typedef struct {
     Table labelled;    // label -> extent
     Table used_bounds; // by address of the name
     const Onnx__ValueInfoProto *input;
+    bool is_optional; // of that input
     Value *declared;
 } Importer;
 
@@ -46,7 +45,7 @@ static Expr *new_dim(Importer *importer, const char *name, const DimBound *bound
     Expr *dim = new_variable((Variable){.kind = VARIABLE_INPUT_DIM,
                                         .type = TYPE_I64,
                                         .name = name,
-                                        .lo = bound ? bound->lo : 0,
+                                        .lo = bound && !importer->is_optional ? bound->lo : 0,
                                         .hi = bound ? bound->hi : MAX_EXTENT,
                                         .position = importer->graph->dims.count,
                                         .typical = typical});
@@ -73,6 +72,9 @@ static Expr *import_extent(Importer *importer, const Onnx__TensorShapeProto *sha
     const char *label = or_empty(dim->dim_param);
     if (is_placeholder(label))
         return new_dim(importer, place, bound, typical);
+    // An absent input has empty axes, whatever their labels mean elsewhere.
+    if (importer->is_optional)
+        return new_dim(importer, place, bound ? bound : find_bound(importer, label), typical);
     if (!table_get_named(&importer->labelled, label)) {
         bound = find_labelled_bound(importer, label);
         table_set_named(&importer->labelled, label, new_dim(importer, label, bound, typical));
@@ -80,31 +82,84 @@ static Expr *import_extent(Importer *importer, const Onnx__TensorShapeProto *sha
     return table_get_named(&importer->labelled, label);
 }
 
-static Tensor *input_tensor(Importer *importer, Type type, Dims shape) {
+static Tensor *input_tensor(Importer *importer, Role role, Type type, Dims shape) {
     Tensor *tensor = new_tensor(type, shape);
     tensor->name = or_empty(importer->input->name);
     tensor->storage = STORAGE_INPUT;
     tensor->has_fixed_order = true;
+    PUSH(importer->graph->inputs, (Port){tensor->name, role, tensor, {0}});
     return tensor;
 }
 
-static Value *import_type(Importer *importer, const Onnx__TypeProto *type) {
-    if (!type || !type->tensor_type)
-        unsupported("only tensors are supported as inputs");
-    Type element = type_from_number(type->tensor_type->elem_type);
-    const Onnx__TensorShapeProto *declared = type->tensor_type->shape;
-    if (!declared)
+static Tensor *import_tensor(Importer *importer, const Onnx__TypeProto__Tensor *type) {
+    Type element = type_from_number(type->elem_type);
+    if (!type->shape)
         unsupported(
             "the model does not give its rank; export it with a shape, even a symbolic one");
     Dims shape = {0};
-    for (size_t axis = 0; axis < declared->n_dim; axis++)
-        dims_push(&shape, import_extent(importer, declared, (int)axis));
-    return tensor_value(input_tensor(importer, element, shape));
+    for (size_t axis = 0; axis < type->shape->n_dim; axis++)
+        dims_push(&shape, import_extent(importer, type->shape, (int)axis));
+    return input_tensor(importer, ROLE_TENSOR, element, shape);
+}
+
+static Expr *sequence_dim(Importer *importer, const char *what) {
+    const char *name = format("%s:%s", or_empty(importer->input->name), what);
+    return new_dim(importer, name, find_bound(importer, name), 0);
+}
+
+// A label says nothing here: it may stand for another size in each element.
+static Pattern declared_pattern(const Onnx__TensorShapeProto *shape) {
+    Pattern pattern = {.rank = shape ? 0 : MIXED_RANKS};
+    for (size_t axis = 0; shape && axis < shape->n_dim; axis++) {
+        const Onnx__TensorShapeProto__Dimension *dim = shape->dim[axis];
+        dims_push(&pattern,
+                  dim->has_dim_value && dim->dim_value >= 0 ? integer(dim->dim_value) : NULL);
+    }
+    return pattern;
+}
+
+static Sequence *import_sequence(Importer *importer, const Onnx__TypeProto__Tensor *type) {
+    Tensor *slab = input_tensor(importer, ROLE_ELEMENTS, type_from_number(type->elem_type),
+                                DIMS(sequence_dim(importer, "values")));
+    Tensor *shapes = input_tensor(importer, ROLE_SHAPES, TYPE_I64,
+                                  DIMS(sequence_dim(importer, "count"), integer(SHAPE_ROW)));
+    return checked_sequence(slab, shapes, declared_pattern(type->shape));
 }
 
 static void import_input(void *context) {
     Importer *importer = context;
-    importer->declared = import_type(importer, importer->input->type);
+    DeclaredType type = read_declared_type(importer->input->type);
+    importer->is_optional = type.is_optional;
+    Value *value = importer->declared = NEW(Value);
+    if (type.is_optional)
+        value->present = input_tensor(importer, ROLE_PRESENT, TYPE_BOOL, NO_DIMS);
+    if (type.is_sequence)
+        value->sequence = import_sequence(importer, type.tensor);
+    else
+        value->tensor = import_tensor(importer, type.tensor);
+}
+
+static void blame(const char *place) {
+    cursor()->origins = (Strings){0};
+    PUSH(cursor()->origins, place);
+}
+
+typedef struct {
+    Ports *ports;
+    const Onnx__ValueInfoProto *declared;
+    const Value *value;
+} Output;
+
+// An output is optional only if the model says so.
+static void export_output(void *context) {
+    const Output *output = context;
+    const Onnx__TypeProto *type = output->declared->type;
+    const Value *value = output->value;
+    if (type && type->optional_type)
+        value = optional_value(value, scalar_tensor(is_present(value)));
+    else if (type && (type->tensor_type || type->sequence_type))
+        value = optional_content(value);
+    append_ports(output->ports, or_empty(output->declared->name), value);
 }
 
 static void expect_bounds_used(const Importer *importer) {
@@ -134,14 +189,18 @@ Graph *import_model(Model *model, DimBounds bounds) {
         if (table_get_named(&scope->values, name))
             continue; // older exporters list the weights among the inputs
         importer.input = proto->input[i];
-        with_context(format("input '%s'", name), import_input, &importer);
+        blame(format("input '%s'", name));
+        with_context(LAST(cursor()->origins), import_input, &importer);
         define_value(scope, name, importer.declared);
-        append_ports(&graph->inputs, name, importer.declared);
     }
     expect_bounds_used(&importer);
+    cursor()->origins = (Strings){0};
     Values results = lower_graph_body(scope, proto);
-    FOR_EACH (result, results)
-        append_ports(&graph->outputs, or_empty(proto->output[result_index]->name), result);
+    FOR_EACH (result, results) {
+        Output output = {&graph->outputs, proto->output[result_index], result};
+        blame(format("output '%s'", or_empty(output.declared->name)));
+        with_context(LAST(cursor()->origins), export_output, &output);
+    }
     cursor()->origins = (Strings){0};
     FOR_EACH (port, graph->outputs) {
         Tensor *output = fresh_copy(port.tensor);

@@ -11,15 +11,30 @@ const char *qualified_name(const Onnx__NodeProto *node) {
     return *domain ? format("%s.%s", domain, or_empty(node->op_type)) : or_empty(node->op_type);
 }
 
+static const char *function_key(const char *domain, const char *name, const char *overload) {
+    return format("%s %s %s", quoted(standard_domain(domain)), quoted(or_empty(name)),
+                  or_empty(overload));
+}
+
 const Onnx__FunctionProto *find_function(const Model *model, const Onnx__NodeProto *node) {
-    for (size_t i = 0; i < model->proto->n_functions; i++) {
-        const Onnx__FunctionProto *function = model->proto->functions[i];
-        if (same_text(or_empty(function->name), or_empty(node->op_type)) &&
-            same_text(standard_domain(function->domain), standard_domain(node->domain)) &&
-            same_text(or_empty(function->overload), or_empty(node->overload)))
-            return function;
+    if (!model->proto->n_functions)
+        return NULL;
+    Table *functions = session_singleton(model->proto->functions, sizeof(Table));
+    if (!functions->count) {
+        for (size_t i = 0; i < model->proto->n_functions; i++) {
+            const Onnx__FunctionProto *it = model->proto->functions[i];
+            table_set_named(functions, function_key(it->domain, it->name, it->overload), it);
+        }
     }
-    return NULL;
+    return table_get_named(functions, function_key(node->domain, node->op_type, node->overload));
+}
+
+const Onnx__GraphProto *read_subgraph(const Onnx__AttributeProto *attribute) {
+    static const char key;
+    Table *decoded = session_singleton(&key, sizeof(Table));
+    if (!table_get(decoded, attribute))
+        table_set(decoded, attribute, unpack_field(&onnx__graph_proto__descriptor, attribute->g));
+    return table_get(decoded, attribute);
 }
 
 Scope *model_scope(Model *model) {
@@ -30,14 +45,19 @@ Scope *model_scope(Model *model) {
     return scope;
 }
 
-static Scope *inner_scope(const Scope *outer) {
-    if (outer->depth == MAX_NESTING)
-        unsupported("subgraphs and functions are nested more than %d deep", MAX_NESTING);
+Scope *scope_within(const Scope *outer) {
     Scope *scope = NEW(Scope);
     *scope = *outer;
     scope->outer = outer;
-    scope->depth++;
     scope->values = (Table){0};
+    return scope;
+}
+
+static Scope *inner_scope(const Scope *outer) {
+    if (outer->depth == MAX_NESTING)
+        unsupported("subgraphs and functions are nested more than %d deep", MAX_NESTING);
+    Scope *scope = scope_within(outer);
+    scope->depth++;
     return scope;
 }
 
@@ -49,7 +69,7 @@ void define_value(Scope *scope, const char *name, Value *value) {
 // A function's optional input that the caller left out is defined, as this.
 static Value absent;
 
-static Value *find_value(const Scope *scope, const char *name) {
+Value *find_value(const Scope *scope, const char *name) {
     if (!*name)
         return NULL;
     for (; scope; scope = scope->outer) {
@@ -101,8 +121,6 @@ static int opset_of(const Scope *scope, const Onnx__NodeProto *node) {
     return 1;
 }
 
-static void lower_nodes(Scope *scope, Onnx__NodeProto **nodes, size_t count);
-
 static void inline_function(Call *call) {
     const Onnx__FunctionProto *function = call->function;
     Scope *scope = inner_scope(call->scope);
@@ -114,9 +132,12 @@ static void inline_function(Call *call) {
         Value *argument = (int)i < call->inputs.count ? call->inputs.at[i] : NULL;
         define_value(scope, function->input[i], argument ? argument : &absent);
     }
-    lower_nodes(scope, function->node, function->n_node);
+    Body body = {function->node, function->n_node};
     for (size_t i = 0; i < function->n_output; i++)
-        set_output_value(call, (int)i, find_value(scope, function->output[i]));
+        PUSH(body.outputs, wants_output(call, (int)i) ? function->output[i] : "");
+    Values results = lower_body(scope, &body);
+    FOR_EACH (result, results)
+        set_output_value(call, result_index, result);
 }
 
 static void lower_call(void *context) {
@@ -149,28 +170,26 @@ static const char *describe_node(const Onnx__NodeProto *node) {
     return format("%s '%s'", qualified_name(node), name);
 }
 
-static void lower_nodes(Scope *scope, Onnx__NodeProto **nodes, size_t count) {
+void lower_node(Scope *scope, const Onnx__NodeProto *node) {
     Cursor outside = *cursor();
-    for (size_t i = 0; i < count; i++) {
-        Call *call = NEW(Call);
-        *call = (Call){.scope = scope, .node = nodes[i]};
-        const char *description = describe_node(nodes[i]);
-        cursor()->label = lower_case(as_identifier(or_empty(nodes[i]->op_type)));
-        cursor()->origins = (Strings){0};
-        PUSH(cursor()->origins, description);
-        with_context(description, lower_call, call);
-    }
+    Call *call = NEW(Call);
+    *call = (Call){.scope = scope, .node = node};
+    const char *description = describe_node(node);
+    cursor()->label = lower_case(as_identifier(or_empty(node->op_type)));
+    cursor()->origins = (Strings){0};
+    PUSH(cursor()->origins, description);
+    with_context(description, lower_call, call);
     *cursor() = outside;
 }
 
 Values lower_graph_body(Scope *scope, const Onnx__GraphProto *graph) {
-    lower_nodes(scope, graph->node, graph->n_node);
-    Values results = {0};
-    for (size_t i = 0; i < graph->n_output; i++) {
-        PUSH(results, find_value(scope, or_empty(graph->output[i]->name)));
-        if (!LAST(results))
-            fail("output %zu of a graph has no value", i);
-    }
+    Body body = {graph->node, graph->n_node, .declared = scope->depth ? NULL : graph->output};
+    for (size_t i = 0; i < graph->n_output; i++)
+        PUSH(body.outputs, or_empty(graph->output[i]->name));
+    Values results = lower_body(scope, &body);
+    FOR_EACH (result, results)
+        if (!result)
+            fail("output %d of a graph has no value", result_index);
     return results;
 }
 
@@ -182,4 +201,22 @@ Values lower_subgraph(const Call *call, const Onnx__GraphProto *graph, Values ar
     FOR_EACH (argument, arguments)
         define_value(scope, or_empty(graph->input[argument_index]->name), argument);
     return lower_graph_body(scope, graph);
+}
+
+static bool holds_attribute(const Onnx__NodeProto *node, const Onnx__AttributeProto *attribute) {
+    for (size_t i = 0; i < node->n_attribute; i++)
+        if (node->attribute[i] == attribute)
+            return true;
+    return false;
+}
+
+Values lower_graph_attribute(const Call *call, const char *name, Values arguments) {
+    const Onnx__AttributeProto *attribute = required_attribute(call, name);
+    if (!attribute->has_g)
+        fail("the attribute '%s' is not a graph", name);
+    const Call *owner = call;
+    while (owner && !holds_attribute(owner->node, attribute))
+        owner = owner->scope->caller;
+    // A function's default has no owner among the calls.
+    return lower_subgraph(owner ? owner : call, read_subgraph(attribute), arguments);
 }

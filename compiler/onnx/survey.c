@@ -1,41 +1,71 @@
-// Finds every operator that dnnc lacks before any is lowered, so that the user learns of all at
-// once.
+// Looks over the whole model before any of it is lowered, so that the user learns at once of every
+// operator that dnnc lacks, and so that functions cannot expand without end.
 #include "onnx/lower.h"
 #include "ops/operator.h"
 
+enum { MOST_NODES = 1 << 21, UNFINISHED = -1 };
+
 typedef struct {
     const Model *model;
-    Table visited_functions;
-    Table first_use; // operator name -> the first node's name
+    Table function_sizes;
+    Table first_use; // operator name -> the first node
     Strings missing;
 } Survey;
 
-static void survey_nodes(Survey *survey, Onnx__NodeProto **nodes, size_t count, int depth);
+// These return the number of nodes once all functions are inlined.
+static int64_t survey_nodes(Survey *survey, Onnx__NodeProto **nodes, size_t count, int depth);
 
-static void survey_node(Survey *survey, const Onnx__NodeProto *node, int depth) {
-    const Onnx__FunctionProto *function = find_function(survey->model, node);
-    const char *name = qualified_name(node);
-    if (function && table_add(&survey->visited_functions, function))
-        survey_nodes(survey, function->node, function->n_node, depth + 1);
-    if (!function && !find_operator(name) && !table_get_named(&survey->first_use, name)) {
-        table_set_named(&survey->first_use, name, node);
-        PUSH(survey->missing,
-             *or_empty(node->name) ? format("%s (first at node '%s')", name, node->name) : name);
-    }
-    for (size_t i = 0; i < node->n_attribute; i++) {
-        if (!node->attribute[i]->has_g)
+static int64_t survey_graphs(Survey *survey, Onnx__AttributeProto **attributes, size_t count,
+                             int depth) {
+    int64_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!attributes[i]->has_g)
             continue;
-        const Onnx__GraphProto *graph =
-            unpack_field(&onnx__graph_proto__descriptor, node->attribute[i]->g);
-        survey_nodes(survey, graph->node, graph->n_node, depth + 1);
+        const Onnx__GraphProto *graph = read_subgraph(attributes[i]);
+        size += survey_nodes(survey, graph->node, graph->n_node, depth + 1);
     }
+    return size;
 }
 
-static void survey_nodes(Survey *survey, Onnx__NodeProto **nodes, size_t count, int depth) {
+static int64_t survey_function(Survey *survey, const Onnx__FunctionProto *function, int depth) {
+    int64_t *size = table_get(&survey->function_sizes, function);
+    if (!size) {
+        size = NEW(int64_t);
+        *size = UNFINISHED;
+        table_set(&survey->function_sizes, function, size);
+        *size =
+            survey_graphs(survey, function->attribute_proto, function->n_attribute_proto, depth) +
+            survey_nodes(survey, function->node, function->n_node, depth + 1);
+    }
+    if (*size == UNFINISHED)
+        fail("the function '%s' calls itself", or_empty(function->name));
+    return *size;
+}
+
+static void survey_operator(Survey *survey, const Onnx__NodeProto *node) {
+    const char *name = qualified_name(node);
+    if (find_operator(name) || table_get_named(&survey->first_use, name))
+        return;
+    table_set_named(&survey->first_use, name, node);
+    PUSH(survey->missing,
+         *or_empty(node->name) ? format("%s (first at node '%s')", name, node->name) : name);
+}
+
+static int64_t survey_nodes(Survey *survey, Onnx__NodeProto **nodes, size_t count, int depth) {
     if (depth > MAX_NESTING)
         unsupported("subgraphs and functions are nested more than %d deep", MAX_NESTING);
-    for (size_t i = 0; i < count; i++)
-        survey_node(survey, nodes[i], depth);
+    int64_t size = (int64_t)count;
+    for (size_t i = 0; i < count; i++) {
+        const Onnx__FunctionProto *function = find_function(survey->model, nodes[i]);
+        if (function)
+            size += survey_function(survey, function, depth);
+        else
+            survey_operator(survey, nodes[i]);
+        size += survey_graphs(survey, nodes[i]->attribute, nodes[i]->n_attribute, depth);
+        if (size > MOST_NODES)
+            unsupported("with its functions inlined, the model has more than %d nodes", MOST_NODES);
+    }
+    return size;
 }
 
 void expect_supported_operators(const Model *model) {

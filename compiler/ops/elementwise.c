@@ -154,15 +154,15 @@ static Expr *relu(Expr *x) {
     return maximum(x, like(x, 0));
 }
 
-static Expr *softplus(Expr *x) {
+Expr *softplus(Expr *x) {
     return add(relu(x), unary(OP_LOG1P, unary(OP_EXP, negate(unary(OP_ABS, x)))));
 }
 
-static Expr *hard_sigmoid(Expr *x, Expr *alpha, Expr *beta) {
+Expr *hard_sigmoid(Expr *x, Expr *alpha, Expr *beta) {
     return clamp(multiply_add(x, alpha, beta), like(x, 0), like(x, 1));
 }
 
-static Expr *elu(Expr *x, Expr *alpha, Expr *scale) {
+Expr *elu(Expr *x, Expr *alpha, Expr *scale) {
     return choose(is_negative(x), mul(alpha, unary(OP_EXPM1, divide(x, scale))), x);
 }
 

@@ -34,7 +34,7 @@ Value *input_value(const Call *call, int position) {
 
 Tensor *input(const Call *call, int position) {
     const Value *value = input_value(call, position);
-    if (value->shapes || value->present)
+    if (value->sequence || value->present)
         fail("input %d must be a tensor, not %s", position,
              value->present ? "an optional" : "a sequence");
     return value->tensor;
@@ -54,6 +54,14 @@ Tensor *input_of_rank(const Call *call, int position, int least, int most) {
                                           : "at most",
              tensor->shape.rank < least ? least : most);
     return tensor;
+}
+
+const Sequence *sequence_input(const Call *call, int position) {
+    const Value *value = input_value(call, position);
+    if (!value->sequence || value->present)
+        fail("input %d must be a sequence, not %s", position,
+             value->present ? "an optional" : "a tensor");
+    return value->sequence;
 }
 
 Expr *scalar_input(const Call *call, int position, Expr *fallback) {
@@ -202,7 +210,7 @@ Tensor *tensor_attribute(const Call *call, const char *name) {
 
 const Onnx__GraphProto *graph_attribute(const Call *call, const char *name) {
     const Onnx__AttributeProto *found = find_attribute(call, name);
-    return found && found->has_g ? unpack_field(&onnx__graph_proto__descriptor, found->g) : NULL;
+    return found && found->has_g ? read_subgraph(found) : NULL;
 }
 
 Type type_attribute(const Call *call, const char *name, Type fallback) {

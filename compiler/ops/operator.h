@@ -40,10 +40,11 @@ Operators all_operators(void);
     X(attention)                                                                                   \
     X(cast)                                                                                        \
     X(control)                                                                                     \
-    X(convolution) X(detection) X(elementwise) X(feature) X(gather) X(generate) X(linear) X(loss)  \
-        X(ml) X(normalize) X(pad) X(pool) X(quantize) X(random) X(rearrange) X(recurrent)          \
-            X(reduction) X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice)    \
-                X(sort) X(svm) X(training) X(tree)
+    X(convolution)                                                                                 \
+    X(detection) X(elementwise) X(feature) X(gather) X(generate) X(linear) X(loss) X(ml)           \
+        X(normalize) X(pad) X(pool) X(quantize) X(random) X(rearrange) X(recurrent) X(reduction)   \
+            X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)  \
+                X(training) X(tree)
 
 #define X(family) extern const Operator family##_operators[];
 OPERATOR_FAMILIES(X)
@@ -55,6 +56,7 @@ Value *input_value(const Call *call, int position);
 Tensor *input(const Call *call, int position);
 Tensor *optional_input(const Call *call, int position); // NULL if absent
 Tensor *input_of_rank(const Call *call, int position, int least, int most);
+const Sequence *sequence_input(const Call *call, int position);
 
 // The one element of an input, or `fallback` if that is not NULL and the input is absent.
 Expr *scalar_input(const Call *call, int position, Expr *fallback);

@@ -16,6 +16,7 @@ Tensor *move_axis(Tensor *tensor, int from, int to);
 Tensor *slice_axis(Tensor *tensor, int axis, Expr *start,
                    Expr *extent);                             // which the caller has checked
 Tensor *take_index(Tensor *tensor, int axis, Expr *position); // and drops the axis
+Tensor *reverse_axis(Tensor *tensor, int axis);
 
 // A constant as a literal, for a table that is costly to compute. Other tensors are left alone.
 Tensor *precomputed(Tensor *tensor);
@@ -75,6 +76,9 @@ Tensor *scatter(Op combine, Tensor *initial, Dims target, Tensor *updates, AxisS
 
 Tensor *elementwise(Call *call); // the builder of rows that have a formula
 Expr *sigmoid(Expr *x);
+Expr *hard_sigmoid(Expr *x, Expr *alpha, Expr *beta);
+Expr *softplus(Expr *x);
+Expr *elu(Expr *x, Expr *alpha, Expr *scale);
 
 // Reduces a formula over `index_over(shape)` along some axes, which stay, with extent 1.
 Tensor *reduce_axes(Op combine, Dims shape, AxisSet axes, Expr *term);

@@ -87,6 +87,12 @@ Tensor *slice_axis(Tensor *tensor, int axis, Expr *start, Expr *extent) {
     return map(shape, load(tensor, dims_with(i, axis, add(start, i.at[axis]))));
 }
 
+Tensor *reverse_axis(Tensor *tensor, int axis) {
+    Dims i = index_over(tensor->shape);
+    i.at[axis] = sub(plus(tensor->shape.at[axis], -1), i.at[axis]);
+    return map(tensor->shape, load(tensor, i));
+}
+
 Tensor *take_index(Tensor *tensor, int axis, Expr *position) {
     Dims shape = dims_remove(tensor->shape, axis);
     return map(shape, load(tensor, dims_insert(index_over(shape), axis, position)));

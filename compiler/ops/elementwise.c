@@ -118,7 +118,7 @@ static Expr *power(const Call *call, Expr **x) {
     Type type = x[0]->type;
     if (!is_float(type) && !is_float(operand(call, x, 1)->type))
         return integer_power(x[0], cast(TYPE_I64, x[1]));
-    Type real = is_float(type) ? type : TYPE_F64;
+    Type real = is_float(type) ? type_carrier(type) : TYPE_F64;
     return cast(type, binary(OP_POW, cast(real, x[0]), cast(real, operand(call, x, 1))));
 }
 

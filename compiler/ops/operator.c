@@ -226,6 +226,13 @@ int choice_attribute(const Call *call, const char *name, const char *const *choi
     fail("'%s' is not a known value of the attribute '%s'", value, name);
 }
 
+Expr *size_attribute(const Call *call, const char *name) {
+    int64_t size = required_attribute(call, name)->i;
+    if (size < 1 || size > MAX_EXTENT)
+        fail("'%s' must be between 1 and %d", name, MAX_EXTENT);
+    return integer(size);
+}
+
 int normalize_axis(int64_t axis, int rank) {
     if (axis < -rank || axis >= rank)
         fail("axis %" PRId64 " is out of range for rank %d", axis, rank);

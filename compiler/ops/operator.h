@@ -41,10 +41,11 @@ Operators all_operators(void);
     X(cast)                                                                                        \
     X(control)                                                                                     \
     X(convolution)                                                                                 \
-    X(detection) X(elementwise) X(feature) X(gather) X(generate) X(linear) X(loss) X(ml)           \
-        X(normalize) X(pad) X(pool) X(quantize) X(random) X(rearrange) X(recurrent) X(reduction)   \
-            X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)  \
-                X(training) X(tree)
+    X(detection)                                                                                   \
+    X(einsum) X(elementwise) X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) \
+        X(pad) X(pool) X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange)          \
+            X(recurrent) X(reduction) X(resize) X(sample) X(scatter) X(sequence) X(shape)          \
+                X(signal) X(slice) X(sort) X(svm) X(training) X(tree)
 
 #define X(family) extern const Operator family##_operators[];
 OPERATOR_FAMILIES(X)
@@ -93,6 +94,7 @@ Strings strings_attribute(const Call *call, const char *name);
 Tensor *tensor_attribute(const Call *call, const char *name);
 const Onnx__GraphProto *graph_attribute(const Call *call, const char *name);
 Type type_attribute(const Call *call, const char *name, Type fallback);
+Expr *size_attribute(const Call *call, const char *name); // required, and positive
 
 // The position of a string attribute among `choices`, which end with NULL. The first is the
 // default.

@@ -80,6 +80,9 @@ Expr *hard_sigmoid(Expr *x, Expr *alpha, Expr *beta);
 Expr *softplus(Expr *x);
 Expr *elu(Expr *x, Expr *alpha, Expr *scale);
 
+// A cast that obeys the call's attributes 'saturate' and 'round_mode'.
+Expr *convert(const Call *call, Type type, Expr *x);
+
 // Reduces a formula over `index_over(shape)` along some axes, which stay, with extent 1.
 Tensor *reduce_axes(Op combine, Dims shape, AxisSet axes, Expr *term);
 Tensor *mean_over(Dims shape, AxisSet axes, Expr *term);
@@ -89,9 +92,15 @@ Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last);
 
 Tensor *softmax(Tensor *x, AxisSet axes, bool logarithm);
 
+// Gives zeros, not NaNs, where every element along the axes is minus infinity.
+Tensor *masked_softmax(Tensor *x, AxisSet axes);
+
 // NumPy's matmul. Narrow floats give float32; integers of under 32 bits give int32.
 Tensor *matmul(Tensor *a, Tensor *b);
 Tensor *contraction_operand(Tensor *tensor);
+
+// An input matrix, transposed if the attribute `flag` says so.
+Tensor *gemm_operand(const Call *call, int position, const char *flag);
 
 // With the call's attributes, and without a bias. The result's type is as for `matmul`.
 Tensor *convolve(const Call *call, Tensor *x, Tensor *weights);

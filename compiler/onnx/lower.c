@@ -89,6 +89,10 @@ typedef struct {
 
 static void read_initializer(void *context) {
     const Initializer *it = context;
+    if (it->dense && it->dense->data_type == ONNX_STRING) {
+        define_value(it->scope, it->name, read_strings(it->dense));
+        return;
+    }
     Tensor *tensor = it->dense ? read_tensor(it->scope->model, it->dense)
                                : read_sparse_tensor(it->scope->model, it->sparse);
     tensor->name = it->name;
@@ -156,6 +160,8 @@ static void lower_call(void *context) {
         Tensor *first = call->row->build(call);
         if (first)
             set_output(call, 0, first);
+        if (call->row->moves_strings && call->outputs.count && holds_strings(call->inputs.at[0]))
+            call->outputs.at[0]->labels = call->inputs.at[0]->labels;
     }
     FOR_EACH (output, call->outputs) {
         if (!output && wants_output(call, output_index))

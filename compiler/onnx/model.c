@@ -30,6 +30,10 @@ void *unpack_field(const ProtobufCMessageDescriptor *descriptor, ProtobufCBinary
     return unpack(descriptor, (Bytes){field.data, field.len});
 }
 
+const char *text_of(ProtobufCBinaryData bytes) {
+    return bytes.len ? memcpy(allocate(bytes.len + 1, 1), bytes.data, bytes.len) : "";
+}
+
 const char *or_empty(const char *text) {
     return text ? text : "";
 }

@@ -19,6 +19,7 @@ void *unpack_field(const ProtobufCMessageDescriptor *descriptor, ProtobufCBinary
 
 // An absent string is an empty one.
 const char *or_empty(const char *text);
+const char *text_of(ProtobufCBinaryData bytes);
 
 // These give literals. `model` may be NULL, and external data is then refused.
 Tensor *read_tensor(Model *model, const Onnx__TensorProto *proto);

@@ -16,6 +16,24 @@ Value *sequence_value(Sequence *sequence) {
     return new_value((Value){.sequence = sequence});
 }
 
+Value *read_strings(const Onnx__TensorProto *proto) {
+    Strings labels = {0};
+    int64_t *indices = NEW_ARRAY(int64_t, proto->n_string_data + 1);
+    for (size_t i = 0; i < proto->n_string_data; i++) {
+        indices[i] = (int64_t)i;
+        PUSH(labels, text_of(proto->string_data[i]));
+    }
+    if (proto->n_dims != 1 || proto->dims[0] != labels.count || !labels.count)
+        unsupported("strings are supported only as a list of class labels");
+    Value *value = tensor_value(literal(TYPE_I64, DIMS(integer(labels.count)), indices));
+    value->labels = labels;
+    return value;
+}
+
+bool holds_strings(const Value *value) {
+    return value->labels.count && value->tensor->type == TYPE_I64;
+}
+
 Value *optional_value(const Value *content, Tensor *present) {
     return new_value((Value){content->tensor, content->sequence, present, content->labels});
 }

@@ -8,13 +8,18 @@ typedef struct {
     Tensor *tensor;     // either this
     Sequence *sequence; // or this
     Tensor *present;    // only for an optional: a bool scalar
-    Strings labels;     // names for the last axis, if it came from a map
+    Strings labels;     // of a map, the keys along the last axis; of strings, the table
 } Value;
 
 typedef LIST(Value *) Values;
 
 Value *tensor_value(Tensor *tensor);
 Value *sequence_value(Sequence *sequence);
+
+// A classifier's named classes are the only strings that dnnc has: int64 indices into `labels`.
+enum { ONNX_STRING = 8 };
+Value *read_strings(const Onnx__TensorProto *proto);
+bool holds_strings(const Value *value);
 
 Value *optional_value(const Value *content, Tensor *present);
 Value *empty_optional(Type type, bool is_sequence);

@@ -58,6 +58,10 @@ static Tensor *converted_input(const Call *call, Type type) {
 }
 
 static Tensor *build_cast(Call *call) {
+    if (holds_strings(input_value(call, 0)) && int_attribute(call, "to", 0) == ONNX_STRING) {
+        set_output_value(call, 0, input_value(call, 0));
+        return NULL;
+    }
     return converted_input(call, target_type(call));
 }
 

@@ -65,9 +65,7 @@ static Tensor *build_array_feature_extractor(Call *call) {
     x = x->shape.rank == 1 ? feature_rows(x, x->type) : x;
     int last = x->shape.rank - 1;
     Tensor *indices = checked_indices(input(call, 1), x->shape.at[last]);
-    Dims shape = dims_with(x->shape, last, element_count(indices->shape));
-    return map(shape,
-               load(x, dims_with(index_over(shape), last, element_along(indices, shape, last))));
+    return take_along(x, last, reshape(indices, DIMS(element_count(indices->shape))));
 }
 
 // Each input is cut or padded to its declared width.
@@ -223,7 +221,7 @@ static Tensor *build_tf_idf_vectorizer(Call *call) {
 }
 
 const Operator feature_operators[] = {
-    {"ai.onnx.ml.ArrayFeatureExtractor", build_array_feature_extractor, .note = "numbers only"},
+    {"ai.onnx.ml.ArrayFeatureExtractor", build_array_feature_extractor, .moves_strings = true},
     {"ai.onnx.ml.Binarizer", build_binarizer},
     {"ai.onnx.ml.FeatureVectorizer", build_feature_vectorizer},
     {"ai.onnx.ml.Imputer", build_imputer},

@@ -53,7 +53,7 @@ static Tensor *build_gather_nd(Call *call) {
 }
 
 const Operator gather_operators[] = {
-    {"Gather", build_gather},
+    {"Gather", build_gather, .moves_strings = true},
     {"GatherElements", build_gather_elements},
     {"GatherND", build_gather_nd},
     {0},

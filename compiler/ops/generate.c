@@ -21,10 +21,7 @@ static Tensor *build_constant(Call *call) {
 }
 
 static Tensor *build_constant_of_shape(Call *call) {
-    Exprs extents = host_elements(input(call, 0));
-    Dims shape = {0};
-    FOR_EACH (extent, extents)
-        dims_push(&shape, as_extent(extent, NULL));
+    Dims shape = extents_input(call, 0);
     Tensor *value = tensor_attribute(call, "value");
     return map(shape, value ? element_at(reshape(value, NO_DIMS), NO_DIMS) : number(TYPE_F32, 0));
 }

@@ -143,6 +143,8 @@ static Tensor *build_linear_classifier(Call *call) {
 static Tensor *build_zip_map(Call *call) {
     Classes classes = read_classes(call, "classlabels_int64s");
     Tensor *scores = input_of_rank(call, 0, 1, 2);
+    if (!is_float(scores->type))
+        fail("the scores must be floats, not %s", type_name(scores->type));
     same_extent(scores->shape.at[scores->shape.rank - 1], integer(classes.count),
                 "the numbers of scores and of labels");
     Value *labelled = tensor_value(scores);

@@ -2,7 +2,6 @@
 #include "ops/operator.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 Operators all_operators(void) {
 #define X(family) family##_operators,
@@ -37,6 +36,8 @@ Tensor *input(const Call *call, int position) {
     if (value->sequence || value->present)
         fail("input %d must be a tensor, not %s", position,
              value->present ? "an optional" : "a sequence");
+    if (holds_strings(value) && (position > 0 || !call->row->moves_strings))
+        unsupported("input %d holds strings, on which this operator is not supported", position);
     return value->tensor;
 }
 
@@ -166,10 +167,6 @@ int64_t int_attribute(const Call *call, const char *name, int64_t fallback) {
 double float_attribute(const Call *call, const char *name, double fallback) {
     const Onnx__AttributeProto *found = find_attribute(call, name);
     return !found ? fallback : found->has_i ? (double)found->i : found->f;
-}
-
-static const char *text_of(ProtobufCBinaryData bytes) {
-    return bytes.len ? memcpy(allocate(bytes.len + 1, 1), bytes.data, bytes.len) : "";
 }
 
 const char *string_attribute(const Call *call, const char *name, const char *fallback) {

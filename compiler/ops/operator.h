@@ -15,9 +15,10 @@ typedef Expr *Formula(const Call *call, Expr **x);
 typedef struct {
     const char *name; // with its domain, unless that is the standard one
     Builder *build;
-    int variant;      // for a builder that serves several rows
-    Formula *formula; // for `elementwise`
-    const char *note; // a limit, for the manual's table
+    int variant;        // for a builder that serves several rows
+    Formula *formula;   // for `elementwise`
+    const char *note;   // a limit, for the manual's table
+    bool moves_strings; // its result is made of its first input's elements, whatever they are
 } Operator;
 
 // One node being lowered.
@@ -42,10 +43,11 @@ Operators all_operators(void);
     X(control)                                                                                     \
     X(convolution)                                                                                 \
     X(detection)                                                                                   \
-    X(einsum) X(elementwise) X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) \
-        X(pad) X(pool) X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange)          \
-            X(recurrent) X(reduction) X(resize) X(sample) X(scatter) X(sequence) X(shape)          \
-                X(signal) X(slice) X(sort) X(svm) X(training) X(tree)
+    X(einsum)                                                                                      \
+    X(elementwise) X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) X(pad)    \
+        X(pool) X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent)    \
+            X(reduction) X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice)    \
+                X(sort) X(svm) X(training) X(tree)
 
 #define X(family) extern const Operator family##_operators[];
 OPERATOR_FAMILIES(X)

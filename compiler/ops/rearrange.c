@@ -3,16 +3,14 @@
 
 static Tensor *build_tile(Call *call) {
     Tensor *x = input(call, 0);
-    Exprs repeats = host_elements(input(call, 1));
-    if (repeats.count != x->shape.rank)
-        fail("%d repeats are given for %d axes", repeats.count, x->shape.rank);
+    Dims repeats = extents_input(call, 1);
+    if (repeats.rank != x->shape.rank)
+        fail("%d repeats are given for %d axes", repeats.rank, x->shape.rank);
     Dims shape = {0};
     Dims source = {0};
-    FOR_EACH (repeat, repeats) {
-        Expr *extent = x->shape.at[repeat_index];
-        Expr *tiled = as_extent(mul(extent, as_extent(repeat, NULL)), NULL);
-        dims_push(&shape, tiled);
-        dims_push(&source, modulo(axis_variable(repeat_index, tiled), extent));
+    for (int axis = 0; axis < repeats.rank; axis++) {
+        dims_push(&shape, as_extent(mul(x->shape.at[axis], repeats.at[axis]), NULL));
+        dims_push(&source, modulo(axis_variable(axis, shape.at[axis]), x->shape.at[axis]));
     }
     return map(shape, load(x, source));
 }
@@ -26,13 +24,6 @@ static Tensor *build_trilu(Call *call) {
     return map(x->shape, load_if(is_kept, x, i));
 }
 
-static Expr *block_size(const Call *call) {
-    int64_t size = required_attribute(call, "blocksize")->i;
-    if (size < 1 || size > MAX_EXTENT)
-        fail("the block size must be positive");
-    return integer(size);
-}
-
 static Expr *exact_quotient(Expr *extent, Expr *divisor, const char *what) {
     require(equal(modulo(extent, divisor), integer(0)), "%s, %s, is not a multiple of %s", what,
             expr_text(extent), expr_text(divisor));
@@ -42,7 +33,7 @@ static Expr *exact_quotient(Expr *extent, Expr *divisor, const char *what) {
 static Tensor *build_depth_to_space(Call *call) {
     static const char *const modes[] = {"DCR", "CRD", NULL};
     Tensor *x = input_of_rank(call, 0, 4, 4);
-    Expr *block = block_size(call);
+    Expr *block = size_attribute(call, "blocksize");
     Expr *area = mul(block, block);
     Expr *channels = exact_quotient(x->shape.at[1], area, "the number of channels");
     Dims shape =
@@ -57,7 +48,7 @@ static Tensor *build_depth_to_space(Call *call) {
 
 static Tensor *build_space_to_depth(Call *call) {
     Tensor *x = input_of_rank(call, 0, 4, 4);
-    Expr *block = block_size(call);
+    Expr *block = size_attribute(call, "blocksize");
     Dims depth = DIMS(block, block, x->shape.at[1]);
     Dims shape = DIMS(x->shape.at[0], element_count(depth),
                       exact_quotient(x->shape.at[2], block, "the height"),

@@ -125,18 +125,19 @@ static Tensor *build_transpose(Call *call) {
 
 static Tensor *build_expand(Call *call) {
     Tensor *x = input(call, 0);
-    Exprs extents = host_elements(input(call, 1));
-    Dims wanted = {0};
-    FOR_EACH (extent, extents)
-        dims_push(&wanted, as_extent(extent, NULL));
-    Dims shape = broadcast_shapes(wanted, x->shape);
+    Dims shape = broadcast_shapes(extents_input(call, 1), x->shape);
     return map(shape, load(x, broadcast_index(x->shape, shape, index_over(shape))));
 }
 
 const Operator shape_operators[] = {
-    {"Expand", build_expand},       {"Flatten", build_flatten},
-    {"Identity", build_identity},   {"Reshape", build_reshape},
-    {"Shape", build_shape},         {"Size", build_size},
-    {"Squeeze", build_squeeze},     {"Transpose", build_transpose},
-    {"Unsqueeze", build_unsqueeze}, {0},
+    {"Expand", build_expand},
+    {"Flatten", build_flatten, .moves_strings = true},
+    {"Identity", build_identity},
+    {"Reshape", build_reshape, .moves_strings = true},
+    {"Shape", build_shape},
+    {"Size", build_size},
+    {"Squeeze", build_squeeze, .moves_strings = true},
+    {"Transpose", build_transpose},
+    {"Unsqueeze", build_unsqueeze, .moves_strings = true},
+    {0},
 };

@@ -20,10 +20,11 @@ static Expr *grid_to_pixels(const Call *call, Expr *coordinate, Expr *extent) {
     return mul(twice, like(twice, 0.5));
 }
 
+// A lone pixel has no corners to align, and lies at the centre, as in PyTorch.
 static Expr *pixel_to_grid(const Call *call, Type type, Expr *pixel, Expr *extent) {
-    bool aligns = int_attribute(call, "align_corners", 0);
-    Expr *span = maximum(plus(extent, -aligns), integer(1));
-    return plus(divide(cast(type, plus(times(pixel, 2), !aligns)), cast(type, span)), -1);
+    Expr *span = int_attribute(call, "align_corners", 0) ? plus(extent, -1) : extent;
+    return divide(cast(type, sub(plus(times(pixel, 2), 1), extent)),
+                  cast(type, maximum(span, integer(1))));
 }
 
 static Tensor *build_grid_sample(Call *call) {

@@ -207,17 +207,13 @@ static Tensor *build_tf_idf_vectorizer(Call *call) {
     static const char *const modes[] = {"TF", "IDF", "TFIDF", NULL};
     int mode = choice_attribute(call, "mode", modes);
     Tensor *x = input_of_rank(call, 0, 1, 2);
-    Tensor *counts = collect_columns(count_pool(call, feature_rows(x, TYPE_I64)),
-                                     ints_attribute(call, "ngram_indexes"));
+    Tensor *counts = count_pool(call, feature_rows(x, TYPE_I64));
     Expr *value = mode == IDF ? minimum(element(counts), number(TYPE_F32, 1)) : element(counts);
-    // Weights follow the output's order, not the pool's, in ONNX's reference and ONNX Runtime.
     Reals weights = floats_attribute(call, "weights");
-    if (mode != TF && weights.count) {
-        Expr *column = index_over(counts->shape).at[1];
-        value = mul(value, load_if(less(column, integer(weights.count)),
-                                   real_table(TYPE_F32, weights), DIMS(column)));
-    }
-    return reshape(map(counts->shape, value), dims_from(counts->shape, 2 - x->shape.rank));
+    if (mode != TF && weights.count)
+        value = mul(value, per_feature(real_table(TYPE_F32, weights), counts->shape));
+    Tensor *y = collect_columns(map(counts->shape, value), ints_attribute(call, "ngram_indexes"));
+    return reshape(y, dims_from(y->shape, 2 - x->shape.rank));
 }
 
 const Operator feature_operators[] = {

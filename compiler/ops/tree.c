@@ -236,9 +236,7 @@ static Tensor *binary_scores(const Call *call, const Forest *forest, Reals bases
         is_probability = is_probability && weight >= 0;
     Tensor *sums = forest_scores(forest, tree_features(call), OP_ADD);
     Tensor *score = reduce_axes(OP_ADD, sums->shape, axis_range(1, 2, 2), element(sums));
-    if (bases.count)
-        score = add_base_values(score, (Reals){&LAST(bases), 1, 0});
-    return scores_of_both_classes(score, is_probability ? 1 : 0);
+    return scores_of_both_classes(add_base_values(score, bases), is_probability ? 1 : 0);
 }
 
 static Tensor *build_tree_classifier(Call *call) {
@@ -246,7 +244,7 @@ static Tensor *build_tree_classifier(Call *call) {
     Forest forest = read_keyed_forest(call, "class", classes.count);
     Reals bases = reals_attribute(call, "base_values");
     Tensor *scores =
-        classes.count == 2 && all_equal(ints_attribute(call, "class_ids"))
+        classes.count == 2 && bases.count < 2 && all_equal(ints_attribute(call, "class_ids"))
             ? binary_scores(call, &forest, bases)
             : add_base_values(forest_scores(&forest, tree_features(call), OP_ADD), bases);
     set_prediction(call, classes, scores, scores);

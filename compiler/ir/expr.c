@@ -125,7 +125,7 @@ static void describe(Expr *e) {
         describe_variable(e);
     else if (e->op == OP_LOAD)
         e->flags |= HAS_LOAD | HAS_DATA | (e->tensor->is_mutable ? HAS_MUTABLE : 0);
-    else if (is_float(e->type) || e->type == TYPE_U64 || e->type == TYPE_ADDRESS)
+    else if (is_float(e->type) || e->type == TYPE_U64)
         return;
     else if (e->op == OP_CONST)
         e->lo = e->hi = e->value.whole;

@@ -59,7 +59,8 @@ typedef struct {
     const char *name;
     Role role;
     Tensor *tensor;
-    Strings labels; // names for the last axis, such as a classifier's classes
+    Strings labels;       // names for the last axis, such as a classifier's classes
+    Expr *declared_count; // of an output's elements, if the model gives all its extents as numbers
 } Port;
 
 typedef LIST(Port) Ports;

@@ -11,8 +11,8 @@ static Scalar apply_to_reals(Op op, const Scalar *args) {
     case OP_MUL: return (Scalar){.real = a * b};
     case OP_DIV: return (Scalar){.real = a / b};
     case OP_MOD: return (Scalar){.real = fmod(a, b)};
-    case OP_MIN: return (Scalar){.real = a < b || isnan(a) ? a : b};
-    case OP_MAX: return (Scalar){.real = a > b || isnan(a) ? a : b};
+    case OP_MIN: return (Scalar){.real = min_double(a, b)};
+    case OP_MAX: return (Scalar){.real = max_double(a, b)};
     case OP_POW: return (Scalar){.real = pow(a, b)};
     case OP_FMA: return (Scalar){.real = a * b + args[2].real};
     case OP_NEGATE: return (Scalar){.real = -a};

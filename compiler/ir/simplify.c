@@ -24,6 +24,8 @@ static bool has_range(Type type) {
 }
 
 static bool known_at_most(Expr *a, Expr *b) {
+    if (a->type == TYPE_U64)
+        return a == b || is_value(a, 0);
     return a->type == TYPE_I64 ? proves_at_most(a, b)
                                : has_range(a->type) && (a == b || a->hi <= b->lo);
 }
@@ -241,9 +243,6 @@ Expr *expr_rebuild(Expr *e, Expr **args) {
     case OP_FMA: return multiply_add(args[0], args[1], args[2]);
     case OP_SELECT: return choose(args[0], args[1], args[2]);
     case OP_PICK: return pick(args[0], (Exprs){args + 1, e->count - 1, 0});
-    default:
-        if (e->type == TYPE_ADDRESS)
-            return expr_make(e->op, e->type, e->count, args);
-        return e->count == 1 ? unary(e->op, args[0]) : binary(e->op, args[0], args[1]);
+    default: return e->count == 1 ? unary(e->op, args[0]) : binary(e->op, args[0], args[1]);
     }
 }

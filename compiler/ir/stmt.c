@@ -38,6 +38,16 @@ Expr *let(Code *code, const char *name, Expr *value) {
                    value);
 }
 
+Expr *let_index(Code *code, const char *name, Expr *value, Expr *extent) {
+    if (is_constant(value) || is_value(extent, 1))
+        return is_constant(value) ? value : integer(0);
+    Variable index = {.kind = VARIABLE_FIXED,
+                      .name = name,
+                      .hi = MAX(extent->hi, 2) - 1,
+                      .most = lasting(plus(extent, -1))};
+    return declare(code, index, value);
+}
+
 Expr *mutable(Code *code, const char *name, Expr *initial) {
     return declare(code, (Variable){.kind = VARIABLE_MUTABLE, .name = name}, initial);
 }
@@ -155,4 +165,64 @@ void stmts_exprs(Stmts stmts, Exprs *found) {
         stmts_exprs(stmt->body, found);
         stmts_exprs(stmt->otherwise, found);
     }
+}
+
+typedef struct {
+    Table read, seen;
+} Uses;
+
+static void note_reads(Uses *uses, Expr *e) {
+    if (!table_add(&uses->seen, e))
+        return;
+    if (e->op == OP_VARIABLE || e->op == OP_LOAD)
+        table_add(&uses->read, e->op == OP_LOAD ? (const void *)e->tensor : e);
+    if (is_variable(e, VARIABLE_LANE))
+        note_reads(uses, e->variable->most); // it holds the count of a partial vector
+    for (int i = 0; i < e->count; i++)
+        note_reads(uses, e->args[i]);
+}
+
+// Whether a statement only sets a variable or a local array that nothing is known to read.
+static bool is_unused(const Uses *uses, const Stmt *stmt) {
+    if (stmt->kind != STMT_DECLARE && stmt->kind != STMT_ASSIGN && stmt->kind != STMT_ARRAY)
+        return false;
+    const Expr *target = stmt->target;
+    if (target->op == OP_LOAD)
+        return target->tensor->storage == STORAGE_SCRATCH &&
+               !table_get(&uses->read, target->tensor);
+    return !table_get(&uses->read, target);
+}
+
+static void note_needed(Uses *uses, Stmts stmts) {
+    for (int i = stmts.count - 1; i >= 0; i--) {
+        const Stmt *stmt = stmts.at[i];
+        note_needed(uses, stmt->otherwise);
+        note_needed(uses, stmt->body);
+        Exprs exprs = {0};
+        if (!is_unused(uses, stmt))
+            stmt_exprs(stmt, &exprs);
+        FOR_EACH (e, exprs)
+            note_reads(uses, e);
+    }
+}
+
+static Stmts keep_needed(const Uses *uses, Stmts stmts) {
+    Stmts kept = {0};
+    FOR_EACH (stmt, stmts) {
+        stmt->body = keep_needed(uses, stmt->body);
+        stmt->otherwise = keep_needed(uses, stmt->otherwise);
+        if (!is_unused(uses, stmt))
+            PUSH(kept, stmt);
+    }
+    return kept;
+}
+
+Stmts without_unused_variables(Stmts stmts) {
+    Uses uses = {0};
+    size_t before;
+    do {
+        before = uses.read.count;
+        note_needed(&uses, stmts);
+    } while (uses.read.count > before);
+    return keep_needed(&uses, stmts);
 }

@@ -40,6 +40,9 @@ Stmt *emit(Code *code, Stmt statement);
 // Names a value as it is now.
 Expr *let(Code *code, const char *name, Expr *value);
 
+// Likewise, for a value that the caller knows to lie in [0, extent).
+Expr *let_index(Code *code, const char *name, Expr *value, Expr *extent);
+
 // A variable that `assign` may change. One that starts from a scalar stays a scalar.
 Expr *mutable(Code *code, const char *name, Expr *initial);
 Expr *mutable_vector(Code *code, const char *name, Expr *initial);
@@ -62,3 +65,6 @@ Stmts rewrite_stmts(Rewriter *rewriter, Stmts stmts);
 // Appends the expressions of a statement: its own, or those of its bodies too.
 void stmt_exprs(const Stmt *stmt, Exprs *found);
 void stmts_exprs(Stmts stmts, Exprs *found);
+
+// Drops the variables that nothing reads, of which C compilers would warn.
+Stmts without_unused_variables(Stmts stmts);

@@ -39,7 +39,6 @@ static const TypeInfo types[TYPE_COUNT] = {
     [TYPE_F8E5M2FNUZ] = {"float8e5m2fnuz", 8, FLOAT, FORMAT_FLOAT8E5M2FNUZ},
     [TYPE_F4E2M1] = {"float4e2m1", 4, FLOAT, FORMAT_FLOAT4E2M1},
     [TYPE_F8E8M0] = {"float8e8m0", 8, FLOAT, FORMAT_FLOAT8E8M0},
-    [TYPE_ADDRESS] = {"address", 64, UNSIGNED},
 };
 
 #define FORMAT_OF(type) types[type].exponent_bits, types[type].mantissa_bits, types[type].codes
@@ -50,7 +49,7 @@ Type type_from_number(int64_t number) {
         unsupported("string tensors are not supported");
     if (number == COMPLEX64 || number == COMPLEX128)
         unsupported("complex tensors are not supported");
-    if (number <= TYPE_NONE || number >= TYPE_ADDRESS)
+    if (number <= TYPE_NONE || number >= TYPE_COUNT)
         unsupported("element type %" PRId64 " is unknown", number);
     return (Type)number;
 }

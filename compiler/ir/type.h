@@ -31,7 +31,6 @@ typedef enum {
     TYPE_F8E8M0 = 24,
     TYPE_U2 = 25,
     TYPE_I2 = 26,
-    TYPE_ADDRESS, // of memory on the target; only the host driver has these
     TYPE_COUNT,
 } Type;
 

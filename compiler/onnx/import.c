@@ -150,6 +150,18 @@ typedef struct {
     const Value *value;
 } Output;
 
+static Expr *declared_count(const Onnx__TypeProto *type) {
+    const Onnx__TensorShapeProto *shape =
+        type && type->tensor_type ? type->tensor_type->shape : NULL;
+    int64_t count = 1;
+    for (size_t axis = 0; shape && axis < shape->n_dim; axis++) {
+        if (!shape->dim[axis]->has_dim_value || shape->dim[axis]->dim_value < 0)
+            return NULL;
+        count = checked_mul(count, shape->dim[axis]->dim_value);
+    }
+    return shape ? integer(count) : NULL;
+}
+
 // An output is optional only if the model says so.
 static void export_output(void *context) {
     const Output *output = context;
@@ -160,6 +172,7 @@ static void export_output(void *context) {
     else if (type && (type->tensor_type || type->sequence_type))
         value = optional_content(value);
     append_ports(output->ports, or_empty(output->declared->name), value);
+    LAST(*output->ports).declared_count = declared_count(type);
 }
 
 static void expect_bounds_used(const Importer *importer) {

@@ -21,7 +21,7 @@ void text_append(Text *text, const void *bytes, size_t count) {
         memcpy(text_extend(text, count), bytes, count);
 }
 
-static void text_vprintf(Text *text, const char *pattern, va_list arguments) {
+void text_vprintf(Text *text, const char *pattern, va_list arguments) {
     va_list copy;
     va_copy(copy, arguments);
     size_t count = (size_t)vsnprintf(NULL, 0, pattern, copy);

@@ -3,6 +3,8 @@
 
 #include "support/list.h"
 
+#include <stdarg.h>
+
 // A zeroed Text is empty.
 typedef struct {
     char *bytes;
@@ -11,6 +13,7 @@ typedef struct {
 
 void text_append(Text *text, const void *bytes, size_t count);
 void text_printf(Text *text, const char *format, ...) PRINTF_LIKE(2);
+void text_vprintf(Text *text, const char *pattern, va_list arguments);
 const char *text_string(const Text *text);
 
 const char *format(const char *format, ...) PRINTF_LIKE(1);

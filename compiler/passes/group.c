@@ -1,0 +1,118 @@
+// Fusion through scratch. A run of nodes whose results only feed one another becomes one kernel:
+// each task computes just what its block of the last node needs, and it all stays in cache. That
+// is what makes Softmax, LayerNorm, attention and inverted residuals single kernels, however they
+// were exported. Dynamic programming finds the cheapest way to cut a region into such runs.
+#include "passes/blocks.h"
+#include "passes/passes.h"
+
+#include <math.h>
+
+typedef struct {
+    const Machine *machine;
+    bool may_group;
+    Table users;
+} Grouper;
+
+// The cheapest way to run the nodes up to one, with that one last in a kernel of `count` stages.
+typedef struct {
+    double cycles;
+    int count;
+    Blocking blocking;
+} Cut;
+
+// Scratch is planned when a context is created, so its size cannot depend on data.
+static bool can_live_in_scratch(const Tensor *tensor) {
+    return tensor->storage == STORAGE_WORKSPACE && !tensor->whole &&
+           !(tensor_bytes(tensor)->flags & HAS_SYMBOL);
+}
+
+static Cut best_cut(const Grouper *grouper, Nodes nodes, Stage **stages, const Cut *cuts,
+                    int last) {
+    Cut best = {INFINITY, 1};
+    Table users_inside = {0};
+    for (int count = 1; count <= MIN(last + 1, grouper->may_group ? MOST_STAGES : 1); count++) {
+        int first = last + 1 - count;
+        if (!stages[first])
+            break;
+        const Tensor *result = result_of(nodes.at[first]);
+        if (count > 1 && (!can_live_in_scratch(result) || table_count(&users_inside, result) !=
+                                                              table_count(&grouper->users, result)))
+            break;
+        Tensors operands = node_operands(nodes.at[first]);
+        FOR_EACH (operand, operands)
+            table_increment(&users_inside, operand);
+        Blocking blocking = best_blocking(stages + first, count, grouper->machine);
+        double cycles = blocking.cycles + (first ? cuts[first - 1].cycles : 0);
+        if (cycles < best.cycles)
+            best = (Cut){cycles, count, blocking};
+    }
+    return best;
+}
+
+// On a device, a task is one register tile.
+static Cut single_tile(const Node *node) {
+    const Tile *tile = node->tile;
+    Cut cut = {.count = 1};
+    int order[MAX_RANK];
+    loop_order(node, order);
+    int64_t rows = tile->rows;
+    for (int i = result_of(node)->shape.rank - 1; i >= 0; i--) {
+        int axis = order[i];
+        int64_t *size = &cut.blocking.block[axis];
+        *size = axis == tile->vector_axis ? tile->lanes * tile->vectors : tile->granule[axis];
+        if (tile->row_axes >> axis & 1) {
+            *size = MAX(rows, 1);
+            rows /= planned_extent(result_of(node)->shape.at[axis]);
+        }
+    }
+    return cut;
+}
+
+static void form_kernel(Node **nodes, Stage **stages, Cut cut) {
+    Node *root = nodes[cut.count - 1];
+    apply_blocking(stages, cut.count, cut.blocking.block);
+    for (int i = 0; i < cut.count - 1; i++) {
+        result_of(nodes[i])->storage = STORAGE_SCRATCH;
+        PUSH(root->stages, nodes[i]);
+    }
+    for (int i = cut.count - 2; i >= 0; i--)
+        absorb_origins(root, nodes[i]);
+    root->block = result_of(root)->shape;
+    for (int axis = 0; axis < root->block.rank; axis++)
+        if (root->tile->spans[axis].step)
+            root->block.at[axis] = integer(root->tile->spans[axis].size);
+}
+
+static void group_region(const Grouper *grouper, Region *region) {
+    Nodes nodes = region->nodes;
+    Stage **stages = NEW_ARRAY(Stage *, nodes.count);
+    Cut *cuts = NEW_ARRAY(Cut, nodes.count);
+    FOR_EACH (node, nodes) {
+        for (int i = 0; i < 2; i++)
+            if (node->regions[i])
+                group_region(grouper, node->regions[i]);
+        cuts[node_index].count = 1;
+        if (!is_compute(node) || !is_kernel(node))
+            continue;
+        if (!node->tile)
+            node->tile = plain_tile(node, grouper->machine);
+        stages[node_index] = describe_stage(node);
+        cuts[node_index] = grouper->machine->is_device
+                               ? single_tile(node)
+                               : best_cut(grouper, nodes, stages, cuts, node_index);
+    }
+    Nodes reversed = {0};
+    for (int last = nodes.count - 1; last >= 0; last -= cuts[last].count) {
+        int first = last + 1 - cuts[last].count;
+        if (stages[last])
+            form_kernel(nodes.at + first, stages + first, cuts[last]);
+        PUSH(reversed, nodes.at[last]);
+    }
+    region->nodes = (Nodes){0};
+    while (reversed.count)
+        PUSH(region->nodes, reversed.at[--reversed.count]);
+}
+
+void tile_kernels(Graph *graph, const Machine *machine, bool may_group) {
+    group_region(&(Grouper){machine, may_group, count_users(graph->body)}, graph->body);
+}

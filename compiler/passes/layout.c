@@ -1,0 +1,113 @@
+// Layout. A contraction puts its vectorised axis last, which makes convolutions channels-last;
+// every other result follows the order of what it reads. Views have been inlined by now, so a
+// transposition in the model is only a change of strides.
+#include "passes/passes.h"
+
+#include <math.h>
+
+double typical_stride(const Expr *load, int position, Expr *extent) {
+    int64_t last = MAX(typical_value(extent), 2) - 1;
+    if (!uses_axis(load, position))
+        return 0;
+    AxisValues at;
+    for (int i = 0; i < COUNT_OF(at.at); i++)
+        at.at[i] = integer(0);
+    Expr *offset = tensor_offset(load->tensor, load_index(load));
+    double first = (double)typical_value(substitute(offset, &at));
+    at.at[position] = integer(last);
+    return fabs((double)typical_value(substitute(offset, &at)) - first) / (double)last;
+}
+
+Expr *main_load(const Node *node) {
+    if (node->kind == NODE_CONTRACT)
+        return node->term;
+    Exprs loads = parts_of(node->term ? node->term : node->value, OP_LOAD);
+    Expr *best = NULL;
+    double best_score = 0;
+    FOR_EACH (part, loads) {
+        // Between equals, follow a layout that was chosen, not one that was imposed.
+        double score = 2 * __builtin_popcount(part->axes) + !part->tensor->has_fixed_order;
+        if (score > best_score) {
+            best = part;
+            best_score = score;
+        }
+    }
+    return best;
+}
+
+int column_axis(const Node *node) {
+    for (int axis = result_of(node)->shape.rank - 1; axis >= 0; axis--)
+        if (uses_axis(node->factor, axis) && !uses_axis(node->term, axis))
+            return axis;
+    return -1;
+}
+
+static void swap_operands(Node *node) {
+    Expr *term = node->term;
+    node->term = node->factor;
+    node->factor = term;
+}
+
+// Makes `factor` the operand to pack and vectorise. Without a matrix in it, a contraction is a sum.
+static void orient(Node *node) {
+    bool is_weight_first = node->factor->op == OP_LOAD && reads_only_constants(node->term) &&
+                           !reads_only_constants(node->factor);
+    if (node->factor->op == OP_LOAD && (is_weight_first || column_axis(node) < 0)) {
+        swap_operands(node);
+        if (column_axis(node) < 0)
+            swap_operands(node);
+    }
+    if (column_axis(node) < 0) {
+        node->kind = NODE_REDUCE;
+        node->term = reduced_term(node);
+        node->factor = NULL;
+    }
+}
+
+// Sorts the axes that the load uses by falling stride. The others keep their places.
+static void follow(const Expr *source, Dims shape, int *order) {
+    double strides[MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++)
+        strides[axis] = typical_stride(source, axis, shape.at[axis]);
+    for (int a = 0; a < shape.rank; a++) {
+        for (int b = a + 1; b < shape.rank; b++) {
+            if (strides[order[a]] > 0 && strides[order[a]] < strides[order[b]]) {
+                int outer = order[b];
+                order[b] = order[a];
+                order[a] = outer;
+            }
+        }
+    }
+}
+
+static void move_to_end(int *order, int rank, int axis) {
+    int kept = 0;
+    for (int i = 0; i < rank; i++)
+        if (order[i] != axis)
+            order[kept++] = order[i];
+    order[kept] = axis;
+}
+
+static bool lay_out(Node *node, void *decided) {
+    if (node->kind == NODE_CONTRACT)
+        orient(node);
+    if (!is_compute(node))
+        return true;
+    // The first piece of a concat decides for all.
+    Tensor *result = result_of(node);
+    Tensor *owner = tensor_owner(result);
+    if (!owner->has_fixed_order && table_add(decided, owner)) {
+        const Expr *source = main_load(node);
+        if (source)
+            follow(source, result->shape, owner->order);
+        if (node->kind == NODE_CONTRACT)
+            move_to_end(owner->order, owner->shape.rank, column_axis(node));
+    }
+    for (int i = 0; i < result->shape.rank; i++)
+        result->order[i] = owner->order[i];
+    return true;
+}
+
+void choose_layouts(Graph *graph) {
+    visit_nodes(graph->body, lay_out, &(Table){0});
+}

@@ -1,0 +1,108 @@
+// Dead code elimination, and the walk that the other passes share.
+#include "passes/passes.h"
+
+void visit_nodes(Region *region, bool (*visit)(Node *node, void *context), void *context) {
+    Nodes nodes = region->nodes;
+    region->nodes = (Nodes){0};
+    FOR_EACH (node, nodes) {
+        *cursor() = (Cursor){region, node->label, node->origins};
+        if (visit(node, context))
+            PUSH(region->nodes, node);
+        for (int i = 0; i < 2; i++)
+            if (node->regions[i])
+                visit_nodes(node->regions[i], visit, context);
+    }
+}
+
+typedef struct {
+    Table live; // tensors and symbols
+    Table seen;
+} Liveness;
+
+static void mark_symbols(Liveness *liveness, Expr *e) {
+    Exprs variables = {0};
+    if (e->flags & HAS_SYMBOL)
+        collect(e, OP_VARIABLE, &liveness->seen, &variables);
+    FOR_EACH (variable, variables)
+        table_add(&liveness->live, variable);
+}
+
+static void mark_dims(Liveness *liveness, Dims dims) {
+    for (int axis = 0; axis < dims.rank; axis++)
+        mark_symbols(liveness, dims.at[axis]);
+}
+
+static void mark_tensor(Liveness *liveness, Tensor *tensor) {
+    if (!table_add(&liveness->live, tensor))
+        return;
+    mark_dims(liveness, tensor->shape);
+    if (tensor->whole)
+        mark_tensor(liveness, tensor->whole);
+}
+
+static bool has_check(const Region *region) {
+    Nodes nodes = all_nodes(region);
+    FOR_EACH (node, nodes)
+        if (node->kind == NODE_CHECK)
+            return true;
+    return false;
+}
+
+static bool is_live(const Liveness *liveness, const Node *node) {
+    if (node->kind == NODE_CHECK ||
+        (node->kind == NODE_DIM && table_get(&liveness->live, node->symbol)))
+        return true;
+    FOR_EACH (result, node->results) {
+        if (result->storage != STORAGE_WEIGHTS && table_get(&liveness->live, result))
+            return true;
+        // A control node also sets its results' extents.
+        for (int axis = 0; node->regions[0] && axis < result->shape.rank; axis++)
+            if (table_get(&liveness->live, result->shape.at[axis]))
+                return true;
+    }
+    return node->kind == NODE_IF && (has_check(node->regions[0]) || has_check(node->regions[1]));
+}
+
+static void prune_region(Liveness *liveness, Region *region);
+
+static void mark_node(Liveness *liveness, const Node *node) {
+    Tensors operands = node_operands(node);
+    FOR_EACH (operand, operands)
+        mark_tensor(liveness, operand);
+    FOR_EACH (result, node->results)
+        mark_tensor(liveness, result);
+    Exprs exprs = node_exprs(node);
+    FOR_EACH (e, exprs)
+        mark_symbols(liveness, e);
+    mark_dims(liveness, node->extents);
+    if (node->again)
+        mark_symbols(liveness, node->again);
+    for (int i = 0; i < 2; i++)
+        if (node->regions[i])
+            prune_region(liveness, node->regions[i]);
+}
+
+static void prune_region(Liveness *liveness, Region *region) {
+    FOR_EACH (yield, region->yields)
+        mark_tensor(liveness, yield);
+    Nodes checks = {0};
+    Nodes others = {0};
+    for (int i = region->nodes.count - 1; i >= 0; i--) {
+        Node *node = region->nodes.at[i];
+        if (!is_live(liveness, node))
+            continue;
+        mark_node(liveness, node);
+        Nodes *kind =
+            node->kind == NODE_CHECK && !(node->value->flags & HAS_SYMBOL) ? &checks : &others;
+        PUSH(*kind, node);
+    }
+    region->nodes.count = 0;
+    while (checks.count)
+        PUSH(region->nodes, checks.at[--checks.count]);
+    while (others.count)
+        PUSH(region->nodes, others.at[--others.count]);
+}
+
+void prune(Graph *graph) {
+    prune_region(&(Liveness){0}, graph->body);
+}

@@ -1,0 +1,181 @@
+// Chooses each node's register tile from its shapes and the machine.
+#include "passes/passes.h"
+#include "passes/tile.h"
+
+int64_t planned_extent(Expr *extent) {
+    enum { SMALL_BATCH = 8 }; // a size that is left open is sometimes used
+    int64_t typical = MAX(typical_value(extent), 1);
+    return is_constant(extent) ? typical : MAX(typical, MIN(extent->hi, SMALL_BATCH));
+}
+
+int innermost_axis(const Tensor *tensor) {
+    for (int i = tensor->shape.rank - 1; i >= 0; i--)
+        if (!is_value(tensor->shape.at[tensor->order[i]], 1))
+            return tensor->order[i];
+    return -1;
+}
+
+void loop_order(const Node *node, int *order) {
+    const Tensor *result = result_of(node);
+    const Tile *tile = node->tile;
+    int count = 0;
+    for (int level = 0; level < 3; level++) {
+        for (int i = 0; i < result->shape.rank; i++) {
+            int axis = result->order[i];
+            if (level == (axis == tile->vector_axis ? 2 : (int)(tile->row_axes >> axis & 1)))
+                order[count++] = axis;
+        }
+    }
+}
+
+// Two multiply-adds and two loads issue each cycle, and a multiply-add takes four.
+static double tile_cycles(const Machine *machine, int64_t rows, int vectors, int64_t depth) {
+    double vector_bytes = 4.0 * machine->lanes;
+    double panel_bytes = (double)depth * vectors * vector_bytes;
+    double rate =
+        panel_bytes > 0.6 * (double)machine->l2_bytes ? L3_BYTES_PER_CYCLE : L2_BYTES_PER_CYCLE;
+    double products = (double)rows * vectors / 2;
+    double loads = (double)(rows + vectors) / 2;
+    double fetch =
+        panel_bytes > 0.6 * (double)machine->l1_bytes ? vectors * vector_bytes / rate : 0;
+    double step = MAX(MAX(products, 4), MAX(loads, fetch)) + 0.1 * (loads + fetch);
+    return (double)depth * step + 4 * products + 16;
+}
+
+double panel_cycles(const Machine *machine, int tile_rows, int vectors, int64_t rows,
+                    int64_t depth) {
+    int64_t whole_tiles = rows / tile_rows;
+    return (double)whole_tiles * tile_cycles(machine, tile_rows, vectors, depth) +
+           (rows % tile_rows ? tile_cycles(machine, rows % tile_rows, vectors, depth) : 0);
+}
+
+int remainder_rows(int tile_rows, int vectors) {
+    return MIN(MAX(8 / vectors, 1), MAX(tile_rows / 2, 1));
+}
+
+RegisterTile best_register_tile(const Machine *machine, int lanes, int64_t rows, int64_t columns,
+                                int64_t depth) {
+    enum { MOST_ROWS = 12, MOST_VECTORS = 8 }; // each row may need an address register
+    RegisterTile best = {1, 1, 0};
+    for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
+        for (int height = 1; height <= MIN(rows, MOST_ROWS); height++) {
+            if (height * vectors + (height > 1 ? vectors : 0) + 1 > machine->registers)
+                break;
+            double cycles = (double)ceil_quotient(columns, (int64_t)vectors * lanes) *
+                            panel_cycles(machine, height, vectors, rows, depth);
+            if (best.cycles == 0 || cycles < best.cycles)
+                best = (RegisterTile){height, vectors, cycles};
+        }
+    }
+    return best;
+}
+
+Tile *new_tile(TileForm form, int lanes) {
+    Tile *tile = NEW(Tile);
+    *tile = (Tile){.form = form, .lanes = lanes, .vector_axis = -1, .vectors = 1, .rows = 1};
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        tile->granule[axis] = 1;
+    return tile;
+}
+
+// Only float32 arithmetic is vectorised.
+static int lanes_for(const Node *node, const Machine *machine) {
+    Type type = node->term ? node->term->type : node->value->type;
+    return type_carrier(type) == TYPE_F32 ? machine->lanes : 1;
+}
+
+Tile *contraction_tile(const Node *node, const Machine *machine) {
+    Tile *tile = new_tile(TILE_CONTRACTION, lanes_for(node, machine));
+    Dims shape = result_of(node)->shape;
+    tile->vector_axis = column_axis(node);
+    int64_t rows = 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        if (!uses_axis(node->factor, axis) && !is_value(shape.at[axis], 1)) {
+            tile->row_axes |= 1U << axis;
+            rows = MIN(rows * planned_extent(shape.at[axis]), MAX_EXTENT);
+        }
+    }
+    RegisterTile best =
+        best_register_tile(machine, tile->lanes, rows, planned_extent(shape.at[tile->vector_axis]),
+                           (int64_t)typical_count(node->extents));
+    tile->rows = best.rows;
+    tile->vectors = best.vectors;
+    tile->granule[tile->vector_axis] = tile->lanes * tile->vectors;
+    return tile;
+}
+
+// Unrolls the axes that pick, whole or by their remainder, so that the options share their work.
+static void unroll_picks(Tile *tile, Expr *value) {
+    enum { MOST_PLACES = 64 };
+    int places = 1;
+    Exprs picks = parts_of(value, OP_PICK);
+    FOR_EACH (choice, picks) {
+        const Expr *position = choice->args[0];
+        int options = choice->count - 1;
+        const Expr *axis = position->op == OP_MOD && is_value(position->args[1], options)
+                               ? position->args[0]
+                               : position;
+        if (!is_variable(axis, VARIABLE_AXIS) || !(choice->flags & HAS_LOAD) ||
+            position->hi != options - 1)
+            continue;
+        int at = axis->variable->position;
+        if (at != tile->vector_axis && tile->granule[at] == 1 && places * options <= MOST_PLACES) {
+            tile->granule[at] = options;
+            places *= options;
+        }
+    }
+}
+
+// The reduction axis along which the data are contiguous, if the result's own axes offer none.
+static int contiguous_reduction_axis(const Node *node, int result_axis) {
+    enum { SHORTEST = 8 };
+    const Expr *source = main_load(node);
+    if (!source ||
+        (result_axis >= 0 &&
+         typical_stride(source, result_axis, result_of(node)->shape.at[result_axis]) == 1))
+        return -1;
+    for (int axis = node->extents.rank - 1; axis >= 0; axis--)
+        if (planned_extent(node->extents.at[axis]) >= SHORTEST &&
+            typical_stride(source, MAX_RANK + axis, node->extents.at[axis]) == 1)
+            return MAX_RANK + axis;
+    return -1;
+}
+
+// A window keeps several sums going at once: along the next axis, where neighbours share their
+// loads, or else along the vectors.
+static void add_window_rows(Tile *tile, const Node *node, const Machine *machine) {
+    const Tensor *result = result_of(node);
+    int most = MAX(1, MIN(8, machine->registers / 2));
+    for (int i = result->shape.rank - 1; i >= 0 && !tile->row_axes; i--) {
+        Expr *extent = result->shape.at[result->order[i]];
+        if (result->order[i] == tile->vector_axis || typical_value(extent) <= 1)
+            continue;
+        tile->row_axes = 1U << result->order[i];
+        tile->rows =
+            (int)ceil_quotient(planned_extent(extent), ceil_quotient(planned_extent(extent), most));
+    }
+    if (!tile->row_axes && tile->vector_axis >= 0)
+        tile->vectors = (int)MIN(
+            most / 2 + 1,
+            ceil_quotient(planned_extent(result->shape.at[tile->vector_axis]), tile->lanes));
+}
+
+Tile *plain_tile(const Node *node, const Machine *machine) {
+    enum { SIMPLE_DEPTH = 12 };
+    Tile *tile = new_tile(TILE_WINDOW, lanes_for(node, machine));
+    tile->vector_axis = innermost_axis(result_of(node));
+    int row_axis =
+        node->term && tile->lanes > 1 ? contiguous_reduction_axis(node, tile->vector_axis) : -1;
+    if (row_axis >= 0) {
+        tile->form = TILE_ROW;
+        tile->vector_axis = row_axis;
+        return tile;
+    }
+    if (tile->vector_axis < 0)
+        tile->lanes = 1;
+    if (!node->term)
+        unroll_picks(tile, node->value);
+    else if (tile->lanes > 1 && node->term->depth <= SIMPLE_DEPTH)
+        add_window_rows(tile, node, machine);
+    return tile;
+}

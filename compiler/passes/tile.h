@@ -1,0 +1,66 @@
+// How a compute node is cut up: into the register tiles that its schedule emits, and the blocks
+// that its kernel's tasks cover.
+#pragma once
+
+#include "ir/graph.h"
+#include "machine.h"
+
+// Rough rates for one core. They only rank alternatives, so one set serves all processors.
+#define L2_BYTES_PER_CYCLE 48.0
+#define L3_BYTES_PER_CYCLE 16.0
+#define MEMORY_BYTES_PER_CYCLE 8.0
+
+typedef enum {
+    TILE_WINDOW,      // vectors along a result axis; a map is a window with nothing to reduce
+    TILE_ROW,         // vectors along a reduction axis, folded at the end
+    TILE_CONTRACTION, // rows of broadcast data times a panel of packed columns
+} TileForm;
+
+// What one task covers of one axis: `size` places from `offset + step * t`, where t is the task's
+// position along the root's axis `source`, clipped to the tensor. A step of 0 means the whole axis.
+typedef struct {
+    int source;
+    int64_t step, offset, size;
+} Span;
+
+typedef struct Tile {
+    TileForm form;
+    int lanes;       // 1 for scalar code
+    int vector_axis; // a position; -1 if there is none
+    int vectors;     // per row
+    int rows;
+    unsigned row_axes;
+
+    // A span of each axis starts at a multiple of this: a contraction's panel, or the places that
+    // a pick shares work between.
+    int granule[MAX_RANK];
+    Span spans[MAX_RANK];
+} Tile;
+
+typedef struct {
+    int rows, vectors;
+    double cycles; // for the whole product
+} RegisterTile;
+
+RegisterTile best_register_tile(const Machine *machine, int lanes, int64_t rows, int64_t columns,
+                                int64_t depth);
+
+// Cycles to multiply `rows` rows by one panel.
+double panel_cycles(const Machine *machine, int tile_rows, int vectors, int64_t rows,
+                    int64_t depth);
+
+// The rows of the smaller tile that finishes a block whose height is not known.
+int remainder_rows(int tile_rows, int vectors);
+
+Tile *new_tile(TileForm form, int lanes);
+Tile *contraction_tile(const Node *node, const Machine *machine);
+Tile *plain_tile(const Node *node, const Machine *machine); // for a map or a reduce
+
+// The extent that tiling plans for.
+int64_t planned_extent(Expr *extent);
+
+// The axis that varies fastest in the tensor's memory, or -1 if it has one element.
+int innermost_axis(const Tensor *tensor);
+
+// The result's axes as loops nest, outermost first. The vectorised axis is last.
+void loop_order(const Node *node, int *order);

@@ -28,6 +28,27 @@ SCALAR_FUNCTION int64_t floor_mod(int64_t a, int64_t b) {
     return a % b != 0 && (a < 0) != (b < 0) ? a % b + b : a % b;
 }
 
+SCALAR_FUNCTION uint64_t unsigned_div(uint64_t a, uint64_t b) {
+    return b ? a / b : 0;
+}
+
+SCALAR_FUNCTION uint64_t unsigned_mod(uint64_t a, uint64_t b) {
+    return b ? a % b : 0;
+}
+
+// A NaN wins.
+#define EXTREMES(type, min_name, max_name, a_is_nan)                                               \
+    SCALAR_FUNCTION type min_name(type a, type b) {                                                \
+        return a < b || (a_is_nan) ? a : b;                                                        \
+    }                                                                                              \
+    SCALAR_FUNCTION type max_name(type a, type b) {                                                \
+        return a > b || (a_is_nan) ? a : b;                                                        \
+    }
+
+EXTREMES(int64_t, min_int, max_int, false)
+EXTREMES(uint64_t, min_unsigned, max_unsigned, false)
+EXTREMES(float, min_float, max_float, a != a)
+
 // Multiplies sizes. The result stops at 2^48, which no machine can supply, so sums cannot wrap.
 SCALAR_FUNCTION int64_t size_product(int64_t a, int64_t b) {
     const int64_t most = (int64_t)1 << 48;
@@ -57,6 +78,7 @@ SCALAR_FUNCTION int64_t truncate_float(float x) {
 }
 
 #if !defined(__OPENCL_VERSION__) || defined(cl_khr_fp64)
+EXTREMES(double, min_double, max_double, a != a)
 REINTERPRET(double_bits, double, uint64_t)
 REINTERPRET(double_from_bits, uint64_t, double)
 

@@ -1,0 +1,195 @@
+// The generic interface of this bundle. Every name starts with the bundle's own, and there are no
+// mutable globals, so any number of bundles link into one program.
+//
+// A model holds the weights and may be shared. A context holds a workspace and threads, and serves
+// one run at a time. A run allocates nothing and never aborts; after a failed one, the context is
+// still usable.
+#ifndef BUNDLE_API_H
+#define BUNDLE_API_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef enum bundle_status {
+    BUNDLE_OK = 0,
+    BUNDLE_ERROR_ARGUMENT = 1,  // a null pointer, a wrong element type or an impossible option
+    BUNDLE_ERROR_SHAPE = 2,     // input shapes that do not fit the model, or exceed max_dims
+    BUNDLE_ERROR_VALUE = 3,     // input values that the model cannot take, such as a bad index
+    BUNDLE_ERROR_CAPACITY = 4,  // an output's memory is too small; its shape tells what it needs
+    BUNDLE_ERROR_POOL = 5,      // the pool is too small; see bundle_pool_bytes_wanted
+    BUNDLE_ERROR_MEMORY = 6,    // memory could not be had, or the caller supplied too little
+    BUNDLE_ERROR_WEIGHTS = 7,   // the weights are missing, truncated or those of another build
+    BUNDLE_ERROR_PROCESSOR = 8, // this processor lacks the bundle's instruction set
+    BUNDLE_ERROR_DEVICE = 9     // OpenCL has no such device, or reported a failure
+} bundle_status;
+
+// Numbered as in ONNX. A bool, and each type of under 8 bits, takes one byte per element.
+typedef enum bundle_type {
+    BUNDLE_FLOAT32 = 1,
+    BUNDLE_UINT8 = 2,
+    BUNDLE_INT8 = 3,
+    BUNDLE_UINT16 = 4,
+    BUNDLE_INT16 = 5,
+    BUNDLE_INT32 = 6,
+    BUNDLE_INT64 = 7,
+    BUNDLE_BOOL = 9,
+    BUNDLE_FLOAT16 = 10,
+    BUNDLE_FLOAT64 = 11,
+    BUNDLE_UINT32 = 12,
+    BUNDLE_UINT64 = 13,
+    BUNDLE_BFLOAT16 = 16,
+    BUNDLE_FLOAT8E4M3FN = 17,
+    BUNDLE_FLOAT8E4M3FNUZ = 18,
+    BUNDLE_FLOAT8E5M2 = 19,
+    BUNDLE_FLOAT8E5M2FNUZ = 20,
+    BUNDLE_UINT4 = 21,
+    BUNDLE_INT4 = 22,
+    BUNDLE_FLOAT4E2M1 = 23,
+    BUNDLE_FLOAT8E8M0 = 24,
+    BUNDLE_UINT2 = 25,
+    BUNDLE_INT2 = 26
+} bundle_type;
+
+#define BUNDLE_MAX_RANK 12
+
+// One input or output of a run, in row-major order. Outputs must not overlap each other or inputs.
+// For an output, the caller gives the memory and the run fills in the type, rank and shape.
+typedef struct bundle_tensor {
+    int32_t type; // a bundle_type
+    int32_t rank;
+    int64_t shape[BUNDLE_MAX_RANK];
+    void *data;
+    size_t capacity;      // bytes at `data`, or in the device buffer
+    void *device_buffer;  // OpenCL only: a cl_mem to use instead of `data`, or NULL
+    size_t device_offset; // in bytes
+} bundle_tensor;
+
+// A sequence or an optional takes several consecutive ports of one name.
+typedef enum bundle_role {
+    BUNDLE_ROLE_TENSOR = 0,
+    BUNDLE_ROLE_ELEMENTS = 1, // a sequence's tensors, flattened, one after another
+    BUNDLE_ROLE_SHAPES = 2,   // then int64[count][1 + BUNDLE_MAX_RANK]: rank, extents, and ones
+    BUNDLE_ROLE_PRESENT = 3   // a bool before an optional's ports, which are passed either way
+} bundle_role;
+
+// An extent of a port that is not a number: input dimension `n` is -2 - n.
+#define BUNDLE_EXTENT_COMPUTED (-1)
+#define BUNDLE_EXTENT_DIM(extent) ((int)(-2 - (extent)))
+
+typedef struct bundle_port {
+    const char *name;
+    int32_t role; // a bundle_role
+    int32_t type; // a bundle_type
+    int32_t rank;
+    int64_t shape[BUNDLE_MAX_RANK];
+    const char *const *labels; // names for the last axis, such as classes; or NULL
+    int32_t label_count;
+} bundle_port;
+
+// A size that the inputs choose anew for each run.
+typedef struct bundle_dim {
+    const char *name;
+    int64_t min, max;
+} bundle_dim;
+
+typedef struct bundle_info {
+    const char *name;
+    const char *target; // "cpu" or "opencl"
+    int32_t input_count, output_count, dim_count;
+    const bundle_port *inputs, *outputs;
+    const bundle_dim *dims;
+} bundle_info;
+
+// Start from BUNDLE_OPTIONS_INIT. Zero always means the default, and NULL options mean all of them.
+typedef struct bundle_options {
+    size_t size; // sizeof(bundle_options), so that fields can be added
+
+    // Where creation writes the cause of a failure.
+    char *message;
+    size_t message_bytes;
+
+    // For the model.
+    const char *weights_path; // by default the bundle's weights file, in the working folder
+    const void *weights;      // or that file's contents, 64-byte aligned, kept by the caller
+    size_t weights_bytes;
+    const char *device; // OpenCL: "gpu", "cpu", a number or part of a name; by default
+                        // $DNNC_DEVICE, or else the first GPU, or else the first device
+    void *opencl_queue; // or the caller's in-order cl_command_queue, with its context and device
+    void *model_memory; // BUNDLE_MODEL_BYTES, 64-byte aligned, for bundle_model_load
+
+    // For a context.
+    int32_t threads;         // by default, as many as the process may use
+    const int64_t *max_dims; // the largest value of each dimension; needed unless all are bounded
+    size_t pool_bytes;       // for tensors whose size only data decide; 16 MiB by default
+    void *context_memory;    // 64-byte aligned; see bundle_context_bytes
+    size_t context_bytes;
+} bundle_options;
+
+#ifdef __cplusplus
+#define BUNDLE_OPTIONS_INIT bundle_default_options()
+#else
+#define BUNDLE_OPTIONS_INIT                                                                        \
+    { .size = sizeof(bundle_options) }
+#endif
+#define BUNDLE_MODEL_BYTES 256
+
+typedef struct bundle_model bundle_model;
+typedef struct bundle_context bundle_context;
+
+const bundle_info *bundle_describe(void);
+const char *bundle_status_text(bundle_status status);
+size_t bundle_type_bytes(int32_t type);
+
+// Loads the model and makes a context that owns it. On failure, `*context` is NULL.
+bundle_status bundle_create(bundle_context **context, const bundle_options *options);
+void bundle_destroy(bundle_context *context);
+
+// For several contexts on one copy of the weights. The model must outlive them.
+bundle_status bundle_model_load(bundle_model **model, const bundle_options *options);
+void bundle_model_free(bundle_model *model);
+bundle_status bundle_context_create(bundle_context **context, const bundle_model *model,
+                                    const bundle_options *options);
+
+// The host memory that a context with these options needs; 0 if they are not valid.
+size_t bundle_context_bytes(const bundle_options *options);
+
+// Takes one tensor for each of the ports that bundle_describe lists.
+bundle_status bundle_run_tensors(bundle_context *context, const bundle_tensor *inputs,
+                                 bundle_tensor *outputs);
+
+// Of the last run: an output with its actual shape; the cause of a failure; the pool that it
+// needed.
+const bundle_tensor *bundle_output(const bundle_context *context, int position);
+const char *bundle_error(const bundle_context *context);
+size_t bundle_pool_bytes_wanted(const bundle_context *context);
+
+int bundle_thread_count(const bundle_context *context);
+const char *bundle_device_name(const bundle_context *context);
+
+// One place in the model where a kernel is launched.
+typedef struct bundle_step {
+    const char *name;
+    const char *nodes;   // the ONNX nodes behind it
+    double flops, bytes; // of one launch; open sizes count as 1 for a batch and 128 otherwise
+} bundle_step;
+
+// Step 0, 1, ... or NULL past the last.
+const bundle_step *bundle_get_step(int position);
+
+// From now on, runs add the seconds that each step takes to seconds[step]. NULL stops that.
+void bundle_profile(bundle_context *context, double *seconds);
+
+#ifdef __cplusplus
+static inline bundle_options bundle_default_options(void) {
+    bundle_options options = bundle_options();
+    options.size = sizeof options;
+    return options;
+}
+}
+#endif
+
+#endif

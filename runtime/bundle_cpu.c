@@ -1,0 +1,86 @@
+// The CPU's part of the runtime. This file is built for any processor, so that it can refuse one.
+#include "bundle_threads.h"
+
+#include <string.h>
+
+_Static_assert(sizeof(bundle_threads) <= sizeof(((bundle_context *)0)->device_state),
+               "no room for the threads");
+
+const bool bundle_target_has_own_memory = false;
+
+static bundle_threads *threads_of(bundle_context *context) {
+    return (void *)&context->device_state;
+}
+
+static bool processor_suffices(void) {
+#if defined(__x86_64__) && defined(__GNUC__)
+    __builtin_cpu_init();
+    if (bundle_compiled.processor == PROCESSOR_AVX512)
+        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+               __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+    if (bundle_compiled.processor == PROCESSOR_AVX2)
+        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#endif
+    return bundle_compiled.processor == PROCESSOR_ANY;
+}
+
+int bundle_target_threads(int wanted) {
+    return wanted ? wanted : bundle_usable_threads();
+}
+
+bundle_status bundle_target_load(bundle_model *model, const bundle_options *options) {
+    (void)model;
+    if (processor_suffices())
+        return BUNDLE_OK;
+    return FAIL_CREATION(options, BUNDLE_ERROR_PROCESSOR,
+                         "this processor lacks %s; compile the model with another --isa",
+                         bundle_compiled.processor == PROCESSOR_AVX512 ? "AVX-512" : "AVX2 or FMA");
+}
+
+void bundle_target_unload(bundle_model *model) {
+    (void)model;
+}
+
+bundle_status bundle_target_start(bundle_context *context, char *memory,
+                                  const bundle_options *options) {
+    (void)options;
+    context->workspace = ADDRESS(memory);
+    context->weights = ADDRESS(context->model->weights);
+    bundle_threads_start(threads_of(context), context->threads, memory + context->workspace_bytes,
+                         (size_t)context->scratch_bytes);
+    context->threads = threads_of(context)->started;
+    return BUNDLE_OK;
+}
+
+void bundle_target_stop(bundle_context *context) {
+    bundle_threads_stop(threads_of(context));
+}
+
+const char *bundle_device_name(const bundle_context *context) {
+    (void)context;
+    return "cpu";
+}
+
+bundle_status bundle_target_launch(bundle_context *run, int kernel, const int64_t *args,
+                                   int count) {
+    (void)count;
+    bundle_threads_run(threads_of(run), bundle_compiled.kernels[kernel].function, args + 1,
+                       args[0]);
+    return BUNDLE_OK;
+}
+
+bundle_status bundle_target_wait(bundle_context *run) {
+    (void)run;
+    return BUNDLE_OK;
+}
+
+bundle_status bundle_read(bundle_context *run, int64_t from, int64_t bytes, void *to) {
+    (void)run;
+    if (bytes)
+        memcpy(to, POINTER(from), (size_t)bytes);
+    return BUNDLE_OK;
+}
+
+bundle_status bundle_copy(bundle_context *run, int64_t to, int64_t from, int64_t bytes) {
+    return bundle_read(run, from, bytes, POINTER(to));
+}

@@ -1,0 +1,10 @@
+// dnnc's commands. Each returns if it succeeds, and fails otherwise.
+#pragma once
+
+#include "cli/options.h"
+
+void command_compile(const Options *options);
+void command_run(const Options *options);
+void command_verify(const Options *options);
+void command_bench(const Options *options);
+void command_operators(void);

@@ -1,0 +1,43 @@
+// A bundle: the folder of sources and weights that a user builds and ships.
+#pragma once
+
+#include "executable.h"
+
+typedef enum { PART_OF_LIBRARY, PART_OF_BENCH, PART_OF_EXAMPLE, PART_OF_NONE } Part;
+
+typedef struct {
+    const char *name;
+    Pieces contents;
+    Part part; // what a C file is linked into
+} BundleFile;
+
+typedef enum { WEIGHTS_BY_SIZE, WEIGHTS_EMBEDDED, WEIGHTS_IN_FILE } WeightsHome;
+
+typedef struct {
+    const char *name;
+    const Executable *executable;
+    bool embeds_weights;
+    LIST(BundleFile) files;
+} Bundle;
+
+Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights);
+
+// The whole text of one of the bundle's source files.
+const char *bundle_text(const Bundle *bundle, const char *file_name);
+
+// Replaces only files that an earlier bundle left there, and leaves nothing if it fails.
+void write_bundle(const Bundle *bundle, const char *folder);
+
+// ---- The generated files
+
+// Gives runtime text, whose names start with `bundle_`, this bundle's own prefix.
+const char *with_prefix(const Bundle *bundle, const char *text);
+
+const char *print_header(const Bundle *bundle);
+const char *print_typed_run(const Bundle *bundle);
+const char *print_example(const Bundle *bundle);
+const char *print_model_source(const Bundle *bundle);
+const char *print_kernels(const Executable *executable);
+
+// A file of runtime/ or bench/, which the build has embedded in dnnc.
+const char *embedded_file(const char *name);

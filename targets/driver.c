@@ -1,0 +1,313 @@
+// The host driver, in the loop IR: launches, checks and control flow. It is the same for both
+// targets, because an address is just an int64 that the runtime knows how to use.
+#include "executable.h"
+
+typedef struct {
+    Executable *executable;
+    Code code;
+    Code declarations; // what must be in scope for the whole function
+    Expr *run, *workspace, *weights;
+    Table addresses; // tensor -> its address, if that is a variable
+    Table declared;  // symbols
+    Table reserved;  // outputs and pooled tensors that have their memory
+    Table releases;  // node -> the pooled buffers that end with it
+} Driver;
+
+#define ARGS(...) ((Exprs){(Expr *[]){__VA_ARGS__}, COUNT_OF(((Expr *[]){__VA_ARGS__})), 0})
+
+static void call(Driver *driver, const char *function, Exprs args, Expr *result) {
+    Stmt *stmt =
+        emit(&driver->code,
+             (Stmt){.kind = STMT_CALL, .text = function, .target = result, .may_fail = true});
+    PUSH(stmt->args, driver->run);
+    FOR_EACH (arg, args)
+        PUSH(stmt->args, arg);
+}
+
+static void check(Driver *driver, Expr *condition, const Node *node, const char *message) {
+    const char *text =
+        node->origins.count ? format("%s: %s", LAST(node->origins), message) : message;
+    if (!is_true(condition))
+        call(driver,
+             condition->flags & HAS_SYMBOL || is_false(condition) ? "check_value" : "check_shape",
+             ARGS(condition, verbatim(TYPE_I64, quoted(text))), NULL);
+}
+
+static Expr *declare_symbol(Driver *driver, Expr *symbol) {
+    if (table_add(&driver->declared, symbol))
+        emit(&driver->declarations,
+             (Stmt){.kind = STMT_DECLARE, .target = symbol, .value = like(symbol, 0)});
+    return symbol;
+}
+
+static const Buffer *buffer_of(const Driver *driver, const Tensor *owner) {
+    return table_get(&driver->executable->memory->by_tensor, owner);
+}
+
+static Expr *address_of(Driver *driver, Tensor *tensor) {
+    tensor = tensor_owner(tensor);
+    const Buffer *buffer = buffer_of(driver, tensor);
+    if (tensor->storage == STORAGE_WEIGHTS)
+        return add(driver->weights, weight_offset(&driver->executable->weights, tensor));
+    if (buffer && buffer->place == PLACE_FIXED)
+        return plus(driver->workspace, buffer->position);
+    if (!table_get(&driver->addresses, tensor)) {
+        Expr *address =
+            buffer && buffer->place == PLACE_SLOT
+                ? verbatim(TYPE_I64, format("run->slots[%d]", (int)buffer->position))
+                : declare_symbol(driver,
+                                 new_variable((Variable){.kind = VARIABLE_SYMBOL,
+                                                         .type = TYPE_I64,
+                                                         .name = buffer ? "pooled"
+                                                                 : tensor->storage == STORAGE_INPUT
+                                                                     ? "input"
+                                                                     : "output"}));
+        table_set(&driver->addresses, tensor, address);
+    }
+    return table_get(&driver->addresses, tensor);
+}
+
+// Takes a pooled tensor's memory, keeping its first `kept` bytes. Others have theirs already.
+static void reserve(Driver *driver, Tensor *tensor, Expr *bytes, Expr *kept) {
+    const Buffer *buffer = buffer_of(driver, tensor);
+    if (buffer && buffer->place == PLACE_POOL)
+        call(driver, "reserve", ARGS(integer(buffer->position), bytes, kept),
+             address_of(driver, tensor));
+}
+
+static int output_position(const Driver *driver, const Tensor *tensor) {
+    FOR_EACH (port, driver->executable->graph->outputs)
+        if (port.tensor == tensor)
+            return port_index;
+    return -1;
+}
+
+static void announce_output(Driver *driver, Tensor *tensor) {
+    int position = output_position(driver, tensor);
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        if (!is_constant(tensor->shape.at[axis]))
+            call(driver, "set_extent",
+                 ARGS(integer(position), integer(axis), tensor->shape.at[axis]), NULL);
+}
+
+static bool is_sized_by_data(const Tensor *tensor) {
+    unsigned flags = 0;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        flags |= tensor->shape.at[axis]->flags;
+    return flags & HAS_SYMBOL;
+}
+
+// Gets memory for a tensor just before its first writer.
+static void prepare_result(Driver *driver, Tensor *tensor) {
+    Tensor *owner = tensor_owner(tensor);
+    if (!table_add(&driver->reserved, owner))
+        return;
+    reserve(driver, owner, tensor_bytes(owner), integer(0));
+    if (owner->storage != STORAGE_OUTPUT)
+        return;
+    if (is_sized_by_data(owner))
+        announce_output(driver, owner);
+    Expr *position = integer(output_position(driver, owner));
+    if (buffer_of(driver, owner))
+        call(driver, "check_output", ARGS(position), NULL);
+    else
+        call(driver, "locate_output", ARGS(position), address_of(driver, owner));
+}
+
+static void emit_launch(Driver *driver, const Launch *launch) {
+    const Kernel *kernel = launch->kernel;
+    Exprs args = {0};
+    PUSH(args, verbatim(TYPE_I32, format("STEP_%s", launch->name)));
+    PUSH(args, kernel->task_count);
+    FOR_EACH (buffer, kernel->buffers)
+        if (!buffer.scratch_offset)
+            PUSH(args, address_of(driver, buffer.owner));
+    FOR_EACH (scalar, kernel->scalars)
+        PUSH(args, as_argument(scalar));
+    emit(&driver->code, (Stmt){.kind = STMT_CALL, .text = "LAUNCH", .args = args});
+}
+
+static void emit_dim(Driver *driver, const Node *node) {
+    Expr *symbol = declare_symbol(driver, node->symbol);
+    if (node->value->op != OP_LOAD) {
+        assign(&driver->code, symbol, node->value);
+        return;
+    }
+    Tensor *source = node->value->tensor;
+    int size = type_bytes(source->type);
+    Expr *address = add(address_of(driver, source),
+                        times(tensor_offset(source, load_index(node->value)), size));
+    call(driver, "read", ARGS(address, integer(size)), symbol);
+}
+
+// Sets the extents that a control node owns, from `shape`. `first_axis` skips a stack's trips.
+static void set_extents(Driver *driver, const Tensor *result, Dims shape, int first_axis) {
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (result->shape.at[first_axis + axis] != shape.at[axis])
+            assign(&driver->code, declare_symbol(driver, result->shape.at[first_axis + axis]),
+                   shape.at[axis]);
+}
+
+// Copies values into results as if all at once: their shapes may depend on the results' own.
+static void transfer(Driver *driver, Tensors results, Tensors values, int count) {
+    Dims *shapes = NEW_ARRAY(Dims, count);
+    for (int i = 0; i < count; i++) {
+        shapes[i] = values.at[i]->shape;
+        for (int axis = 0; axis < shapes[i].rank; axis++)
+            if (shapes[i].at[axis] != results.at[i]->shape.at[axis])
+                shapes[i].at[axis] = let(&driver->code, "extent", shapes[i].at[axis]);
+    }
+    for (int i = 0; i < count; i++) {
+        Tensor *result = results.at[i];
+        set_extents(driver, result, shapes[i], 0);
+        reserve(driver, result, tensor_bytes(result), integer(0));
+        call(driver, "copy",
+             ARGS(address_of(driver, result), address_of(driver, values.at[i]),
+                  tensor_bytes(result)),
+             NULL);
+    }
+}
+
+static void emit_region(Driver *driver, const Region *region);
+
+static void emit_if(Driver *driver, const Node *node) {
+    begin_if(&driver->code, node->value);
+    for (int i = 0; i < 2; i++) {
+        if (i)
+            begin_else(&driver->code);
+        emit_region(driver, node->regions[i]);
+        transfer(driver, node->results, node->regions[i]->yields, node->results.count);
+    }
+    end(&driver->code);
+}
+
+static void append_to_stack(Driver *driver, const Node *loop, Tensor *stack, Tensor *value) {
+    Expr *trip = loop->symbol;
+    Expr *is_same = boolean(true);
+    for (int axis = 0; axis < value->shape.rank; axis++)
+        is_same = both(is_same, equal(stack->shape.at[1 + axis], value->shape.at[axis]));
+    check(driver, either(equal(trip, integer(0)), is_same), loop,
+          "a collected value changes its shape from trip to trip");
+    set_extents(driver, stack, value->shape, 1);
+    Expr *bytes = tensor_bytes(value);
+    Expr *filled = binary(OP_SIZE_PRODUCT, trip, bytes);
+    reserve(driver, stack, add(filled, bytes), filled);
+    call(driver, "copy",
+         ARGS(add(address_of(driver, stack), filled), address_of(driver, value), bytes), NULL);
+}
+
+static void emit_loop(Driver *driver, const Node *node) {
+    Code *code = &driver->code;
+    int carried = node->operands.count;
+    Tensors yields = node->regions[0]->yields;
+    transfer(driver, node->results, node->operands, carried);
+    for (int i = carried; i < yields.count; i++) {
+        const Tensor *stack = node->results.at[i];
+        for (int axis = 0; axis < yields.at[i]->shape.rank; axis++)
+            if (stack->shape.at[1 + axis] != yields.at[i]->shape.at[axis])
+                assign(code, declare_symbol(driver, stack->shape.at[1 + axis]), integer(0));
+    }
+    // The trip's own symbol is known to be below the limit, so it cannot test for the end.
+    Expr *done = mutable(code, "done", integer(0));
+    Expr *goes_on = is_true(node->value) && is_true(node->again)
+                        ? boolean(true)
+                        : mutable(code, "goes_on", node->value);
+    begin_while(code, both(goes_on, is_value(node->limit, INT64_MAX) ? boolean(true)
+                                                                     : less(done, node->limit)));
+    assign(code, declare_symbol(driver, node->symbol), done);
+    emit_region(driver, node->regions[0]);
+    assign(code, goes_on, node->again);
+    for (int i = carried; i < yields.count; i++)
+        append_to_stack(driver, node, node->results.at[i], yields.at[i]);
+    transfer(driver, node->results, yields, carried);
+    assign(code, done, plus(done, 1));
+    end(code);
+    Expr *trips = carried < yields.count ? node->results.at[carried]->shape.at[0] : node->limit;
+    if (trips != node->limit)
+        assign(code, declare_symbol(driver, trips), done);
+}
+
+static void emit_node(Driver *driver, const Node *node) {
+    const Launch *launch = table_get(&driver->executable->launch_of, node);
+    switch (node->kind) {
+    case NODE_DIM: emit_dim(driver, node); break;
+    case NODE_CHECK: check(driver, node->value, node, node->message); break;
+    case NODE_IF: emit_if(driver, node); break;
+    case NODE_LOOP: emit_loop(driver, node); break;
+    default:
+        FOR_EACH (result, node->results)
+            prepare_result(driver, result);
+        if (launch)
+            emit_launch(driver, launch);
+    }
+    const Buffers *ended = table_get(&driver->releases, node);
+    for (int i = 0; ended && i < ended->count; i++)
+        call(driver, "release", ARGS(integer(ended->at[i]->position)), NULL);
+}
+
+static void emit_region(Driver *driver, const Region *region) {
+    FOR_EACH (node, region->nodes)
+        emit_node(driver, node);
+}
+
+static void note_releases(Driver *driver) {
+    FOR_EACH (buffer, driver->executable->memory->buffers) {
+        if (buffer->place != PLACE_POOL || !buffer->last_user)
+            continue;
+        if (!table_get(&driver->releases, buffer->last_user))
+            table_set(&driver->releases, buffer->last_user, NEW(Buffers));
+        Buffers *ended = table_get(&driver->releases, buffer->last_user);
+        PUSH(*ended, buffer);
+    }
+}
+
+static void declare_dims(Code *code, const Graph *graph, const char *array) {
+    FOR_EACH (dim, graph->dims)
+        emit(code, (Stmt){.kind = STMT_DECLARE,
+                          .target = dim,
+                          .value = verbatim(TYPE_I64, format("%s[%d]", array, dim_index))});
+}
+
+static Stmts build_planner(const Executable *executable) {
+    Code code = {0};
+    declare_dims(&code, executable->graph, "largest");
+    Exprs sizes = {0};
+    PUSH(sizes, executable->scratch_bytes);
+    FOR_EACH (bytes, executable->memory->slot_bytes)
+        PUSH(sizes, bytes);
+    Tensor *array = new_tensor(TYPE_I64, DIMS(integer(sizes.count)));
+    array->name = "bytes";
+    FOR_EACH (bytes, sizes)
+        store(&code, array, DIMS(integer(bytes_index)), bytes);
+    return without_unused_variables(code.top);
+}
+
+void add_driver(Executable *executable) {
+    const Graph *graph = executable->graph;
+    Driver driver = {.executable = executable, .run = verbatim(TYPE_I64, "run")};
+    declare_dims(&driver.declarations, graph, "run->dims");
+    driver.workspace = verbatim(TYPE_I64, "run->workspace");
+    driver.weights = verbatim(TYPE_I64, "run->weights");
+    note_releases(&driver);
+    // The shapes that the inputs decide are told first, so that one refused run reveals them all.
+    FOR_EACH (port, graph->outputs)
+        if (!is_sized_by_data(port.tensor))
+            announce_output(&driver, port.tensor);
+    FOR_EACH (port, graph->inputs) {
+        if (buffer_of(&driver, port.tensor))
+            call(&driver, "upload", ARGS(integer(port_index), address_of(&driver, port.tensor)),
+                 NULL);
+        else
+            assign(&driver.code, address_of(&driver, port.tensor),
+                   verbatim(TYPE_I64, format("ADDRESS(run->inputs[%d].data)", port_index)));
+    }
+    emit_region(&driver, graph->body);
+    FOR_EACH (port, graph->outputs)
+        if (buffer_of(&driver, port.tensor))
+            call(&driver, "download", ARGS(integer(port_index), address_of(&driver, port.tensor)),
+                 NULL);
+    FOR_EACH (stmt, driver.code.top)
+        PUSH(driver.declarations.top, stmt);
+    executable->driver = without_unused_variables(driver.declarations.top);
+    executable->planner = build_planner(executable);
+}

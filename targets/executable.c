@@ -1,0 +1,90 @@
+// The kernels and the weights of an executable.
+#include "executable.h"
+
+#include "ir/evaluate.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+static const char *print_kernel(const Target *target, const Kernel *kernel) {
+    Text text = {0};
+    Printer printer = new_printer(&target->dialect, &text);
+    target->print_parameters(&printer, kernel);
+    print_stmts(&printer, kernel->body);
+    text_printf(&text, "}\n");
+    return text_string(&text);
+}
+
+static Function *find_or_add_function(Executable *executable, Table *by_text,
+                                      const Launch *launch) {
+    const char *text = print_kernel(executable->target, launch->kernel);
+    Function *function = table_get_named(by_text, text);
+    if (!function) {
+        function = NEW(Function);
+        *function = (Function){launch->name, text, launch->kernel};
+        FOR_EACH (buffer, launch->kernel->buffers)
+            function->buffer_count += !buffer.scratch_offset;
+        table_set_named(by_text, text, function);
+        PUSH(executable->functions, function);
+    }
+    function->uses++;
+    return function;
+}
+
+void add_kernels(Executable *executable) {
+    Table by_text = {0};
+    executable->scratch_bytes = integer(0);
+    Nodes nodes = all_nodes(executable->graph->body);
+    FOR_EACH (node, nodes) {
+        if (!is_kernel(node))
+            continue;
+        Launch *launch = NEW(Launch);
+        launch->name =
+            format("%s_%d", node->label ? node->label : "copy", executable->launches.count);
+        launch->kernel = lower_kernel(node, executable->target->machine);
+        launch->function = find_or_add_function(executable, &by_text, launch);
+        PUSH(executable->launches, launch);
+        table_set(&executable->launch_of, node, launch);
+        Expr *scratch = largest_bytes(executable->graph, launch->kernel->scratch_bytes);
+        ASSERT(scratch);
+        executable->scratch_bytes = maximum(executable->scratch_bytes, scratch);
+    }
+}
+
+Expr *weight_offset(Weights *weights, Tensor *tensor) {
+    static const uint8_t padding[BUFFER_ALIGNMENT];
+    if (table_get(&weights->offsets, tensor))
+        return table_get(&weights->offsets, tensor);
+    Bytes data = {tensor_data(tensor), (size_t)tensor_bytes(tensor)->lo};
+    uint64_t hash = hash_bytes(0, data.at, data.count);
+    const char *key = format("%" PRIx64 " %zu", hash, data.count);
+    const Tensor *twin = table_get_named(&weights->by_content, key);
+    Expr *offset = twin && !memcmp(twin->data, data.at, data.count)
+                       ? table_get(&weights->offsets, twin)
+                       : NULL;
+    if (!offset) {
+        offset = integer(weights->bytes);
+        int64_t padded = round_up((int64_t)data.count, BUFFER_ALIGNMENT);
+        PUSH(weights->pieces, data);
+        PUSH(weights->pieces, (Bytes){padding, (size_t)padded - data.count});
+        weights->bytes += padded;
+        weights->fingerprint = hash_word(weights->fingerprint, hash);
+        table_set_named(&weights->by_content, key, tensor);
+    }
+    table_set(&weights->offsets, tensor, offset);
+    return offset;
+}
+
+bool bounded_workspace(const Executable *executable, int64_t *shared, int64_t *per_thread) {
+    Rewriter at_bounds = {.wanted = HAS_INPUT_DIM};
+    FOR_EACH (dim, executable->graph->dims) {
+        if (dim->hi == MAX_EXTENT)
+            return false;
+        table_set(&at_bounds.done, dim, integer(dim->hi));
+    }
+    *shared = executable->memory->fixed_bytes;
+    FOR_EACH (bytes, executable->memory->slot_bytes)
+        *shared += round_up(rewrite(&at_bounds, bytes)->lo, BUFFER_ALIGNMENT);
+    *per_thread = rewrite(&at_bounds, executable->scratch_bytes)->lo;
+    return true;
+}

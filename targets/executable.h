@@ -1,0 +1,52 @@
+// An executable: a graph lowered for one target, as kernels, weights and a host driver.
+#pragma once
+
+#include "passes/memory.h"
+#include "support/files.h"
+#include "target.h"
+
+// One distinct kernel. Launches whose kernels print alike share it.
+typedef struct {
+    const char *name;
+    const char *text; // from its parameters on
+    const Kernel *kernel;
+    int buffer_count, uses;
+} Function;
+
+typedef struct {
+    const char *name;
+    const Kernel *kernel;
+    const Function *function;
+} Launch;
+
+typedef struct {
+    Pieces pieces;
+    int64_t bytes;
+    uint64_t fingerprint;
+    Table offsets;    // tensor -> its offset, as an expression
+    Table by_content; // hash -> tensor
+} Weights;
+
+typedef struct {
+    const Graph *graph;
+    const Target *target;
+    LIST(Function *) functions;
+    LIST(Launch *) launches;
+    Table launch_of;     // node -> launch
+    Expr *scratch_bytes; // per thread, as a function of the largest input sizes
+    MemoryPlan *memory;
+    Weights weights;
+    Stmts driver;  // the body of the run function
+    Stmts planner; // the body of the function that sizes the workspace
+} Executable;
+
+// Lowers and prints every kernel, and merges those that are identical.
+void add_kernels(Executable *executable);
+
+// Where a weight lies in the weights. It is computed and added when it is first asked for.
+Expr *weight_offset(Weights *weights, Tensor *tensor);
+
+void add_driver(Executable *executable);
+
+// The bytes of workspace and of scratch with every input size at its bound; false if one has none.
+bool bounded_workspace(const Executable *executable, int64_t *shared, int64_t *per_thread);

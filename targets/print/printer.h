@@ -1,0 +1,65 @@
+// The one printer of the loop IR. C and OpenCL C differ only in a Dialect and in the definitions
+// of the runtime's helpers.
+#pragma once
+
+#include "ir/stmt.h"
+#include "support/text.h"
+
+typedef struct {
+    const char *float_suffix; // of a <math.h> function on float32
+    int lanes;
+} Dialect;
+
+// What has a name in one block of the output.
+typedef struct Names {
+    struct Names *outer;
+    Table bound; // expression -> name
+    Table uses;  // how often the block's own statements use an expression
+} Names;
+
+typedef struct {
+    const Dialect *dialect;
+    Text *out;
+    int indent;
+    const char *prefix; // of the runtime's functions
+    unsigned unstable;  // the flags of expressions that may change from one statement to the next
+
+    Table variables;    // variable or local array -> name
+    Table name_counts;  // by hint
+    Names *block;       // the innermost
+    Names *statement;   // for unstable expressions
+    Names *lane_loop;   // while single lanes of a vector are being printed
+    Expr *active_lanes; // of the statement
+    Expr *whole_value;  // of the statement, which gains nothing from a name
+} Printer;
+
+Printer new_printer(const Dialect *dialect, Text *out);
+void print_line(Printer *printer, const char *format, ...) PRINTF_LIKE(2);
+void print_stmts(Printer *printer, Stmts stmts);
+
+// Gives a variable or an array a name of its own, from a hint.
+const char *declare_name(Printer *printer, const void *object, const char *hint);
+
+// A variable that no statement declares is printed by its own name.
+Expr *verbatim(Type type, const char *text);
+
+const char *c_type(Type type);       // in which values are computed
+const char *storage_type(Type type); // in which they are stored
+
+// ---- Between the printer's files
+
+// These return C text, and may first print lines that name parts of it.
+const char *scalar_text_of(Printer *printer, Expr *e);
+const char *vector_text_of(Printer *printer, Expr *e);
+
+// The name that `e` has been given, or NULL.
+const char *name_of(const Printer *printer, const Expr *e);
+
+// Names `text` if it is used again, is long, or `always`; returns the name or the text.
+const char *maybe_name(Printer *printer, Expr *e, const char *type, const char *text, bool always);
+
+void count_uses(Printer *printer, Expr *e, Names *stable, Names *unstable);
+const char *unparenthesized(const char *text);
+const char *element_text(Printer *printer, const Expr *load);
+void print_scalar_store(Printer *printer, Expr *target, Expr *value);
+void print_vector_store(Printer *printer, Expr *target, Expr *value);

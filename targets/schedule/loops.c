@@ -1,0 +1,53 @@
+// What the loop builders have in common.
+#include "schedule/schedule.h"
+
+Expr *lanes_from(const Job *job, Expr *start, Expr *stop) {
+    Expr *lanes = integer(job->tile->lanes);
+    if (job->tile->lanes == 1)
+        return start;
+    return add(start, lane_variable(
+                          stop ? let(job->code, "count", clamp(sub(stop, start), integer(0), lanes))
+                               : lanes));
+}
+
+Expr *new_accumulator(const Job *job) {
+    Expr *initial = identity_of(job->node->combine, job->term->type);
+    return (job->tile->lanes > 1 ? mutable_vector : mutable)(job->code, "sum", initial);
+}
+
+void accumulate(const Job *job, Expr *total, Expr *term) {
+    bool is_product = job->node->combine == OP_ADD && term->op == OP_MUL;
+    assign(job->code, total,
+           is_product ? multiply_add(term->args[0], term->args[1], total)
+                      : binary(job->node->combine, total, term));
+}
+
+void finish(const Job *job, const AxisValues *at, Expr *total) {
+    Expr *value = substitute(job->value, at);
+    assign(job->code, substitute(job->destination, at),
+           total ? replace(value, accumulator(total->type), total) : value);
+}
+
+int begin_reduction(const Job *job, int count, AxisValues *at) {
+    int opened = 0;
+    for (int axis = 0; axis < count; axis++) {
+        if (MAX_RANK + axis == job->tile->vector_axis)
+            continue;
+        at->at[MAX_RANK + axis] =
+            begin_for(job->code, "k", integer(0), job->node->extents.at[axis]);
+        opened++;
+    }
+    return opened;
+}
+
+void end_loops(const Job *job, int count) {
+    while (count--)
+        end(job->code);
+}
+
+bool unrolls_last_tap(const Job *job) {
+    enum { LONGEST = 7, SIMPLE_DEPTH = 16 };
+    Dims extents = job->node->extents;
+    return extents.rank && is_constant(extents.at[extents.rank - 1]) &&
+           extents.at[extents.rank - 1]->lo <= LONGEST && job->term->depth <= SIMPLE_DEPTH;
+}

@@ -1,0 +1,43 @@
+// The loop builders. Each turns one compute node, over one box of its result, into statements.
+#pragma once
+
+#include "passes/tile.h"
+
+// The places [start, stop) of an axis. `start` is a multiple of the axis's granule.
+typedef struct {
+    Expr *start, *stop;
+} Range;
+
+// A node whose loads have been flattened to offsets into the kernel's buffers.
+typedef struct {
+    Code *code;
+    const Node *node;
+    const Tile *tile;
+    const Machine *machine;
+    Range box[MAX_RANK];
+    Expr *destination; // the element to store
+    Expr *value, *term, *factor;
+} Job;
+
+void schedule_window(const Job *job);
+void schedule_row(const Job *job);
+void schedule_contraction(const Job *job);
+
+// ---- Shared by the builders (loops.c)
+
+// `start` plus each lane, for as many lanes as lie before `stop`. Just `start` in scalar code.
+Expr *lanes_from(const Job *job, Expr *start, Expr *stop);
+
+Expr *new_accumulator(const Job *job);
+void accumulate(const Job *job, Expr *total, Expr *term);
+
+// Stores the epilogue at `at`, given the reduced value (NULL for a map).
+void finish(const Job *job, const AxisValues *at, Expr *total);
+
+// Opens loops over the reduction axes below `count`, except the vectorised one, and sets `at`.
+// Returns how many need an `end`.
+int begin_reduction(const Job *job, int count, AxisValues *at);
+void end_loops(const Job *job, int count);
+
+// Whether the innermost reduction axis is short enough to be unrolled.
+bool unrolls_last_tap(const Job *job);

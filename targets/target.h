@@ -1,0 +1,30 @@
+// A target: a machine, a dialect, and the few things that its source text spells differently.
+#pragma once
+
+#include "print/printer.h"
+#include "schedule/kernel.h"
+
+typedef struct {
+    const char *name;
+    const Machine *machine;
+    Dialect dialect;
+    const char *isa;                  // as --isa names it; NULL for a device
+    const char *needs;                // the runtime's name for what the processor must have
+    const char *const *runtime_files; // beyond those of every bundle; ends with NULL
+    const char *libraries;
+
+    // What follows a kernel's name, up to its first statement.
+    void (*print_parameters)(Printer *printer, const Kernel *kernel);
+    const char *kernel_qualifiers;
+} Target;
+
+// `isa` may be NULL, for the best of this machine. Without `vectorizes`, code is plain loops.
+const Target *cpu_target(const char *isa, bool vectorizes);
+const Target *opencl_target(bool vectorizes);
+
+// The machine for -O0: one element at a time.
+const Machine *scalar_machine(const Machine *machine);
+
+// Declares a kernel's scalar from `text`, the int64 that the host passed.
+void print_scalar_parameter(Printer *printer, Expr *scalar, const char *text);
+Expr *as_argument(Expr *scalar);

@@ -191,15 +191,28 @@ static void time_runs(Bench *bench, BenchReport *report) {
     free(times);
 }
 
+// Each step's time is its median, which a busy machine disturbs less than its mean.
 static void profile_runs(Bench *bench, BenchReport *report) {
-    int steps = 0;
-    while (bundle_get_step(steps))
+    const size_t runs = (size_t)fmin((double)report->runs, 1000);
+    size_t steps = 0;
+    while (bundle_get_step((int)steps))
         steps++;
-    report->step_seconds = bench_allocate((size_t)steps * sizeof(double));
-    bundle_profile(bench->context, report->step_seconds);
-    for (long long i = 0; i < report->runs; i++)
+    double *by_run = bench_allocate(runs * steps * sizeof *by_run);
+    double *of_step = bench_allocate(runs * sizeof *of_step);
+    for (size_t run = 0; run < runs; run++) {
+        bundle_profile(bench->context, by_run + run * steps);
         run_model(bench);
+    }
     bundle_profile(bench->context, NULL);
+    report->step_seconds = bench_allocate(steps * sizeof *report->step_seconds);
+    for (size_t step = 0; step < steps; step++) {
+        for (size_t run = 0; run < runs; run++)
+            of_step[run] = by_run[run * steps + step];
+        qsort(of_step, runs, sizeof *of_step, compare_times);
+        report->step_seconds[step] = of_step[runs / 2];
+    }
+    free(of_step);
+    free(by_run);
     if (!strcmp(bench->info->target, "cpu"))
         report->peak_gflops = bench_peak_gflops() * report->threads;
 }

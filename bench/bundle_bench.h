@@ -31,7 +31,7 @@ typedef struct {
     const char *device;
     double median_ms, p99_ms, min_ms, first_result_ms;
     size_t context_bytes;
-    double *step_seconds; // over all runs; NULL without --profile
+    double *step_seconds; // in one run; NULL without --profile
     double peak_gflops;   // 0 if it is not known
 } BenchReport;
 

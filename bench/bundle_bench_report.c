@@ -52,7 +52,7 @@ typedef struct {
 
 static Rates rates_of(const BenchReport *report, int position) {
     const bundle_step *step = bundle_get_step(position);
-    const double seconds = report->step_seconds[position] / (double)report->runs;
+    const double seconds = report->step_seconds[position];
     return seconds > 0
                ? (Rates){1e3 * seconds, 1e-9 * step->flops / seconds, 1e-9 * step->bytes / seconds}
                : (Rates){0, 0, 0};

@@ -33,7 +33,7 @@ VECTOR_FUNCTION vfloat v_clamp(vfloat x, float low, float high) {
 }
 
 // The vector with its lanes `distance` apart exchanged.
-#if defined(__OPENCL_VERSION__)
+#if defined(__OPENCL_C_VERSION__)
 #define FOLD_STEPS(step) step(v.zwxy) step(v.yxwz)
 #else
 #if LANES == 16

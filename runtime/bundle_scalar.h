@@ -3,7 +3,7 @@
 #ifndef BUNDLE_SCALAR_H
 #define BUNDLE_SCALAR_H
 
-#ifndef __OPENCL_VERSION__
+#ifndef __OPENCL_C_VERSION__
 #include <math.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -77,7 +77,7 @@ SCALAR_FUNCTION int64_t truncate_float(float x) {
     return TRUNCATE(x);
 }
 
-#if !defined(__OPENCL_VERSION__) || defined(cl_khr_fp64)
+#if !defined(__OPENCL_C_VERSION__) || defined(cl_khr_fp64)
 EXTREMES(double, min_double, max_double, a != a)
 REINTERPRET(double_bits, double, uint64_t)
 REINTERPRET(double_from_bits, uint64_t, double)

@@ -233,15 +233,27 @@ static bool sides_survive(Path *path, void (*work)(void *)) {
     return !drop_failed_side(path);
 }
 
-// Ranks that still differ are left to the node that this body belongs to. The model's own outputs
-// have no such node, so there the declarations choose.
+// An output of the model has one rank. Its declaration chooses, or else two sizes are taken to
+// differ.
+static bool choose_output_ranks(Path *path) {
+    if (!sides_survive(path, expect_declared_ranks))
+        return true;
+    Branch *when_equal = &path->fork->branches[0];
+    if (when_equal->condition->op != OP_EQUAL || when_equal->condition->flags & HAS_DATA)
+        return false;
+    when_equal->failure = format("an output has another rank when %s; pin the dimension with --dim",
+                                 expr_text(when_equal->condition));
+    return drop_failed_side(path);
+}
+
+// Ranks that still differ are left to the node that this body belongs to, if there is one.
 static void finish(void *context) {
     Path *path = context;
     if (!path->fork || !sides_survive(path, finish))
         return;
     if (!sides_differ(path, cannot_join))
         close_fork(path);
-    else if (!path->progress->body->declared || sides_survive(path, expect_declared_ranks))
+    else if (!path->progress->body->declared || !choose_output_ranks(path))
         ask(path->fork->branches[0].condition);
 }
 

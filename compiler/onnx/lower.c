@@ -199,7 +199,7 @@ Values lower_graph_body(Scope *scope, const Onnx__GraphProto *graph) {
     return results;
 }
 
-Values lower_subgraph(const Call *call, const Onnx__GraphProto *graph, Values arguments) {
+static Values lower_subgraph(const Call *call, const Onnx__GraphProto *graph, Values arguments) {
     Scope *scope = inner_scope(call->scope);
     define_initializers(scope, graph);
     if ((size_t)arguments.count > graph->n_input)

@@ -49,11 +49,8 @@ Values lower_body(Scope *scope, const Body *body);
 // Lowers the nodes into the current region, and returns the graph's outputs.
 Values lower_graph_body(Scope *scope, const Onnx__GraphProto *graph);
 
-// Likewise for a graph attribute of `call`, whose inputs are `arguments`.
-Values lower_subgraph(const Call *call, const Onnx__GraphProto *graph, Values arguments);
-
-// Likewise by the attribute's name. A graph that was passed to a function captures names from where
-// it was written.
+// Likewise for a graph attribute of `call`, whose inputs are `arguments`. A graph that was passed
+// to a function captures names from where it was written.
 Values lower_graph_attribute(const Call *call, const char *name, Values arguments);
 
 enum { MAX_NESTING = 64 }; // of subgraphs and function calls

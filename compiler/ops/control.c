@@ -105,6 +105,10 @@ static Tensor *build_counted_loop(Call *call) {
         PUSH(initial, input_value(call, i));
     Expr *limit = expect_type(TYPE_I64, scalar_input(call, 0, integer(INT64_MAX)), "the count");
     Expr *condition = expect_type(TYPE_BOOL, scalar_input(call, 1, boolean(true)), "the condition");
+    // A body that never runs may be ill-typed, as when it reads a sequence that is still empty.
+    bool never_runs = is_false(both(condition, less(integer(0), limit)));
+    if (never_runs && call->outputs.count <= initial.count)
+        return set_outputs(call, initial);
     return set_outputs(call, lower_loop(limit, condition, initial, loop_step, call));
 }
 

@@ -205,11 +205,6 @@ Tensor *tensor_attribute(const Call *call, const char *name) {
     return found && found->t ? read_tensor(call->scope->model, found->t) : NULL;
 }
 
-const Onnx__GraphProto *graph_attribute(const Call *call, const char *name) {
-    const Onnx__AttributeProto *found = find_attribute(call, name);
-    return found && found->has_g ? read_subgraph(found) : NULL;
-}
-
 Type type_attribute(const Call *call, const char *name, Type fallback) {
     int64_t code = int_attribute(call, name, 0);
     return type_from_number(code ? code : fallback);

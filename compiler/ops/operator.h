@@ -94,7 +94,6 @@ Integers ints_attribute(const Call *call, const char *name);
 Reals floats_attribute(const Call *call, const char *name);
 Strings strings_attribute(const Call *call, const char *name);
 Tensor *tensor_attribute(const Call *call, const char *name);
-const Onnx__GraphProto *graph_attribute(const Call *call, const char *name);
 Type type_attribute(const Call *call, const char *name, Type fallback);
 Expr *size_attribute(const Call *call, const char *name); // required, and positive
 

@@ -263,6 +263,13 @@ static Tensor *checked_lengths(const Call *call, Expr *steps, Expr *batch) {
     return lengths;
 }
 
+// The specification leaves the last state of an item of length 0 open. ONNX Runtime gives zeros.
+static Tensor *last_state(Tensor *state, Tensor *lengths) {
+    Dims i = index_over(state->shape);
+    Expr *has_steps = lengths ? cast(TYPE_BOOL, load(lengths, DIMS(i.at[0]))) : boolean(true);
+    return map(state->shape, load_if(has_steps, state, i));
+}
+
 // Joins the directions' results along a new axis before the batch, and puts them in the layout.
 static void give_output(Call *call, int position, Tensors directions) {
     int axis = directions.at[0]->shape.rank - 2;
@@ -294,7 +301,7 @@ static Tensor *build_recurrent(Call *call) {
         pass.is_reversed = way == REVERSE || direction == 1;
         Tensors results = run_pass(pass, x, direction, directions);
         for (int i = 0; i < cell->states; i++)
-            PUSH(outputs[1 + i], results.at[i]);
+            PUSH(outputs[1 + i], last_state(results.at[i], pass.lengths));
         if (wants_output(call, 0))
             PUSH(outputs[0], pass.is_reversed ? reverse_axis(LAST(results), 0) : LAST(results));
         pass.activations += cell->activation_count;

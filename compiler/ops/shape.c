@@ -1,4 +1,5 @@
 // Operators that read or change a shape, and leave the elements alone.
+#include "onnx/flow.h"
 #include "ops/tensors.h"
 
 static Tensor *build_identity(Call *call) {
@@ -75,15 +76,9 @@ static Tensor *build_squeeze(Call *call) {
     Tensor *x = input(call, 0);
     Exprs axes;
     if (!integer_list(call, "axes", 1, 13, &axes)) {
-        for (int axis = 0; axis < x->shape.rank; axis++) {
-            if (is_value(x->shape.at[axis], 1))
+        for (int axis = 0; axis < x->shape.rank; axis++)
+            if (decide(equal(x->shape.at[axis], integer(1))))
                 PUSH(axes, integer(axis));
-            else
-                require(differ(x->shape.at[axis], integer(1)),
-                        "with no axes given, the result's rank depends on whether %s is 1; pin it "
-                        "with --dim",
-                        expr_text(x->shape.at[axis]));
-        }
     }
     return squeeze(x, axis_set(axes, x->shape.rank));
 }

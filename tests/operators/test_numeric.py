@@ -40,8 +40,8 @@ class Net:
         parts = self.nodes, self.inputs, self.outputs, self.weights
         return make_model(*parts, self.opset, self.shapes, {MICROSOFT: 1})
 
-    def check(self):
-        check(self.folder, self.model(), self.inputs)
+    def check(self, *flags):
+        check(self.folder, self.model(), self.inputs, flags=flags)
 
     def run(self, *flags, status=0):
         write_case(self.folder, self.model(), (self.inputs, []))
@@ -107,7 +107,24 @@ def test_elementwise_extremes(tmp_path):
     for dtype in [np.uint32, np.int64, np.uint64]:
         matrix = net.input(RANDOM.integers(0, 2**14, (3, 3)).astype(dtype))
         net.node("MatMul", matrix, matrix)
-    net.check()
+    net.check("--rtol", 1e-5, "--atol", 1e-30)
+
+
+def test_empty_tensors(tmp_path):
+    net = Net(tmp_path, 27)
+    tokens = net.input(floats(2, 0, 8), [2, "none", 8])
+    state = floats(2, 2, 4, 4)
+    heads = {"q_num_heads": 2, "kv_num_heads": 2}
+    net.node("LinearAttention", *[tokens] * 3, state, outputs=2, update_rule="linear", **heads)
+    net.node("Attention", net.input(floats(2, 3, 8)), tokens, tokens, **heads)
+    net.node("Einsum", tokens, tokens, equation="bti,btj->ij")
+    net.node("Det", net.input(floats(2, 0, 0), [2, "none", "none"]))
+    answers, present, attended, products, determinants = net.results()
+    assert answers.shape == (2, 0, 8)
+    np.testing.assert_array_equal(present, state)
+    assert attended.tolist() == np.zeros((2, 3, 8)).tolist()
+    assert products.tolist() == np.zeros((8, 8)).tolist()
+    assert determinants.tolist() == [1, 1]
 
 
 def test_einsum(tmp_path):

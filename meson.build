@@ -176,3 +176,5 @@ dnnc = executable('dnnc', 'compiler/cli/main.c',
   c_args: '-DDNNC_VERSION="@0@"'.format(meson.project_version()),
   dependencies: compiler,
   install: true)
+
+subdir('tests/unit')

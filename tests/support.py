@@ -2,30 +2,51 @@
 
 import os
 import subprocess
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 import onnxruntime
+from numpy.typing import ArrayLike, NDArray
 from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parent.parent
 DNNC = os.environ.get("DNNC", str(ROOT / "build" / "dnnc"))
 
+Arrays = Mapping[str, NDArray[Any]]
+DataSet = Arrays | tuple[Arrays, Sequence[ArrayLike]]
+Result = subprocess.CompletedProcess[str]
 
-def dnnc(*arguments, status=0, **options):
-    """Runs dnnc and asserts its exit status."""
-    command = [DNNC, *map(str, arguments)]
-    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+
+def run(*words: object, status: int = 0, **options: Any) -> Result:
+    """Runs a program and asserts its exit status."""
+    command = [str(word) for word in words]
+    result = subprocess.run(
+        command, capture_output=True, text=True, errors="replace", check=False, **options
+    )
     assert result.returncode == status, f"{command}\n{result.stdout}{result.stderr}"
     return result
 
 
-def normal(*shape, seed=0):
+def dnnc(*arguments: object, status: int = 0, **options: Any) -> Result:
+    return run(DNNC, *arguments, status=status, **options)
+
+
+def normal(*shape: int, seed: int = 0) -> NDArray[np.float32]:
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
 
 
-def make_model(nodes, inputs, outputs, weights=None, opset=20, shapes=None, domains=None):
+def make_model(
+    nodes: Sequence[onnx.NodeProto],
+    inputs: Arrays,
+    outputs: Sequence[str],
+    weights: Mapping[str, ArrayLike] | None = None,
+    opset: int = 20,
+    shapes: Mapping[str, Sequence[int | str | None]] | None = None,
+    domains: Mapping[str, int] | None = None,
+) -> onnx.ModelProto:
     """`inputs` and `weights` map names to arrays; `shapes` overrides declared input shapes."""
     declared = [
         helper.make_tensor_value_info(
@@ -47,15 +68,15 @@ def make_model(nodes, inputs, outputs, weights=None, opset=20, shapes=None, doma
     return helper.make_model(graph, opset_imports=imports, ir_version=10)
 
 
-def reference(model, inputs):
+def reference(model: onnx.ModelProto, inputs: Arrays) -> list[Any]:
     """ONNX Runtime's outputs, with its graph optimisation off."""
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs)
+    return list(onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs))
 
 
-def write_case(folder, model, *data_sets):
+def write_case(folder: Path, model: onnx.ModelProto, *data_sets: DataSet) -> Path:
     """Each data set is `inputs`, checked against ONNX Runtime, or `(inputs, expected outputs)`."""
     folder.mkdir(parents=True, exist_ok=True)
     onnx.save(model, folder / "model.onnx")
@@ -71,6 +92,8 @@ def write_case(folder, model, *data_sets):
     return folder
 
 
-def check(folder, model, *data_sets, flags=()):
+def check(
+    folder: Path, model: onnx.ModelProto, *data_sets: DataSet, flags: Sequence[object] = ()
+) -> Result:
     """Asserts that one build of the model passes `dnnc verify` on every data set."""
     return dnnc("verify", write_case(folder, model, *data_sets), *flags)

@@ -169,6 +169,7 @@ static Values with_first_trip_apart(Loop loop, Values initial) {
     loop.limit = is_value(loop.limit, INT64_MAX) ? loop.limit : plus(loop.limit, -1);
     loop.condition = first.again ? on_host(first.again) : boolean(true);
     Values results = settle_loop(loop, first.next);
+    ASSERT(results.at);
     FOR_EACH (stacked, first.stacked) {
         Value **rest = &results.at[initial.count + stacked_index];
         Tensor *later = (*rest)->tensor;

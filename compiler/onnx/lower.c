@@ -221,8 +221,9 @@ Values lower_graph_attribute(const Call *call, const char *name, Values argument
     if (!attribute->has_g)
         fail("the attribute '%s' is not a graph", name);
     const Call *owner = call;
-    while (owner && !holds_attribute(owner->node, attribute))
-        owner = owner->scope->caller;
-    // A function's default has no owner among the calls.
-    return lower_subgraph(owner ? owner : call, read_subgraph(attribute), arguments);
+    // No call holds a function's default, which is then lowered where it is used.
+    for (const Call *it = call->scope->caller; it; it = it->scope->caller)
+        if (holds_attribute(it->node, attribute))
+            owner = it;
+    return lower_subgraph(owner, read_subgraph(attribute), arguments);
 }

@@ -166,11 +166,11 @@ int sequence_part_count(Pattern pattern) {
 }
 
 Sequence *sequence_from_parts(Type type, Pattern pattern, Tensor **parts) {
-    switch (sequence_part_count(pattern)) {
-    case 0: return listed_sequence(type, (Tensors){0});
-    case 1: return stacked_sequence(parts[0]);
-    default: return slab_sequence(parts[0], parts[1], pattern);
-    }
+    if (pattern.rank == NO_SHAPES)
+        return listed_sequence(type, (Tensors){0});
+    ASSERT(parts);
+    return is_uniform(pattern) ? stacked_sequence(parts[0])
+                               : slab_sequence(parts[0], parts[1], pattern);
 }
 
 // The same sequence with nothing in its list.
@@ -181,6 +181,7 @@ static Sequence *packed(const Sequence *sequence) {
 
 // Where an element begins in the slab.
 static Expr *slab_offset(const Sequence *sequence, Expr *position) {
+    ASSERT(sequence->slab);
     Expr *total = sequence->slab->shape.at[0];
     if (position == packed_count(sequence))
         return total;

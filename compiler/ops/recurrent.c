@@ -191,6 +191,7 @@ static Trip take_step(void *context, Expr *iteration, Tensors states) {
     Trip trip = {0};
     FOR_EACH (state, states)
         PUSH(trip.next, map(pass->state, choose(is_active, next.at[state_index], element(state))));
+    ASSERT(trip.next.at);
     Expr *hidden = element(trip.next.at[0]);
     if (wants_output(pass->call, 0))
         PUSH(trip.stacked, map(pass->state, choose(is_active, hidden, like(hidden, 0))));
@@ -272,6 +273,7 @@ static Tensor *last_state(Tensor *state, Tensor *lengths) {
 
 // Joins the directions' results along a new axis before the batch, and puts them in the layout.
 static void give_output(Call *call, int position, Tensors directions) {
+    ASSERT(directions.at);
     int axis = directions.at[0]->shape.rank - 2;
     FOR_EACH (result, directions)
         directions.at[result_index] = reshape(result, dims_insert(result->shape, axis, integer(1)));

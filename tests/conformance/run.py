@@ -189,7 +189,9 @@ def run_cases(
             if outcome != (listed.outcome if listed else Outcome.PASSES):
                 verdict = "failed"
                 remark = f", but is listed as '{listed.outcome}'" if listed else ""
-                detail = f": it {outcome}{remark}\n    " + output.replace("\n", "\n    ")
+                detail = f": its outcome is '{outcome}'{remark}\n    " + output.replace(
+                    "\n", "\n    "
+                )
             elif listed:
                 verdict, detail = "skipped", f": {outcome}: {listed.reason}"
             else:

@@ -223,15 +223,15 @@ static Tensor *build_prelu(Call *call) {
 }
 
 #define UNARY(name, op)                                                                            \
-    { name, elementwise, op, apply_unary }
+    { name, elementwise, op, .formula = apply_unary }
 #define BINARY(name, op)                                                                           \
-    { name, elementwise, op, apply_binary }
+    { name, elementwise, op, .formula = apply_binary }
 #define SWAPPED(name, op)                                                                          \
-    { name, elementwise, op, apply_swapped }
+    { name, elementwise, op, .formula = apply_swapped }
 #define VARIADIC(name, op)                                                                         \
-    { name, elementwise, op, apply_to_all }
-#define CUSTOM(name, formula)                                                                      \
-    { name, elementwise, 0, formula }
+    { name, elementwise, op, .formula = apply_to_all }
+#define CUSTOM(name, function)                                                                     \
+    { name, elementwise, 0, .formula = function }
 
 const Operator elementwise_operators[] = {
     UNARY("Abs", OP_ABS),
@@ -274,8 +274,8 @@ const Operator elementwise_operators[] = {
     VARIADIC("Max", OP_MAX),
     VARIADIC("Min", OP_MIN),
     VARIADIC("Sum", OP_ADD),
-    {"Mean", elementwise, OP_ADD, mean},
-    {"PRelu", build_prelu, 0, prelu},
+    {"Mean", elementwise, OP_ADD, .formula = mean},
+    {"PRelu", build_prelu, .formula = prelu},
     CUSTOM("BitShift", shift),
     CUSTOM("Celu", celu),
     CUSTOM("Clip", clip),

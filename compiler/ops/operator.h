@@ -16,9 +16,9 @@ typedef struct {
     const char *name; // with its domain, unless that is the standard one
     Builder *build;
     int variant;        // for a builder that serves several rows
+    bool moves_strings; // its result is made of its first input's elements, whatever they are
     Formula *formula;   // for `elementwise`
     const char *note;   // a limit, for the manual's table
-    bool moves_strings; // its result is made of its first input's elements, whatever they are
 } Operator;
 
 // One node being lowered.
@@ -44,8 +44,9 @@ Operators all_operators(void);
     X(convolution)                                                                                 \
     X(detection)                                                                                   \
     X(einsum)                                                                                      \
-    X(elementwise) X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) X(pad)    \
-        X(pool) X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent)    \
+    X(elementwise)                                                                                 \
+    X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) X(pad) X(pool)           \
+        X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent)            \
             X(reduction) X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice)    \
                 X(sort) X(svm) X(training) X(tree)
 

@@ -145,7 +145,7 @@ static Tensor *gather_along(Tensor *x, Expr *axis) {
     Dims groups = dims_filled(3, integer(1));
     for (int a = 0; a < x->shape.rank - 1; a++) {
         Expr *is_in[] = {less(integer(a), axis), equal(integer(a), axis), less(axis, integer(a))};
-        for (int g = 0; g < groups.rank; g++)
+        for (int g = 0; g < COUNT_OF(is_in); g++)
             groups.at[g] = mul(groups.at[g], choose(is_in[g], x->shape.at[a], integer(1)));
     }
     for (int g = 0; g < groups.rank; g++)

@@ -188,9 +188,9 @@ static Forest read_keyed_forest(const Call *call, const char *prefix, int64_t ta
     Integers chosen = column(call, format("%s_ids", prefix), weights.count);
     for (int i = 0; i < weights.count; i++) {
         // Some converters give branches votes too, which never count.
-        Link link = find_link(&links, trees.at[i], ids.at[i]);
-        if (link < 0)
-            PUSH(forest.leaves.at[-1 - link], (Vote){chosen.at[i], weights.at[i]});
+        int64_t leaf = -1 - find_link(&links, trees.at[i], ids.at[i]);
+        if (leaf >= 0 && leaf < forest.leaves.count)
+            PUSH(forest.leaves.at[leaf], (Vote){chosen.at[i], weights.at[i]});
     }
     return forest;
 }

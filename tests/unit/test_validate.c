@@ -1,0 +1,43 @@
+#include "pipeline.h"
+#include "unit.h"
+
+#include <string.h>
+
+SUITE(validate);
+
+static void validate(void *bundle) {
+    validate_bundle(bundle);
+}
+
+// Puts `statement` first in the last kernel, and expects the report to name both.
+static void expect_report(bool targets_opencl, const char *statement, const char *culprit) {
+    CompileOptions options = {"digits", targets_opencl, .is_unoptimized = true};
+    Bundle *bundle = compile("models/digits/model.onnx", &options).bundle;
+    const char *file_name = targets_opencl ? "digits.cl" : "digits.c";
+    const char *kernel = LAST(bundle->executable->functions)->name;
+    const char *text = bundle_text(bundle, file_name);
+    const char *body = strstr(strstr(text, format(" %s(", kernel)), "{\n") + 2;
+    FOR_EACH (file, bundle->files)
+        if (same_text(file.name, file_name))
+            file.contents.at[0] =
+                bytes_of(format("%.*s%s\n%s", (int)(body - text), text, statement, body));
+
+    const Failure *failure = attempt(validate, bundle);
+    cr_assert_not_null(failure);
+    cr_expect_eq(failure->kind, FAILURE_BUG);
+    cr_expect(strstr(failure->message, file_name) && strstr(failure->message, culprit) &&
+                  strstr(failure->message, format("in kernel %s:", kernel)),
+              "%s", failure->message);
+}
+
+Test(validate, an_error_in_c_names_its_kernel) {
+    expect_report(false, "undeclared = 1;", "'undeclared'");
+}
+
+Test(validate, so_does_a_warning) {
+    expect_report(false, "int idle;", "'idle'");
+}
+
+Test(validate, so_does_c_that_is_not_opencl_c) {
+    expect_report(true, "register int x = 0; (void)x;", "'register'");
+}

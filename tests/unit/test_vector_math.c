@@ -1,0 +1,61 @@
+// The vector functions against libm in double precision. Meson builds this file once per
+// instruction set, with ISA and a suite name of its own.
+#include "bundle_vector.h"
+#include "unit.h"
+
+#include <float.h>
+
+// These let SUITE_NAME expand before Criterion pastes it.
+#define ISA_SUITE(suite) SUITE(suite)
+#define ISA_TEST(suite, name) Test(suite, name)
+
+ISA_SUITE(SUITE_NAME);
+
+typedef enum { EXP, TANH, ERF } Function;
+
+static TARGET __attribute__((noinline)) float approximate(Function function, float x) {
+    vfloat v = v_splat(x);
+    return (function == EXP ? v_exp(v) : function == TANH ? v_tanh(v) : v_erf(v))[LANES - 1];
+}
+
+static void require_processor(void) {
+#if ISA == ISA_AVX512
+    if (!__builtin_cpu_supports("avx512vl"))
+        cr_skip_test("this processor lacks AVX-512");
+#elif ISA == ISA_AVX2
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
+        cr_skip_test("this processor lacks AVX2");
+#endif
+}
+
+// Steps through the bit patterns, and so through every magnitude of both signs.
+static void expect_accuracy(Function function, double (*exact)(double), double relative_error) {
+    enum { STRIDE = 4099 };
+    require_processor();
+    for (uint64_t bits = 0; bits <= UINT32_MAX; bits += STRIDE) {
+        float x = float_from_bits((uint32_t)bits);
+        double expected = exact(x);
+        float actual = approximate(function, x);
+        CHECK(isnan(x)
+                  ? isnan(actual)
+                  : actual == (float)expected ||
+                        fabs(actual - expected) <= relative_error * fabs(expected) + FLT_TRUE_MIN,
+              "%.9g gave %.9g, not %.9g", x, actual, expected);
+    }
+    const float exact_points[] = {-INFINITY, -FLT_MAX, 0, FLT_MAX, INFINITY};
+    for (int i = 0; i < COUNT_OF(exact_points); i++)
+        cr_expect_eq(approximate(function, exact_points[i]), (float)exact(exact_points[i]), "at %g",
+                     exact_points[i]);
+}
+
+ISA_TEST(SUITE_NAME, exp_is_accurate) {
+    expect_accuracy(EXP, exp, 2e-7);
+}
+
+ISA_TEST(SUITE_NAME, tanh_is_accurate) {
+    expect_accuracy(TANH, tanh, 5e-7);
+}
+
+ISA_TEST(SUITE_NAME, erf_is_accurate) {
+    expect_accuracy(ERF, erf, 5e-7);
+}

@@ -65,8 +65,8 @@ static void validate_file(const Bundle *bundle, const char *name, Strings flags)
 
 static Strings flags_for(const char *language, const char *standard) {
     const char *const common[] = {
-        language,    standard,        "-Wall",           "-Wextra", "-Wno-unused-function",
-        "-I" FOLDER, "-resource-dir", CLANG_RESOURCE_DIR};
+        language, standard, "-Wall",         "-Wextra",         "-Wno-unused-function",
+        "-I",     FOLDER,   "-resource-dir", CLANG_RESOURCE_DIR};
     Strings flags = {0};
     for (int i = 0; i < COUNT_OF(common); i++)
         PUSH(flags, common[i]);

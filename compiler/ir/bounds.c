@@ -65,6 +65,8 @@ static Interval bound_division(Bounder *bounder, Expr *e) {
     if (e->op == OP_MOD)
         return (Interval){integer(0), maximum(plus(bound(bounder, divisor).hi, -1), integer(0))};
     Interval a = bound(bounder, e->args[0]);
+    if (is_huge(a) && !is_constant(divisor))
+        return own_range(e); // a symbolic quotient would hide how large it is
     if (!(divisor->flags & bounder->unwanted))
         return (Interval){divide(a.lo, divisor), divide(a.hi, divisor)};
     return e->args[0]->lo < 0 ? own_range(e)

@@ -1,8 +1,8 @@
 // Expressions: an immutable, interned, typed scalar DAG that serves as dimension, index and value.
 //
 // Every constructor simplifies, so two expressions that are known to be equal are the same pointer.
-// Any expression may be evaluated speculatively: division by zero gives zero, and a load that may
-// be out of range carries its own guard.
+// Any expression may be evaluated speculatively: division by zero is harmless (it gives zero,
+// unless the division was simplified away), and a load that may be out of range carries its guard.
 #pragma once
 
 #include "ir/type.h"
@@ -12,9 +12,10 @@
 // X(op, spelling): the functions of <math.h> that take one float.
 #define MATH_FUNCTIONS(X)                                                                          \
     X(OP_ABS, fabs)                                                                                \
-    X(OP_SQRT, sqrt) X(OP_EXP, exp) X(OP_EXPM1, expm1) X(OP_LOG, log) X(OP_LOG1P, log1p)           \
-        X(OP_SIN, sin) X(OP_COS, cos) X(OP_TAN, tan) X(OP_ASIN, asin) X(OP_ACOS, acos)             \
-            X(OP_ATAN, atan) X(OP_SINH, sinh) X(OP_COSH, cosh) X(OP_TANH, tanh) X(OP_ASINH, asinh) \
+    X(OP_SQRT, sqrt)                                                                               \
+    X(OP_EXP, exp) X(OP_EXPM1, expm1) X(OP_LOG, log) X(OP_LOG1P, log1p) X(OP_SIN, sin)             \
+        X(OP_COS, cos) X(OP_TAN, tan) X(OP_ASIN, asin) X(OP_ACOS, acos) X(OP_ATAN, atan)           \
+            X(OP_SINH, sinh) X(OP_COSH, cosh) X(OP_TANH, tanh) X(OP_ASINH, asinh)                  \
                 X(OP_ACOSH, acosh) X(OP_ATANH, atanh) X(OP_ERF, erf) X(OP_FLOOR, floor)            \
                     X(OP_CEIL, ceil) X(OP_RINT, rint)
 

@@ -18,8 +18,8 @@ Expr *term_value(Term term);
 
 Expr *polynomial_add(Expr *a, Expr *b, int64_t b_scale);
 Expr *polynomial_mul(Expr *a, Expr *b);
-Expr *polynomial_div(Expr *a, Expr *b);
-Expr *polynomial_mod(Expr *a, Expr *b);
+Expr *polynomial_div(Expr *a, Expr *d);
+Expr *polynomial_mod(Expr *a, Expr *d);
 
 // Writes `e` as stride * variable + rest, and returns the stride; or NULL if that is impossible.
 Expr *stride_of(Expr *e, Expr *variable);

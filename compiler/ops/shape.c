@@ -46,7 +46,7 @@ static Tensor *build_reshape(Call *call) {
     if (!integer_list(call, "shape", 1, 5, &wanted))
         fail("the new shape is missing");
     Dims shape = {0};
-    Expr *is_open[MAX_RANK];
+    Expr *is_open[MAX_RANK] = {0};
     Expr *known = integer(1);
     FOR_EACH (extent, wanted) {
         dims_push(&shape, int_attribute(call, "allowzero", 0)

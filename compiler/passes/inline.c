@@ -136,7 +136,7 @@ static bool invert_load(const Expr *part, Dims shape, Dims *inverse) {
     Expr *offset = flatten_index(load_index(part), source);
     Dims index = index_over(shape);
     Dims sorted = {0}; // the extents, by falling stride
-    int place[MAX_RANK];
+    int place[MAX_RANK] = {0};
     unsigned left = 0;
     for (int axis = 0; axis < shape.rank; axis++)
         left |= index.at[axis]->axes;

@@ -87,7 +87,7 @@ static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
     }
     Expr *r = begin_for(job->code, "r", integer(0),
                         stop ? minimum(sub(stop, first), integer(rows)) : integer(rows));
-    Expr *totals[MOST_VECTORS];
+    Expr *totals[MOST_VECTORS] = {0};
     for (int v = 0; v < tile->vectors; v++)
         totals[v] = let(job->code, "total", load(spilled, DIMS(add(times(r, width), lanes[v]))));
     finish_row(panel, add(first, r), totals);

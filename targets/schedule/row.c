@@ -24,7 +24,7 @@ static Expr *reduce_row(const Job *job, AxisValues at) {
     int lanes = job->tile->lanes;
     Expr *length = job->node->extents.at[job->tile->vector_axis - MAX_RANK];
     int count = (int)MIN(MAX(planned_extent(length) / lanes, 1), MOST_SUMS);
-    Expr *sums[MOST_SUMS];
+    Expr *sums[MOST_SUMS] = {0};
     for (int i = 0; i < count; i++)
         sums[i] = new_accumulator(job);
 

@@ -155,7 +155,7 @@ static void emit_vectors(Nest nest, Expr *start, Expr *stop, bool is_ragged) {
     const Tile *tile = job->tile;
     int64_t width = (int64_t)tile->lanes * tile->vectors;
     Expr *first = begin_steps(job->code, "c", start, stop, width);
-    Expr *vectors[MOST_VECTORS];
+    Expr *vectors[MOST_VECTORS] = {0};
     for (int i = 0; i < tile->vectors; i++)
         vectors[i] =
             lanes_from(job, plus(first, (int64_t)i * tile->lanes), is_ragged ? stop : NULL);

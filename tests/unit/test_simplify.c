@@ -97,10 +97,19 @@ static Sampled random_operand(Samples samples) {
                                 : sampled_constant(random_between(-3, 8));
 }
 
+// The simplifier may assume that a divisor is not zero, as it does to turn n * x / n into x.
+static Sampled as_divisor(Sampled value) {
+    for (int p = 0; p < POINTS; p++)
+        if (value.at[p] == 0)
+            return as_divisor(combined(OP_ADD, value, sampled_constant(1)));
+    return value;
+}
+
 static Sampled random_operation(Samples samples, const Op *ops, int count) {
     Op op = ops[random_between(0, count - 1)];
     Sampled left = random_operand(samples);
-    return combined(op, left, random_operand(samples));
+    Sampled right = random_operand(samples);
+    return combined(op, left, op == OP_DIV || op == OP_MOD ? as_divisor(right) : right);
 }
 
 static Sampled random_condition(Samples samples) {

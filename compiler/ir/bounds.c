@@ -28,21 +28,41 @@ static bool would_overflow(const Expr *a, const Expr *b) {
             product < INT64_MIN / 64);
 }
 
+// Returns false if a bound would overflow.
+static bool multiply_by(Interval *product, Interval range, bool may_be_negative) {
+    Expr *left[] = {product->lo, product->hi, product->lo, product->hi};
+    Expr *right[] = {range.lo, range.hi, range.hi, range.lo};
+    Expr *corners[4];
+    for (int i = 0; i < (may_be_negative ? 4 : 2); i++) {
+        if (would_overflow(left[i], right[i]))
+            return false;
+        corners[i] = mul(left[i], right[i]);
+    }
+    *product = (Interval){corners[0], corners[1]};
+    for (int i = 0; may_be_negative && i < 4; i++)
+        *product = (Interval){minimum(product->lo, corners[i]), maximum(product->hi, corners[i])};
+    return true;
+}
+
 static Interval bound_polynomial(Bounder *bounder, Expr *e) {
     Interval sum = {integer(0), integer(0)};
     Terms terms = terms_of(e);
     FOR_EACH (term, terms) {
-        Interval product = {integer(term.coefficient), integer(term.coefficient)};
+        Interval product = {integer(1), integer(1)};
         Exprs factors = factors_of(term.product);
+        bool varies = term.product->flags & bounder->unwanted;
+        bool may_be_negative = false;
         FOR_EACH (factor, factors) {
-            bool varies = term.product->flags & bounder->unwanted;
             Interval range = bound(bounder, factor);
-            if (varies && (is_huge(range) || (factors.count > 1 && factor->lo < 0)))
+            may_be_negative = may_be_negative || (varies && factor->lo < 0);
+            if (varies && is_huge(range))
                 return own_range(e);
-            if (would_overflow(product.lo, range.lo) || would_overflow(product.hi, range.hi))
+            if (!multiply_by(&product, range, may_be_negative && factor_index > 0))
                 return own_range(e);
-            product = (Interval){mul(product.lo, range.lo), mul(product.hi, range.hi)};
         }
+        Expr *coefficient = integer(term.coefficient);
+        if (!multiply_by(&product, (Interval){coefficient, coefficient}, false))
+            return own_range(e);
         bool flips = term.coefficient < 0;
         sum = (Interval){add(sum.lo, flips ? product.hi : product.lo),
                          add(sum.hi, flips ? product.lo : product.hi)};
@@ -87,6 +107,8 @@ static Interval bound_operation(Bounder *bounder, Expr *e) {
         return own_range(e);
     switch (e->op) {
     case OP_VARIABLE: return bound_variable(bounder, e);
+    case OP_BITCAST:
+        return e->args[0]->type == TYPE_I64 ? bound(bounder, e->args[0]) : own_range(e);
     case OP_ADD:
     case OP_MUL: return bound_polynomial(bounder, e);
     case OP_DIV:

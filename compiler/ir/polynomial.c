@@ -216,7 +216,11 @@ typedef struct {
 static Split split_multiples(Expr *a, Expr *d) {
     Terms divisor = terms_of(d);
     Terms terms = terms_of(a);
+    // A term of lower degree would also divide the multiples of the divisor's other terms.
     Term leading = divisor.at[0];
+    FOR_EACH (term, divisor)
+        if (factors_of(term.product).count > factors_of(leading.product).count)
+            leading = term;
     Terms quotient = {0};
     FOR_EACH (term, terms) {
         Expr *cofactor = without_factors(term.product, leading.product);

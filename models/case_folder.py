@@ -36,12 +36,16 @@ def create_once(folder: Path, fill: Callable[[Path], None]) -> None:
 
 def run_reference(folder: Path, inputs: Tensors) -> dict[str, Array]:
     """Runs the folder's model in ONNX Runtime. The outputs are in the graph's order."""
-    return _run(_open_session(folder), inputs)
+    return run_model_file(folder / MODEL_FILE, inputs)
+
+
+def run_model_file(model: Path, inputs: Tensors) -> dict[str, Array]:
+    return _run(_open_session(model), inputs)
 
 
 def write_data_sets(folder: Path, data_sets: Sequence[Tensors]) -> None:
     """Writes each set of inputs, with ONNX Runtime's outputs, as `test_data_set_N`."""
-    session = _open_session(folder)
+    session = _open_session(folder / MODEL_FILE)
     for index, inputs in enumerate(data_sets):
         data_folder = folder / f"test_data_set_{index}"
         data_folder.mkdir(exist_ok=True)
@@ -50,24 +54,22 @@ def write_data_sets(folder: Path, data_sets: Sequence[Tensors]) -> None:
         _write_tensors(data_folder, "output", _run(session, in_graph_order))
 
 
-def _open_session(folder: Path) -> Any:
+def _open_session(model: Path) -> Any:
     options = onnxruntime.SessionOptions()
     # Expected values should come from the graph as written, not from a peer's rewrite of it.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(
-        str(folder / MODEL_FILE), options, providers=["CPUExecutionProvider"]
-    )
+    return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])
 
 
 def _run(session: Any, inputs: Tensors) -> dict[str, Array]:
     values = session.run(None, dict(inputs))
     ports = session.get_outputs()
-    return {port.name: _as_tensor(value) for port, value in zip(ports, values, strict=True)}
+    return {port.name: as_tensor(value) for port, value in zip(ports, values, strict=True)}
 
 
-def _as_tensor(value: Any) -> Array:
+def as_tensor(value: Any) -> Array:
     """dnnc turns a final ZipMap, a list of {label: probability}, into an [N, classes] tensor."""
     if isinstance(value, list):
         return np.array([[row[label] for label in sorted(row)] for row in value], np.float32)

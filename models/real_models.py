@@ -8,8 +8,6 @@ import importlib
 from functools import partial
 from pathlib import Path
 
-from case_folder import create_once
-
 DEFAULT_FOLDER = Path(__file__).parent / "zoo" / "real"
 
 # The module that holds each model's `write_NAME`. Only those in use are imported: they are slow.
@@ -28,6 +26,12 @@ MODULES = {
 }
 
 
+def ensure_case(name: str, folder: Path = DEFAULT_FOLDER) -> None:
+    from case_folder import create_once
+
+    create_once(folder / name, partial(_write_case, name))
+
+
 def _write_case(name: str, folder: Path) -> None:
     getattr(importlib.import_module(MODULES[name]), f"write_{name}")(folder)
 
@@ -41,7 +45,7 @@ def main() -> None:
         parser.error(f"no model named {', '.join(unknown)}; choose from {', '.join(MODULES)}")
 
     for name in options.names or MODULES:
-        create_once(options.folder / name, partial(_write_case, name))
+        ensure_case(name, options.folder)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""Real inputs for the models: photographs and text."""
+"""Real inputs for the models: photographs and text.
+
+scikit-image is imported where it is used, so that a zoo that is already written needs none.
+"""
 
 from typing import Any
 
 import numpy as np
-import skimage.data
-import skimage.transform
 
 from case_folder import Array
 
@@ -36,6 +37,8 @@ SENTENCES = (
 
 def photograph(index: int) -> Array:
     """Returns uint8 RGB [height, width, 3] at the original size. Indices wrap around."""
+    import skimage.data
+
     loaded = getattr(skimage.data, PHOTOGRAPHS[index % len(PHOTOGRAPHS)])()
     return np.asarray(loaded[0] if isinstance(loaded, tuple) else loaded)
 
@@ -71,6 +74,8 @@ def tokenised_paragraphs(tokenizer: Any, batch: int, tokens: int) -> dict[str, A
 
 
 def _central_square(image: Array) -> Array:
+    import skimage.transform
+
     height, width, _ = image.shape
     side = min(height, width)
     top, left = (height - side) // 2, (width - side) // 2

@@ -7,15 +7,19 @@ from pathlib import Path
 from case_folder import Tensors, create_once, write_data_sets
 from zoo_networks import NETWORKS, Network, load_module
 
-__all__ = ["DEFAULT_FOLDER", "NETWORKS", "ensure_case", "load_module"]
+__all__ = ["DEFAULT_FOLDER", "NETWORKS", "case_path", "ensure_case", "load_module"]
 
 DEFAULT_FOLDER = Path(__file__).parent / "zoo"
 
 
+def case_path(name: str, batch: int | None = 1, zoo: Path = DEFAULT_FOLDER) -> Path:
+    suffix = {None: "_dynamic", 1: ""}.get(batch, f"_b{batch}")
+    return zoo / f"{name}{suffix}"
+
+
 def ensure_case(name: str, batch: int | None = 1, zoo: Path = DEFAULT_FOLDER) -> Path:
     """Returns the model's folder, written first if need be. A batch of None is symbolic."""
-    suffix = {None: "_dynamic", 1: ""}.get(batch, f"_b{batch}")
-    folder = zoo / f"{name}{suffix}"
+    folder = case_path(name, batch, zoo)
     create_once(folder, partial(_write_case, NETWORKS[name], batch))
     return folder
 

@@ -1,0 +1,60 @@
+"""The comparison with other runtimes reports what it should, and times only right answers."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import onnx
+import pytest
+from onnx import numpy_helper
+from support import DNNC, ROOT
+
+DIGITS = ROOT / "models" / "digits"
+
+
+def compare(case, out, *flags, status):
+    command = [sys.executable, ROOT / "bench" / "compare.py", case / "model.onnx", "--out", out]
+    command += ["--dnnc", DNNC, "--peers", "onnxruntime", "--seconds", "0.02", *flags]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == status, done.stdout + done.stderr
+    return json.loads((out / "compare.json").read_text())
+
+
+def test_reports_every_figure(tmp_path):
+    record = compare(DIGITS, tmp_path, "--threads", "1,2", status=0)
+    assert record["processor"] and {"dnnc", "cc", "onnxruntime"} <= set(record["versions"])
+    assert [(r["model"], r["batch"], r["threads"]) for r in record["results"]] == [
+        ("digits", 1, 1),
+        ("digits", 1, 2),
+    ]
+    for row, summary in zip(record["results"], record["summary"], strict=True):
+        ours, theirs = row["runtimes"]["dnnc"], row["runtimes"]["onnxruntime"]
+        for result in ours, theirs:
+            latency, footprint = result["latency"], result["footprint"]
+            assert result["failure"] is None and result["error"] <= 2e-4
+            assert 0 < latency["min_ms"] <= latency["median_ms"] <= latency["p99_ms"]
+            assert result["samples_per_second"] == pytest.approx(1e3 / latency["median_ms"])
+            assert (
+                min(footprint[k] for k in ("first_result_ms", "peak_bytes", "deployed_bytes")) > 0
+            )
+        ratio = theirs["latency"]["median_ms"] / ours["latency"]["median_ms"]
+        assert row["speedup"] == pytest.approx(ratio) == summary["geometric_mean"]
+        footprint = theirs["footprint"]
+        assert footprint["first_result_ms"] < footprint["first_result_with_python_ms"]
+        assert footprint["peak_bytes"] < footprint["peak_with_python_bytes"]
+        assert ours["footprint"]["peak_bytes"] < 16e6, "it must not count Python's memory"
+    assert (tmp_path / "compare.svg").stat().st_size and (tmp_path / "compare.png").stat().st_size
+
+
+def test_refuses_to_time_a_wrong_output(tmp_path):
+    case = shutil.copytree(DIGITS, tmp_path / "digits")
+    path = case / "test_data_set_0" / "output_0.pb"
+    expected = numpy_helper.to_array(onnx.load_tensor(path))
+    onnx.save_tensor(numpy_helper.from_array(expected * 1.001), path)
+    record = compare(case, tmp_path, "--threads", "1", status=1)
+    (row,) = record["results"]
+    assert set(row["runtimes"]) == {"dnnc", "onnxruntime"}
+    for result in row["runtimes"].values():
+        assert "wrong output" in result["failure"] and result["latency"] is None
+    assert row["speedup"] is None and record["summary"] == []

@@ -121,7 +121,7 @@ Table count_users(const Region *region) {
 }
 
 static const char *merge_labels(const char *first, const char *second) {
-    enum { LONGEST = 32 };
+    enum { LONGEST = 40 };
     if (!first || !second)
         return first ? first : second;
     if (strstr(second, first))

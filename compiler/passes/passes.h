@@ -21,7 +21,7 @@ void fuse(Graph *graph);
 // Moves a constant scale per output channel, such as BatchNorm's, into a contraction's weights.
 void fold_scales(Graph *graph);
 
-// Rewrites the 3x3 convolutions for which Winograd's algorithm is expected to be faster.
+// Rewrites the convolutions for which Winograd's algorithm is expected to be faster.
 void choose_algorithms(Graph *graph, const Machine *machine);
 
 // Chooses the order of each tensor's axes in memory.

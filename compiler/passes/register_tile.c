@@ -126,6 +126,21 @@ static void unroll_picks(Tile *tile, Expr *value) {
     }
 }
 
+// A copy that interleaves a few sources, as a channel shuffle does, would have to be gathered lane
+// by lane. Unrolled by their number, it is one plain load and store for each element.
+static void unroll_interleaving(Tile *tile, Expr *value) {
+    enum { MOST_SOURCES = 8 };
+    Exprs remainders = value->op == OP_LOAD ? parts_of(value, OP_MOD) : (Exprs){0};
+    FOR_EACH (remainder, remainders) {
+        const Expr *count = remainder->args[1];
+        if (tile->vector_axis >= 0 && remainder->axes == 1U << tile->vector_axis &&
+            is_constant(count) && count->lo > 1 && count->lo <= MOST_SOURCES) {
+            tile->granule[tile->vector_axis] = (int)count->lo;
+            tile->vector_axis = -1;
+        }
+    }
+}
+
 // The reduction axis along which the data are contiguous, if the result's own axes offer none.
 static int contiguous_reduction_axis(const Node *node, int result_axis) {
     enum { SHORTEST = 8 };
@@ -171,6 +186,8 @@ Tile *plain_tile(const Node *node, const Machine *machine) {
         tile->vector_axis = row_axis;
         return tile;
     }
+    if (!node->term)
+        unroll_interleaving(tile, node->value);
     if (tile->vector_axis < 0)
         tile->lanes = 1;
     if (!node->term)

@@ -1,5 +1,6 @@
-// Winograd's minimal filtering for 3x3 convolutions of stride 1, as a rewrite of the graph. F(m, 3)
-// computes an m x m tile of outputs with (m + 2)^2 products per channel pair instead of 9 m^2:
+// Winograd's minimal filtering for convolutions of stride 1, as a rewrite of the graph. F(m, r)
+// computes an m x m tile of outputs of an r x r filter from a tile of inputs of side m + r - 1,
+// with one product for each of those and each pair of channels, instead of m^2 r^2:
 //
 //     inputs   = B^T d B     a map over tiles
 //     products = the contraction of `inputs` with G g G^T over channels, at each of the positions
@@ -11,8 +12,15 @@
 enum { LARGEST_SIDE = 6 };
 enum { CHANNEL = MAX_RANK, TAP_Y, TAP_X }; // a convolution's reduction axes
 
-// A 1-D transform for F(m, 3).
-typedef Exprs Transform(int m, Expr **x);
+// Side 4 interpolates at 0, 1, -1 and infinity, and side 6 also at 2 and -2. Larger tiles lose too
+// much accuracy.
+typedef struct {
+    int outputs, taps, side;
+} Form;
+
+static const Form forms[] = {{2, 3, 4}, {4, 3, 6}, {2, 5, 6}};
+
+typedef Exprs Transform(Form form, Expr **x); // in one dimension
 
 #define EXPRS(...) copy_of(DIMS(__VA_ARGS__))
 
@@ -27,8 +35,8 @@ static Expr *scaled_sum(double scale, Expr *a, Expr *b) {
     return multiply_add(a, like(a, scale), b);
 }
 
-static Exprs transform_input(int m, Expr **d) {
-    if (m == 2)
+static Exprs transform_input(Form form, Expr **d) {
+    if (form.side == 4)
         return EXPRS(sub(d[0], d[2]), add(d[1], d[2]), sub(d[2], d[1]), sub(d[1], d[3]));
     Expr *even4 = scaled_sum(-4, d[2], d[4]);
     Expr *odd4 = scaled_sum(-4, d[1], d[3]);
@@ -39,104 +47,111 @@ static Exprs transform_input(int m, Expr **d) {
                  scaled_sum(-4, odd, sub(d[5], d[3])));
 }
 
-static Exprs transform_weights(int m, Expr **g) {
-    Expr *ends = add(g[0], g[2]);
-    Expr *scale = like(g[0], m == 2 ? 0.5 : -1.0 / 6);
-    Expr *sum = mul(add(ends, g[1]), scale);
-    Expr *difference = mul(scaled_sum(-1, g[1], ends), scale);
-    if (m == 2)
-        return EXPRS(g[0], sum, difference, g[2]);
-    Expr *weighted = scaled_sum(4, g[2], g[0]);
-    Expr *small = like(g[0], 1.0 / 24);
-    return EXPRS(mul(g[0], like(g[0], 0.25)), sum, difference,
-                 mul(scaled_sum(2, g[1], weighted), small),
-                 mul(scaled_sum(-2, g[1], weighted), small), g[2]);
+// The filter as a polynomial, at one of the points.
+static Expr *filter_at(Form form, Expr **g, double point, double scale) {
+    Expr *value = g[form.taps - 1];
+    for (int tap = form.taps - 2; tap >= 0; tap--)
+        value = scaled_sum(point, value, g[tap]);
+    return mul(value, like(value, scale));
 }
 
-static Exprs transform_output(int m, Expr **p) {
-    Expr *sum = add(p[1], p[2]);
-    Expr *difference = sub(p[1], p[2]);
-    if (m == 2)
-        return EXPRS(add(p[0], sum), sub(difference, p[3]));
-    Expr *far_sum = add(p[3], p[4]);
-    Expr *far_difference = sub(p[3], p[4]);
-    return EXPRS(add(add(p[0], sum), far_sum), scaled_sum(2, far_difference, difference),
-                 scaled_sum(4, far_sum, sum), add(scaled_sum(8, far_difference, difference), p[5]));
+static Exprs transform_weights(Form form, Expr **g) {
+    Expr *last = g[form.taps - 1];
+    if (form.side == 4)
+        return EXPRS(g[0], filter_at(form, g, 1, 0.5), filter_at(form, g, -1, 0.5), last);
+    return EXPRS(mul(g[0], like(g[0], 0.25)), filter_at(form, g, 1, -1.0 / 6),
+                 filter_at(form, g, -1, -1.0 / 6), filter_at(form, g, 2, 1.0 / 24),
+                 filter_at(form, g, -2, 1.0 / 24), last);
+}
+
+static Exprs transform_output(Form form, Expr **p) {
+    Exprs outputs = {0};
+    for (int i = 0; i < form.outputs; i++) {
+        Op op = i % 2 ? OP_SUB : OP_ADD;
+        Expr *value = binary(op, p[1], p[2]);
+        if (form.side == 6)
+            value = scaled_sum(1 << i, binary(op, p[3], p[4]), value);
+        if (i == form.outputs - 1)
+            value = binary(form.side == 6 ? OP_ADD : OP_SUB, value, p[form.side - 1]);
+        PUSH(outputs, i ? value : add(value, p[0]));
+    }
+    return outputs;
 }
 
 // Element (y, x) of the 2-D transform of a tile.
-static Expr *transform_tile(Transform *transform, int m, Expr *tile[][LARGEST_SIDE], Expr *y,
+static Expr *transform_tile(Transform *transform, Form form, Expr *tile[][LARGEST_SIDE], Expr *y,
                             Expr *x) {
     Expr *column[LARGEST_SIDE];
-    for (int row = 0; row < m + 2; row++)
-        column[row] = pick(x, transform(m, tile[row]));
-    return pick(y, transform(m, column));
+    for (int row = 0; row < form.side; row++)
+        column[row] = pick(x, transform(form, tile[row]));
+    return pick(y, transform(form, column));
 }
 
 // [batch, tile y, tile x, y, x, channels]
-static Dims tiled_shape(const Node *conv, int m, Expr *channels) {
+static Dims tiled_shape(const Node *conv, Form form, Expr *channels) {
     Dims shape = result_of(conv)->shape;
-    return DIMS(shape.at[0], ceil_divide(shape.at[2], integer(m)),
-                ceil_divide(shape.at[3], integer(m)), integer(m + 2), integer(m + 2), channels);
+    return DIMS(shape.at[0], ceil_divide(shape.at[2], integer(form.outputs)),
+                ceil_divide(shape.at[3], integer(form.outputs)), integer(form.side),
+                integer(form.side), channels);
 }
 
-static Tensor *transformed_inputs(const Node *conv, int m) {
+static Tensor *transformed_inputs(const Node *conv, Form form) {
     Dims image = result_of(conv)->shape;
-    Dims shape = tiled_shape(conv, m, conv->extents.at[0]);
+    Dims shape = tiled_shape(conv, form, conv->extents.at[0]);
     Dims i = index_over(shape);
     Expr *tile[LARGEST_SIDE][LARGEST_SIDE];
-    for (int y = 0; y < m + 2; y++) {
-        for (int x = 0; x < m + 2; x++) {
-            AxisValues at = {{i.at[0], NULL, plus(times(i.at[1], m), y),
-                              plus(times(i.at[2], m), x), [CHANNEL] = i.at[5], integer(0),
-                              integer(0)}};
-            Expr *inside =
-                both(less(at.at[2], plus(image.at[2], 2)), less(at.at[3], plus(image.at[3], 2)));
+    for (int y = 0; y < form.side; y++) {
+        for (int x = 0; x < form.side; x++) {
+            AxisValues at = {{i.at[0], NULL, plus(times(i.at[1], form.outputs), y),
+                              plus(times(i.at[2], form.outputs), x), [CHANNEL] = i.at[5],
+                              integer(0), integer(0)}};
+            Expr *inside = both(less(at.at[2], plus(image.at[2], form.taps - 1)),
+                                less(at.at[3], plus(image.at[3], form.taps - 1)));
             tile[y][x] = guard_loads(inside, substitute(conv->term, &at));
         }
     }
-    return map(shape, transform_tile(transform_input, m, tile, i.at[3], i.at[4]));
+    return map(shape, transform_tile(transform_input, form, tile, i.at[3], i.at[4]));
 }
 
 // G g G^T for the products' index `i` and channel `channel`. The first half is stored, to be
 // shared.
-static Expr *transformed_weights(const Node *conv, int m, Dims i, Expr *channel) {
-    Dims shape =
-        DIMS(conv->extents.at[0], integer(m + 2), integer(3), result_of(conv)->shape.at[1]);
+static Expr *transformed_weights(const Node *conv, Form form, Dims i, Expr *channel) {
+    Dims shape = DIMS(conv->extents.at[0], integer(form.side), integer(form.taps),
+                      result_of(conv)->shape.at[1]);
     Dims j = index_over(shape);
-    Expr *taps[3];
-    for (int y = 0; y < 3; y++)
+    Expr *taps[LARGEST_SIDE];
+    for (int y = 0; y < form.taps; y++)
         taps[y] = substitute(
             conv->factor, &(AxisValues){{NULL, j.at[3], [CHANNEL] = j.at[0], integer(y), j.at[2]}});
-    Tensor *half = map(shape, pick(j.at[1], transform_weights(m, taps)));
-    for (int x = 0; x < 3; x++)
+    Tensor *half = map(shape, pick(j.at[1], transform_weights(form, taps)));
+    for (int x = 0; x < form.taps; x++)
         taps[x] = load(half, DIMS(channel, i.at[3], integer(x), i.at[5]));
-    return pick(i.at[4], transform_weights(m, taps));
+    return pick(i.at[4], transform_weights(form, taps));
 }
 
-static void rewrite_as_winograd(Node *conv, int m) {
-    cursor()->label = "winograd_input";
-    Tensor *inputs = transformed_inputs(conv, m);
+static void rewrite_as_winograd(Node *conv, Form form) {
+    cursor()->label = "winograd";
+    Tensor *inputs = transformed_inputs(conv, form);
     cursor()->label = "winograd_products";
-    Dims shape = tiled_shape(conv, m, result_of(conv)->shape.at[1]);
+    Dims shape = tiled_shape(conv, form, result_of(conv)->shape.at[1]);
     Dims i = index_over(shape);
     Dims depth = DIMS(conv->extents.at[0]);
     Expr *channel = reduction_over(depth).at[0];
-    Expr *weights = transformed_weights(conv, m, i, channel);
+    Expr *weights = transformed_weights(conv, form, i, channel);
     Expr *data = load(inputs, dims_with(i, 5, channel));
     Tensor *products = contract(shape, depth, data, data);
     products->producer->factor = weights;
     inputs->has_fixed_order = products->has_fixed_order = true;
 
     Dims o = index_over(result_of(conv)->shape);
-    Expr *side = integer(m);
+    Expr *side = integer(form.outputs);
     Expr *tile[LARGEST_SIDE][LARGEST_SIDE];
-    for (int y = 0; y < m + 2; y++)
-        for (int x = 0; x < m + 2; x++)
+    for (int y = 0; y < form.side; y++)
+        for (int x = 0; x < form.side; x++)
             tile[y][x] = load(products, DIMS(o.at[0], divide(o.at[2], side), divide(o.at[3], side),
                                              integer(y), integer(x), o.at[1]));
     Expr *sum =
-        transform_tile(transform_output, m, tile, modulo(o.at[2], side), modulo(o.at[3], side));
+        transform_tile(transform_output, form, tile, modulo(o.at[2], side), modulo(o.at[3], side));
     *conv = (Node){.kind = NODE_MAP,
                    .region = conv->region,
                    .label = conv->label,
@@ -146,51 +161,54 @@ static void rewrite_as_winograd(Node *conv, int m) {
 }
 
 // Whether the data depend on an output axis and a tap only through their sum.
-static bool slides(const Node *node, int axis, int tap) {
-    Expr *place = axis_variable(axis, result_of(node)->shape.at[axis]);
+static bool slides(const Node *node, int axis, int tap, int taps) {
     AxisValues moved = {0};
-    moved.at[axis] = add(place, axis_variable(tap, integer(3)));
+    moved.at[axis] = add(axis_variable(axis, result_of(node)->shape.at[axis]),
+                         axis_variable(tap, integer(taps)));
     moved.at[tap] = integer(0);
-    return is_value(node->extents.at[tap - MAX_RANK], 3) && uses_axis(node->term, axis) &&
+    return is_value(node->extents.at[tap - MAX_RANK], taps) && uses_axis(node->term, axis) &&
            !uses_axis(node->factor, axis) && substitute(node->term, &moved) == node->term;
 }
 
-static bool is_3x3_convolution(const Node *node) {
+static bool is_convolution(const Node *node, int taps) {
     return node->kind == NODE_CONTRACT && node->term->type == TYPE_F32 &&
            result_of(node)->shape.rank == 4 && node->extents.rank == 3 && column_axis(node) == 1 &&
-           !uses_axis(node->factor, 0) && slides(node, 2, TAP_Y) && slides(node, 3, TAP_X) &&
-           reads_only_constants(node->factor);
+           !uses_axis(node->factor, 0) && slides(node, 2, TAP_Y, taps) &&
+           slides(node, 3, TAP_X, taps) && reads_only_constants(node->factor) &&
+           dims_are_static(DIMS(node->extents.at[0], result_of(node)->shape.at[1]));
 }
 
-// Estimated cycles for F(m, 3), or for the direct form if m is 1.
-static double estimate_cycles(const Node *conv, int m, const Machine *machine) {
+// A form with one output stands for the direct algorithm.
+static double estimate_cycles(const Node *conv, Form form, const Machine *machine) {
+    enum { CYCLES_PER_TRANSFORMED_VECTOR = 4 };
     Dims shape = result_of(conv)->shape;
-    Dims tiled = tiled_shape(conv, m, shape.at[1]);
-    double tiles = typical_count(dims_slice(tiled, 0, 3));
-    double positions = (m + 2) * (m + 2);
+    double tiles = typical_count(dims_slice(tiled_shape(conv, form, shape.at[1]), 0, 3));
+    int positions = form.side * form.side;
     int64_t inputs = conv->extents.at[0]->lo;
     int64_t outputs = shape.at[1]->lo;
+    bool is_direct = form.outputs == 1;
     RegisterTile tile = best_register_tile(machine, machine->lanes, (int64_t)tiles, outputs,
-                                           m == 1 ? 9 * inputs : inputs);
-    double arithmetic = tile.cycles * (m == 1 ? 1 : positions);
+                                           is_direct ? positions * inputs : inputs);
+    double arithmetic = tile.cycles * (is_direct ? 1 : positions);
     // Weights stream in from memory while the arithmetic runs, though never quite for free.
     double streaming =
-        positions * (double)(inputs * outputs) * sizeof(float) / MEMORY_BYTES_PER_CYCLE;
+        (double)(positions * inputs * outputs) * sizeof(float) / MEMORY_BYTES_PER_CYCLE;
     double vectors =
         (double)(ceil_quotient(inputs, machine->lanes) + ceil_quotient(outputs, machine->lanes));
-    double transforms = m == 1 ? 0 : tiles * positions * vectors * 4;
+    double transforms = is_direct ? 0 : tiles * positions * vectors * CYCLES_PER_TRANSFORMED_VECTOR;
     return MAX(arithmetic, streaming) + 0.3 * MIN(arithmetic, streaming) + transforms;
 }
 
 static bool choose_algorithm(Node *node, void *machine) {
-    if (!is_3x3_convolution(node) ||
-        !dims_are_static(DIMS(node->extents.at[0], result_of(node)->shape.at[1])))
-        return true;
-    int best = 1;
-    for (int m = 2; m <= 4; m += 2)
-        if (estimate_cycles(node, m, machine) < estimate_cycles(node, best, machine))
-            best = m;
-    if (best > 1)
+    Form best = {0};
+    for (int i = 0; i < COUNT_OF(forms); i++) {
+        if (!is_convolution(node, forms[i].taps))
+            continue;
+        best = best.outputs ? best : (Form){1, forms[i].taps, forms[i].taps};
+        if (estimate_cycles(node, forms[i], machine) < estimate_cycles(node, best, machine))
+            best = forms[i];
+    }
+    if (best.outputs > 1)
         rewrite_as_winograd(node, best);
     return true;
 }

@@ -4,14 +4,15 @@
 #include "ir/polynomial.h"
 #include "schedule/schedule.h"
 
-enum { MOST_ROWS = 12, MOST_VECTORS = 8 };
+enum { MOST_ROWS = 12, MOST_VECTORS = 8, FLOATS_PER_LINE = 16 };
 
 typedef struct {
     const Job *job;
     AxisValues at; // the outer loops
     Expr *column;  // where the panel starts
-    int row_axes[MAX_RANK];
-    Dims row_extents;
+    Expr *line;    // of the image, if a run of rows is one line
+    const int *row_axes;
+    Dims row_extents, planned_rows; // of this task, and of a typical one
 } Panel;
 
 static AxisValues place_of_row(const Panel *panel, Expr *row) {
@@ -94,8 +95,42 @@ static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
     end(job->code);
 }
 
+static bool streams_weights(const Job *job) {
+    enum { FEW_BYTES = 16 << 10 };
+    const Expr *factor = job->node->factor;
+    return !job->machine->is_device && job->tile->lanes > 1 && job->tile->rows > 1 &&
+           factor->op == OP_LOAD && factor->tensor->is_constant &&
+           tensor_bytes(factor->tensor)->lo > FEW_BYTES;
+}
+
+// Weights come from memory, and a panel's first tile would wait for all of it. So each tile
+// fetches its share of the next panel, a little at every step.
+static void prefetch_next_panel(const Panel *panel, Expr *tile_number, const AxisValues *k) {
+    const Job *job = panel->job;
+    int64_t width = job->tile->granule[job->tile->vector_axis];
+    int64_t tiles = (int64_t)typical_count(panel->planned_rows) / job->tile->rows;
+    if (!streams_weights(job) || !tile_number || tiles < 1)
+        return;
+    int64_t share = ceil_quotient(width, tiles);
+    Expr *depth = element_count(job->node->extents);
+    Dims step = job->node->extents;
+    AxisValues start = panel->at;
+    start.at[job->tile->vector_axis] = panel->column;
+    for (int axis = 0; axis < step.rank; axis++) {
+        step.at[axis] = k->at[MAX_RANK + axis];
+        start.at[MAX_RANK + axis] = integer(0);
+    }
+    Expr *next = add(substitute(job->factor->args[0], &start), times(depth, width));
+    Expr *fetched =
+        times(add(mul(tile_number, depth), flatten_index(step, job->node->extents)), share);
+    for (int64_t line = 0; line < share; line += FLOATS_PER_LINE)
+        emit(job->code,
+             (Stmt){.kind = STMT_PREFETCH,
+                    .target = load(job->factor->tensor, DIMS(plus(add(next, fetched), line)))});
+}
+
 // Rows at or past `stop`, if there is one, repeat the last and are not stored.
-static void emit_tile(const Panel *panel, Expr *first, int rows, Expr *stop) {
+static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int rows, Expr *stop) {
     const Job *job = panel->job;
     int vectors = job->tile->vectors;
     Table bases = {0};
@@ -118,13 +153,13 @@ static void emit_tile(const Panel *panel, Expr *first, int rows, Expr *stop) {
             sums[r][v] = new_accumulator(job);
 
     AxisValues k = {0};
-    bool unrolls =
-        unrolls_last_tap(job) && job->node->extents.at[job->node->extents.rank - 1]->lo <= 3;
+    bool unrolls = unrolls_last_tap(job) && job->node->extents.rank > 1;
     int looped = job->node->extents.rank - unrolls;
     int opened = begin_reduction(job, looped, &k);
     for (int64_t tap = 0; tap < (unrolls ? job->node->extents.at[looped]->lo : 1); tap++) {
         if (unrolls)
             k.at[MAX_RANK + looped] = integer(tap);
+        prefetch_next_panel(panel, tile_number, &k);
         for (int r = 0; r < rows; r++)
             for (int v = 0; v < vectors; v++)
                 assign(
@@ -135,24 +170,64 @@ static void emit_tile(const Panel *panel, Expr *first, int rows, Expr *stop) {
     finish_tile(panel, first, rows, stop, sums);
 }
 
-static void emit_panel(const Panel *panel) {
+static void emit_rows(const Panel *panel) {
     Code *code = panel->job->code;
     const Tile *tile = panel->job->tile;
     Expr *count = element_count(panel->row_extents);
     Expr *whole_tiles = divide(count, integer(tile->rows));
-    emit_tile(panel, times(begin_for(code, "m", integer(0), whole_tiles), tile->rows), tile->rows,
-              NULL);
+    Expr *number = begin_for(code, "m", integer(0), whole_tiles);
+    emit_tile(panel, add(mul(panel->line, whole_tiles), number), times(number, tile->rows),
+              tile->rows, NULL);
     end(code);
     Expr *done = times(whole_tiles, tile->rows);
     Expr *left = sub(count, done);
     if (is_constant(left)) {
         if (left->lo)
-            emit_tile(panel, done, (int)left->lo, NULL);
+            emit_tile(panel, NULL, done, (int)left->lo, NULL);
         return;
     }
     int rows = remainder_rows(tile->rows, tile->vectors);
-    emit_tile(panel, begin_steps(code, "m", done, count, rows), rows, count);
+    emit_tile(panel, NULL, begin_steps(code, "m", done, count, rows), rows, count);
     end(code);
+}
+
+// Rows that run on from one line of an image to the next fill every tile, but each then needs an
+// address of its own, unless the data are contiguous. Long lines are better taken one at a time.
+static bool takes_lines_apart(const Panel *panel) {
+    enum { CYCLES_PER_ADDRESS = 5 };
+    const Job *job = panel->job;
+    const Tile *tile = job->tile;
+    int last = panel->row_extents.rank - 1;
+    if (last < 1)
+        return false;
+    AxisValues at = place_of_row(panel, axis_variable(0, element_count(panel->row_extents)));
+    Exprs remainders = parts_of(substitute(job->term, &at), OP_MOD);
+    bool is_contiguous = true;
+    FOR_EACH (remainder, remainders)
+        is_contiguous = is_contiguous && !uses_axis(remainder, 0);
+    int64_t depth = (int64_t)typical_count(job->node->extents);
+    int64_t length = typical_value(panel->planned_rows.at[last]);
+    int64_t rows = (int64_t)typical_count(panel->planned_rows);
+    double together = panel_cycles(job->machine, tile->rows, tile->vectors, rows, depth) +
+                      (double)rows * CYCLES_PER_ADDRESS;
+    return !is_contiguous &&
+           panel_cycles(job->machine, tile->rows, tile->vectors, length, depth) * (double)rows <
+               together * (double)length;
+}
+
+static void emit_panel(Panel panel) {
+    const Job *job = panel.job;
+    int lines = takes_lines_apart(&panel) ? panel.row_extents.rank - 1 : 0;
+    panel.line = integer(0);
+    for (int i = 0; i < lines; i++) {
+        Expr *position = begin_for(job->code, "y", integer(0), panel.row_extents.at[i]);
+        panel.at.at[panel.row_axes[i]] = add(job->box[panel.row_axes[i]].start, position);
+        panel.line = add(mul(panel.line, panel.row_extents.at[i]), position);
+    }
+    panel.row_axes += lines;
+    panel.row_extents = dims_from(panel.row_extents, lines);
+    emit_rows(&panel);
+    end_loops(job, lines);
 }
 
 void schedule_contraction(const Job *job) {
@@ -164,7 +239,11 @@ void schedule_contraction(const Job *job) {
     for (int i = 0; i < rank - 1; i++) {
         Range range = job->box[order[i]];
         if (job->tile->row_axes >> order[i] & 1) {
-            panel.row_axes[panel.row_extents.rank] = order[i];
+            panel.row_axes = panel.row_axes ? panel.row_axes : &order[i];
+            Span span = job->tile->spans[order[i]];
+            Expr *extent = result_of(job->node)->shape.at[order[i]];
+            dims_push(&panel.planned_rows,
+                      span.step ? minimum(integer(span.size), extent) : extent);
             dims_push(&panel.row_extents, maximum(sub(range.stop, range.start), integer(0)));
         } else {
             panel.at.at[order[i]] = begin_for(job->code, "i", range.start, range.stop);
@@ -176,6 +255,6 @@ void schedule_contraction(const Job *job) {
     panel.column = mul(begin_for(job->code, "panel", divide(columns.start, width),
                                  ceil_divide(columns.stop, width)),
                        width);
-    emit_panel(&panel);
+    emit_panel(panel);
     end_loops(job, opened);
 }

@@ -3,6 +3,7 @@
 #include "schedule/kernel.h"
 
 #include "passes/memory.h"
+
 #include "schedule/schedule.h"
 #include "support/text.h"
 
@@ -129,6 +130,7 @@ static void lower_stage(Lowering *lowering, const Node *node, Dims position) {
     for (int axis = 0; axis < result->shape.rank; axis++)
         job.box[axis] = span_range(node->tile->spans[axis], position, result->shape.at[axis],
                                    node->tile->granule[axis]);
+
     if (lowering->kernel->node->stages.count)
         comment(job.code, format("%s %s",
                                  node == lowering->kernel->node ? "result"

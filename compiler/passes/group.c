@@ -3,13 +3,14 @@
 // is what makes Softmax, LayerNorm, attention and inverted residuals single kernels, however they
 // were exported. Dynamic programming finds the cheapest way to cut a region into such runs.
 #include "passes/blocks.h"
+#include "passes/memory.h"
 #include "passes/passes.h"
 
 #include <math.h>
 
 typedef struct {
-    const Machine *machine;
-    bool may_group;
+    const Graph *graph;
+const Machine *machine; bool may_group;
     Table users;
 } Grouper;
 
@@ -21,9 +22,9 @@ typedef struct {
 } Cut;
 
 // Scratch is planned when a context is created, so its size cannot depend on data.
-static bool can_live_in_scratch(const Tensor *tensor) {
+static bool can_live_in_scratch(const Grouper *grouper, const Tensor *tensor) {
     return tensor->storage == STORAGE_WORKSPACE && !tensor->whole &&
-           !(tensor_bytes(tensor)->flags & HAS_SYMBOL);
+           !(tensor_bytes(tensor)->flags & HAS_SYMBOL) && largest_bytes(grouper->graph, tensor_bytes(tensor));
 }
 
 static Cut best_cut(const Grouper *grouper, Nodes nodes, Stage **stages, const Cut *cuts,
@@ -35,7 +36,7 @@ static Cut best_cut(const Grouper *grouper, Nodes nodes, Stage **stages, const C
         if (!stages[first])
             break;
         const Tensor *result = result_of(nodes.at[first]);
-        if (count > 1 && (!can_live_in_scratch(result) || table_count(&users_inside, result) !=
+        if (count > 1 && (!can_live_in_scratch(grouper, result) || table_count(&users_inside, result) !=
                                                               table_count(&grouper->users, result)))
             break;
         Tensors operands = node_operands(nodes.at[first]);
@@ -114,5 +115,5 @@ static void group_region(const Grouper *grouper, Region *region) {
 }
 
 void tile_kernels(Graph *graph, const Machine *machine, bool may_group) {
-    group_region(&(Grouper){machine, may_group, count_users(graph->body)}, graph->body);
+    group_region(&(Grouper){graph, machine, may_group, count_users(graph->body)}, graph->body);
 }

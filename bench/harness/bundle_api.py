@@ -93,12 +93,14 @@ class Options(ctypes.Structure):
 
 
 def describe(arrays: Sequence[Array]) -> "ctypes.Array[Tensor]":
-    """The arrays must be contiguous, and outlive the descriptors."""
+    """The arrays must be contiguous. The descriptors keep them alive."""
     tensors = [
         Tensor(TYPES[a.dtype.name], a.ndim, Shape(*a.shape), a.ctypes.data, a.nbytes)
         for a in arrays
     ]
-    return (Tensor * len(tensors))(*tensors)
+    descriptors = (Tensor * len(tensors))(*tensors)
+    vars(descriptors)["arrays"] = arrays
+    return descriptors
 
 
 def aligned_array(shape: Sequence[int], dtype: str) -> Array:

@@ -101,7 +101,8 @@ def load_tensorflow(job: Job) -> Run:
     return lambda: [np.asarray(graph(*inputs))]
 
 
-# For each runtime: the modules that it imports, its own first, and how it loads a model.
+# For each runtime: its modules, the main one first, and how it loads a model. Those that loading
+# would import are listed too, so that they count as imports.
 RUNTIMES: dict[str, tuple[tuple[str, ...], Callable[[Job], Run]]] = {
     "dnnc": ((), load_dnnc),
     "dnnc_steps": ((), load_dnnc_steps),

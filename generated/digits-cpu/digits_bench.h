@@ -1,0 +1,45 @@
+// The parts of the bench driver.
+#ifndef DIGITS_BENCH_H
+#define DIGITS_BENCH_H
+
+#include "digits_api.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+_Noreturn void bench_stop(int status, const char *format, ...);
+void *bench_allocate(size_t bytes); // zeroed, and aligned as a careful caller would
+double bench_seconds(void);
+
+// A file of tensors is private to dnnc and this driver: for each, this header and then its bytes.
+typedef struct {
+    int64_t port, type, rank, shape[DIGITS_MAX_RANK];
+} BenchTensorHeader;
+
+double bench_tensor_bytes(const digits_tensor *tensor); // 0 while its shape is unknown
+
+// Also sets the dimensions that those inputs decide.
+void bench_read_inputs(const char *path, digits_tensor *inputs, int64_t *dims);
+
+// Fills the inputs that have no data yet: floats are normal, and all else is 1.
+void bench_seed_inputs(digits_tensor *inputs, const int64_t *dims);
+void bench_write_outputs(const char *path, const digits_tensor *outputs);
+
+typedef struct {
+    long long runs;
+    int threads;
+    const char *device;
+    double median_ms, p99_ms, min_ms, first_result_ms;
+    size_t context_bytes;
+    double *step_seconds; // in one run; NULL without --profile
+    double peak_gflops;   // 0 if it is not known
+} BenchReport;
+
+// Of one core, in float32 multiply-adds on the bundle's vectors.
+double bench_peak_gflops(void);
+
+void bench_print_name(FILE *file, const char *name); // without what a terminal would obey
+void bench_print_text(const BenchReport *report);
+void bench_print_json(const BenchReport *report);
+
+#endif

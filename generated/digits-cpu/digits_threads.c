@@ -1,0 +1,172 @@
+// Each thread is dealt a run of neighbouring tasks, so that it tends to meet the data that it made
+// in the kernel before; when that is done, it takes from the far end of the others' runs. The
+// caller waits only for tasks, never for threads, so one that the system has paused delays nothing.
+#define _GNU_SOURCE
+#include "digits_threads.h"
+
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { SPINS_PER_YIELD = 256, SPINS_BEFORE_SLEEP = 1 << 14 };
+
+typedef struct {
+    uint64_t tasks; // the next in the low half, the end in the high half
+    digits_threads *pool;
+    int index;
+    pthread_t handle;
+} Worker;
+
+_Static_assert(sizeof(Worker) <= THREAD_HEADER_BYTES, "a worker must fit before its scratch");
+
+static int container_limit(void) {
+    char text[64] = "";
+    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "r");
+    if (!file)
+        return MOST_THREADS;
+    char *rest = fgets(text, sizeof text, file);
+    fclose(file);
+    const long quota = rest ? strtol(text, &rest, 10) : 0;
+    const long period = quota > 0 ? strtol(rest, NULL, 10) : 0;
+    return period > 0 && quota / period < MOST_THREADS ? (int)((quota + period - 1) / period)
+                                                       : MOST_THREADS;
+}
+
+int digits_usable_threads(void) {
+    long count = sysconf(_SC_NPROCESSORS_ONLN);
+#ifdef CPU_COUNT
+    cpu_set_t allowed;
+    if (!sched_getaffinity(0, sizeof allowed, &allowed))
+        count = CPU_COUNT(&allowed);
+#endif
+    const int limit = container_limit();
+    return count < 1 ? 1 : count > limit ? limit : (int)count;
+}
+
+static Worker *worker_at(const digits_threads *pool, int index) {
+    return (void *)(pool->memory + (size_t)index * pool->stride);
+}
+
+static void relax(int spins) {
+    if (spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1)
+        sched_yield();
+#if defined(__x86_64__) || defined(__i386__)
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+// Returns a task, or -1 if the worker has none left.
+static int64_t claim(Worker *worker, bool from_end) {
+    uint64_t tasks = __atomic_load_n(&worker->tasks, __ATOMIC_RELAXED);
+    while ((uint32_t)tasks < tasks >> 32) {
+        const uint64_t left = from_end ? tasks - ((uint64_t)1 << 32) : tasks + 1;
+        if (__atomic_compare_exchange_n(&worker->tasks, &tasks, left, true, __ATOMIC_ACQUIRE,
+                                        __ATOMIC_RELAXED))
+            return from_end ? (int64_t)(left >> 32) : (uint32_t)tasks;
+    }
+    return -1;
+}
+
+static void work(Worker *self) {
+    digits_threads *pool = self->pool;
+    int64_t done = 0;
+    for (int i = 0; i < pool->count; i++) {
+        Worker *owner = worker_at(pool, (self->index + i) % pool->count);
+        for (int64_t task; (task = claim(owner, owner != self)) >= 0; done++)
+            pool->function(pool->args, pool->first_task + task, (char *)self + THREAD_HEADER_BYTES);
+    }
+    if (done)
+        __atomic_fetch_sub(&pool->unfinished, done, __ATOMIC_RELEASE);
+}
+
+static unsigned await_job(digits_threads *pool, unsigned seen) {
+    for (int spins = 0; spins < SPINS_BEFORE_SLEEP; spins++) {
+        const unsigned generation = __atomic_load_n(&pool->generation, __ATOMIC_ACQUIRE);
+        if (generation != seen)
+            return generation;
+        relax(spins);
+    }
+    pthread_mutex_lock(&pool->lock);
+    __atomic_fetch_add(&pool->sleepers, 1, __ATOMIC_SEQ_CST);
+    unsigned generation;
+    while ((generation = __atomic_load_n(&pool->generation, __ATOMIC_SEQ_CST)) == seen)
+        pthread_cond_wait(&pool->wake, &pool->lock);
+    __atomic_fetch_sub(&pool->sleepers, 1, __ATOMIC_SEQ_CST);
+    pthread_mutex_unlock(&pool->lock);
+    return generation;
+}
+
+static void announce_job(digits_threads *pool) {
+    __atomic_fetch_add(&pool->generation, 1, __ATOMIC_SEQ_CST);
+    if (__atomic_load_n(&pool->sleepers, __ATOMIC_SEQ_CST)) {
+        pthread_mutex_lock(&pool->lock);
+        pthread_cond_broadcast(&pool->wake);
+        pthread_mutex_unlock(&pool->lock);
+    }
+}
+
+static void *serve(void *argument) {
+    Worker *self = argument;
+    for (unsigned seen = 0;;) {
+        seen = await_job(self->pool, seen);
+        if (__atomic_load_n(&self->pool->stopping, __ATOMIC_ACQUIRE))
+            return NULL;
+        work(self);
+    }
+}
+
+void digits_threads_start(digits_threads *pool, int count, char *memory, size_t scratch_bytes) {
+    *pool = (digits_threads){
+        .count = count, .started = 1, .stride = THREAD_HEADER_BYTES + scratch_bytes};
+    pool->memory = memory;
+    pthread_mutex_init(&pool->lock, NULL);
+    pthread_cond_init(&pool->wake, NULL);
+    for (int i = 0; i < count; i++)
+        *worker_at(pool, i) = (Worker){.pool = pool, .index = i};
+    while (pool->started < count) {
+        Worker *worker = worker_at(pool, pool->started);
+        if (pthread_create(&worker->handle, NULL, serve, worker))
+            break;
+        pool->started++;
+    }
+}
+
+void digits_threads_stop(digits_threads *pool) {
+    if (!pool->started)
+        return;
+    __atomic_store_n(&pool->stopping, true, __ATOMIC_RELEASE);
+    announce_job(pool);
+    for (int i = 1; i < pool->started; i++)
+        pthread_join(worker_at(pool, i)->handle, NULL);
+    pthread_cond_destroy(&pool->wake);
+    pthread_mutex_destroy(&pool->lock);
+}
+
+void digits_threads_run(digits_threads *pool, digits_function *function, const int64_t *args,
+                        int64_t tasks) {
+    if (tasks == 1 || pool->started == 1) {
+        for (int64_t task = 0; task < tasks; task++)
+            function(args, task, pool->memory + THREAD_HEADER_BYTES);
+        return;
+    }
+    for (int64_t first = 0; first < tasks; first += INT32_MAX) {
+        const int64_t count = tasks - first < INT32_MAX ? tasks - first : INT32_MAX;
+        pool->function = function;
+        pool->args = args;
+        pool->first_task = first;
+        __atomic_store_n(&pool->unfinished, count, __ATOMIC_RELAXED);
+        for (int i = 0; i < pool->started; i++) {
+            const uint64_t start = (uint64_t)((count * i + pool->started - 1) / pool->started);
+            const uint64_t stop = (uint64_t)((count * (i + 1) + pool->started - 1) / pool->started);
+            __atomic_store_n(&worker_at(pool, i)->tasks, stop << 32 | start, __ATOMIC_RELEASE);
+        }
+        announce_job(pool);
+        work(worker_at(pool, 0));
+        for (int spins = 0; __atomic_load_n(&pool->unfinished, __ATOMIC_ACQUIRE);
+             spins = (spins + 1) % SPINS_PER_YIELD)
+            relax(spins);
+    }
+}

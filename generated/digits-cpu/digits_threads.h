@@ -1,0 +1,41 @@
+// A pool of persistent threads. A kernel's tasks depend on its shapes alone, and threads only
+// choose who runs which, so results do not depend on how many there are.
+#ifndef DIGITS_THREADS_H
+#define DIGITS_THREADS_H
+
+#include "digits_runtime.h"
+
+#include <pthread.h>
+
+typedef struct {
+    char *memory; // for each thread, THREAD_HEADER_BYTES and then its scratch
+    size_t stride;
+    int count, started; // both include the caller
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    int sleepers;
+    bool stopping;
+
+    // The current job. These change only when no task is left or running.
+    digits_function *function;
+    const int64_t *args;
+    int64_t first_task;
+
+    // What threads poll is kept in cache lines of its own.
+    char gap0[64];
+    unsigned generation;
+    char gap1[64];
+    int64_t unfinished;
+    char gap2[64];
+} digits_threads;
+
+// How many threads the process can really run at once.
+int digits_usable_threads(void);
+
+// A thread that cannot be started only leaves more for the others.
+void digits_threads_start(digits_threads *pool, int count, char *memory, size_t scratch_bytes);
+void digits_threads_stop(digits_threads *pool);
+void digits_threads_run(digits_threads *pool, digits_function *function, const int64_t *args,
+                        int64_t tasks);
+
+#endif

@@ -1,0 +1,107 @@
+// The bench driver's inputs and outputs.
+#include "digits_bench.h"
+#include "digits_scalar.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+double bench_tensor_bytes(const digits_tensor *tensor) {
+    double bytes = (double)digits_type_bytes(tensor->type);
+    for (int axis = 0; axis < tensor->rank; axis++)
+        bytes *= (double)max_int(tensor->shape[axis], 0);
+    return bytes;
+}
+
+static void allocate_data(digits_tensor *tensor) {
+    tensor->capacity = (size_t)fmin(bench_tensor_bytes(tensor), 1e18);
+    tensor->data = bench_allocate(tensor->capacity);
+}
+
+void bench_read_inputs(const char *path, digits_tensor *inputs, int64_t *dims) {
+    const digits_info *info = digits_describe();
+    FILE *file = fopen(path, "rb");
+    if (!file)
+        bench_stop(1, "cannot read %s", path);
+    for (BenchTensorHeader header; fread(&header, sizeof header, 1, file) == 1;) {
+        if (header.port < 0 || header.port >= info->input_count ||
+            header.rank != info->inputs[header.port].rank || inputs[header.port].data)
+            bench_stop(1, "%s does not fit this model", path);
+        digits_tensor *tensor = &inputs[header.port];
+        *tensor = (digits_tensor){.type = (int32_t)header.type, .rank = (int32_t)header.rank};
+        memcpy(tensor->shape, header.shape, sizeof header.shape);
+        allocate_data(tensor);
+        if (fread(tensor->data, 1, tensor->capacity, file) != tensor->capacity)
+            bench_stop(1, "%s is truncated", path);
+    }
+    fclose(file);
+    // Where inputs disagree, the first decides, and the run names the other.
+    for (int i = info->input_count - 1; i >= 0; i--)
+        for (int axis = inputs[i].rank - 1; axis >= 0; axis--)
+            if (info->inputs[i].shape[axis] < 0)
+                dims[DIGITS_EXTENT_DIM(info->inputs[i].shape[axis])] = inputs[i].shape[axis];
+}
+
+static double next_uniform(uint64_t *state) {
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return ((double)(*state >> 11) + 0.5) * 0x1p-53;
+}
+
+static uint64_t seeded_bits(int32_t type, uint64_t *state) {
+    const double radius = sqrt(-2 * log(next_uniform(state)));
+    const float normal = (float)(radius * cos(6.283185307179586 * next_uniform(state)));
+    switch (type) {
+    case DIGITS_FLOAT32: return float_bits(normal);
+    case DIGITS_FLOAT64: return double_bits(normal);
+    case DIGITS_FLOAT16: return narrow_encode(normal, FORMAT_FLOAT16);
+    case DIGITS_BFLOAT16: return narrow_encode(normal, FORMAT_BFLOAT16);
+    case DIGITS_FLOAT8E4M3FN: return narrow_encode(normal, FORMAT_FLOAT8E4M3FN);
+    case DIGITS_FLOAT8E4M3FNUZ: return narrow_encode(normal, FORMAT_FLOAT8E4M3FNUZ);
+    case DIGITS_FLOAT8E5M2: return narrow_encode(normal, FORMAT_FLOAT8E5M2);
+    case DIGITS_FLOAT8E5M2FNUZ: return narrow_encode(normal, FORMAT_FLOAT8E5M2FNUZ);
+    case DIGITS_FLOAT4E2M1: return narrow_encode(normal, FORMAT_FLOAT4E2M1);
+    case DIGITS_FLOAT8E8M0: return narrow_encode(normal, FORMAT_FLOAT8E8M0);
+    default: return 1;
+    }
+}
+
+void bench_seed_inputs(digits_tensor *inputs, const int64_t *dims) {
+    const digits_info *info = digits_describe();
+    uint64_t state = 1;
+    for (int i = 0; i < info->input_count; i++) {
+        const digits_port *port = &info->inputs[i];
+        digits_tensor *tensor = &inputs[i];
+        if (tensor->data)
+            continue;
+        *tensor = (digits_tensor){.type = port->type, .rank = port->rank};
+        fputs("seeded input ", stderr);
+        bench_print_name(stderr, port->name);
+        fputs(" [", stderr);
+        for (int axis = 0; axis < port->rank; axis++) {
+            tensor->shape[axis] = port->shape[axis] < 0 ? dims[DIGITS_EXTENT_DIM(port->shape[axis])]
+                                                        : port->shape[axis];
+            fprintf(stderr, "%s%lld", axis ? ", " : "", (long long)tensor->shape[axis]);
+        }
+        fputs("]\n", stderr);
+        allocate_data(tensor);
+        const size_t size = digits_type_bytes(port->type);
+        for (size_t offset = 0; offset < tensor->capacity; offset += size) {
+            const uint64_t bits = seeded_bits(port->type, &state);
+            memcpy((char *)tensor->data + offset, &bits, size);
+        }
+    }
+}
+
+void bench_write_outputs(const char *path, const digits_tensor *outputs) {
+    FILE *file = fopen(path, "wb");
+    bool written = file;
+    for (int i = 0; written && i < digits_describe()->output_count; i++) {
+        BenchTensorHeader header = {i, outputs[i].type, outputs[i].rank, {0}};
+        memcpy(header.shape, outputs[i].shape, sizeof header.shape);
+        const size_t bytes = (size_t)bench_tensor_bytes(&outputs[i]);
+        written = fwrite(&header, sizeof header, 1, file) == 1 &&
+                  (!bytes || fwrite(outputs[i].data, bytes, 1, file) == 1);
+    }
+    if (!file || fclose(file) || !written)
+        bench_stop(1, "cannot write %s", path);
+}

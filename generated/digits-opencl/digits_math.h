@@ -1,0 +1,119 @@
+// Vector functions that are the same for every instruction set. This is both C and OpenCL C.
+// The coefficients are minimax fits of the relative error.
+#ifndef DIGITS_MATH_H
+#define DIGITS_MATH_H
+
+// A stride known only at run time is nearly always that of a plain or a broadcast operand.
+VECTOR_FUNCTION vfloat v_load_strided(GLOBAL const float *from, int64_t stride, int64_t count) {
+    if (stride == 1)
+        return v_load_first(from, count);
+    if (stride == 0 && count > 0)
+        return v_splat(*from);
+    ALIGNED float lanes[LANES] = {0};
+    for (int64_t lane = 0; lane < count; lane++)
+        lanes[lane] = from[lane * stride];
+    return v_load_private(lanes);
+}
+
+VECTOR_FUNCTION vfloat v_fabs(vfloat x) {
+    return AS_FLOATS(AS_MASK(x) & 0x7fffffff);
+}
+
+// A NaN in either operand wins.
+VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {
+    return AS_FLOATS(AS_MASK(v_at_least(a, b)) | (vmask)(b != b));
+}
+
+VECTOR_FUNCTION vfloat v_min(vfloat a, vfloat b) {
+    return AS_FLOATS(AS_MASK(v_at_most(a, b)) | (vmask)(b != b));
+}
+
+VECTOR_FUNCTION vfloat v_clamp(vfloat x, float low, float high) {
+    return v_at_most(v_at_least(x, v_splat(low)), v_splat(high));
+}
+
+// The vector with its lanes `distance` apart exchanged.
+#if defined(__OPENCL_C_VERSION__)
+#define FOLD_STEPS(step) step(v.zwxy) step(v.yxwz)
+#else
+#if LANES == 16
+#define LANES_XOR(d)                                                                               \
+    0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d, 8 ^ d, 9 ^ d, 10 ^ d, 11 ^ d, 12 ^ d,  \
+        13 ^ d, 14 ^ d, 15 ^ d
+#define FOLD_STEPS(step) step(SWAPPED(8)) step(SWAPPED(4)) step(SWAPPED(2)) step(SWAPPED(1))
+#elif LANES == 8
+#define LANES_XOR(d) 0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d
+#define FOLD_STEPS(step) step(SWAPPED(4)) step(SWAPPED(2)) step(SWAPPED(1))
+#else
+#define LANES_XOR(d) 0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d
+#define FOLD_STEPS(step) step(SWAPPED(2)) step(SWAPPED(1))
+#endif
+#ifdef __clang__
+#define SWAPPED(distance) __builtin_shufflevector(v, v, LANES_XOR(distance))
+#else
+#define SWAPPED(distance) __builtin_shuffle(v, (vmask){LANES_XOR(distance)})
+#endif
+#endif
+
+#define STEP_SUM(other) v = v + (other);
+#define STEP_PRODUCT(other) v = v * (other);
+#define STEP_MIN(other) v = v_min(v, other);
+#define STEP_MAX(other) v = v_max(v, other);
+#define LANE_FOLD(name, step)                                                                      \
+    VECTOR_FUNCTION float name(vfloat v) {                                                         \
+        FOLD_STEPS(step)                                                                           \
+        return v_lane(v, 0);                                                                       \
+    }
+
+LANE_FOLD(v_lane_sum, STEP_SUM)
+LANE_FOLD(v_lane_product, STEP_PRODUCT)
+LANE_FOLD(v_lane_min, STEP_MIN)
+LANE_FOLD(v_lane_max, STEP_MAX)
+
+// One step of Horner's rule.
+VECTOR_FUNCTION vfloat v_horner(vfloat sum, vfloat x, float coefficient) {
+    return v_fma(sum, x, v_splat(coefficient));
+}
+
+// e^x = 2^n e^r, with n whole and |r| <= ln(2) / 2.
+VECTOR_FUNCTION vfloat v_exp(vfloat x) {
+    const float rounder = 12582912.0f; // adding it leaves the nearest integer in the low bits
+    x = v_clamp(x, -110.0f, 90.0f);
+    const vfloat shifted = v_horner(x, v_splat(1.44269504f), rounder);
+    const vfloat n = shifted - v_splat(rounder);
+    const vfloat r = v_fma(n, v_splat(1.90465430e-9f), v_fma(n, v_splat(-0.693147182f), x));
+    vfloat p = v_horner(v_splat(1.381459889e-3f), r, 8.368715596e-3f);
+    p = v_horner(v_horner(v_horner(p, r, 4.166838795e-2f), r, 1.666652064e-1f), r, 4.999999345e-1f);
+    p = v_horner(v_horner(p, r, 1.0f), r, 1.0f);
+#ifdef HAS_POWER_TIMES
+    return v_power_times(n, p);
+#else
+    // Two factors reach the subnormals and infinity.
+    const vmask biased = (AS_MASK(shifted) & 0x7fffff) - 0x400000 + 254;
+    const vmask half_of_it = (biased >> 1) & 255;
+    return p * AS_FLOATS(half_of_it << 23) * AS_FLOATS(((biased - half_of_it) & 255) << 23);
+#endif
+}
+
+VECTOR_FUNCTION vfloat v_tanh(vfloat x) {
+    x = v_clamp(x, -9.0f, 9.0f); // where the fit is exactly 1
+    const vfloat z = x * x;
+    vfloat p = v_horner(v_splat(1.335445887e-8f), z, 2.060893530e-5f);
+    vfloat q = v_horner(v_splat(7.776475286e-7f), z, 3.285620187e-4f);
+    p = v_horner(v_horner(v_horner(p, z, 3.495579120e-3f), z, 1.338101774e-1f), z, 1.0f);
+    q = v_horner(v_horner(v_horner(q, z, 2.587694861e-2f), z, 4.671433270e-1f), z, 1.0f);
+    return v_clamp(x * p / q, -1.0f, 1.0f);
+}
+
+VECTOR_FUNCTION vfloat v_erf(vfloat x) {
+    x = v_clamp(x, -3.9f, 3.9f); // where the fit is exactly 1
+    const vfloat z = x * x;
+    vfloat p = v_horner(v_splat(2.300056076e-4f), z, 3.540323582e-3f);
+    vfloat q = v_horner(v_splat(-1.134663137e-7f), z, 2.324131310e-5f);
+    p = v_horner(v_horner(v_horner(p, z, 5.136977136e-2f), z, 1.886629909e-1f), z, 1.128379107f);
+    q = v_horner(v_horner(v_horner(q, z, 1.045233221e-3f), z, 1.434245147e-2f), z, 1.123733371e-1f);
+    q = v_horner(v_horner(q, z, 5.005307198e-1f), z, 1.0f);
+    return v_clamp(x * p / q, -1.0f, 1.0f);
+}
+
+#endif

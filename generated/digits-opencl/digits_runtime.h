@@ -1,0 +1,178 @@
+// What the generated code, the common runtime and the target's part of it know of each other.
+#ifndef DIGITS_RUNTIME_H
+#define DIGITS_RUNTIME_H
+
+#include "digits_api.h"
+
+#include <stdbool.h>
+
+#ifdef __FAST_MATH__
+#error "Build without -ffast-math: models rely on infinities, NaNs and the order of operations."
+#elif defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "Build without -ffinite-math-only: models rely on infinities and NaNs."
+#endif
+
+// An address on the target is an int64: a pointer on the CPU, a buffer and an offset in OpenCL.
+#define ADDRESS(pointer) ((int64_t)(intptr_t)(pointer))
+#define POINTER(address) ((void *)(intptr_t)(address))
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const digits_status status_ = (call);                                                      \
+        if (status_ != DIGITS_OK)                                                                  \
+            return status_;                                                                        \
+    } while (0)
+
+// After the step come the number of tasks, then the kernel's buffers and scalars.
+#define LAUNCH(step, ...)                                                                          \
+    do {                                                                                           \
+        const int64_t args_[] = {__VA_ARGS__};                                                     \
+        TRY(digits_launch(run, step, args_, (int)(sizeof args_ / sizeof *args_)));                 \
+    } while (0)
+
+enum { PROCESSOR_ANY, PROCESSOR_AVX2, PROCESSOR_AVX512 };
+
+// A weights file is this header, then the weights. Numbers are little-endian.
+typedef struct {
+    char magic[8];
+    uint32_t version, header_bytes;
+    uint64_t fingerprint, bytes;
+    char unused[32];
+} digits_weights_header;
+
+#define WEIGHTS_MAGIC "DNNCWGHT"
+#define WEIGHTS_VERSION 1
+
+typedef void digits_function(const int64_t *args, int64_t task, char *scratch);
+
+typedef struct {
+    const char *name;
+    digits_function *function; // on the CPU
+    int buffer_count;
+} digits_kernel;
+
+typedef struct {
+    digits_step step;
+    int kernel;
+} digits_launch_site;
+
+// All that the compiler tells the runtime.
+typedef struct {
+    digits_info info;
+    int processor;
+    const digits_kernel *kernels;
+    const digits_launch_site *sites;
+    int kernel_count, site_count;
+    const char *const *source; // OpenCL C, as lines that end with NULL
+
+    const void *weights; // NULL if they are in a file
+    const char *weights_file;
+    uint64_t weights_bytes, fingerprint;
+
+    int64_t fixed_bytes;
+    int slot_count, pool_block_count;
+    void (*plan)(const int64_t *largest, int64_t *bytes); // of a thread's scratch, then each slot
+    digits_status (*run)(digits_context *run);
+} digits_program;
+
+extern const digits_program digits_compiled;
+
+typedef struct {
+    int64_t offset, bytes;
+} digits_pool_block;
+
+enum {
+    MESSAGE_BYTES = 512,
+    CONTEXT_HEADER_BYTES = 2048,
+    THREAD_HEADER_BYTES = 128, // for a thread's own state, before its scratch
+    DEFAULT_POOL_BYTES = 16 << 20,
+    MOST_THREADS = 1024
+};
+
+// A context's bytes before its workspace. The generated header repeats this as a constant.
+#define BOOKKEEPING_BYTES(dims, slots, blocks, outputs)                                            \
+    ((CONTEXT_HEADER_BYTES + 8 * (2 * (dims) + (slots) + 1 + 2 * (blocks) + 17 * (outputs)) +      \
+      63) /                                                                                        \
+     64 * 64)
+
+struct digits_model {
+    const char *weights; // on the host
+    void *mapping;       // of the weights file, if the model made one
+    size_t mapping_bytes;
+    void *allocation;
+    void *device_state[8];
+};
+
+struct digits_context {
+    // For the generated code.
+    int64_t workspace, weights;
+    int64_t *dims, *slots;
+    const digits_tensor *inputs;
+    digits_tensor *outputs;
+
+    const digits_model *model;
+    digits_model own_model;
+    void *allocation;
+    int64_t *max_dims;
+    int64_t workspace_bytes; // with the pool, which comes last
+    int64_t pool_bytes, pool_bytes_wanted;
+    digits_pool_block *pool_blocks;
+    int threads;
+    int64_t scratch_bytes;
+    double *profile;
+    char message[MESSAGE_BYTES];
+    union {
+        void *pointers[64];
+        int64_t alignment;
+    } device_state;
+};
+
+#ifdef __GNUC__
+__attribute__((format(printf, 4, 5)))
+#endif
+digits_status
+digits_explain(digits_status status, char *message, size_t bytes, const char *format, ...);
+#define FAIL_CREATION(options, status, ...)                                                        \
+    digits_explain(status, (options)->message, (options)->message_bytes, __VA_ARGS__)
+#define FAIL_RUN(run, status, ...)                                                                 \
+    digits_explain(status, (run)->message, sizeof(run)->message, __VA_ARGS__)
+
+int64_t digits_tensor_bytes(const digits_tensor *tensor);
+digits_status digits_open_weights(digits_model *model, const digits_options *options);
+void digits_close_weights(digits_model *model);
+
+// ---- Called by the generated code
+
+digits_status digits_check_shape(digits_context *run, bool holds, const char *message);
+digits_status digits_check_value(digits_context *run, bool holds, const char *message);
+digits_status digits_set_extent(digits_context *run, int output, int axis, int64_t extent);
+digits_status digits_check_output(digits_context *run, int output);
+digits_status digits_locate_output(digits_context *run, int output, int64_t *address);
+digits_status digits_reserve(digits_context *run, int block, int64_t bytes, int64_t kept,
+                             int64_t *address);
+digits_status digits_release(digits_context *run, int block);
+digits_status digits_launch(digits_context *run, int step, const int64_t *args, int count);
+
+// ---- The target's part
+
+extern const bool digits_target_has_own_memory;
+
+int digits_target_threads(int wanted);
+digits_status digits_target_load(digits_model *model, const digits_options *options);
+void digits_target_unload(digits_model *model);
+
+// `memory` is the context's host memory after its bookkeeping. A failed start is stopped too.
+digits_status digits_target_start(digits_context *context, char *memory,
+                                  const digits_options *options);
+void digits_target_stop(digits_context *context);
+digits_status digits_target_launch(digits_context *run, int kernel, const int64_t *args, int count);
+digits_status digits_target_wait(digits_context *run);
+
+digits_status digits_copy(digits_context *run, int64_t to, int64_t from, int64_t bytes);
+digits_status digits_read(digits_context *run, int64_t from, int64_t bytes, void *to);
+
+// Only a target with memory of its own has these.
+digits_status digits_upload(digits_context *run, int input, int64_t to);
+digits_status digits_download(digits_context *run, int output, int64_t from);
+
+#endif

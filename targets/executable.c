@@ -31,24 +31,34 @@ static Function *find_or_add_function(Executable *executable, Table *by_text,
     return function;
 }
 
-void add_kernels(Executable *executable) {
-    Table by_text = {0};
-    executable->scratch_bytes = integer(0);
-    Nodes nodes = all_nodes(executable->graph->body);
-    FOR_EACH (node, nodes) {
-        if (!is_kernel(node))
-            continue;
-        Launch *launch = NEW(Launch);
-        launch->name =
-            format("%s_%d", node->label ? node->label : "copy", executable->launches.count);
-        launch->kernel = lower_kernel(node, executable->target->machine);
-        launch->function = find_or_add_function(executable, &by_text, launch);
-        PUSH(executable->launches, launch);
-        table_set(&executable->launch_of, node, launch);
-        Expr *scratch = largest_bytes(executable->graph, launch->kernel->scratch_bytes);
-        ASSERT(scratch);
-        executable->scratch_bytes = maximum(executable->scratch_bytes, scratch);
+static void add_launch(Executable *executable, Table *by_text, const Node *node, double trips) {
+    Launch *launch = NEW(Launch);
+    launch->name = format("%s_%d", node->label ? node->label : "copy", executable->launches.count);
+    launch->trips = trips;
+    launch->kernel = lower_kernel(node, executable->target->machine);
+    launch->function = find_or_add_function(executable, by_text, launch);
+    PUSH(executable->launches, launch);
+    table_set(&executable->launch_of, node, launch);
+    Expr *scratch = largest_bytes(executable->graph, launch->kernel->scratch_bytes);
+    ASSERT(scratch);
+    executable->scratch_bytes = maximum(executable->scratch_bytes, scratch);
+}
+
+static void add_region(Executable *executable, Table *by_text, const Region *region, double trips) {
+    FOR_EACH (node, region->nodes) {
+        if (is_kernel(node))
+            add_launch(executable, by_text, node, trips);
+        bool is_counted = node->kind == NODE_LOOP && typical_value(node->limit) < MAX_EXTENT;
+        for (int i = 0; i < 2; i++)
+            if (node->regions[i])
+                add_region(executable, by_text, node->regions[i],
+                           is_counted ? trips * (double)typical_value(node->limit) : trips);
     }
+}
+
+void add_kernels(Executable *executable) {
+    executable->scratch_bytes = integer(0);
+    add_region(executable, &(Table){0}, executable->graph->body, 1);
 }
 
 Expr *weight_offset(Weights *weights, Tensor *tensor) {

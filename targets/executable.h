@@ -17,6 +17,7 @@ typedef struct {
     const char *name;
     const Kernel *kernel;
     const Function *function;
+    double trips; // how often a typical run gets here
 } Launch;
 
 typedef struct {

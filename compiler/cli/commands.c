@@ -107,7 +107,7 @@ static const char *summarize(const Port *port, const Tensor *tensor) {
     if (count > 1)
         text_printf(&text, "\n  mean %g, smallest %g, largest %g at index %" PRId64,
                     sum / (double)count, least, most, best);
-    if (count > 1 && port->labels.count == count)
+    if (count > 1 && is_float(tensor->type) && port->labels.count == count)
         text_printf(&text, " (%s)", port->labels.at[best]);
     return as_terminal_text(text_string(&text));
 }

@@ -146,11 +146,13 @@ static bool recombine(Terms *terms, int position, Expr *remainder) {
         if (other_index != position)
             PUSH(candidate, other);
     Terms multiple = {0};
-    append_product(&multiple, polynomial_div(x, d), d, 1);
+    Expr *quotient = polynomial_div(x, d);
+    append_product(&multiple, quotient, d, 1);
     append_product(&candidate, plain_sum(multiple), cofactor, wrapping_mul(term.coefficient, -1));
     append_product(&candidate, x, cofactor, term.coefficient);
     candidate = gather_like_terms(candidate);
-    if (count_divisions(candidate) >= count_divisions(*terms))
+    if (count_divisions(candidate) >= count_divisions(*terms) ||
+        (quotient->op == OP_DIV && expr_contains(plain_sum(candidate), quotient)))
         return false;
     *terms = candidate;
     return true;

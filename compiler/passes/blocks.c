@@ -220,31 +220,37 @@ static double compute_cycles(const Stage *stage, const Box *box, const Machine *
 
 // A tensor that is small enough is still in L2 from the kernel, or the task, before.
 static double transfer_cycles(const Operand *operand, double bytes, const Machine *machine) {
-    return bytes / (operand->bytes < 0.3 * (double)machine->l2_bytes ? 2 * L2_BYTES_PER_CYCLE
-                                                                     : L3_BYTES_PER_CYCLE);
+    if (operand->bytes < 0.3 * (double)machine->l2_bytes)
+        return bytes / (2 * L2_BYTES_PER_CYCLE);
+    return bytes / L3_BYTES_PER_CYCLE;
+}
+
+static double stage_cycles(Stage **stages, int position, const Box *box, const Machine *machine) {
+    const Stage *stage = stages[position];
+    double transfer = 0;
+    for (int i = 0; i < stage->operands.count; i++) {
+        const Operand *operand = &stage->operands.at[i];
+        double bytes = bytes_read(operand, box);
+        if (find_stage(stages, position, operand->tensor) < 0)
+            transfer += transfer_cycles(operand, bytes, machine);
+        if (operand->is_reread && bytes > 0.4 * (double)machine->l2_bytes)
+            transfer += bytes / L3_BYTES_PER_CYCLE * (count_panels(stage, box) - 1);
+    }
+    // A contraction's loads partly hide behind its arithmetic.
+    double compute = compute_cycles(stage, box, machine);
+    return MAX(compute, transfer) + MIN(compute, transfer) * (stage->node->factor ? 0.5 : 1);
 }
 
 static double task_cycles(Stage **stages, int count, const Box *boxes, const Machine *machine) {
-    double cache = 0.6 * (double)machine->l2_bytes;
-    double cycles =
-        100 + transfer_cycles(&stages[count - 1]->result,
-                              box_bytes(&stages[count - 1]->result, &boxes[count - 1]), machine);
+    const Operand *result = &stages[count - 1]->result;
+    double cycles = 100 + transfer_cycles(result, box_bytes(result, &boxes[count - 1]), machine);
     double scratch = 0;
     for (int s = 0; s < count; s++) {
-        const Stage *stage = stages[s];
-        cycles += compute_cycles(stage, &boxes[s], machine);
-        scratch += s < count - 1 ? box_bytes(&stage->result, &boxes[s]) : 0;
-        for (int i = 0; i < stage->operands.count; i++) {
-            const Operand *operand = &stage->operands.at[i];
-            double bytes = bytes_read(operand, &boxes[s]);
-            if (find_stage(stages, s, operand->tensor) < 0)
-                cycles +=
-                    transfer_cycles(operand, bytes, machine) * (stage->node->factor ? 0.5 : 1);
-            if (operand->is_reread && bytes > 0.7 * cache)
-                cycles += 0.5 * bytes / L3_BYTES_PER_CYCLE * (count_panels(stage, &boxes[s]) - 1);
-        }
+        cycles += stage_cycles(stages, s, &boxes[s], machine);
+        scratch += s < count - 1 ? box_bytes(&stages[s]->result, &boxes[s]) : 0;
     }
-    return scratch > cache ? INFINITY : cycles + scratch / (2 * L2_BYTES_PER_CYCLE);
+    return scratch > 0.6 * (double)machine->l2_bytes ? INFINITY
+                                                     : cycles + scratch / (2 * L2_BYTES_PER_CYCLE);
 }
 
 // Tasks must not depend on the number of threads, so one choice has to suit few and many.

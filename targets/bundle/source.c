@@ -52,8 +52,9 @@ static void print_steps(Text *text, const Bundle *bundle) {
                 bundle->name);
     FOR_EACH (launch, executable->launches)
         text_printf(text, "    {{\"%s\", %s, %.6g, %.6g}, %s},\n", launch->name,
-                    quoted(origins_of(launch->kernel->node)), launch->kernel->flops,
-                    launch->kernel->bytes, expr_text(table_get(&positions, launch->function)));
+                    quoted(origins_of(launch->kernel->node)), launch->trips * launch->kernel->flops,
+                    launch->trips * launch->kernel->bytes,
+                    expr_text(table_get(&positions, launch->function)));
     text_printf(text, "    {{NULL, NULL, 0, 0}, 0},\n};\n\nenum {\n");
     FOR_EACH (launch, executable->launches)
         text_printf(text, "    STEP_%s,\n", launch->name);

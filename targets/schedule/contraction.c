@@ -48,7 +48,9 @@ static void finish_row(const Panel *panel, Expr *row, Expr *const *totals) {
     AxisValues at = place_of_row(panel, row);
     for (int v = 0; v < job->tile->vectors; v++) {
         Expr *start = plus(panel->column, (int64_t)v * job->tile->lanes);
-        bool may_be_empty = is_ragged && v > 0;
+        if (is_false(less(start, extent)))
+            break;
+        bool may_be_empty = is_ragged && v > 0 && !is_true(less(start, extent));
         if (may_be_empty)
             begin_if(job->code, less(start, extent));
         at.at[columns] = lanes_from(job, start, is_ragged ? extent : NULL);
@@ -69,9 +71,9 @@ static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
         operations +=
             e->op <= OP_MAX && e->op != OP_DIV && e->op != OP_MOD ? 1 : 2 * SHORT_EPILOGUE;
     int columns = tile->vector_axis;
-    bool is_whole = !stop && is_value(modulo(result_of(job->node)->shape.at[columns],
-                                             integer(tile->granule[columns])),
-                                      0);
+    Expr *extent = result_of(job->node)->shape.at[columns];
+    bool is_whole = !stop && (dims_are_static(DIMS(panel->column, extent)) ||
+                              is_value(modulo(extent, integer(tile->granule[columns])), 0));
     if (rows == 1 || (is_whole && operations <= SHORT_EPILOGUE + 1 &&
                       innermost_axis(result_of(job->node)) == columns)) {
         for (int r = 0; r < rows; r++)

@@ -10,14 +10,14 @@
 #include "support/table.h"
 
 // X(op, spelling): the functions of <math.h> that take one float.
+// clang-format off
 #define MATH_FUNCTIONS(X)                                                                          \
-    X(OP_ABS, fabs)                                                                                \
-    X(OP_SQRT, sqrt)                                                                               \
-    X(OP_EXP, exp) X(OP_EXPM1, expm1) X(OP_LOG, log) X(OP_LOG1P, log1p) X(OP_SIN, sin)             \
-        X(OP_COS, cos) X(OP_TAN, tan) X(OP_ASIN, asin) X(OP_ACOS, acos) X(OP_ATAN, atan)           \
-            X(OP_SINH, sinh) X(OP_COSH, cosh) X(OP_TANH, tanh) X(OP_ASINH, asinh)                  \
-                X(OP_ACOSH, acosh) X(OP_ATANH, atanh) X(OP_ERF, erf) X(OP_FLOOR, floor)            \
-                    X(OP_CEIL, ceil) X(OP_RINT, rint)
+    X(OP_ABS, fabs) X(OP_SQRT, sqrt) X(OP_EXP, exp) X(OP_EXPM1, expm1) X(OP_LOG, log)              \
+    X(OP_LOG1P, log1p) X(OP_SIN, sin) X(OP_COS, cos) X(OP_TAN, tan) X(OP_ASIN, asin)               \
+    X(OP_ACOS, acos) X(OP_ATAN, atan) X(OP_SINH, sinh) X(OP_COSH, cosh) X(OP_TANH, tanh)           \
+    X(OP_ASINH, asinh) X(OP_ACOSH, acosh) X(OP_ATANH, atanh) X(OP_ERF, erf) X(OP_FLOOR, floor)     \
+    X(OP_CEIL, ceil) X(OP_RINT, rint)
+// clang-format on
 
 typedef enum {
     OP_CONST,

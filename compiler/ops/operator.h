@@ -37,18 +37,14 @@ const Operator *find_operator(const char *name);
 Operators all_operators(void);
 
 // Each family's table ends with an empty row.
+// clang-format off
 #define OPERATOR_FAMILIES(X)                                                                       \
-    X(attention)                                                                                   \
-    X(cast)                                                                                        \
-    X(control)                                                                                     \
-    X(convolution)                                                                                 \
-    X(detection)                                                                                   \
-    X(einsum)                                                                                      \
-    X(elementwise)                                                                                 \
+    X(attention) X(cast) X(control) X(convolution) X(detection) X(einsum) X(elementwise)           \
     X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) X(pad) X(pool)           \
-        X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent)            \
-            X(reduction) X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice)    \
-                X(sort) X(svm) X(training) X(tree)
+    X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent) X(reduction)   \
+    X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)          \
+    X(training) X(tree)
+// clang-format on
 
 #define X(family) extern const Operator family##_operators[];
 OPERATOR_FAMILIES(X)

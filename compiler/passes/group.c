@@ -10,7 +10,8 @@
 
 typedef struct {
     const Graph *graph;
-const Machine *machine; bool may_group;
+    const Machine *machine;
+    bool may_group;
     Table users;
 } Grouper;
 
@@ -24,7 +25,8 @@ typedef struct {
 // Scratch is planned when a context is created, so its size cannot depend on data.
 static bool can_live_in_scratch(const Grouper *grouper, const Tensor *tensor) {
     return tensor->storage == STORAGE_WORKSPACE && !tensor->whole &&
-           !(tensor_bytes(tensor)->flags & HAS_SYMBOL) && largest_bytes(grouper->graph, tensor_bytes(tensor));
+           !(tensor_bytes(tensor)->flags & HAS_SYMBOL) &&
+           largest_bytes(grouper->graph, tensor_bytes(tensor));
 }
 
 static Cut best_cut(const Grouper *grouper, Nodes nodes, Stage **stages, const Cut *cuts,
@@ -36,8 +38,9 @@ static Cut best_cut(const Grouper *grouper, Nodes nodes, Stage **stages, const C
         if (!stages[first])
             break;
         const Tensor *result = result_of(nodes.at[first]);
-        if (count > 1 && (!can_live_in_scratch(grouper, result) || table_count(&users_inside, result) !=
-                                                              table_count(&grouper->users, result)))
+        if (count > 1 &&
+            (!can_live_in_scratch(grouper, result) ||
+             table_count(&users_inside, result) != table_count(&grouper->users, result)))
             break;
         Tensors operands = node_operands(nodes.at[first]);
         FOR_EACH (operand, operands)

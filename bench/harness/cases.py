@@ -12,6 +12,7 @@ import onnx
 from case_folder import MODEL_FILE, Array, run_model_file
 from harness import ROOT, BenchmarkError
 from harness.environment import FRAMEWORKS, require
+from harness.options import progress
 from zoo import NETWORKS, case_path
 
 
@@ -60,6 +61,7 @@ def file_cases(path: Path, batches: Sequence[int], dims: Mapping[str, int]) -> I
     for batch in batches if is_open else [1]:
         generator = np.random.default_rng(0)
         inputs = {port.name: _seeded(port, batch, dims, generator) for port in ports}
+        progress(f"seeded {', '.join(f'{n}{list(array.shape)}' for n, array in inputs.items())}")
         try:
             expected = list(run_model_file(model, inputs).values())
         except Exception as error:

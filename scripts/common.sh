@@ -5,6 +5,11 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 export DNNC_CACHE="$PWD/build/cache" POCL_CACHE_DIR="$PWD/build/cache/pocl"
 
+# What dnnc needs, and what its bundles need on both targets.
+# shellcheck disable=SC2034
+build_packages=(build-essential meson pkg-config llvm libclang-dev libprotobuf-c-dev
+    protobuf-c-compiler ocl-icd-opencl-dev pocl-opencl-icd)
+
 step() {
     printf '\n== %s (at %d s)\n' "$1" "$SECONDS"
 }
@@ -24,12 +29,6 @@ install_packages() {
     ((EUID == 0)) || apt=(sudo "${apt[@]}")
     "${apt[@]}" update
     "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
-}
-
-# What dnnc needs, and what its bundles need on both targets. Further packages may be named.
-install_build_packages() {
-    install_packages build-essential meson pkg-config llvm libclang-dev libprotobuf-c-dev \
-        protobuf-c-compiler ocl-icd-opencl-dev pocl-opencl-icd "$@"
 }
 
 # Configures a build folder, new or not, with the given options.

@@ -81,7 +81,7 @@ static Exprs transform_output(Form form, Expr **p) {
 // Element (y, x) of the 2-D transform of a tile.
 static Expr *transform_tile(Transform *transform, Form form, Expr *tile[][LARGEST_SIDE], Expr *y,
                             Expr *x) {
-    Expr *column[LARGEST_SIDE];
+    Expr *column[LARGEST_SIDE] = {0};
     for (int row = 0; row < form.side; row++)
         column[row] = pick(x, transform(form, tile[row]));
     return pick(y, transform(form, column));
@@ -99,7 +99,7 @@ static Tensor *transformed_inputs(const Node *conv, Form form) {
     Dims image = result_of(conv)->shape;
     Dims shape = tiled_shape(conv, form, conv->extents.at[0]);
     Dims i = index_over(shape);
-    Expr *tile[LARGEST_SIDE][LARGEST_SIDE];
+    Expr *tile[LARGEST_SIDE][LARGEST_SIDE] = {0};
     for (int y = 0; y < form.side; y++) {
         for (int x = 0; x < form.side; x++) {
             AxisValues at = {{i.at[0], NULL, plus(times(i.at[1], form.outputs), y),
@@ -145,7 +145,7 @@ static void rewrite_as_winograd(Node *conv, Form form) {
 
     Dims o = index_over(result_of(conv)->shape);
     Expr *side = integer(form.outputs);
-    Expr *tile[LARGEST_SIDE][LARGEST_SIDE];
+    Expr *tile[LARGEST_SIDE][LARGEST_SIDE] = {0};
     for (int y = 0; y < form.side; y++)
         for (int x = 0; x < form.side; x++)
             tile[y][x] = load(products, DIMS(o.at[0], divide(o.at[2], side), divide(o.at[3], side),

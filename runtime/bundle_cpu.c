@@ -64,8 +64,8 @@ const char *bundle_device_name(const bundle_context *context) {
 bundle_status bundle_target_launch(bundle_context *run, int kernel, const int64_t *args,
                                    int count) {
     (void)count;
-    bundle_threads_run(threads_of(run), bundle_compiled.kernels[kernel].function, args + 1,
-                       args[0]);
+    bundle_threads_run(threads_of(run), bundle_compiled.kernels[kernel].function, args + 1, args[0],
+                       run->backwards);
     return BUNDLE_OK;
 }
 

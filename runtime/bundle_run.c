@@ -90,6 +90,7 @@ static bundle_status bind_and_run(bundle_context *run, const bundle_tensor *inpu
     for (int i = 0; i < info->input_count; i++)
         TRY(bind_input(run, &info->inputs[i], &inputs[i]));
     run->inputs = inputs;
+    run->backwards = false;
     run->pool_bytes_wanted = 0;
     memset(run->pool_blocks, 0,
            (size_t)bundle_compiled.pool_block_count * sizeof *run->pool_blocks);
@@ -130,6 +131,11 @@ bundle_status bundle_check_shape(bundle_context *run, bool holds, const char *me
 
 bundle_status bundle_check_value(bundle_context *run, bool holds, const char *message) {
     return holds ? BUNDLE_OK : FAIL_RUN(run, BUNDLE_ERROR_VALUE, "%s", message);
+}
+
+bundle_status bundle_begin_trip(bundle_context *run, int64_t trip) {
+    run->backwards = trip % 2;
+    return BUNDLE_OK;
 }
 
 bundle_status bundle_set_extent(bundle_context *run, int output, int axis, int64_t extent) {

@@ -109,6 +109,8 @@ struct bundle_context {
     int64_t *dims, *slots;
     const bundle_tensor *inputs;
     bundle_tensor *outputs;
+    // Set on a loop's odd trips: tasks run in reverse, and so begin with what is still in cache.
+    bool backwards;
 
     const bundle_model *model;
     bundle_model own_model;
@@ -145,6 +147,7 @@ void bundle_close_weights(bundle_model *model);
 
 bundle_status bundle_check_shape(bundle_context *run, bool holds, const char *message);
 bundle_status bundle_check_value(bundle_context *run, bool holds, const char *message);
+bundle_status bundle_begin_trip(bundle_context *run, int64_t trip);
 bundle_status bundle_set_extent(bundle_context *run, int output, int axis, int64_t extent);
 bundle_status bundle_check_output(bundle_context *run, int output);
 bundle_status bundle_locate_output(bundle_context *run, int output, int64_t *address);

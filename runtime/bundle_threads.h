@@ -14,7 +14,7 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     int sleepers;
-    bool stopping;
+    bool stopping, backwards;
 
     // The current job. These change only when no task is left or running.
     bundle_function *function;
@@ -36,6 +36,6 @@ int bundle_usable_threads(void);
 void bundle_threads_start(bundle_threads *pool, int count, char *memory, size_t scratch_bytes);
 void bundle_threads_stop(bundle_threads *pool);
 void bundle_threads_run(bundle_threads *pool, bundle_function *function, const int64_t *args,
-                        int64_t tasks);
+                        int64_t tasks, bool backwards);
 
 #endif

@@ -215,6 +215,7 @@ static void emit_loop(Driver *driver, const Node *node) {
     begin_while(code, both(goes_on, is_value(node->limit, INT64_MAX) ? boolean(true)
                                                                      : less(done, node->limit)));
     assign(code, declare_symbol(driver, node->symbol), done);
+    call(driver, "begin_trip", ARGS(done), NULL);
     emit_region(driver, node->regions[0]);
     assign(code, goes_on, node->again);
     for (int i = carried; i < yields.count; i++)

@@ -6,9 +6,11 @@
 // Larger formulas gain nothing, and devices limit a kernel's arguments.
 enum { DEEPEST = 48, MOST_OPERANDS = 24 };
 
+// A map whose order is fixed exists for the sake of that order.
 static const Node *map_behind(const Expr *part) {
     const Node *producer = part->op == OP_LOAD ? part->tensor->producer : NULL;
-    return producer && producer->kind == NODE_MAP && part->tensor->storage == STORAGE_WORKSPACE
+    return producer && producer->kind == NODE_MAP && part->tensor->storage == STORAGE_WORKSPACE &&
+                   !part->tensor->has_fixed_order
                ? producer
                : NULL;
 }

@@ -141,6 +141,24 @@ static void unroll_interleaving(Tile *tile, Expr *value) {
     }
 }
 
+// So is a copy whose innermost axes are too short for a vector, such as an image's three colours.
+static void unroll_short_axes(Tile *tile, const Node *node) {
+    enum { SHORT = 4, MOST_PLACES = 16 };
+    const Tensor *result = result_of(node);
+    int axis = tile->vector_axis;
+    if (axis < 0 || node->value->op != OP_LOAD || result->shape.at[axis]->hi > SHORT ||
+        typical_stride(node->value, axis, result->shape.at[axis]) <= 1)
+        return;
+    int64_t places = 1;
+    for (int i = result->shape.rank - 1; i >= 0; i--) {
+        const Expr *extent = result->shape.at[result->order[i]];
+        if (!is_constant(extent) || extent->lo > SHORT || (places *= extent->lo) > MOST_PLACES)
+            break;
+        tile->granule[result->order[i]] = (int)extent->lo;
+        tile->vector_axis = -1;
+    }
+}
+
 // The reduction axis along which the data are contiguous, if the result's own axes offer none.
 static int contiguous_reduction_axis(const Node *node, int result_axis) {
     enum { SHORTEST = 8 };
@@ -186,8 +204,10 @@ Tile *plain_tile(const Node *node, const Machine *machine) {
         tile->vector_axis = row_axis;
         return tile;
     }
-    if (!node->term)
+    if (!node->term && tile->lanes > 1) {
         unroll_interleaving(tile, node->value);
+        unroll_short_axes(tile, node);
+    }
     if (tile->vector_axis < 0)
         tile->lanes = 1;
     if (!node->term)

@@ -1,4 +1,4 @@
-// Winograd's minimal filtering for convolutions of stride 1, as a rewrite of the graph. F(m, r)
+// Winograd's minimal filtering for convolutions, as a rewrite of the graph. F(m, r)
 // computes an m x m tile of outputs of an r x r filter from a tile of inputs of side m + r - 1,
 // with one product for each of those and each pair of channels, instead of m^2 r^2:
 //
@@ -18,7 +18,7 @@ typedef struct {
     int outputs, taps, side;
 } Form;
 
-static const Form forms[] = {{2, 3, 4}, {4, 3, 6}, {2, 5, 6}};
+static const Form forms[] = {{2, 3, 4}, {4, 3, 6}, {3, 4, 6}, {2, 5, 6}};
 
 typedef Exprs Transform(Form form, Expr **x); // in one dimension
 
@@ -160,31 +160,71 @@ static void rewrite_as_winograd(Node *conv, Form form) {
                    .value = replace(conv->value, accumulator(TYPE_F32), sum)};
 }
 
-// Whether the data depend on an output axis and a tap only through their sum.
-static bool slides(const Node *node, int axis, int tap, int taps) {
+enum { LARGEST_STRIDE = 4 };
+
+// Whether the data depend on an output axis and a tap only through stride * place + tap.
+static bool slides(const Node *node, int axis, int tap, int stride) {
     AxisValues moved = {0};
-    moved.at[axis] = add(axis_variable(axis, result_of(node)->shape.at[axis]),
-                         axis_variable(tap, integer(taps)));
-    moved.at[tap] = integer(0);
-    return is_value(node->extents.at[tap - MAX_RANK], taps) && uses_axis(node->term, axis) &&
+    moved.at[axis] = integer(0);
+    moved.at[tap] = add(times(axis_variable(axis, result_of(node)->shape.at[axis]), stride),
+                        axis_variable(tap, node->extents.at[tap - MAX_RANK]));
+    return uses_axis(node->term, axis) && uses_axis(node->term, tap) &&
            !uses_axis(node->factor, axis) && substitute(node->term, &moved) == node->term;
 }
 
-static bool is_convolution(const Node *node, int taps) {
-    return node->kind == NODE_CONTRACT && node->term->type == TYPE_F32 &&
-           result_of(node)->shape.rank == 4 && node->extents.rank == 3 && column_axis(node) == 1 &&
-           !uses_axis(node->factor, 0) && slides(node, 2, TAP_Y, taps) &&
-           slides(node, 3, TAP_X, taps) && reads_only_constants(node->factor) &&
-           dims_are_static(DIMS(node->extents.at[0], result_of(node)->shape.at[1]));
+// The stride of a 2-D convolution by a square, constant filter; 0 for any other node.
+static int convolution_stride(const Node *node) {
+    if (node->kind != NODE_CONTRACT || node->term->type != TYPE_F32 ||
+        result_of(node)->shape.rank != 4 || node->extents.rank != 3 ||
+        node->extents.at[1] != node->extents.at[2] || column_axis(node) != 1 ||
+        uses_axis(node->factor, 0) || !reads_only_constants(node->factor) ||
+        !dims_are_static(dims_insert(node->extents, 0, result_of(node)->shape.at[1])))
+        return 0;
+    for (int stride = 1; stride <= LARGEST_STRIDE; stride++)
+        if (slides(node, 2, TAP_Y, stride) && slides(node, 3, TAP_X, stride))
+            return stride;
+    return 0;
+}
+
+// A strided convolution is one of stride 1, with a smaller filter, on an image whose pixels each
+// hold stride x stride of the original's.
+static void remove_stride(Node *conv, int stride) {
+    Dims image = result_of(conv)->shape;
+    Expr *width = conv->extents.at[1];
+    Expr *step = integer(stride);
+    Expr *taps = ceil_divide(width, step);
+    Dims phases = DIMS(step, step, conv->extents.at[0]);
+    Dims shape = dims_join(
+        DIMS(image.at[0], add(image.at[2], plus(taps, -1)), add(image.at[3], plus(taps, -1))),
+        phases);
+    Dims i = index_over(shape);
+    Expr *inside = boolean(true);
+    for (int axis = 0; axis < 2; axis++)
+        inside = both(inside, less(add(times(i.at[1 + axis], stride), i.at[3 + axis]),
+                                   add(times(plus(image.at[2 + axis], -1), stride), width)));
+    AxisValues source = {{i.at[0], NULL, i.at[1], i.at[2], [CHANNEL] = i.at[5], i.at[3], i.at[4]}};
+    Tensor *regrouped = map(shape, guard_loads(inside, substitute(conv->term, &source)));
+    regrouped->has_fixed_order = true;
+
+    conv->extents = DIMS(element_count(phases), taps, taps);
+    Dims o = index_over(image);
+    Dims k = reduction_over(conv->extents);
+    Dims phase = unflatten_index(k.at[0], phases);
+    conv->term = load(
+        regrouped, dims_join(DIMS(o.at[0], add(o.at[2], k.at[1]), add(o.at[3], k.at[2])), phase));
+    AxisValues tap = {{[CHANNEL] = phase.at[2],
+                       add(times(k.at[1], stride), phase.at[0]),
+                       add(times(k.at[2], stride), phase.at[1])}};
+    Expr *is_real = both(less(tap.at[TAP_Y], width), less(tap.at[TAP_X], width));
+    conv->factor = choose_guarded(is_real, substitute(conv->factor, &tap), like(conv->factor, 0));
 }
 
 // A form with one output stands for the direct algorithm.
-static double estimate_cycles(const Node *conv, Form form, const Machine *machine) {
+static double estimate_cycles(const Node *conv, Form form, int64_t inputs, const Machine *machine) {
     enum { CYCLES_PER_TRANSFORMED_VECTOR = 4 };
     Dims shape = result_of(conv)->shape;
     double tiles = typical_count(dims_slice(tiled_shape(conv, form, shape.at[1]), 0, 3));
     int positions = form.side * form.side;
-    int64_t inputs = conv->extents.at[0]->lo;
     int64_t outputs = shape.at[1]->lo;
     bool is_direct = form.outputs == 1;
     RegisterTile tile = best_register_tile(machine, machine->lanes, (int64_t)tiles, outputs,
@@ -200,16 +240,27 @@ static double estimate_cycles(const Node *conv, Form form, const Machine *machin
 }
 
 static bool choose_algorithm(Node *node, void *machine) {
-    Form best = {0};
-    for (int i = 0; i < COUNT_OF(forms); i++) {
-        if (!is_convolution(node, forms[i].taps))
-            continue;
-        best = best.outputs ? best : (Form){1, forms[i].taps, forms[i].taps};
-        if (estimate_cycles(node, forms[i], machine) < estimate_cycles(node, best, machine))
-            best = forms[i];
+    int stride = convolution_stride(node);
+    if (!stride)
+        return true;
+    int width = (int)MIN(node->extents.at[1]->lo, (int64_t)LARGEST_STRIDE * LARGEST_SIDE);
+    int64_t channels = node->extents.at[0]->lo;
+    int64_t regrouped = channels * stride * stride;
+    double regrouping =
+        stride > 1 ? (double)regrouped * typical_count(dims_remove(result_of(node)->shape, 1)) : 0;
+    double least = estimate_cycles(node, (Form){1, width, width}, channels, machine);
+    const Form *best = NULL;
+    for (const Form *form = forms; form < forms + COUNT_OF(forms); form++) {
+        double cycles = form->taps == ceil_quotient(width, stride)
+                            ? regrouping + estimate_cycles(node, *form, regrouped, machine)
+                            : least;
+        best = cycles < least ? form : best;
+        least = MIN(cycles, least);
     }
-    if (best.outputs > 1)
-        rewrite_as_winograd(node, best);
+    if (best && stride > 1)
+        remove_stride(node, stride);
+    if (best)
+        rewrite_as_winograd(node, *best);
     return true;
 }
 

@@ -64,8 +64,8 @@ const char *digits_device_name(const digits_context *context) {
 digits_status digits_target_launch(digits_context *run, int kernel, const int64_t *args,
                                    int count) {
     (void)count;
-    digits_threads_run(threads_of(run), digits_compiled.kernels[kernel].function, args + 1,
-                       args[0]);
+    digits_threads_run(threads_of(run), digits_compiled.kernels[kernel].function, args + 1, args[0],
+                       run->backwards);
     return DIGITS_OK;
 }
 

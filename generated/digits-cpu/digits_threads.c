@@ -72,10 +72,11 @@ static int64_t claim(Worker *worker, bool from_end) {
 
 static void work(Worker *self) {
     digits_threads *pool = self->pool;
+    const bool backwards = __atomic_load_n(&pool->backwards, __ATOMIC_RELAXED);
     int64_t done = 0;
     for (int i = 0; i < pool->count; i++) {
         Worker *owner = worker_at(pool, (self->index + i) % pool->count);
-        for (int64_t task; (task = claim(owner, owner != self)) >= 0; done++)
+        for (int64_t task; (task = claim(owner, (owner != self) != backwards)) >= 0; done++)
             pool->function(pool->args, pool->first_task + task, (char *)self + THREAD_HEADER_BYTES);
     }
     if (done)
@@ -146,10 +147,10 @@ void digits_threads_stop(digits_threads *pool) {
 }
 
 void digits_threads_run(digits_threads *pool, digits_function *function, const int64_t *args,
-                        int64_t tasks) {
+                        int64_t tasks, bool backwards) {
     if (tasks == 1 || pool->started == 1) {
         for (int64_t task = 0; task < tasks; task++)
-            function(args, task, pool->memory + THREAD_HEADER_BYTES);
+            function(args, backwards ? tasks - 1 - task : task, pool->memory + THREAD_HEADER_BYTES);
         return;
     }
     for (int64_t first = 0; first < tasks; first += INT32_MAX) {
@@ -157,6 +158,7 @@ void digits_threads_run(digits_threads *pool, digits_function *function, const i
         pool->function = function;
         pool->args = args;
         pool->first_task = first;
+        __atomic_store_n(&pool->backwards, backwards, __ATOMIC_RELAXED);
         __atomic_store_n(&pool->unfinished, count, __ATOMIC_RELAXED);
         for (int i = 0; i < pool->started; i++) {
             const uint64_t start = (uint64_t)((count * i + pool->started - 1) / pool->started);

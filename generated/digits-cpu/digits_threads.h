@@ -14,7 +14,7 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t wake;
     int sleepers;
-    bool stopping;
+    bool stopping, backwards;
 
     // The current job. These change only when no task is left or running.
     digits_function *function;
@@ -36,6 +36,6 @@ int digits_usable_threads(void);
 void digits_threads_start(digits_threads *pool, int count, char *memory, size_t scratch_bytes);
 void digits_threads_stop(digits_threads *pool);
 void digits_threads_run(digits_threads *pool, digits_function *function, const int64_t *args,
-                        int64_t tasks);
+                        int64_t tasks, bool backwards);
 
 #endif

@@ -7,7 +7,7 @@
 static const digits_kernel kernels[] = {
     {"copy_0", NULL, 2},
     {"conv3x3_batchnormalization_relu_1", NULL, 4},
-    {"winograd_input_2", NULL, 2},
+    {"winograd_2", NULL, 2},
     {"winograd_products_3", NULL, 3},
     {"conv3x3_batchnormalization_relu_4", NULL, 3},
     {"maxpool_5", NULL, 2},
@@ -22,7 +22,7 @@ static const digits_kernel kernels[] = {
 static const digits_launch_site sites[] = {
     {{"copy_0", "Conv '/conv1/Conv'", 100, 656}, 0},
     {{"conv3x3_batchnormalization_relu_1", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'", 9216, 2768}, 1},
-    {{"winograd_input_2", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 1152, 6656}, 2},
+    {{"winograd_2", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 1152, 6656}, 2},
     {{"winograd_products_3", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 36864, 32256}, 3},
     {{"conv3x3_batchnormalization_relu_4", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 1024, 13376}, 4},
     {{"maxpool_5", "MaxPool '/pool/MaxPool'", 1024, 5120}, 5},
@@ -37,7 +37,7 @@ static const digits_launch_site sites[] = {
 enum {
     STEP_copy_0,
     STEP_conv3x3_batchnormalization_relu_1,
-    STEP_winograd_input_2,
+    STEP_winograd_2,
     STEP_winograd_products_3,
     STEP_conv3x3_batchnormalization_relu_4,
     STEP_maxpool_5,
@@ -56,7 +56,7 @@ static digits_status network(digits_context *run) {
     LAUNCH(STEP_copy_0, 30, run->workspace, t0);
     LAUNCH(STEP_conv3x3_batchnormalization_relu_1, 8, t0, run->weights, run->weights + 320, run->workspace);
     const int64_t t1 = run->workspace + 9216;
-    LAUNCH(STEP_winograd_input_2, 8, run->workspace, t1);
+    LAUNCH(STEP_winograd_2, 8, run->workspace, t1);
     LAUNCH(STEP_winograd_products_3, 72, t1, run->weights + 384, run->workspace);
     LAUNCH(STEP_conv3x3_batchnormalization_relu_4, 16, run->workspace, run->weights + 18816, t1);
     LAUNCH(STEP_maxpool_5, 16, t1, run->workspace);
@@ -105,7 +105,7 @@ const digits_program digits_compiled = {
     .source = digits_source,
     .weights = digits_weights,
     .weights_bytes = 31232,
-    .fingerprint = 0xda45a40ef7483231U,
+    .fingerprint = 0x88e43203dfcb8e34U,
     .fixed_bytes = 13824,
     .slot_count = 0,
     .pool_block_count = 0,

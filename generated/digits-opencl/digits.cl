@@ -253,6 +253,7 @@ VECTOR_FUNCTION vfloat v_fabs(vfloat x) {
     return AS_FLOATS(AS_MASK(x) & 0x7fffffff);
 }
 
+#if LANES < 16
 // A NaN in either operand wins.
 VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {
     return AS_FLOATS(AS_MASK(v_at_least(a, b)) | (vmask)(b != b));
@@ -261,6 +262,7 @@ VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {
 VECTOR_FUNCTION vfloat v_min(vfloat a, vfloat b) {
     return AS_FLOATS(AS_MASK(v_at_most(a, b)) | (vmask)(b != b));
 }
+#endif
 
 VECTOR_FUNCTION vfloat v_clamp(vfloat x, float low, float high) {
     return v_at_most(v_at_least(x, v_splat(low)), v_splat(high));
@@ -319,7 +321,7 @@ VECTOR_FUNCTION vfloat v_exp(vfloat x) {
     vfloat p = v_horner(v_splat(1.381459889e-3f), r, 8.368715596e-3f);
     p = v_horner(v_horner(v_horner(p, r, 4.166838795e-2f), r, 1.666652064e-1f), r, 4.999999345e-1f);
     p = v_horner(v_horner(p, r, 1.0f), r, 1.0f);
-#ifdef HAS_POWER_TIMES
+#if LANES == 16
     return v_power_times(n, p);
 #else
     // Two factors reach the subnormals and infinity.
@@ -492,7 +494,7 @@ __kernel void conv3x3_batchnormalization_relu_1(long tasks,
 }
 
 // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 8, 8, 8] -> [1, 2, 2, 6, 6, 8]
-__kernel void winograd_input_2(long tasks,
+__kernel void winograd_2(long tasks,
         __global char *in0_memory, long in0_offset,
         __global char *out0_memory, long out0_offset) {
     const int64_t task = get_global_id(0);
@@ -722,106 +724,106 @@ __kernel void conv3x3_batchnormalization_relu_4(long tasks,
     const int64_t block1 = (task / 4) % 2;
     const int64_t block2 = task % 4;
     const int64_t t0 = block2 * 4;
-    const vfloat t1 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 16));
-    const vfloat t2 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 32));
+    const vfloat t1 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 336));
+    const vfloat t2 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 352));
     const vfloat t3 = t1 + t2;
-    const vfloat t4 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 48));
-    const vfloat t5 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 64));
+    const vfloat t4 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 304));
+    const vfloat t5 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 320));
     const vfloat t6 = t4 + t5;
-    const vfloat t7 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 112));
-    const vfloat t8 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 128));
-    const vfloat t9 = t7 + t8;
-    const vfloat t10 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 144));
-    const vfloat t11 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 160));
-    const vfloat t12 = t10 + t11;
-    const vfloat t13 = (v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 96)) + t9) + t12;
-    const vfloat t14 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 208));
-    const vfloat t15 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 224));
-    const vfloat t16 = t14 + t15;
-    const vfloat t17 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 240));
-    const vfloat t18 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 256));
-    const vfloat t19 = t17 + t18;
-    const vfloat t20 = (v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 192)) + t16) + t19;
-    const vfloat t21 = t13 + t20;
-    const vfloat t22 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 304));
-    const vfloat t23 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 320));
-    const vfloat t24 = t22 + t23;
-    const vfloat t25 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 336));
-    const vfloat t26 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 352));
-    const vfloat t27 = t25 + t26;
-    const vfloat t28 = (v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 288)) + t24) + t27;
-    const vfloat t29 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 400));
-    const vfloat t30 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 416));
-    const vfloat t31 = t29 + t30;
-    const vfloat t32 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 432));
-    const vfloat t33 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 448));
-    const vfloat t34 = t32 + t33;
-    const vfloat t35 = (v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 384)) + t31) + t34;
-    const vfloat t36 = t28 + t35;
-    const vfloat t37 = (((v_load(in0 + (block0 * 1152 + block1 * 576 + t0)) + t3) + t6) + t21) + t36;
+    const vfloat t7 = (t3 + t6) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 288));
+    const vfloat t8 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 432));
+    const vfloat t9 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 448));
+    const vfloat t10 = t8 + t9;
+    const vfloat t11 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 400));
+    const vfloat t12 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 416));
+    const vfloat t13 = t11 + t12;
+    const vfloat t14 = (t10 + t13) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 384));
+    const vfloat t15 = t7 + t14;
+    const vfloat t16 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 144));
+    const vfloat t17 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 160));
+    const vfloat t18 = t16 + t17;
+    const vfloat t19 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 112));
+    const vfloat t20 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 128));
+    const vfloat t21 = t19 + t20;
+    const vfloat t22 = (t18 + t21) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 96));
+    const vfloat t23 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 240));
+    const vfloat t24 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 256));
+    const vfloat t25 = t23 + t24;
+    const vfloat t26 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 208));
+    const vfloat t27 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 224));
+    const vfloat t28 = t26 + t27;
+    const vfloat t29 = (t25 + t28) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 192));
+    const vfloat t30 = t22 + t29;
+    const vfloat t31 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 48));
+    const vfloat t32 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 64));
+    const vfloat t33 = t31 + t32;
+    const vfloat t34 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 16));
+    const vfloat t35 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 32));
+    const vfloat t36 = t34 + t35;
+    const vfloat t37 = (t15 + t30) + ((t33 + t36) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0)));
     const vfloat t38 = v_load(weights0 + t0);
     v_store(out0 + (block0 * 512 + block1 * 64 + t0), v_at_least(t37 + t38, v_splat(0.0f)));
-    const vfloat t39 = t4 - t5;
-    const vfloat t40 = t1 - t2;
-    const vfloat t41 = t10 - t11;
-    const vfloat t42 = t7 - t8;
-    const vfloat t43 = v_fma(t41, v_splat(2.0f), t42);
-    const vfloat t44 = t17 - t18;
-    const vfloat t45 = t14 - t15;
-    const vfloat t46 = v_fma(t44, v_splat(2.0f), t45);
-    const vfloat t47 = t43 + t46;
-    const vfloat t48 = t25 - t26;
-    const vfloat t49 = t22 - t23;
-    const vfloat t50 = v_fma(t48, v_splat(2.0f), t49);
-    const vfloat t51 = t32 - t33;
-    const vfloat t52 = t29 - t30;
-    const vfloat t53 = v_fma(t51, v_splat(2.0f), t52);
-    const vfloat t54 = t50 + t53;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 16), v_at_least(((v_fma(t39, v_splat(2.0f), t40) + t47) + t54) + t38, v_splat(0.0f)));
-    const vfloat t55 = v_fma(t12, v_splat(4.0f), t9);
-    const vfloat t56 = v_fma(t19, v_splat(4.0f), t16);
+    const vfloat t39 = t1 - t2;
+    const vfloat t40 = t4 - t5;
+    const vfloat t41 = v_fma(t39, v_splat(2.0f), t40);
+    const vfloat t42 = t8 - t9;
+    const vfloat t43 = t11 - t12;
+    const vfloat t44 = v_fma(t42, v_splat(2.0f), t43);
+    const vfloat t45 = t41 + t44;
+    const vfloat t46 = t16 - t17;
+    const vfloat t47 = t19 - t20;
+    const vfloat t48 = v_fma(t46, v_splat(2.0f), t47);
+    const vfloat t49 = t23 - t24;
+    const vfloat t50 = t26 - t27;
+    const vfloat t51 = v_fma(t49, v_splat(2.0f), t50);
+    const vfloat t52 = t48 + t51;
+    const vfloat t53 = t31 - t32;
+    const vfloat t54 = t34 - t35;
+    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 16), v_at_least(((t45 + t52) + v_fma(t53, v_splat(2.0f), t54)) + t38, v_splat(0.0f)));
+    const vfloat t55 = v_fma(t3, v_splat(4.0f), t6);
+    const vfloat t56 = v_fma(t10, v_splat(4.0f), t13);
     const vfloat t57 = t55 + t56;
-    const vfloat t58 = v_fma(t27, v_splat(4.0f), t24);
-    const vfloat t59 = v_fma(t34, v_splat(4.0f), t31);
+    const vfloat t58 = v_fma(t18, v_splat(4.0f), t21);
+    const vfloat t59 = v_fma(t25, v_splat(4.0f), t28);
     const vfloat t60 = t58 + t59;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 32), v_at_least(((v_fma(t6, v_splat(4.0f), t3) + t57) + t60) + t38, v_splat(0.0f)));
-    const vfloat t61 = v_fma(t39, v_splat(8.0f), t40) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 80));
-    const vfloat t62 = v_fma(t41, v_splat(8.0f), t42) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 176));
-    const vfloat t63 = v_fma(t44, v_splat(8.0f), t45) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 272));
-    const vfloat t64 = t62 + t63;
-    const vfloat t65 = v_fma(t48, v_splat(8.0f), t49) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 368));
-    const vfloat t66 = v_fma(t51, v_splat(8.0f), t52) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 464));
-    const vfloat t67 = t65 + t66;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 48), v_at_least(((t61 + t64) + t67) + t38, v_splat(0.0f)));
-    const vfloat t68 = t28 - t35;
-    const vfloat t69 = t13 - t20;
+    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 32), v_at_least(((t57 + t60) + v_fma(t33, v_splat(4.0f), t36)) + t38, v_splat(0.0f)));
+    const vfloat t61 = v_fma(t39, v_splat(8.0f), t40) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 368));
+    const vfloat t62 = v_fma(t42, v_splat(8.0f), t43) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 464));
+    const vfloat t63 = t61 + t62;
+    const vfloat t64 = v_fma(t46, v_splat(8.0f), t47) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 176));
+    const vfloat t65 = v_fma(t49, v_splat(8.0f), t50) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 272));
+    const vfloat t66 = t64 + t65;
+    const vfloat t67 = v_fma(t53, v_splat(8.0f), t54) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 80));
+    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 48), v_at_least(((t63 + t66) + t67) + t38, v_splat(0.0f)));
+    const vfloat t68 = t7 - t14;
+    const vfloat t69 = t22 - t29;
     v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 128), v_at_least(v_fma(t68, v_splat(2.0f), t69) + t38, v_splat(0.0f)));
-    const vfloat t70 = t50 - t53;
-    const vfloat t71 = t43 - t46;
+    const vfloat t70 = t41 - t44;
+    const vfloat t71 = t48 - t51;
     v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 144), v_at_least(v_fma(t70, v_splat(2.0f), t71) + t38, v_splat(0.0f)));
-    const vfloat t72 = t58 - t59;
-    const vfloat t73 = t55 - t56;
+    const vfloat t72 = t55 - t56;
+    const vfloat t73 = t58 - t59;
     v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 160), v_at_least(v_fma(t72, v_splat(2.0f), t73) + t38, v_splat(0.0f)));
-    const vfloat t74 = t65 - t66;
-    const vfloat t75 = t62 - t63;
+    const vfloat t74 = t61 - t62;
+    const vfloat t75 = t64 - t65;
     v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 176), v_at_least(v_fma(t74, v_splat(2.0f), t75) + t38, v_splat(0.0f)));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 256), v_at_least(v_fma(t36, v_splat(4.0f), t21) + t38, v_splat(0.0f)));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 272), v_at_least(v_fma(t54, v_splat(4.0f), t47) + t38, v_splat(0.0f)));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 288), v_at_least(v_fma(t60, v_splat(4.0f), t57) + t38, v_splat(0.0f)));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 304), v_at_least(v_fma(t67, v_splat(4.0f), t64) + t38, v_splat(0.0f)));
-    const vfloat t76 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 496));
-    const vfloat t77 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 512));
+    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 256), v_at_least(v_fma(t15, v_splat(4.0f), t30) + t38, v_splat(0.0f)));
+    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 272), v_at_least(v_fma(t45, v_splat(4.0f), t52) + t38, v_splat(0.0f)));
+    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 288), v_at_least(v_fma(t57, v_splat(4.0f), t60) + t38, v_splat(0.0f)));
+    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 304), v_at_least(v_fma(t63, v_splat(4.0f), t66) + t38, v_splat(0.0f)));
+    const vfloat t76 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 528));
+    const vfloat t77 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 544));
     const vfloat t78 = t76 + t77;
-    const vfloat t79 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 528));
-    const vfloat t80 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 544));
+    const vfloat t79 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 496));
+    const vfloat t80 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 512));
     const vfloat t81 = t79 + t80;
-    const vfloat t82 = v_fma(t68, v_splat(8.0f), t69) + ((v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 480)) + t78) + t81);
+    const vfloat t82 = v_fma(t68, v_splat(8.0f), t69) + ((t78 + t81) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 480)));
     v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 384), v_at_least(t82 + t38, v_splat(0.0f)));
-    const vfloat t83 = t79 - t80;
-    const vfloat t84 = t76 - t77;
+    const vfloat t83 = t76 - t77;
+    const vfloat t84 = t79 - t80;
     const vfloat t85 = (v_fma(t70, v_splat(8.0f), t71) + v_fma(t83, v_splat(2.0f), t84)) + t38;
     v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 400), v_at_least(t85, v_splat(0.0f)));
-    const vfloat t86 = (v_fma(t72, v_splat(8.0f), t73) + v_fma(t81, v_splat(4.0f), t78)) + t38;
+    const vfloat t86 = (v_fma(t72, v_splat(8.0f), t73) + v_fma(t78, v_splat(4.0f), t81)) + t38;
     v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 416), v_at_least(t86, v_splat(0.0f)));
     const vfloat t87 = v_fma(t83, v_splat(8.0f), t84) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 560));
     v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 432), v_at_least((v_fma(t74, v_splat(8.0f), t75) + t87) + t38, v_splat(0.0f)));
@@ -889,12 +891,8 @@ __kernel void gemm_6(long tasks,
         }
     }
     v_store(out0, sum0 + v_load(weights1));
-    if (true) {
-        v_store(out0 + 4, sum1 + v_load(weights1 + 4));
-    }
-    if (true) {
-        v_store_first(out0 + 8, sum2 + v_load_first(weights1 + 8, 2), 2);
-    }
+    v_store(out0 + 4, sum1 + v_load(weights1 + 4));
+    v_store_first(out0 + 8, sum2 + v_load_first(weights1 + 8, 2), 2);
 }
 
 // Softmax '/softmax/Softmax': [1, 10] -> [1, 1]

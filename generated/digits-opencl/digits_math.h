@@ -19,6 +19,7 @@ VECTOR_FUNCTION vfloat v_fabs(vfloat x) {
     return AS_FLOATS(AS_MASK(x) & 0x7fffffff);
 }
 
+#if LANES < 16
 // A NaN in either operand wins.
 VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {
     return AS_FLOATS(AS_MASK(v_at_least(a, b)) | (vmask)(b != b));
@@ -27,6 +28,7 @@ VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {
 VECTOR_FUNCTION vfloat v_min(vfloat a, vfloat b) {
     return AS_FLOATS(AS_MASK(v_at_most(a, b)) | (vmask)(b != b));
 }
+#endif
 
 VECTOR_FUNCTION vfloat v_clamp(vfloat x, float low, float high) {
     return v_at_most(v_at_least(x, v_splat(low)), v_splat(high));
@@ -85,7 +87,7 @@ VECTOR_FUNCTION vfloat v_exp(vfloat x) {
     vfloat p = v_horner(v_splat(1.381459889e-3f), r, 8.368715596e-3f);
     p = v_horner(v_horner(v_horner(p, r, 4.166838795e-2f), r, 1.666652064e-1f), r, 4.999999345e-1f);
     p = v_horner(v_horner(p, r, 1.0f), r, 1.0f);
-#ifdef HAS_POWER_TIMES
+#if LANES == 16
     return v_power_times(n, p);
 #else
     // Two factors reach the subnormals and infinity.

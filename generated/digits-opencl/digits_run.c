@@ -90,6 +90,7 @@ static digits_status bind_and_run(digits_context *run, const digits_tensor *inpu
     for (int i = 0; i < info->input_count; i++)
         TRY(bind_input(run, &info->inputs[i], &inputs[i]));
     run->inputs = inputs;
+    run->backwards = false;
     run->pool_bytes_wanted = 0;
     memset(run->pool_blocks, 0,
            (size_t)digits_compiled.pool_block_count * sizeof *run->pool_blocks);
@@ -130,6 +131,11 @@ digits_status digits_check_shape(digits_context *run, bool holds, const char *me
 
 digits_status digits_check_value(digits_context *run, bool holds, const char *message) {
     return holds ? DIGITS_OK : FAIL_RUN(run, DIGITS_ERROR_VALUE, "%s", message);
+}
+
+digits_status digits_begin_trip(digits_context *run, int64_t trip) {
+    run->backwards = trip % 2;
+    return DIGITS_OK;
 }
 
 digits_status digits_set_extent(digits_context *run, int output, int axis, int64_t extent) {

@@ -109,6 +109,8 @@ struct digits_context {
     int64_t *dims, *slots;
     const digits_tensor *inputs;
     digits_tensor *outputs;
+    // Set on a loop's odd trips: tasks run in reverse, and so begin with what is still in cache.
+    bool backwards;
 
     const digits_model *model;
     digits_model own_model;
@@ -145,6 +147,7 @@ void digits_close_weights(digits_model *model);
 
 digits_status digits_check_shape(digits_context *run, bool holds, const char *message);
 digits_status digits_check_value(digits_context *run, bool holds, const char *message);
+digits_status digits_begin_trip(digits_context *run, int64_t trip);
 digits_status digits_set_extent(digits_context *run, int output, int axis, int64_t extent);
 digits_status digits_check_output(digits_context *run, int output);
 digits_status digits_locate_output(digits_context *run, int output, int64_t *address);

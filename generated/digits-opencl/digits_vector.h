@@ -143,9 +143,21 @@ VECTOR_FUNCTION void v_store_first(float *to, vfloat v, int64_t count) {
     __builtin_ia32_storeups512_mask(to, v, (uint16_t)((1U << count) - 1));
 }
 
+// A NaN in either operand wins.
+#define EXTREME(name, mnemonic)                                                                    \
+    VECTOR_FUNCTION vfloat name(vfloat a, vfloat b) {                                              \
+        __asm__("vcmpordps %0, %0, %%k1\n" mnemonic " %1, %0, %0%{%%k1%}"                          \
+                : "+v"(b)                                                                          \
+                : "v"(a)                                                                           \
+                : "k1");                                                                           \
+        return b;                                                                                  \
+    }
+
+EXTREME(v_max, "vmaxps")
+EXTREME(v_min, "vminps")
+
 // The second operand times 2 to the power of the first.
 INSTRUCTION(v_power_times, "vscalefps")
-#define HAS_POWER_TIMES
 
 #else
 

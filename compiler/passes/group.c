@@ -75,12 +75,15 @@ static Cut single_tile(const Node *node) {
 static void form_kernel(Node **nodes, Stage **stages, Cut cut) {
     Node *root = nodes[cut.count - 1];
     apply_blocking(stages, cut.count, cut.blocking.block);
+    Node earlier = {0}; // stands for the stages so far
     for (int i = 0; i < cut.count - 1; i++) {
         result_of(nodes[i])->storage = STORAGE_SCRATCH;
         PUSH(root->stages, nodes[i]);
+        Node stage = *nodes[i];
+        absorb_origins(&stage, &earlier);
+        earlier = stage;
     }
-    for (int i = cut.count - 2; i >= 0; i--)
-        absorb_origins(root, nodes[i]);
+    absorb_origins(root, &earlier);
     root->block = result_of(root)->shape;
     for (int axis = 0; axis < root->block.rank; axis++)
         if (root->tile->spans[axis].step)

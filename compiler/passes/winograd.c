@@ -132,7 +132,8 @@ static Expr *transformed_weights(const Node *conv, Form form, Dims i, Expr *chan
 static void rewrite_as_winograd(Node *conv, Form form) {
     cursor()->label = "winograd";
     Tensor *inputs = transformed_inputs(conv, form);
-    cursor()->label = "winograd_products";
+    cursor()->label = "products";
+
     Dims shape = tiled_shape(conv, form, result_of(conv)->shape.at[1]);
     Dims i = index_over(shape);
     Dims depth = DIMS(conv->extents.at[0]);
@@ -141,6 +142,7 @@ static void rewrite_as_winograd(Node *conv, Form form) {
     Expr *data = load(inputs, dims_with(i, 5, channel));
     Tensor *products = contract(shape, depth, data, data);
     products->producer->factor = weights;
+
     inputs->has_fixed_order = products->has_fixed_order = true;
 
     Dims o = index_over(result_of(conv)->shape);

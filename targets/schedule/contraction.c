@@ -154,20 +154,14 @@ static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int ro
         for (int v = 0; v < vectors; v++)
             sums[r][v] = new_accumulator(job);
 
+    // Taps are not unrolled: the C compiler would keep what they share, and spill the sums for it.
     AxisValues k = {0};
-    bool unrolls = unrolls_last_tap(job) && job->node->extents.rank > 1;
-    int looped = job->node->extents.rank - unrolls;
-    int opened = begin_reduction(job, looped, &k);
-    for (int64_t tap = 0; tap < (unrolls ? job->node->extents.at[looped]->lo : 1); tap++) {
-        if (unrolls)
-            k.at[MAX_RANK + looped] = integer(tap);
-        prefetch_next_panel(panel, tile_number, &k);
-        for (int r = 0; r < rows; r++)
-            for (int v = 0; v < vectors; v++)
-                assign(
-                    job->code, sums[r][v],
-                    multiply_add(substitute(data[r], &k), substitute(weights[v], &k), sums[r][v]));
-    }
+    int opened = begin_reduction(job, job->node->extents.rank, &k);
+    prefetch_next_panel(panel, tile_number, &k);
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < vectors; v++)
+            assign(job->code, sums[r][v],
+                   multiply_add(substitute(data[r], &k), substitute(weights[v], &k), sums[r][v]));
     end_loops(job, opened);
     finish_tile(panel, first, rows, stop, sums);
 }

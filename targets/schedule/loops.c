@@ -44,10 +44,3 @@ void end_loops(const Job *job, int count) {
     while (count--)
         end(job->code);
 }
-
-bool unrolls_last_tap(const Job *job) {
-    enum { LONGEST = 7, SIMPLE_DEPTH = 16 };
-    Dims extents = job->node->extents;
-    return extents.rank && is_constant(extents.at[extents.rank - 1]) &&
-           extents.at[extents.rank - 1]->lo <= LONGEST && job->term->depth <= SIMPLE_DEPTH;
-}

@@ -38,6 +38,3 @@ void finish(const Job *job, const AxisValues *at, Expr *total);
 // Returns how many need an `end`.
 int begin_reduction(const Job *job, int count, AxisValues *at);
 void end_loops(const Job *job, int count);
-
-// Whether the innermost reduction axis is short enough to be unrolled.
-bool unrolls_last_tap(const Job *job);

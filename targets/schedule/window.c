@@ -103,6 +103,14 @@ static Expr *factor_out_padding(const Job *job, Expr **term, unsigned unrolled_a
     return shared;
 }
 
+// Whether the innermost reduction axis is short enough to be unrolled.
+static bool unrolls_last_tap(const Job *job) {
+    enum { LONGEST = 7, SIMPLE_DEPTH = 16 };
+    Dims extents = job->node->extents;
+    return extents.rank && is_constant(extents.at[extents.rank - 1]) &&
+           extents.at[extents.rank - 1]->lo <= LONGEST && job->term->depth <= SIMPLE_DEPTH;
+}
+
 static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count) {
     enum { MOST_SUMS = 16 };
     const Job *job = &nest->job;

@@ -407,90 +407,54 @@ __kernel void conv3x3_batchnormalization_relu_1(long tasks,
     vfloat sum14 = v_splat(0.0f);
     vfloat sum15 = v_splat(0.0f);
     for (int64_t k0 = 0; k0 < 3; k0++) {
-        const int64_t t0 = base0 + k0 * 10;
-        const float t1 = in0[t0];
-        const vfloat t2 = v_load(weights0 + (k0 * 24));
-        sum0 = v_fma(v_splat(t1), t2, sum0);
-        const vfloat t3 = v_load(weights0 + (k0 * 24 + 4));
-        sum1 = v_fma(v_splat(t1), t3, sum1);
-        const float t4 = in0[t0 + 1];
-        sum2 = v_fma(v_splat(t4), t2, sum2);
-        sum3 = v_fma(v_splat(t4), t3, sum3);
-        const float t5 = in0[t0 + 2];
-        sum4 = v_fma(v_splat(t5), t2, sum4);
-        sum5 = v_fma(v_splat(t5), t3, sum5);
-        const float t6 = in0[t0 + 3];
-        sum6 = v_fma(v_splat(t6), t2, sum6);
-        sum7 = v_fma(v_splat(t6), t3, sum7);
-        const float t7 = in0[t0 + 4];
-        sum8 = v_fma(v_splat(t7), t2, sum8);
-        sum9 = v_fma(v_splat(t7), t3, sum9);
-        const float t8 = in0[t0 + 5];
-        sum10 = v_fma(v_splat(t8), t2, sum10);
-        sum11 = v_fma(v_splat(t8), t3, sum11);
-        const float t9 = in0[t0 + 6];
-        sum12 = v_fma(v_splat(t9), t2, sum12);
-        sum13 = v_fma(v_splat(t9), t3, sum13);
-        const float t10 = in0[t0 + 7];
-        sum14 = v_fma(v_splat(t10), t2, sum14);
-        sum15 = v_fma(v_splat(t10), t3, sum15);
-        const vfloat t11 = v_load(weights0 + (k0 * 24 + 8));
-        sum0 = v_fma(v_splat(t4), t11, sum0);
-        const vfloat t12 = v_load(weights0 + (k0 * 24 + 12));
-        sum1 = v_fma(v_splat(t4), t12, sum1);
-        sum2 = v_fma(v_splat(t5), t11, sum2);
-        sum3 = v_fma(v_splat(t5), t12, sum3);
-        sum4 = v_fma(v_splat(t6), t11, sum4);
-        sum5 = v_fma(v_splat(t6), t12, sum5);
-        sum6 = v_fma(v_splat(t7), t11, sum6);
-        sum7 = v_fma(v_splat(t7), t12, sum7);
-        sum8 = v_fma(v_splat(t8), t11, sum8);
-        sum9 = v_fma(v_splat(t8), t12, sum9);
-        sum10 = v_fma(v_splat(t9), t11, sum10);
-        sum11 = v_fma(v_splat(t9), t12, sum11);
-        sum12 = v_fma(v_splat(t10), t11, sum12);
-        sum13 = v_fma(v_splat(t10), t12, sum13);
-        const float t13 = in0[t0 + 8];
-        sum14 = v_fma(v_splat(t13), t11, sum14);
-        sum15 = v_fma(v_splat(t13), t12, sum15);
-        const vfloat t14 = v_load(weights0 + (k0 * 24 + 16));
-        sum0 = v_fma(v_splat(t5), t14, sum0);
-        const vfloat t15 = v_load(weights0 + (k0 * 24 + 20));
-        sum1 = v_fma(v_splat(t5), t15, sum1);
-        sum2 = v_fma(v_splat(t6), t14, sum2);
-        sum3 = v_fma(v_splat(t6), t15, sum3);
-        sum4 = v_fma(v_splat(t7), t14, sum4);
-        sum5 = v_fma(v_splat(t7), t15, sum5);
-        sum6 = v_fma(v_splat(t8), t14, sum6);
-        sum7 = v_fma(v_splat(t8), t15, sum7);
-        sum8 = v_fma(v_splat(t9), t14, sum8);
-        sum9 = v_fma(v_splat(t9), t15, sum9);
-        sum10 = v_fma(v_splat(t10), t14, sum10);
-        sum11 = v_fma(v_splat(t10), t15, sum11);
-        sum12 = v_fma(v_splat(t13), t14, sum12);
-        sum13 = v_fma(v_splat(t13), t15, sum13);
-        const float t16 = in0[t0 + 9];
-        sum14 = v_fma(v_splat(t16), t14, sum14);
-        sum15 = v_fma(v_splat(t16), t15, sum15);
+        for (int64_t k1 = 0; k1 < 3; k1++) {
+            const int64_t t0 = base0 + k0 * 10 + k1;
+            const float t1 = in0[t0];
+            const vfloat t2 = v_load(weights0 + (k0 * 24 + k1 * 8));
+            sum0 = v_fma(v_splat(t1), t2, sum0);
+            const vfloat t3 = v_load(weights0 + (k0 * 24 + k1 * 8 + 4));
+            sum1 = v_fma(v_splat(t1), t3, sum1);
+            const float t4 = in0[t0 + 1];
+            sum2 = v_fma(v_splat(t4), t2, sum2);
+            sum3 = v_fma(v_splat(t4), t3, sum3);
+            const float t5 = in0[t0 + 2];
+            sum4 = v_fma(v_splat(t5), t2, sum4);
+            sum5 = v_fma(v_splat(t5), t3, sum5);
+            const float t6 = in0[t0 + 3];
+            sum6 = v_fma(v_splat(t6), t2, sum6);
+            sum7 = v_fma(v_splat(t6), t3, sum7);
+            const float t7 = in0[t0 + 4];
+            sum8 = v_fma(v_splat(t7), t2, sum8);
+            sum9 = v_fma(v_splat(t7), t3, sum9);
+            const float t8 = in0[t0 + 5];
+            sum10 = v_fma(v_splat(t8), t2, sum10);
+            sum11 = v_fma(v_splat(t8), t3, sum11);
+            const float t9 = in0[t0 + 6];
+            sum12 = v_fma(v_splat(t9), t2, sum12);
+            sum13 = v_fma(v_splat(t9), t3, sum13);
+            const float t10 = in0[t0 + 7];
+            sum14 = v_fma(v_splat(t10), t2, sum14);
+            sum15 = v_fma(v_splat(t10), t3, sum15);
+        }
     }
-    const vfloat t17 = v_load(weights1);
-    v_store(out0 + (block0 * 64), v_at_least(sum0 + t17, v_splat(0.0f)));
-    const vfloat t18 = v_load(weights1 + 4);
-    v_store(out0 + (block0 * 64 + 4), v_at_least(sum1 + t18, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 8), v_at_least(sum2 + t17, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 12), v_at_least(sum3 + t18, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 16), v_at_least(sum4 + t17, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 20), v_at_least(sum5 + t18, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 24), v_at_least(sum6 + t17, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 28), v_at_least(sum7 + t18, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 32), v_at_least(sum8 + t17, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 36), v_at_least(sum9 + t18, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 40), v_at_least(sum10 + t17, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 44), v_at_least(sum11 + t18, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 48), v_at_least(sum12 + t17, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 52), v_at_least(sum13 + t18, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 56), v_at_least(sum14 + t17, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 60), v_at_least(sum15 + t18, v_splat(0.0f)));
+    const vfloat t11 = v_load(weights1);
+    v_store(out0 + (block0 * 64), v_at_least(sum0 + t11, v_splat(0.0f)));
+    const vfloat t12 = v_load(weights1 + 4);
+    v_store(out0 + (block0 * 64 + 4), v_at_least(sum1 + t12, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 8), v_at_least(sum2 + t11, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 12), v_at_least(sum3 + t12, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 16), v_at_least(sum4 + t11, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 20), v_at_least(sum5 + t12, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 24), v_at_least(sum6 + t11, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 28), v_at_least(sum7 + t12, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 32), v_at_least(sum8 + t11, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 36), v_at_least(sum9 + t12, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 40), v_at_least(sum10 + t11, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 44), v_at_least(sum11 + t12, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 48), v_at_least(sum12 + t11, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 52), v_at_least(sum13 + t12, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 56), v_at_least(sum14 + t11, v_splat(0.0f)));
+    v_store(out0 + (block0 * 64 + 60), v_at_least(sum15 + t12, v_splat(0.0f)));
 }
 
 // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 8, 8, 8] -> [1, 2, 2, 6, 6, 8]
@@ -659,7 +623,7 @@ __kernel void winograd_2(long tasks,
 }
 
 // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 2, 2, 6, 6, 8] -> [1, 2, 2, 6, 6, 16]
-__kernel void winograd_products_3(long tasks,
+__kernel void products_3(long tasks,
         __global char *in0_memory, long in0_offset,
         __global char *weights0_memory, long weights0_offset,
         __global char *out0_memory, long out0_offset) {

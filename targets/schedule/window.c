@@ -157,6 +157,14 @@ static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count
 
 // ---- The loops around them
 
+// Where the whole steps of a range end. A stage's range is reversed if its task reads only padding.
+static Expr *end_of_whole_steps(Range range, int64_t step) {
+    Expr *steps = divide(sub(range.stop, range.start), integer(step));
+    if (add(range.start, times(steps, step)) == range.stop)
+        return range.stop;
+    return add(range.start, times(maximum(steps, integer(0)), step));
+}
+
 static void emit_vectors(Nest nest, Expr *start, Expr *stop, bool is_ragged) {
     enum { MOST_VECTORS = 8 };
     const Job *job = &nest.job;
@@ -180,8 +188,7 @@ static void emit_vector_loops(Nest nest) {
     const Job *job = &nest.job;
     Range range = job->box[job->tile->vector_axis];
     int64_t width = (int64_t)job->tile->lanes * job->tile->vectors;
-    Expr *length = sub(range.stop, range.start);
-    Expr *body_end = add(range.start, times(divide(length, integer(width)), width));
+    Expr *body_end = end_of_whole_steps(range, width);
     // A short formula is written twice, so that only its last vector pays for being partial.
     if (body_end == range.stop || job->term || job->value->depth > SHORT_FORMULA ||
         job->machine->is_device) {
@@ -215,7 +222,7 @@ static void emit_rows(Nest nest, int level) {
     int rows = nest.job.tile->rows;
     Range range = nest.job.box[axis];
     Expr *length = sub(range.stop, range.start);
-    Expr *body_end = add(range.start, times(divide(length, integer(rows)), rows));
+    Expr *body_end = end_of_whole_steps(range, rows);
     // With the first and last tiles apart, their padding is known and the others have none.
     if (dims_are_static(DIMS(range.start, range.stop)) && length->lo >= rows &&
         is_padded_along(&nest.job, axis)) {
@@ -228,7 +235,7 @@ static void emit_rows(Nest nest, int level) {
     emit_row_tiles(nest, level, range.start, body_end, rows);
     if (body_end != range.stop)
         emit_row_tiles(nest, level, body_end, range.stop,
-                       is_constant(length) ? (int)(length->lo % rows) : 1);
+                       is_constant(length) ? (int)MAX(length->lo % rows, 1) : 1);
 }
 
 static void emit_loops(Nest nest, int level) {

@@ -119,7 +119,7 @@ static Expr *transformed_weights(const Node *conv, Form form, Dims i, Expr *chan
     Dims shape = DIMS(conv->extents.at[0], integer(form.side), integer(form.taps),
                       result_of(conv)->shape.at[1]);
     Dims j = index_over(shape);
-    Expr *taps[LARGEST_SIDE];
+    Expr *taps[LARGEST_SIDE] = {0};
     for (int y = 0; y < form.taps; y++)
         taps[y] = substitute(
             conv->factor, &(AxisValues){{NULL, j.at[3], [CHANNEL] = j.at[0], integer(y), j.at[2]}});

@@ -175,9 +175,10 @@ static Tensor *build_batch_norm(Call *call) {
 
 static Tensor *build_mean_variance_norm(Call *call) {
     Tensor *x = input(call, 0);
+    Expr *all_but_channels[] = {integer(0), integer(2), integer(3)};
     Exprs axes;
     if (!integer_list(call, "axes", 0, INT32_MAX, &axes))
-        axes = (Exprs){(Expr *[]){integer(0), integer(2), integer(3)}, 3};
+        axes = (Exprs){all_but_channels, COUNT_OF(all_but_channels)};
     Standardized standard = standardize(call, x, axis_set(axes, x->shape.rank));
     Expr *centred = sub(element(widened(x)), broadcast_element(standard.mean, x->shape));
     Expr *deviation = unary(OP_SQRT, element(standard.variance));

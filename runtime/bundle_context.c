@@ -70,17 +70,17 @@ void bundle_model_free(bundle_model *model) {
     free(model->allocation);
 }
 
-bundle_status bundle_model_load(bundle_model **model, const bundle_options *given) {
+bundle_status bundle_model_load(bundle_model **model, const bundle_options *options) {
     if (!model)
         return BUNDLE_ERROR_ARGUMENT;
     *model = NULL;
-    bundle_options options;
-    TRY(read_options(&options, given));
-    bundle_model *loaded = options.model_memory ? options.model_memory : malloc(sizeof *loaded);
+    bundle_options settings;
+    TRY(read_options(&settings, options));
+    bundle_model *loaded = settings.model_memory ? settings.model_memory : malloc(sizeof *loaded);
     if (!loaded)
-        return FAIL_CREATION(&options, BUNDLE_ERROR_MEMORY, "out of memory");
-    *loaded = (bundle_model){.allocation = options.model_memory ? NULL : loaded};
-    const bundle_status status = open_model(loaded, &options);
+        return FAIL_CREATION(&settings, BUNDLE_ERROR_MEMORY, "out of memory");
+    *loaded = (bundle_model){.allocation = settings.model_memory ? NULL : loaded};
+    const bundle_status status = open_model(loaded, &settings);
     if (status == BUNDLE_OK)
         *model = loaded;
     else
@@ -152,11 +152,11 @@ static bundle_status measure_context(int64_t *bytes, const bundle_options *optio
     return BUNDLE_OK;
 }
 
-size_t bundle_context_bytes(const bundle_options *given) {
-    bundle_options options;
+size_t bundle_context_bytes(const bundle_options *options) {
+    bundle_options settings;
     int64_t bytes = 0;
-    return read_options(&options, given) == BUNDLE_OK &&
-                   measure_context(&bytes, &options) == BUNDLE_OK
+    return read_options(&settings, options) == BUNDLE_OK &&
+                   measure_context(&bytes, &settings) == BUNDLE_OK
                ? (size_t)bytes
                : 0;
 }

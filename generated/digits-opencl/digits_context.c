@@ -70,17 +70,17 @@ void digits_model_free(digits_model *model) {
     free(model->allocation);
 }
 
-digits_status digits_model_load(digits_model **model, const digits_options *given) {
+digits_status digits_model_load(digits_model **model, const digits_options *options) {
     if (!model)
         return DIGITS_ERROR_ARGUMENT;
     *model = NULL;
-    digits_options options;
-    TRY(read_options(&options, given));
-    digits_model *loaded = options.model_memory ? options.model_memory : malloc(sizeof *loaded);
+    digits_options settings;
+    TRY(read_options(&settings, options));
+    digits_model *loaded = settings.model_memory ? settings.model_memory : malloc(sizeof *loaded);
     if (!loaded)
-        return FAIL_CREATION(&options, DIGITS_ERROR_MEMORY, "out of memory");
-    *loaded = (digits_model){.allocation = options.model_memory ? NULL : loaded};
-    const digits_status status = open_model(loaded, &options);
+        return FAIL_CREATION(&settings, DIGITS_ERROR_MEMORY, "out of memory");
+    *loaded = (digits_model){.allocation = settings.model_memory ? NULL : loaded};
+    const digits_status status = open_model(loaded, &settings);
     if (status == DIGITS_OK)
         *model = loaded;
     else
@@ -152,11 +152,11 @@ static digits_status measure_context(int64_t *bytes, const digits_options *optio
     return DIGITS_OK;
 }
 
-size_t digits_context_bytes(const digits_options *given) {
-    digits_options options;
+size_t digits_context_bytes(const digits_options *options) {
+    digits_options settings;
     int64_t bytes = 0;
-    return read_options(&options, given) == DIGITS_OK &&
-                   measure_context(&bytes, &options) == DIGITS_OK
+    return read_options(&settings, options) == DIGITS_OK &&
+                   measure_context(&bytes, &settings) == DIGITS_OK
                ? (size_t)bytes
                : 0;
 }

@@ -1,0 +1,1 @@
+"""Random valid graphs that aim at the passes, checked against ONNX Runtime."""

@@ -18,7 +18,8 @@ Expr *largest_bytes(const Graph *graph, Expr *bytes) {
     }
     Expr *most = bounds_of(bytes, HAS_SYMBOL | HAS_INPUT_DIM, &up_to_largest).hi;
     // A bound that comes from the range of a type is as good as none.
-    return typical_value(most) >= MAX_EXTENT && typical_value(bytes) < MAX_EXTENT ? NULL : most;
+    bool is_truly_huge = !(bytes->flags & HAS_SYMBOL) && typical_value(bytes) >= MAX_EXTENT;
+    return typical_value(most) < MAX_EXTENT || is_truly_huge ? most : NULL;
 }
 
 Expr *aligned_bytes(Expr *bytes) {

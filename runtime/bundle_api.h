@@ -174,7 +174,7 @@ const char *bundle_device_name(const bundle_context *context);
 typedef struct bundle_step {
     const char *name;
     const char *nodes;   // the ONNX nodes behind it
-    double flops, bytes; // in one run; open sizes count as 1 for a batch and 128 otherwise
+    double flops, bytes; // in one run; with open sizes at their typical values
 } bundle_step;
 
 // Step 0, 1, ... or NULL past the last.

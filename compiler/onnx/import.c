@@ -67,8 +67,9 @@ static Expr *import_extent(Importer *importer, const Onnx__TensorShapeProto *sha
             fail("--dim %s: the model fixes this axis at %" PRId64, place, dim->dim_value);
         return integer(dim->dim_value);
     }
-    // The first of several axes is most often a batch, and most often 1.
-    int64_t typical = axis == 0 && shape->n_dim > 1;
+    // The first of several axes is most often a batch of 1, and four axes are most often an image.
+    enum { IMAGE_SIDE = 224 };
+    int64_t typical = axis == 0 ? shape->n_dim > 1 : shape->n_dim == 4 ? IMAGE_SIDE : 0;
     const char *label = or_empty(dim->dim_param);
     if (is_placeholder(label))
         return new_dim(importer, place, bound, typical);

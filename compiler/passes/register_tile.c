@@ -3,9 +3,9 @@
 #include "passes/tile.h"
 
 int64_t planned_extent(Expr *extent) {
-    enum { SMALL_BATCH = 8 }; // a size that is left open is sometimes used
+    enum { SMALL_BATCH = 8 }; // a batch that is left open is not always 1
     int64_t typical = MAX(typical_value(extent), 1);
-    return is_constant(extent) ? typical : MAX(typical, MIN(extent->hi, SMALL_BATCH));
+    return typical > 1 ? typical : MAX(1, MIN(extent->hi, SMALL_BATCH));
 }
 
 int innermost_axis(const Tensor *tensor) {

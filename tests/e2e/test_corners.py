@@ -3,6 +3,7 @@
 import os
 
 from networks import Network
+from onnx import TensorProto
 from support import dnnc
 
 # NEON's kernels are plain C on any processor, so AddressSanitizer sees their partial vectors too.
@@ -28,4 +29,13 @@ def test_a_task_that_lies_wholly_in_padding_skips_an_earlier_map(tmp_path):
     net = Network()
     shared = net.node("Neg", net.input(1_000_001))
     net.output("Add", padded(net, shared, 0, 100_000), padded(net, shared, 1, 99_999))
+    verify(net, tmp_path)
+
+
+def test_a_size_from_data_is_unbounded_beside_many_open_sizes(tmp_path):
+    net = Network(dict.fromkeys("abcde", 2), dict.fromkeys("abcde", 3))
+    count = net.node("Ceil", net.node("Sigmoid", net.input(1)))
+    count = net.node("Cast", count, to=TensorProto.INT64)
+    repeated = net.node("Expand", net.input(*"abcde", 1), count)
+    net.output("Softmax", repeated, axis=0)
     verify(net, tmp_path)

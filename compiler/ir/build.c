@@ -142,7 +142,7 @@ static Dims concat_shape(Tensors parts, int axis) {
 }
 
 Tensor *concat(Tensors parts, int axis) {
-    enum { SMALL = 64, MOST_CHOICES = 256 };
+    enum { SMALL = 64, MOST_CONSTANTS = 256, MOST_OPERANDS = 24 }; // devices limit arguments
     Dims shape = concat_shape(parts, axis);
     if (parts.count == 1)
         return parts.at[0];
@@ -150,7 +150,8 @@ Tensor *concat(Tensors parts, int axis) {
     FOR_EACH (part, parts)
         all_constant = all_constant && part->is_constant;
     // Shapes and weights must stay transparent. Anything else is written in place by its producers.
-    if (parts.count <= MOST_CHOICES && (all_constant || element_count(shape)->hi <= SMALL))
+    if (all_constant ? parts.count <= MOST_CONSTANTS
+                     : parts.count <= MOST_OPERANDS && element_count(shape)->hi <= SMALL)
         return concat_as_map(parts, axis, shape);
     Node *node = new_node(NODE_PROGRAM);
     Tensor *whole = add_result(node, parts.at[0]->type, shape);

@@ -104,7 +104,7 @@ Stage *describe_stage(Node *node) {
         note_load(stage, part);
     const Tile *tile = node->tile;
     double shared_by = 1;
-    for (int axis = 0; tile->form == TILE_WINDOW && axis < MAX_RANK; axis++)
+    for (int axis = 0; node->kind == NODE_MAP && axis < MAX_RANK; axis++)
         shared_by *= tile->granule[axis];
     stage->vector_cycles =
         1 + formula_cycles(node->value, &(Table){0}) * (shared_by > 1 ? 2 / shared_by : 1);

@@ -187,10 +187,13 @@ static void add_window_rows(Tile *tile, const Node *node, const Machine *machine
         tile->rows =
             (int)ceil_quotient(planned_extent(extent), ceil_quotient(planned_extent(extent), most));
     }
-    if (!tile->row_axes && tile->vector_axis >= 0)
-        tile->vectors = (int)MIN(
-            most / 2 + 1,
-            ceil_quotient(planned_extent(result->shape.at[tile->vector_axis]), tile->lanes));
+    if (tile->row_axes || !is_constant(result->shape.at[tile->vector_axis]))
+        return;
+    // The vectors divide the axis evenly, so that none lies wholly past its end.
+    int64_t count = ceil_quotient(result->shape.at[tile->vector_axis]->lo, tile->lanes);
+    for (tile->vectors = most / 2 + 1; count % tile->vectors;)
+        tile->vectors--;
+    tile->granule[tile->vector_axis] = tile->lanes * tile->vectors;
 }
 
 Tile *plain_tile(const Node *node, const Machine *machine) {

@@ -174,7 +174,7 @@ const char *digits_device_name(const digits_context *context);
 typedef struct digits_step {
     const char *name;
     const char *nodes;   // the ONNX nodes behind it
-    double flops, bytes; // in one run; open sizes count as 1 for a batch and 128 otherwise
+    double flops, bytes; // in one run; with open sizes at their typical values
 } digits_step;
 
 // Step 0, 1, ... or NULL past the last.

@@ -60,14 +60,6 @@ Tensors node_operands(const Node *node) {
     return operands;
 }
 
-void rewrite_node(Rewriter *rewriter, Node *node) {
-    Expr **formulas[] = {&node->term, &node->factor, &node->value};
-    for (int i = 0; i < COUNT_OF(formulas); i++)
-        if (*formulas[i])
-            *formulas[i] = rewrite(rewriter, *formulas[i]);
-    node->body = rewrite_stmts(rewriter, node->body);
-}
-
 Expr *reduced_term(const Node *node) {
     return node->factor ? mul(node->term, node->factor) : node->term;
 }

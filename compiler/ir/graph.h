@@ -82,9 +82,6 @@ Exprs node_loads(const Node *node);
 // The tensors that a node reads or uses whole, each once.
 Tensors node_operands(const Node *node);
 
-// Rewrites the formulas of a compute node or a program.
-void rewrite_node(Rewriter *rewriter, Node *node);
-
 // What a compute node reduces, as one expression; and what its accumulator starts from.
 Expr *reduced_term(const Node *node);
 Expr *identity_of(Op combine, Type type);

@@ -181,7 +181,8 @@ void lower_node(Scope *scope, const Onnx__NodeProto *node) {
     Call *call = NEW(Call);
     *call = (Call){.scope = scope, .node = node};
     const char *description = describe_node(node);
-    cursor()->label = lower_case(as_identifier(or_empty(node->op_type)));
+    cursor()->label =
+        replace_all(lower_case(as_identifier(or_empty(node->op_type))), "normalization", "norm");
     cursor()->origins = (Strings){0};
     PUSH(cursor()->origins, description);
     with_context(description, lower_call, call);

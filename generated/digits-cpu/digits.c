@@ -4,8 +4,8 @@
 #include "digits_runtime.h"
 #include "digits_vector.h"
 
-// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool',: [1, 1, 8, 8] -> [1, 10]
-KERNEL conv3x3_batchnormalization_relu_winograd_0(const int64_t *args, int64_t task, char *scratch) {
+// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm': [1, 1, 8, 8] -> [1, 10]
+KERNEL conv3x3_batchnorm_relu_winograd_products_0(const int64_t *args, int64_t task, char *scratch) {
     const float *restrict in0 = POINTER(args[0]);
     const float *restrict weights0 = POINTER(args[1]);
     const float *restrict weights1 = POINTER(args[2]);
@@ -30,7 +30,7 @@ KERNEL conv3x3_batchnormalization_relu_winograd_0(const int64_t *args, int64_t t
         v_store(stage0 + t3, v_load_where(in0 + (t0 - 9), (v_first(t2 ? LANES : 0) & (~v_first(1)))));
         v_store_first(stage0 + (t3 + 8), v_load_where(in0 + (t0 - 1), (v_first(t2 ? LANES : 0) & v_first(1)) & v_first(2)), 2);
     }
-    // conv3x3_batchnormalization_relu [1, 8, 8, 8]
+    // conv3x3_batchnorm_relu [1, 8, 8, 8]
     for (int64_t y0 = 0; y0 < 8; y0++) {
         const int64_t base0 = y0 * 10;
         vfloat sum0 = v_splat(0.0f);
@@ -262,7 +262,7 @@ KERNEL conv3x3_batchnormalization_relu_winograd_0(const int64_t *args, int64_t t
             v_store(stage3 + (i3 * 96 + i4 * 16 + 1736), sum15);
         }
     }
-    // conv3x3_batchnormalization_relu [1, 16, 8, 8]
+    // conv3x3_batchnorm_relu [1, 16, 8, 8]
     for (int64_t i5 = 0; i5 < 2; i5++) {
         for (int64_t i6 = 0; i6 < 2; i6++) {
             for (int64_t c0 = 0; c0 < 16; c0 += 8) {
@@ -451,19 +451,19 @@ KERNEL softmax_1(const int64_t *args, int64_t task, char *scratch) {
 }
 
 static const digits_kernel kernels[] = {
-    {"conv3x3_batchnormalization_relu_winograd_0", conv3x3_batchnormalization_relu_winograd_0, 8},
+    {"conv3x3_batchnorm_relu_winograd_products_0", conv3x3_batchnorm_relu_winograd_products_0, 8},
     {"softmax_1", softmax_1, 2},
     {NULL, NULL, 0},
 };
 
 static const digits_launch_site sites[] = {
-    {{"conv3x3_batchnormalization_relu_winograd_0", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm'", 54500, 35536}, 0},
+    {{"conv3x3_batchnorm_relu_winograd_products_0", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm'", 54500, 35536}, 0},
     {{"softmax_1", "Softmax '/softmax/Softmax'", 40, 80}, 1},
     {{NULL, NULL, 0, 0}, 0},
 };
 
 enum {
-    STEP_conv3x3_batchnormalization_relu_winograd_0,
+    STEP_conv3x3_batchnorm_relu_winograd_products_0,
     STEP_softmax_1,
     STEP_COUNT
 };
@@ -473,7 +473,7 @@ static digits_status network(digits_context *run) {
     int64_t input0 = 0;
     int64_t output0 = 0;
     input0 = ADDRESS(run->inputs[0].data);
-    LAUNCH(STEP_conv3x3_batchnormalization_relu_winograd_0, 1, input0, run->weights, run->weights + 320, run->weights + 384, run->weights + 18816, run->weights + 18880, run->weights + 35264, run->workspace);
+    LAUNCH(STEP_conv3x3_batchnorm_relu_winograd_products_0, 1, input0, run->weights, run->weights + 320, run->weights + 384, run->weights + 18816, run->weights + 18880, run->weights + 35264, run->workspace);
     TRY(digits_locate_output(run, 0, &output0));
     LAUNCH(STEP_softmax_1, 1, run->workspace, output0);
     return DIGITS_OK;

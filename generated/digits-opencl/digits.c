@@ -6,10 +6,10 @@
 
 static const digits_kernel kernels[] = {
     {"copy_0", NULL, 2},
-    {"conv3x3_batchnormalization_relu_1", NULL, 4},
+    {"conv3x3_batchnorm_relu_1", NULL, 4},
     {"winograd_2", NULL, 2},
     {"products_3", NULL, 3},
-    {"conv3x3_batchnormalization_relu_4", NULL, 3},
+    {"conv3x3_batchnorm_relu_4", NULL, 3},
     {"maxpool_5", NULL, 2},
     {"gemm_6", NULL, 4},
     {"softmax_7", NULL, 2},
@@ -21,10 +21,10 @@ static const digits_kernel kernels[] = {
 
 static const digits_launch_site sites[] = {
     {{"copy_0", "Conv '/conv1/Conv'", 100, 656}, 0},
-    {{"conv3x3_batchnormalization_relu_1", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'", 9216, 2768}, 1},
+    {{"conv3x3_batchnorm_relu_1", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'", 9216, 2768}, 1},
     {{"winograd_2", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 1152, 6656}, 2},
     {{"products_3", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 36864, 32256}, 3},
-    {{"conv3x3_batchnormalization_relu_4", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 1024, 13376}, 4},
+    {{"conv3x3_batchnorm_relu_4", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 1024, 13376}, 4},
     {{"maxpool_5", "MaxPool '/pool/MaxPool'", 1024, 5120}, 5},
     {{"gemm_6", "Gemm '/dense/Gemm'", 5120, 13392}, 6},
     {{"softmax_7", "Softmax '/softmax/Softmax'", 10, 44}, 7},
@@ -36,10 +36,10 @@ static const digits_launch_site sites[] = {
 
 enum {
     STEP_copy_0,
-    STEP_conv3x3_batchnormalization_relu_1,
+    STEP_conv3x3_batchnorm_relu_1,
     STEP_winograd_2,
     STEP_products_3,
-    STEP_conv3x3_batchnormalization_relu_4,
+    STEP_conv3x3_batchnorm_relu_4,
     STEP_maxpool_5,
     STEP_gemm_6,
     STEP_softmax_7,
@@ -54,11 +54,11 @@ static digits_status network(digits_context *run) {
     TRY(digits_upload(run, 0, run->workspace));
     const int64_t t0 = run->workspace + 2048;
     LAUNCH(STEP_copy_0, 30, run->workspace, t0);
-    LAUNCH(STEP_conv3x3_batchnormalization_relu_1, 8, t0, run->weights, run->weights + 320, run->workspace);
+    LAUNCH(STEP_conv3x3_batchnorm_relu_1, 8, t0, run->weights, run->weights + 320, run->workspace);
     const int64_t t1 = run->workspace + 9216;
     LAUNCH(STEP_winograd_2, 8, run->workspace, t1);
     LAUNCH(STEP_products_3, 72, t1, run->weights + 384, run->workspace);
-    LAUNCH(STEP_conv3x3_batchnormalization_relu_4, 16, run->workspace, run->weights + 18816, t1);
+    LAUNCH(STEP_conv3x3_batchnorm_relu_4, 16, run->workspace, run->weights + 18816, t1);
     LAUNCH(STEP_maxpool_5, 16, t1, run->workspace);
     const int64_t t2 = run->workspace + 1024;
     LAUNCH(STEP_gemm_6, 1, run->workspace, run->weights + 18880, run->weights + 31168, t2);

@@ -376,7 +376,7 @@ __kernel void copy_0(long tasks,
 }
 
 // Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu': [1, 1, 10, 10] -> [1, 8, 8, 8]
-__kernel void conv3x3_batchnormalization_relu_1(long tasks,
+__kernel void conv3x3_batchnorm_relu_1(long tasks,
         __global char *in0_memory, long in0_offset,
         __global char *weights0_memory, long weights0_offset,
         __global char *weights1_memory, long weights1_offset,
@@ -674,7 +674,7 @@ __kernel void products_3(long tasks,
 }
 
 // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 2, 2, 6, 6, 16] -> [1, 16, 8, 8]
-__kernel void conv3x3_batchnormalization_relu_4(long tasks,
+__kernel void conv3x3_batchnorm_relu_4(long tasks,
         __global char *in0_memory, long in0_offset,
         __global char *weights0_memory, long weights0_offset,
         __global char *out0_memory, long out0_offset) {

@@ -8,7 +8,7 @@ static const char *origins_of(const Node *node) {
 }
 
 static const char *describe_function(const Function *function) {
-    enum { LONGEST = 200 };
+
     const Node *node = function->kernel->node;
     Strings inputs = {0};
     FOR_EACH (buffer, function->kernel->buffers)
@@ -16,9 +16,8 @@ static const char *describe_function(const Function *function) {
             PUSH(inputs, dims_text(buffer.owner->shape));
     const char *others =
         function->uses > 1 ? format(" (and %d more like it)", function->uses - 1) : "";
-    return as_comment(format("%.*s%s%s -> %s%s", LONGEST, origins_of(node),
-                             node->origins.count ? ": " : "", join(inputs, ", "),
-                             dims_text(result_of(node)->shape), others));
+    return as_comment(format("%s%s%s -> %s%s", origins_of(node), node->origins.count ? ": " : "",
+                             join(inputs, ", "), dims_text(result_of(node)->shape), others));
 }
 
 const char *print_kernels(const Executable *executable) {

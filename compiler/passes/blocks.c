@@ -61,10 +61,17 @@ static Access merge_accesses(Access a, Access b) {
     return (Access){a.axis, a.scale, a.divisor, MIN(a.lo, b.lo), MAX(a.hi, b.hi)};
 }
 
+// An open batch cannot be counted on to give threads their tasks, so it is taken as 1; except in a
+// matrix, whose rows must share their pass over the weights.
 static Operand describe_operand(const Tensor *tensor) {
+    int real_axes = 0;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        real_axes += !is_value(tensor->shape.at[axis], 1);
     Operand operand = {.tensor = tensor, .bytes = type_bytes(tensor->type)};
     for (int axis = 0; axis < tensor->shape.rank; axis++) {
-        operand.extents[axis] = planned_extent(tensor->shape.at[axis]);
+        Expr *extent = tensor->shape.at[axis];
+        operand.extents[axis] =
+            real_axes <= 2 ? planned_extent(extent) : MAX(typical_value(extent), 1);
         operand.bytes *= (double)operand.extents[axis];
     }
     return operand;

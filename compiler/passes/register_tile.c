@@ -55,7 +55,6 @@ int remainder_rows(int tile_rows, int vectors) {
 
 RegisterTile best_register_tile(const Machine *machine, int lanes, int64_t rows, int64_t columns,
                                 int64_t depth) {
-    enum { MOST_ROWS = 12, MOST_VECTORS = 8 }; // each row may need an address register
     RegisterTile best = {1, 1, 0};
     for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
         for (int height = 1; height <= MIN(rows, MOST_ROWS); height++) {

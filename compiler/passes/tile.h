@@ -10,6 +10,9 @@
 #define L3_BYTES_PER_CYCLE 16.0
 #define MEMORY_BYTES_PER_CYCLE 8.0
 
+// Of any register tile. Each row may need an address register.
+enum { MOST_ROWS = 12, MOST_VECTORS = 8 };
+
 typedef enum {
     TILE_WINDOW,      // vectors along a result axis; a map is a window with nothing to reduce
     TILE_ROW,         // vectors along a reduction axis, folded at the end

@@ -4,7 +4,7 @@
 #include "ir/polynomial.h"
 #include "schedule/schedule.h"
 
-enum { MOST_ROWS = 12, MOST_VECTORS = 8, FLOATS_PER_LINE = 16 };
+enum { FLOATS_PER_LINE = 16 };
 
 typedef struct {
     const Job *job;

@@ -166,7 +166,6 @@ static Expr *end_of_whole_steps(Range range, int64_t step) {
 }
 
 static void emit_vectors(Nest nest, Expr *start, Expr *stop, bool is_ragged) {
-    enum { MOST_VECTORS = 8 };
     const Job *job = &nest.job;
     const Tile *tile = job->tile;
     int64_t width = (int64_t)tile->lanes * tile->vectors;

@@ -3,14 +3,20 @@
 
 #include "bundle/bundle.h"
 #include "onnx/import.h"
+#include "passes/passes.h"
 
 typedef struct {
     const char *name;
-    bool targets_opencl;
+    bool targets_opencl, is_freestanding;
     const char *isa; // NULL for the best of this machine
     DimBounds bounds;
     WeightsHome weights;
+    Strings state_pairs; // each is INPUT=OUTPUT
+    bool pairs_caches;
+    WeightType weight_type;
+    bool halves_activations;
     bool is_unoptimized, avoids_winograd, skips_validation;
+    struct Tuning *tuning;    // NULL for none
     const char *dumped_stage; // printed to standard output; NULL for none
 } CompileOptions;
 
@@ -24,6 +30,13 @@ typedef struct {
 extern const char *const stage_names[];
 
 Compiled compile(const char *model_path, const CompileOptions *options);
+Compiled compile_model(Model *model, const CompileOptions *options); // failures name no file
+
+// The first stage alone.
+Graph *import_with_state(Model *model, const CompileOptions *options);
+
+// Of a bundle that is given no --name.
+const char *default_name(const char *model_path, const CompileOptions *options);
 
 // Parses the generated C and OpenCL C with libclang. Any diagnostic is a bug in dnnc.
 void validate_bundle(const Bundle *bundle);

@@ -2,6 +2,9 @@
 // with the headers that it includes; weights never are.
 #include "pipeline.h"
 
+#include "clang_headers.h"
+#include "support/terminal.h"
+
 #include <clang-c/Index.h>
 #include <string.h>
 
@@ -16,11 +19,13 @@ static const char *take_string(CXString string) {
 
 // The kernel whose text comes last before `offset`, if the offset is inside it.
 static const char *kernel_at(const Bundle *bundle, const char *text, unsigned offset) {
-    FOR_EACH (function, bundle->executable->functions) {
-        const char *start = strstr(text, format(" %s(", function->name));
-        const char *stop = start ? strstr(start, "\n}\n") : NULL;
-        if (stop && start <= text + offset && text + offset <= stop)
-            return function->name;
+    for (const Executable *set = bundle->executable; set; set = set->alternative) {
+        FOR_EACH (function, set->functions) {
+            const char *start = strstr(text, format(" %s(", function->name));
+            const char *stop = start ? strstr(start, "\n}\n") : NULL;
+            if (stop && start <= text + offset && text + offset <= stop)
+                return function->name;
+        }
     }
     return NULL;
 }
@@ -46,6 +51,7 @@ static void validate_file(const Bundle *bundle, const char *name, Strings flags)
             PUSH(files, (struct CXUnsavedFile){format(FOLDER "%s", file.name),
                                                (const char *)file.contents.at[0].at,
                                                file.contents.at[0].count});
+    show_progress("checking %s", name);
     CXIndex index = clang_createIndex(0, 0);
     CXTranslationUnit unit =
         clang_parseTranslationUnit(index, format(FOLDER "%s", name), flags.at, flags.count,
@@ -64,9 +70,15 @@ static void validate_file(const Bundle *bundle, const char *name, Strings flags)
 }
 
 static Strings flags_for(const char *language, const char *standard) {
-    const char *const common[] = {
-        language, standard, "-Wall",         "-Wextra",         "-Wno-unused-function",
-        "-I",     FOLDER,   "-resource-dir", CLANG_RESOURCE_DIR};
+    const char *const common[] = {language,
+                                  standard,
+                                  "-Wall",
+                                  "-Wextra",
+                                  "-Wno-unused-function",
+                                  "-I",
+                                  FOLDER,
+                                  "-resource-dir",
+                                  find_clang_resources(CLANG_RESOURCE_DIR)};
     Strings flags = {0};
     for (int i = 0; i < COUNT_OF(common); i++)
         PUSH(flags, common[i]);
@@ -75,13 +87,22 @@ static Strings flags_for(const char *language, const char *standard) {
 
 void validate_bundle(const Bundle *bundle) {
     const Target *target = bundle->executable->target;
-    Strings flags = flags_for("-xc", "-std=c11");
+    Strings flags = flags_for("-xc", target->is_freestanding ? "-std=c99" : "-std=c11");
+    if (target->is_freestanding)
+        PUSH(flags, "-ffreestanding");
+    // This analysis takes memory for each of the driver's variables at each of its launches.
+    enum { MOST_ANALYSED_LAUNCHES = 4096 };
+    if (bundle->executable->launches.count > MOST_ANALYSED_LAUNCHES)
+        PUSH(flags, "-Wno-uninitialized");
 #ifndef __x86_64__
     // This machine's headers cannot describe x86; the generic vectors have the same interface.
     if (starts_with(target->machine->name, "avx"))
         PUSH(flags, "-DISA=ISA_NEON");
 #endif
     validate_file(bundle, format("%s.c", bundle->name), flags);
-    if (target->machine->is_device)
-        validate_file(bundle, format("%s.cl", bundle->name), flags_for("-xcl", "-cl-std=CL1.2"));
+    flags = flags_for("-xcl", "-cl-std=CL1.2");
+    for (; target && target->machine->is_device; target = target->alternative) {
+        validate_file(bundle, format("%s.cl", bundle->name), flags);
+        PUSH(flags, "-DCPU_KERNELS");
+    }
 }

@@ -14,6 +14,15 @@
 extern "C" {
 #endif
 
+// Whether this bundle was compiled with --freestanding.
+#define BUNDLE_FREESTANDING 0
+
+// Such a bundle does have mutable globals: in place of a heap, static memory for one model and one
+// context. This is its default pool; to change that, define it alike for every file.
+#if BUNDLE_FREESTANDING && !defined(BUNDLE_POOL_BYTES)
+#define BUNDLE_POOL_BYTES 32768
+#endif
+
 typedef enum bundle_status {
     BUNDLE_OK = 0,
     BUNDLE_ERROR_ARGUMENT = 1,  // a null pointer, a wrong element type or an impossible option
@@ -24,7 +33,8 @@ typedef enum bundle_status {
     BUNDLE_ERROR_MEMORY = 6,    // memory could not be had, or the caller supplied too little
     BUNDLE_ERROR_WEIGHTS = 7,   // the weights are missing, truncated or those of another build
     BUNDLE_ERROR_PROCESSOR = 8, // this processor lacks the bundle's instruction set
-    BUNDLE_ERROR_DEVICE = 9     // OpenCL has no such device, or reported a failure
+    BUNDLE_ERROR_DEVICE = 9,    // OpenCL has no such device, or reported a failure
+    BUNDLE_ERROR_FULL = 10      // the state, such as a cache, would outgrow max_dims
 } bundle_status;
 
 // Numbered as in ONNX. A bool, and each type of under 8 bits, takes one byte per element.
@@ -96,12 +106,21 @@ typedef struct bundle_dim {
     int64_t min, max;
 } bundle_dim;
 
+// An input that the context keeps, and that each run replaces with one of the model's outputs.
+typedef struct bundle_state {
+    bundle_port port;
+    const char *output_name;
+    int32_t appended_axis; // of a cache, which runs only lengthen; otherwise -1
+} bundle_state;
+
 typedef struct bundle_info {
     const char *name;
     const char *target; // "cpu" or "opencl"
     int32_t input_count, output_count, dim_count;
     const bundle_port *inputs, *outputs;
     const bundle_dim *dims;
+    int32_t state_count; // a state is not among the inputs and outputs
+    const bundle_state *states;
 } bundle_info;
 
 // Start from BUNDLE_OPTIONS_INIT. Zero always means the default, and NULL options mean all of them.
@@ -117,7 +136,7 @@ typedef struct bundle_options {
     const void *weights;      // or that file's contents, 64-byte aligned, kept by the caller
     size_t weights_bytes;
     const char *device; // OpenCL: "gpu", "cpu", a number or part of a name; by default
-                        // $DNNC_DEVICE, or else the first GPU, or else the first device
+                        // $DNNC_DEVICE, or else a GPU if there is one
     void *opencl_queue; // or the caller's in-order cl_command_queue, with its context and device
     void *model_memory; // BUNDLE_MODEL_BYTES, 64-byte aligned, for bundle_model_load
 
@@ -127,6 +146,12 @@ typedef struct bundle_options {
     size_t pool_bytes;       // for tensors whose size only data decide; 16 MiB by default
     void *context_memory;    // 64-byte aligned; see bundle_context_bytes
     size_t context_bytes;
+    double (*read_clock)(void); // in seconds, for bundle_profile; by default the system's, if any
+
+    // For an OpenCL model.
+    const char *schedules; // "gpu" or "cpu"; by default $DNNC_SCHEDULES, or what suits the device
+    const char *program_cache; // a folder for compiled kernels, or "off"; by default
+                               // $DNNC_PROGRAM_CACHE, or else one in the user's cache folder
 } bundle_options;
 
 #ifdef __cplusplus
@@ -167,8 +192,46 @@ const bundle_tensor *bundle_output(const bundle_context *context, int position);
 const char *bundle_error(const bundle_context *context);
 size_t bundle_pool_bytes_wanted(const bundle_context *context);
 
+// Puts the state back as it was at creation: a cache is empty, and all else is zeros. A run that
+// fails leaves the state as it was.
+bundle_status bundle_reset(bundle_context *context);
+
+// How many tokens the cache holds. The most is that dimension's entry in max_dims.
+int64_t bundle_cache_length(const bundle_context *context);
+
+// Keeps only the first `length` tokens, at no cost. 0 is a reset. Any other cut is refused if there
+// is also state that is not a cache.
+bundle_status bundle_truncate_cache(bundle_context *context, int64_t length);
+
+// These copy all the state to or from the host: one row-major tensor for each that bundle_describe
+// lists. Saving fills in the types and shapes, even when it returns BUNDLE_ERROR_CAPACITY.
+bundle_status bundle_save_state(bundle_context *context, bundle_tensor *tensors);
+bundle_status bundle_load_state(bundle_context *context, const bundle_tensor *tensors);
+
 int bundle_thread_count(const bundle_context *context);
 const char *bundle_device_name(const bundle_context *context);
+
+// The set of kernels that a context runs: in OpenCL "gpu" or "cpu", and else the instruction set.
+const char *bundle_schedules(const bundle_context *context);
+
+// How many kernels the last run launched.
+int64_t bundle_launch_count(const bundle_context *context);
+
+// An OpenCL device. The caller sets `size`, so that fields can be added.
+typedef struct bundle_device {
+    size_t size;
+    const char *kind;      // "gpu", "cpu" or "accelerator"
+    const char *schedules; // that suit it
+    char name[256], platform[128], version[128], driver[128];
+    uint64_t memory_bytes, buffer_bytes, local_bytes; // in all, in one buffer, in a work-group
+    int32_t compute_units, group_size;
+    int32_t has_float64, has_float16;
+    int32_t is_default; // it is chosen if the options name no device
+} bundle_device;
+
+// A position is also a value for the option `device`. A bundle for the CPU target lists none.
+int bundle_device_count(void);
+bundle_status bundle_get_device(int position, bundle_device *device);
 
 // One place in the model where a kernel is launched.
 typedef struct bundle_step {
@@ -179,6 +242,9 @@ typedef struct bundle_step {
 
 // Step 0, 1, ... or NULL past the last.
 const bundle_step *bundle_get_step(int position);
+
+// An OpenCL bundle lists the steps of both its sets of kernels, and a context uses those of one.
+int bundle_uses_step(const bundle_context *context, int position);
 
 // From now on, runs add the seconds that each step takes to seconds[step]. NULL stops that.
 void bundle_profile(bundle_context *context, double *seconds);

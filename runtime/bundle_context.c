@@ -1,26 +1,11 @@
 // Models and contexts: their options, and the layout of a context's memory.
-#define _DEFAULT_SOURCE
 #include "bundle_runtime.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 _Static_assert(sizeof(bundle_model) <= BUNDLE_MODEL_BYTES, "the header promises less");
 _Static_assert(sizeof(bundle_context) <= CONTEXT_HEADER_BYTES, "the header promises less");
 _Static_assert(sizeof(bundle_tensor) <= 17 * sizeof(int64_t), "BOOKKEEPING_BYTES allows less");
-
-bundle_status bundle_explain(bundle_status status, char *message, size_t bytes, const char *format,
-                             ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    if (message && bytes)
-        vsnprintf(message, bytes, format, arguments);
-    va_end(arguments);
-    return status;
-}
 
 const char *bundle_status_text(bundle_status status) {
     static const char *const texts[] = {"success",
@@ -32,7 +17,8 @@ const char *bundle_status_text(bundle_status status) {
                                         "out of memory",
                                         "missing or wrong weights",
                                         "the processor lacks the bundle's instruction set",
-                                        "OpenCL failure"};
+                                        "OpenCL failure",
+                                        "the state is full"};
     return (size_t)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";
 }
 
@@ -58,6 +44,7 @@ static bundle_status read_options(bundle_options *options, const bundle_options 
 }
 
 static bundle_status open_model(bundle_model *model, const bundle_options *options) {
+    model->set = bundle_compiled.sets;
     TRY(bundle_open_weights(model, options));
     return bundle_target_load(model, options);
 }
@@ -67,7 +54,7 @@ void bundle_model_free(bundle_model *model) {
         return;
     bundle_target_unload(model);
     bundle_close_weights(model);
-    free(model->allocation);
+    bundle_deallocate(model->allocation);
 }
 
 bundle_status bundle_model_load(bundle_model **model, const bundle_options *options) {
@@ -76,7 +63,7 @@ bundle_status bundle_model_load(bundle_model **model, const bundle_options *opti
     *model = NULL;
     bundle_options settings;
     TRY(read_options(&settings, options));
-    bundle_model *loaded = settings.model_memory ? settings.model_memory : malloc(sizeof *loaded);
+    bundle_model *loaded = settings.model_memory ? settings.model_memory : bundle_allocate_model();
     if (!loaded)
         return FAIL_CREATION(&settings, BUNDLE_ERROR_MEMORY, "out of memory");
     *loaded = (bundle_model){.allocation = settings.model_memory ? NULL : loaded};
@@ -114,14 +101,15 @@ static bundle_status read_max_dims(int64_t *largest, const bundle_options *optio
 }
 
 // Fills in the context's sizes. Its slots hold offsets into the workspace afterwards.
-static bundle_status plan_context(bundle_context *context, const bundle_options *options) {
+static bundle_status plan_context(bundle_context *context, const bundle_kernel_set *set,
+                                  const bundle_options *options) {
     const bundle_program *program = &bundle_compiled;
     const int64_t too_large = (int64_t)1 << 47;
     TRY(read_max_dims(context->max_dims, options));
-    program->plan(context->max_dims, context->slots);
+    set->plan(context->max_dims, context->slots);
     context->scratch_bytes = aligned(*context->slots++);
-    context->workspace_bytes = program->fixed_bytes;
-    for (int slot = 0; slot < program->slot_count && context->workspace_bytes < too_large; slot++) {
+    context->workspace_bytes = set->fixed_bytes;
+    for (int slot = 0; slot < set->slot_count && context->workspace_bytes < too_large; slot++) {
         const int64_t bytes = aligned(context->slots[slot]);
         context->slots[slot] = context->workspace_bytes;
         context->workspace_bytes += bytes;
@@ -141,7 +129,7 @@ static bundle_status plan_context(bundle_context *context, const bundle_options 
 static bundle_status measure_context(int64_t *bytes, const bundle_options *options) {
     int64_t numbers[bundle_compiled.info.dim_count + bundle_compiled.slot_count + 1];
     bundle_context sizes = {.max_dims = numbers, .slots = numbers + bundle_compiled.info.dim_count};
-    TRY(plan_context(&sizes, options));
+    TRY(plan_context(&sizes, bundle_compiled.sets, options));
     *bytes = bookkeeping_bytes();
     if (!bundle_target_has_own_memory)
         *bytes +=
@@ -161,26 +149,15 @@ size_t bundle_context_bytes(const bundle_options *options) {
                : 0;
 }
 
-// Large pages spare the kernels most of their TLB misses.
-static void *allocate_context(size_t bytes) {
-    const size_t large_page = (size_t)2 << 20;
-    void *memory = NULL;
-    if (posix_memalign(&memory, bytes >= large_page ? large_page : 64, bytes))
-        return NULL;
-#ifdef MADV_HUGEPAGE
-    if (bytes >= large_page)
-        madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-    return memory;
-}
-
 static bundle_context *lay_out_context(char *memory) {
     const bundle_program *program = &bundle_compiled;
     memset(memory, 0, (size_t)bookkeeping_bytes());
     bundle_context *context = (void *)memory;
     context->dims = (void *)(memory + CONTEXT_HEADER_BYTES);
     context->max_dims = context->dims + program->info.dim_count;
-    context->slots = context->max_dims + program->info.dim_count;
+    context->held_dims = context->max_dims + program->info.dim_count;
+    context->next_dims = context->held_dims + program->info.dim_count;
+    context->slots = context->next_dims + program->info.dim_count;
     context->pool_blocks = (void *)(context->slots + 1 + program->slot_count);
     context->outputs = (void *)(context->pool_blocks + program->pool_block_count);
     return context;
@@ -189,13 +166,15 @@ static bundle_context *lay_out_context(char *memory) {
 static bundle_status start_context(bundle_context *context, const bundle_model *model,
                                    const bundle_options *options) {
     context->model = model ? model : &context->own_model;
-    TRY(plan_context(context, options));
+    context->read_clock = options->read_clock ? options->read_clock : bundle_seconds;
     if (!model)
         TRY(open_model(&context->own_model, options));
+    TRY(plan_context(context, context->model->set, options));
     TRY(bundle_target_start(context, (char *)context + bookkeeping_bytes(), options));
     for (int slot = 0; slot < bundle_compiled.slot_count; slot++)
         context->slots[slot] += context->workspace;
-    return BUNDLE_OK;
+    const bundle_status status = bundle_reset(context);
+    return status == BUNDLE_OK ? status : FAIL_CREATION(options, status, "%s", context->message);
 }
 
 static bundle_status create(bundle_context **result, const bundle_model *model,
@@ -209,10 +188,13 @@ static bundle_status create(bundle_context **result, const bundle_model *model,
     options.threads = bundle_target_threads(options.threads);
     TRY(measure_context(&bytes, &options));
     char *memory =
-        options.context_memory ? options.context_memory : allocate_context((size_t)bytes);
+        options.context_memory ? options.context_memory : bundle_allocate_context((size_t)bytes);
     if (!memory || (options.context_memory && options.context_bytes < (size_t)bytes))
-        return FAIL_CREATION(&options, BUNDLE_ERROR_MEMORY, "the context needs %lld bytes",
-                             (long long)bytes);
+        return FAIL_CREATION(
+            &options, BUNDLE_ERROR_MEMORY, "the context needs %lld bytes%s", (long long)bytes,
+            BUNDLE_FREESTANDING && !memory
+                ? ", and the static memory is in use or too small; give context_memory"
+                : "");
     bundle_context *context = lay_out_context(memory);
     context->allocation = options.context_memory ? NULL : memory;
     const bundle_status status = start_context(context, model, &options);
@@ -240,7 +222,7 @@ void bundle_destroy(bundle_context *context) {
     bundle_target_stop(context);
     if (context->model == &context->own_model)
         bundle_model_free(&context->own_model);
-    free(context->allocation);
+    bundle_deallocate(context->allocation);
 }
 
 int bundle_thread_count(const bundle_context *context) {

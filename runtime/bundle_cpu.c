@@ -1,5 +1,11 @@
 // The CPU's part of the runtime. This file is built for any processor, so that it can refuse one.
+#include "bundle_processor.h"
+
+#if BUNDLE_FREESTANDING
+#include "bundle_no_threads.h"
+#else
 #include "bundle_threads.h"
+#endif
 
 #include <string.h>
 
@@ -12,29 +18,20 @@ static bundle_threads *threads_of(bundle_context *context) {
     return (void *)&context->device_state;
 }
 
-static bool processor_suffices(void) {
-#if defined(__x86_64__) && defined(__GNUC__)
-    __builtin_cpu_init();
-    if (bundle_compiled.processor == PROCESSOR_AVX512)
-        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
-    if (bundle_compiled.processor == PROCESSOR_AVX2)
-        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#endif
-    return bundle_compiled.processor == PROCESSOR_ANY;
-}
-
 int bundle_target_threads(int wanted) {
-    return wanted ? wanted : bundle_usable_threads();
+    return wanted && !BUNDLE_FREESTANDING ? wanted : bundle_usable_threads();
 }
 
 bundle_status bundle_target_load(bundle_model *model, const bundle_options *options) {
     (void)model;
-    if (processor_suffices())
+    const int base = bundle_compiled.processor & ~PROCESSOR_DOTS;
+    if (processor_has(bundle_compiled.processor))
         return BUNDLE_OK;
     return FAIL_CREATION(options, BUNDLE_ERROR_PROCESSOR,
                          "this processor lacks %s; compile the model with another --isa",
-                         bundle_compiled.processor == PROCESSOR_AVX512 ? "AVX-512" : "AVX2 or FMA");
+                         processor_has(base)        ? "VNNI or dot products"
+                         : base == PROCESSOR_AVX512 ? "AVX-512"
+                                                    : "AVX2 or FMA");
 }
 
 void bundle_target_unload(bundle_model *model) {
@@ -61,11 +58,20 @@ const char *bundle_device_name(const bundle_context *context) {
     return "cpu";
 }
 
-bundle_status bundle_target_launch(bundle_context *run, int kernel, const int64_t *args,
-                                   int count) {
+int bundle_device_count(void) {
+    return 0;
+}
+
+bundle_status bundle_get_device(int position, bundle_device *device) {
+    (void)position, (void)device;
+    return BUNDLE_ERROR_DEVICE;
+}
+
+bundle_status bundle_target_launch(bundle_context *run, int step, const int64_t *args, int count) {
     (void)count;
-    bundle_threads_run(threads_of(run), bundle_compiled.kernels[kernel].function, args + 1, args[0],
-                       run->backwards);
+    const int kernel = bundle_compiled.sites[step].kernel;
+    bundle_threads_run(threads_of(run), run->model->set->kernels[kernel].function, args + 1,
+                       args[0], run->backwards);
     return BUNDLE_OK;
 }
 
@@ -79,6 +85,10 @@ bundle_status bundle_read(bundle_context *run, int64_t from, int64_t bytes, void
     if (bytes)
         memcpy(to, POINTER(from), (size_t)bytes);
     return BUNDLE_OK;
+}
+
+bundle_status bundle_write(bundle_context *run, int64_t to, int64_t bytes, const void *from) {
+    return bundle_read(run, ADDRESS(from), bytes, POINTER(to));
 }
 
 bundle_status bundle_copy(bundle_context *run, int64_t to, int64_t from, int64_t bytes) {

@@ -19,7 +19,7 @@ VECTOR_FUNCTION vfloat v_fabs(vfloat x) {
     return AS_FLOATS(AS_MASK(x) & 0x7fffffff);
 }
 
-#if LANES < 16
+#ifndef HAS_AVX512
 // A NaN in either operand wins.
 VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {
     return AS_FLOATS(AS_MASK(v_at_least(a, b)) | (vmask)(b != b));
@@ -35,9 +35,7 @@ VECTOR_FUNCTION vfloat v_clamp(vfloat x, float low, float high) {
 }
 
 // The vector with its lanes `distance` apart exchanged.
-#if defined(__OPENCL_C_VERSION__)
-#define FOLD_STEPS(step) step(v.zwxy) step(v.yxwz)
-#else
+#ifndef FOLD_STEPS
 #if LANES == 16
 #define LANES_XOR(d)                                                                               \
     0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d, 8 ^ d, 9 ^ d, 10 ^ d, 11 ^ d, 12 ^ d,  \
@@ -79,15 +77,15 @@ VECTOR_FUNCTION vfloat v_horner(vfloat sum, vfloat x, float coefficient) {
 
 // e^x = 2^n e^r, with n whole and |r| <= ln(2) / 2.
 VECTOR_FUNCTION vfloat v_exp(vfloat x) {
-    const float rounder = 12582912.0f; // adding it leaves the nearest integer in the low bits
-    x = v_clamp(x, -110.0f, 90.0f);
-    const vfloat shifted = v_horner(x, v_splat(1.44269504f), rounder);
-    const vfloat n = shifted - v_splat(rounder);
+    // At the lower bound both factors are zero, which spares masked scores a slow underflow.
+    x = v_clamp(x, -176.0f, 90.0f);
+    const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER);
+    const vfloat n = shifted - v_splat(ROUNDER);
     const vfloat r = v_fma(n, v_splat(1.90465430e-9f), v_fma(n, v_splat(-0.693147182f), x));
     vfloat p = v_horner(v_splat(1.381459889e-3f), r, 8.368715596e-3f);
     p = v_horner(v_horner(v_horner(p, r, 4.166838795e-2f), r, 1.666652064e-1f), r, 4.999999345e-1f);
     p = v_horner(v_horner(p, r, 1.0f), r, 1.0f);
-#if LANES == 16
+#ifdef HAS_AVX512
     return v_power_times(n, p);
 #else
     // Two factors reach the subnormals and infinity.

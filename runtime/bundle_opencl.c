@@ -1,329 +1,206 @@
-// OpenCL's part of the runtime. The workspace is one buffer and the weights another; an address
-// is an offset into the first, or one into the second plus IN_WEIGHTS.
-#define CL_TARGET_OPENCL_VERSION 120
-#include "bundle_runtime.h"
+// OpenCL's part of a model and of a context: what each creates on the device, and releases.
+#include "bundle_opencl.h"
 
-#ifdef __APPLE__
-#include <OpenCL/opencl.h>
-#else
-#include <CL/cl.h>
-#endif
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-
-#define IN_WEIGHTS ((int64_t)1 << 60)
-
-enum { MOST_DEVICES = 64, NAME_BYTES = 256, GPU_GROUP_SIZE = 64 };
-
-typedef struct {
-    cl_device_id device;
-    cl_context context;
-    cl_program program;
-    cl_mem weights;
-    cl_command_queue queue; // the caller's, if it gave one
-} Shared;
-
-typedef struct {
-    cl_kernel handle;
-    size_t group_size;
-} Kernel;
-
-typedef struct {
-    cl_command_queue queue;
-    cl_mem workspace;
-    Kernel *kernels;
-    char device_name[NAME_BYTES];
-} Private;
-
-_Static_assert(sizeof(Shared) <= sizeof(((bundle_model *)0)->device_state), "no room in the model");
-_Static_assert(sizeof(Private) <= sizeof(((bundle_context *)0)->device_state),
-               "no room in the context");
 
 const bool bundle_target_has_own_memory = true;
-
-static Shared *shared_of(const bundle_model *model) {
-    return (void *)model->device_state;
-}
-
-static Private *private_of(const bundle_context *context) {
-    return (void *)&context->device_state;
-}
-
-static bundle_status judge(cl_int error, const char *action, char *message, size_t bytes) {
-    if (error == CL_SUCCESS)
-        return BUNDLE_OK;
-    const bool is_memory = error == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
-                           error == CL_OUT_OF_HOST_MEMORY || error == CL_INVALID_BUFFER_SIZE;
-    return bundle_explain(is_memory ? BUNDLE_ERROR_MEMORY : BUNDLE_ERROR_DEVICE, message, bytes,
-                          "OpenCL could not %s: %serror %d", action,
-                          is_memory ? "not enough device memory, " : "", (int)error);
-}
-
-#define CREATING(error, action) TRY(judge(error, action, options->message, options->message_bytes))
-#define RUNNING(error, action) judge(error, action, run->message, sizeof run->message)
-
-static cl_uint list_devices(cl_device_id *devices) {
-    cl_platform_id platforms[MOST_DEVICES];
-    cl_uint platform_count = 0;
-    cl_uint count = 0;
-    if (clGetPlatformIDs(MOST_DEVICES, platforms, &platform_count) != CL_SUCCESS)
-        return 0;
-    for (cl_uint i = 0; i < platform_count && i < MOST_DEVICES && count < MOST_DEVICES; i++) {
-        cl_uint found = 0;
-        if (clGetDeviceIDs(platforms[i], CL_DEVICE_TYPE_ALL, MOST_DEVICES - count, devices + count,
-                           &found) == CL_SUCCESS)
-            count += found;
-    }
-    return count < MOST_DEVICES ? count : MOST_DEVICES;
-}
-
-static bool has_type(cl_device_id device, cl_device_type wanted) {
-    cl_device_type type = 0;
-    clGetDeviceInfo(device, CL_DEVICE_TYPE, sizeof type, &type, NULL);
-    return type & wanted;
-}
-
-static bool matches(cl_device_id device, cl_uint position, const char *wish) {
-    char *rest;
-    const unsigned long number = strtoul(wish, &rest, 10);
-    if (!*rest)
-        return number == position;
-    if (!strcmp(wish, "gpu") || !strcmp(wish, "cpu"))
-        return has_type(device, *wish == 'g' ? CL_DEVICE_TYPE_GPU : CL_DEVICE_TYPE_CPU);
-    char name[NAME_BYTES] = "";
-    clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name - 1, name, NULL);
-    return strstr(name, wish);
-}
-
-static bundle_status choose_device(Shared *shared, const bundle_options *options) {
-    cl_device_id devices[MOST_DEVICES];
-    const cl_uint count = list_devices(devices);
-    if (!count)
-        return FAIL_CREATION(
-            options, BUNDLE_ERROR_DEVICE,
-            "there is no OpenCL device; install your GPU's driver, or PoCL for the CPU");
-    const char *wish = options->device ? options->device : getenv("DNNC_DEVICE");
-    const bool has_wish = wish && *wish;
-    shared->device = has_wish ? NULL : devices[0];
-    for (cl_uint i = count; i-- > 0;)
-        if (matches(devices[i], i, has_wish ? wish : "gpu"))
-            shared->device = devices[i];
-    if (!shared->device)
-        return FAIL_CREATION(options, BUNDLE_ERROR_DEVICE,
-                             "none of the %u OpenCL devices matches '%s'", (unsigned)count, wish);
-    cl_int error;
-    shared->context = clCreateContext(NULL, 1, &shared->device, NULL, NULL, &error);
-    CREATING(error, "create a context");
-    return BUNDLE_OK;
-}
-
-static bundle_status adopt_queue(Shared *shared, const bundle_options *options) {
-    cl_command_queue queue = options->opencl_queue;
-    cl_command_queue_properties properties = 0;
-    CREATING(
-        clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL),
-        "use the queue");
-    if (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)
-        return FAIL_CREATION(options, BUNDLE_ERROR_ARGUMENT, "the OpenCL queue must be in-order");
-    clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &shared->device, NULL);
-    clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &shared->context, NULL);
-    clRetainContext(shared->context);
-    clRetainCommandQueue(shared->queue = queue);
-    return BUNDLE_OK;
-}
-
-static bundle_status build_program(Shared *shared, const bundle_options *options) {
-    cl_uint lines = 0;
-    while (bundle_compiled.source[lines])
-        lines++;
-    cl_int error;
-    shared->program = clCreateProgramWithSource(
-        shared->context, lines, (const char **)bundle_compiled.source, NULL, &error);
-    CREATING(error, "load the kernels");
-    cl_device_fp_config floats = 0;
-    clGetDeviceInfo(shared->device, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats, &floats, NULL);
-    const char *flags = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
-                            ? "-w -cl-fp32-correctly-rounded-divide-sqrt"
-                            : "-w";
-    error = clBuildProgram(shared->program, 1, &shared->device, flags, NULL, NULL);
-    if (error == CL_SUCCESS)
-        return BUNDLE_OK;
-    size_t bytes = 0;
-    clGetProgramBuildInfo(shared->program, shared->device, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
-    char *log = calloc(bytes + 1, 1);
-    if (log)
-        clGetProgramBuildInfo(shared->program, shared->device, CL_PROGRAM_BUILD_LOG, bytes, log,
-                              NULL);
-    FAIL_CREATION(options, BUNDLE_ERROR_DEVICE, "OpenCL could not build the kernels: error %d\n%s",
-                  (int)error, log ? log : "");
-    free(log);
-    return BUNDLE_ERROR_DEVICE;
-}
 
 int bundle_target_threads(int wanted) {
     (void)wanted;
     return 1;
 }
 
-bundle_status bundle_target_load(bundle_model *model, const bundle_options *options) {
-    Shared *shared = shared_of(model);
-    TRY(options->opencl_queue ? adopt_queue(shared, options) : choose_device(shared, options));
-    if (bundle_compiled.kernel_count)
-        TRY(build_program(shared, options));
-    cl_int error = CL_SUCCESS;
-    if (bundle_compiled.weights_bytes)
-        shared->weights =
-            clCreateBuffer(shared->context, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR,
-                           (size_t)bundle_compiled.weights_bytes, (void *)model->weights, &error);
-    CREATING(error, "store the weights");
-    bundle_close_weights(model);
+static bundle_status open_device(bundle_cl_model *model, const bundle_options *options) {
+    const char *wish = bundle_cl_setting(options->device, "DNNC_DEVICE");
+    cl_device_id id = bundle_cl_choose(wish);
+    if (!id && !bundle_device_count())
+        return FAIL_CREATION(options, BUNDLE_ERROR_DEVICE,
+                             "there is no OpenCL device, %s; install your GPU's driver, or PoCL "
+                             "for the CPU",
+                             bundle_cl_has_driver() ? "since no installed driver finds one"
+                                                    : "since no driver is installed");
+    if (!id)
+        return FAIL_CREATION(
+            options, BUNDLE_ERROR_DEVICE,
+            "none of the %d OpenCL devices matches '%s'; `dnnc devices` lists them",
+            bundle_device_count(), wish);
+    bundle_cl_describe(&model->device, id);
+    cl_int error;
+    model->context = clCreateContext(NULL, 1, &id, NULL, NULL, &error);
+    CREATING(error, "create a context");
     return BUNDLE_OK;
 }
 
-void bundle_target_unload(bundle_model *model) {
-    const Shared *shared = shared_of(model);
-    if (shared->weights)
-        clReleaseMemObject(shared->weights);
-    if (shared->program)
-        clReleaseProgram(shared->program);
-    if (shared->queue)
-        clReleaseCommandQueue(shared->queue);
-    if (shared->context)
-        clReleaseContext(shared->context);
+static bool queue_has(cl_command_queue queue, cl_command_queue_properties wanted) {
+    cl_command_queue_properties properties = 0;
+    clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES, sizeof properties, &properties, NULL);
+    return properties & wanted;
 }
 
-static bundle_status create_kernel(Kernel *kernel, const char *name, const Shared *shared,
+static bundle_status adopt_queue(bundle_cl_model *model, const bundle_options *options) {
+    cl_command_queue queue = options->opencl_queue;
+    cl_device_id id;
+    CREATING(clGetCommandQueueInfo(queue, CL_QUEUE_DEVICE, sizeof(cl_device_id), &id, NULL),
+             "use the queue");
+    if (queue_has(queue, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE))
+        return FAIL_CREATION(options, BUNDLE_ERROR_ARGUMENT, "the OpenCL queue must be in-order");
+    bundle_cl_describe(&model->device, id);
+    clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &model->context, NULL);
+    clRetainContext(model->context);
+    clRetainCommandQueue(model->callers_queue = queue);
+    return BUNDLE_OK;
+}
+
+static bundle_status open_queue(cl_command_queue *queue, const bundle_cl_model *model,
+                                const bundle_options *options) {
+    cl_int error = CL_SUCCESS;
+    if (model->callers_queue)
+        clRetainCommandQueue(*queue = model->callers_queue);
+    else
+        *queue = clCreateCommandQueue(model->context, model->device.id, 0, &error);
+    CREATING(error, "create a queue");
+    return BUNDLE_OK;
+}
+
+static bundle_status expect_memory(const bundle_cl_model *model, int64_t workspace_bytes,
                                    const bundle_options *options) {
-    cl_int error;
-    kernel->handle = clCreateKernel(shared->program, name, &error);
-    CREATING(error, "create a kernel");
-    // One fixed size spares drivers that compile a kernel anew for each.
-    size_t most = 1;
-    if (!has_type(shared->device, CL_DEVICE_TYPE_CPU))
-        clGetKernelWorkGroupInfo(kernel->handle, shared->device, CL_KERNEL_WORK_GROUP_SIZE,
-                                 sizeof most, &most, NULL);
-    kernel->group_size = most < GPU_GROUP_SIZE ? most : GPU_GROUP_SIZE;
+    const bundle_device *about = &model->device.about;
+    const uint64_t bytes = bundle_compiled.weights_bytes + (uint64_t)workspace_bytes;
+    if (bytes <= about->memory_bytes)
+        return BUNDLE_OK;
+    return FAIL_CREATION(
+        options, BUNDLE_ERROR_MEMORY,
+        "not enough device memory: the weights%s need %llu bytes, and '%s' has %llu",
+        workspace_bytes ? " and the workspace" : "", (unsigned long long)bytes, about->name,
+        (unsigned long long)about->memory_bytes);
+}
+
+static bundle_status upload_weights(bundle_cl_model *model, const char *weights,
+                                    const bundle_options *options) {
+    const bundle_cl_contents contents = {"weights", (int64_t)bundle_compiled.weights_bytes,
+                                         bundle_compiled.weight_starts,
+                                         bundle_compiled.weight_count, weights};
+    cl_command_queue queue;
+    TRY(open_queue(&queue, model, options));
+    const bundle_status status =
+        bundle_cl_allocate(&model->weights, model, queue, &contents, options);
+    clReleaseCommandQueue(queue);
+    return status;
+}
+
+bundle_status bundle_target_load(bundle_model *model, const bundle_options *options) {
+    bundle_cl_model *own = model->device_state[0] = calloc(1, sizeof *own);
+    if (!own)
+        return FAIL_CREATION(options, BUNDLE_ERROR_MEMORY, "out of memory");
+    TRY(options->opencl_queue ? adopt_queue(own, options) : open_device(own, options));
+    TRY(expect_memory(own, 0, options));
+    TRY(upload_weights(own, model->weights, options));
+    bundle_close_weights(model);
+    return bundle_cl_build(model, options);
+}
+
+void bundle_target_unload(bundle_model *model) {
+    bundle_cl_model *own = cl_model_of(model);
+    if (!own)
+        return;
+    bundle_cl_free(&own->weights);
+    if (own->program)
+        clReleaseProgram(own->program);
+    if (own->callers_queue)
+        clReleaseCommandQueue(own->callers_queue);
+    if (own->context)
+        clReleaseContext(own->context);
+    free(own);
+}
+
+// The tensors of constant size come first, then each slot, then the pool.
+static bundle_status allocate_workspace(bundle_context *context, const bundle_options *options) {
+    const int slots = context->model->set->slot_count;
+    int64_t starts[slots + 2];
+    starts[0] = 0;
+    for (int slot = 0; slot < slots; slot++)
+        starts[1 + slot] = context->slots[slot];
+    starts[1 + slots] = context->workspace_bytes - context->pool_bytes;
+    const bundle_cl_contents contents = {"workspace", context->workspace_bytes, starts, slots + 2,
+                                         NULL};
+    bundle_cl_context *own = cl_context_of(context);
+    return bundle_cl_allocate(&own->workspace, cl_model_of(context->model), own->queue, &contents,
+                              options);
+}
+
+static uint64_t lesser(uint64_t a, uint64_t b) {
+    return a < b ? a : b;
+}
+
+// A core runs one work-group at a time, and a GPU's unit needs many to hide its latency. Where
+// loops are cut, each task gets a work-group if it can.
+static size_t count_scratch_groups(const bundle_context *context) {
+    enum { PER_CORE = 2, PER_UNIT = 32, MOST_SCRATCH_BYTES = 512 << 20 };
+    const bundle_cl_device *device = &cl_model_of(context->model)->device;
+    const uint64_t wanted = device->cuts_loops ? UINT16_MAX
+                                               : (uint64_t)device->about.compute_units *
+                                                     (device->is_wide_cpu ? PER_CORE : PER_UNIT);
+    const uint64_t unused = device->about.memory_bytes - bundle_compiled.weights_bytes -
+                            (uint64_t)context->workspace_bytes;
+    const uint64_t budget =
+        lesser(lesser(unused / 8, device->about.buffer_bytes / 2), MOST_SCRATCH_BYTES);
+    const uint64_t groups = lesser(wanted, budget / ((uint64_t)context->scratch_bytes + 1));
+    return groups ? (size_t)groups : 1;
+}
+
+// The scratch begins with a counter of tasks, which is zero between kernels.
+static bundle_status allocate_scratch(bundle_context *context, const bundle_options *options) {
+    enum { COUNTER_BYTES = 64 };
+    static const char zeros[COUNTER_BYTES] = {0};
+    bundle_cl_context *own = cl_context_of(context);
+    own->scratch_groups = count_scratch_groups(context);
+    const bundle_cl_contents contents = {
+        "scratch", COUNTER_BYTES + (int64_t)own->scratch_groups * context->scratch_bytes, NULL, 1,
+        NULL};
+    TRY(bundle_cl_allocate(&own->scratch, cl_model_of(context->model), own->queue, &contents,
+                           options));
+    CREATING(clEnqueueWriteBuffer(own->queue, own->scratch.parts->buffer, CL_TRUE, 0, sizeof zeros,
+                                  zeros, 0, NULL, NULL),
+             "clear the scratch");
     return BUNDLE_OK;
 }
 
 bundle_status bundle_target_start(bundle_context *context, char *memory,
                                   const bundle_options *options) {
     (void)memory;
-    const Shared *shared = shared_of(context->model);
-    Private *own = private_of(context);
+    const bundle_cl_model *model = cl_model_of(context->model);
+    bundle_cl_context *own = context->device_state.pointers[0] = calloc(1, sizeof *own);
+    if (!own)
+        return FAIL_CREATION(options, BUNDLE_ERROR_MEMORY, "out of memory");
     context->workspace = 0;
     context->weights = IN_WEIGHTS;
-    clGetDeviceInfo(shared->device, CL_DEVICE_NAME, sizeof own->device_name - 1, own->device_name,
-                    NULL);
-    cl_int error = CL_SUCCESS;
-    if (shared->queue)
-        clRetainCommandQueue(own->queue = shared->queue);
-    else
-        own->queue = clCreateCommandQueue(shared->context, shared->device, 0, &error);
-    CREATING(error, "create a queue");
-    // A buffer cannot be empty.
-    own->workspace = clCreateBuffer(shared->context, CL_MEM_READ_WRITE,
-                                    (size_t)context->workspace_bytes + 64, NULL, &error);
-    CREATING(error, "allocate the workspace");
-    own->kernels = calloc((size_t)bundle_compiled.kernel_count + 1, sizeof *own->kernels);
-    if (!own->kernels)
-        return FAIL_CREATION(options, BUNDLE_ERROR_MEMORY, "out of memory");
-    for (int i = 0; i < bundle_compiled.kernel_count; i++)
-        TRY(create_kernel(&own->kernels[i], bundle_compiled.kernels[i].name, shared, options));
-    return BUNDLE_OK;
+    TRY(expect_memory(model, context->workspace_bytes + context->scratch_bytes, options));
+    TRY(open_queue(&own->queue, model, options));
+    own->queue_has_events = queue_has(own->queue, CL_QUEUE_PROFILING_ENABLE);
+    context->target_profiles =
+        model->device.has_timer && (own->queue_has_events || !model->callers_queue);
+    TRY(allocate_workspace(context, options));
+    TRY(allocate_scratch(context, options));
+    TRY(bundle_cl_create_guard(context, options));
+    return bundle_cl_create_sites(context, options);
 }
 
 void bundle_target_stop(bundle_context *context) {
-    const Private *own = private_of(context);
-    for (int i = 0; own->kernels && own->kernels[i].handle; i++)
-        clReleaseKernel(own->kernels[i].handle);
-    free(own->kernels);
-    if (own->workspace)
-        clReleaseMemObject(own->workspace);
-    if (own->queue)
+    bundle_cl_context *own = cl_context_of(context);
+    if (!own)
+        return;
+    if (own->queue) {
+        clFinish(own->queue);
         clReleaseCommandQueue(own->queue);
+    }
+    bundle_cl_free_sites(context);
+    if (own->guard)
+        clReleaseMemObject(own->guard);
+    bundle_cl_free(&own->scratch);
+    bundle_cl_free(&own->workspace);
+    free(own);
 }
 
 const char *bundle_device_name(const bundle_context *context) {
-    return private_of(context)->device_name;
-}
-
-static cl_mem buffer_at(const bundle_context *run, int64_t address) {
-    return address >= IN_WEIGHTS ? shared_of(run->model)->weights : private_of(run)->workspace;
-}
-
-static size_t offset_of(int64_t address) {
-    return (size_t)(address % IN_WEIGHTS);
-}
-
-bundle_status bundle_target_launch(bundle_context *run, int kernel, const int64_t *args,
-                                   int count) {
-    const Kernel *chosen = &private_of(run)->kernels[kernel];
-    cl_uint position = 0;
-    for (int i = 0; i < count; i++) {
-        cl_long number = args[i];
-        if (i >= 1 && i <= bundle_compiled.kernels[kernel].buffer_count) {
-            cl_mem buffer = buffer_at(run, args[i]);
-            TRY(RUNNING(clSetKernelArg(chosen->handle, position++, sizeof(cl_mem), &buffer),
-                        "pass a buffer"));
-            number = (cl_long)offset_of(args[i]);
-        }
-        TRY(RUNNING(clSetKernelArg(chosen->handle, position++, sizeof number, &number),
-                    "pass an argument"));
-    }
-    const size_t items =
-        ((size_t)args[0] + chosen->group_size - 1) / chosen->group_size * chosen->group_size;
-    return RUNNING(clEnqueueNDRangeKernel(private_of(run)->queue, chosen->handle, 1, NULL, &items,
-                                          &chosen->group_size, 0, NULL, NULL),
-                   "launch a kernel");
-}
-
-bundle_status bundle_target_wait(bundle_context *run) {
-    return RUNNING(clFinish(private_of(run)->queue), "finish the run");
-}
-
-static bundle_status copy_buffer(bundle_context *run, cl_mem to, size_t to_offset, cl_mem from,
-                                 size_t from_offset, size_t bytes) {
-    return RUNNING(bytes ? clEnqueueCopyBuffer(private_of(run)->queue, from, to, from_offset,
-                                               to_offset, bytes, 0, NULL, NULL)
-                         : CL_SUCCESS,
-                   "copy a tensor");
-}
-
-static bundle_status read_buffer(bundle_context *run, int64_t from, size_t bytes, void *to,
-                                 cl_bool waits) {
-    return RUNNING(bytes ? clEnqueueReadBuffer(private_of(run)->queue, buffer_at(run, from), waits,
-                                               offset_of(from), bytes, to, 0, NULL, NULL)
-                         : CL_SUCCESS,
-                   "read a tensor");
-}
-
-bundle_status bundle_copy(bundle_context *run, int64_t to, int64_t from, int64_t bytes) {
-    return copy_buffer(run, buffer_at(run, to), offset_of(to), buffer_at(run, from),
-                       offset_of(from), (size_t)bytes);
-}
-
-bundle_status bundle_read(bundle_context *run, int64_t from, int64_t bytes, void *to) {
-    return read_buffer(run, from, (size_t)bytes, to, CL_TRUE);
-}
-
-bundle_status bundle_upload(bundle_context *run, int input, int64_t to) {
-    const bundle_tensor *tensor = &run->inputs[input];
-    const size_t bytes = (size_t)bundle_tensor_bytes(tensor);
-    if (tensor->device_buffer || !bytes)
-        return copy_buffer(run, buffer_at(run, to), offset_of(to), tensor->device_buffer,
-                           tensor->device_offset, bytes);
-    return RUNNING(clEnqueueWriteBuffer(private_of(run)->queue, buffer_at(run, to), CL_FALSE,
-                                        offset_of(to), bytes, tensor->data, 0, NULL, NULL),
-                   "write an input");
-}
-
-bundle_status bundle_download(bundle_context *run, int output, int64_t from) {
-    const bundle_tensor *tensor = &run->outputs[output];
-    const size_t bytes = (size_t)bundle_tensor_bytes(tensor);
-    if (tensor->device_buffer)
-        return copy_buffer(run, tensor->device_buffer, tensor->device_offset, buffer_at(run, from),
-                           offset_of(from), bytes);
-    return read_buffer(run, from, bytes, tensor->data, CL_FALSE);
+    return cl_model_of(context->model)->device.about.name;
 }

@@ -1,11 +1,9 @@
 // One run: checking its inputs and outputs, and the services that the generated code calls.
-#define _DEFAULT_SOURCE
 #include "bundle_runtime.h"
 
 #include "bundle_scalar.h"
 
 #include <string.h>
-#include <time.h>
 
 size_t bundle_type_bytes(int32_t type) {
     switch (type) {
@@ -43,7 +41,10 @@ static bundle_status bind_extent(bundle_context *run, const bundle_port *port, i
     if (expected >= 0 && extent != expected)
         return FAIL_RUN(run, BUNDLE_ERROR_SHAPE,
                         "axis %d of input '%s' must be %lld%s, but is %lld", axis, port->name,
-                        (long long)expected, dim < 0 ? "" : " to match an earlier axis",
+                        (long long)expected,
+                        dim < 0                           ? ""
+                        : run->held_dims[dim] == expected ? " to match the state"
+                                                          : " to match an earlier axis",
                         (long long)extent);
     if (dim < 0)
         return BUNDLE_OK;
@@ -57,7 +58,7 @@ static bundle_status bind_extent(bundle_context *run, const bundle_port *port, i
     return BUNDLE_OK;
 }
 
-static bundle_status bind_input(bundle_context *run, const bundle_port *port,
+bundle_status bundle_bind_input(bundle_context *run, const bundle_port *port,
                                 const bundle_tensor *tensor) {
     if (tensor->type != port->type)
         return FAIL_RUN(run, BUNDLE_ERROR_ARGUMENT, "input '%s' must have type %d, but has type %d",
@@ -86,18 +87,23 @@ static void bind_output(bundle_tensor *tensor, const bundle_port *port,
 static bundle_status bind_and_run(bundle_context *run, const bundle_tensor *inputs) {
     const bundle_info *info = &bundle_compiled.info;
     for (int dim = 0; dim < info->dim_count; dim++)
-        run->dims[dim] = -1;
+        run->dims[dim] = run->held_dims[dim];
     for (int i = 0; i < info->input_count; i++)
-        TRY(bind_input(run, &info->inputs[i], &inputs[i]));
+        TRY(bundle_bind_input(run, &info->inputs[i], &inputs[i]));
+    TRY(bundle_bind_state(run));
     run->inputs = inputs;
     run->backwards = false;
+    run->launch_count = 0;
     run->pool_bytes_wanted = 0;
     memset(run->pool_blocks, 0,
            (size_t)bundle_compiled.pool_block_count * sizeof *run->pool_blocks);
     // Even after a failure, the device must be done with the caller's memory.
-    const bundle_status status = bundle_compiled.run(run);
+    const bundle_status status = run->model->set->run(run);
     const bundle_status waited = bundle_target_wait(run);
-    return status != BUNDLE_OK ? status : waited;
+    TRY(status);
+    TRY(waited);
+    bundle_commit_state(run);
+    return BUNDLE_OK;
 }
 
 bundle_status bundle_run_tensors(bundle_context *context, const bundle_tensor *inputs,
@@ -105,13 +111,14 @@ bundle_status bundle_run_tensors(bundle_context *context, const bundle_tensor *i
     const bundle_info *info = &bundle_compiled.info;
     if (!context)
         return BUNDLE_ERROR_ARGUMENT;
-    if (!outputs || (!inputs && info->input_count))
+    if ((!outputs && info->output_count) || (!inputs && info->input_count))
         return FAIL_RUN(context, BUNDLE_ERROR_ARGUMENT, "the inputs or the outputs are NULL");
     context->message[0] = '\0';
     for (int i = 0; i < info->output_count; i++)
         bind_output(&context->outputs[i], &info->outputs[i], &outputs[i]);
     const bundle_status status = bind_and_run(context, inputs);
-    memcpy(outputs, context->outputs, (size_t)info->output_count * sizeof *outputs);
+    for (int i = 0; i < info->output_count; i++)
+        outputs[i] = context->outputs[i];
     return status;
 }
 
@@ -210,26 +217,38 @@ const bundle_step *bundle_get_step(int position) {
                : NULL;
 }
 
-void bundle_profile(bundle_context *context, double *seconds) {
-    context->profile = seconds;
+int bundle_uses_step(const bundle_context *context, int position) {
+    const bundle_kernel_set *set = context->model->set;
+    return position >= set->first_site && position < set->first_site + set->site_count;
 }
 
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+const char *bundle_schedules(const bundle_context *context) {
+    return context->model->set->name;
+}
+
+int64_t bundle_launch_count(const bundle_context *context) {
+    return context->launch_count;
+}
+
+static bundle_status launch_timed(bundle_context *run, int step, const int64_t *args, int count) {
+    TRY(bundle_target_wait(run));
+    const double start = run->read_clock();
+    TRY(bundle_target_launch(run, step, args, count));
+    TRY(bundle_target_wait(run));
+    run->profile[step] += run->read_clock() - start;
+    return BUNDLE_OK;
+}
+
+void bundle_profile(bundle_context *context, double *seconds) {
+    context->profile = seconds;
+    context->launch_timed = launch_timed;
 }
 
 bundle_status bundle_launch(bundle_context *run, int step, const int64_t *args, int count) {
-    const int kernel = bundle_compiled.sites[step].kernel;
     if (args[0] <= 0)
         return BUNDLE_OK;
-    if (!run->profile)
-        return bundle_target_launch(run, kernel, args, count);
-    TRY(bundle_target_wait(run));
-    const double start = seconds_now();
-    TRY(bundle_target_launch(run, kernel, args, count));
-    TRY(bundle_target_wait(run));
-    run->profile[step] += seconds_now() - start;
-    return BUNDLE_OK;
+    run->launch_count++;
+    if (!run->profile || run->target_profiles)
+        return bundle_target_launch(run, step, args, count);
+    return run->launch_timed(run, step, args, count);
 }

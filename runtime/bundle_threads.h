@@ -6,15 +6,17 @@
 #include "bundle_runtime.h"
 
 #include <pthread.h>
+#include <sys/types.h>
 
 typedef struct {
     char *memory; // for each thread, THREAD_HEADER_BYTES and then its scratch
     size_t stride;
     int count, started; // both include the caller
     pthread_mutex_t lock;
-    pthread_cond_t wake;
+    pthread_cond_t wake, finished;
+    pid_t process; // that started the workers
     int sleepers;
-    bool stopping, backwards;
+    bool is_crowded, caller_sleeps, stopping, backwards;
 
     // The current job. These change only when no task is left or running.
     bundle_function *function;
@@ -29,7 +31,7 @@ typedef struct {
     char gap2[64];
 } bundle_threads;
 
-// How many threads the process can really run at once.
+// How many threads the process can really run at once, within its affinity and its CPU quota.
 int bundle_usable_threads(void);
 
 // A thread that cannot be started only leaves more for the others.

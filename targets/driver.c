@@ -7,10 +7,11 @@ typedef struct {
     Code code;
     Code declarations; // what must be in scope for the whole function
     Expr *run, *workspace, *weights;
-    Table addresses; // tensor -> its address, if that is a variable
-    Table declared;  // symbols
-    Table reserved;  // outputs and pooled tensors that have their memory
-    Table releases;  // node -> the pooled buffers that end with it
+    Ports inputs, outputs; // without the state
+    Table addresses;       // tensor -> its address, if that is a variable
+    Table declared;        // symbols
+    Table reserved;        // outputs and pooled tensors that have their memory
+    Table releases;        // node -> the pooled buffers that end with it
 } Driver;
 
 #define ARGS(...) ((Exprs){(Expr *[]){__VA_ARGS__}, COUNT_OF(((Expr *[]){__VA_ARGS__})), 0})
@@ -48,7 +49,7 @@ static Expr *address_of(Driver *driver, Tensor *tensor) {
     tensor = tensor_owner(tensor);
     const Buffer *buffer = buffer_of(driver, tensor);
     if (tensor->storage == STORAGE_WEIGHTS)
-        return add(driver->weights, weight_offset(&driver->executable->weights, tensor));
+        return add(driver->weights, weight_offset(driver->executable->weights, tensor));
     if (buffer && buffer->place == PLACE_FIXED)
         return plus(driver->workspace, buffer->position);
     if (!table_get(&driver->addresses, tensor)) {
@@ -76,7 +77,7 @@ static void reserve(Driver *driver, Tensor *tensor, Expr *bytes, Expr *kept) {
 }
 
 static int output_position(const Driver *driver, const Tensor *tensor) {
-    FOR_EACH (port, driver->executable->graph->outputs)
+    FOR_EACH (port, driver->outputs)
         if (port.tensor == tensor)
             return port_index;
     return -1;
@@ -97,12 +98,30 @@ static bool is_sized_by_data(const Tensor *tensor) {
     return flags & HAS_SYMBOL;
 }
 
+// The runtime refuses a shape that the state's memory cannot hold, or its input cannot have.
+static void announce_state(Driver *driver, const Tensor *owner) {
+    const Graph *graph = driver->executable->graph;
+    FOR_EACH (state, graph->states) {
+        Tensor *next = graph->outputs.at[state.output].tensor;
+        Dims before = graph->inputs.at[state.input].tensor->shape;
+        for (int axis = 0; tensor_owner(next) == owner && axis < before.rank; axis++) {
+            Expr *extent = next->shape.at[axis];
+            bool is_fixed = is_constant(before.at[axis]) && before.at[axis] == extent;
+            if (!is_fixed)
+                call(driver, "set_state_extent", ARGS(integer(state_index), integer(axis), extent),
+                     NULL);
+        }
+    }
+}
+
 // Gets memory for a tensor just before its first writer.
 static void prepare_result(Driver *driver, Tensor *tensor) {
     Tensor *owner = tensor_owner(tensor);
     if (!table_add(&driver->reserved, owner))
         return;
     reserve(driver, owner, tensor_bytes(owner), integer(0));
+    if (owner->storage == STORAGE_STATE)
+        announce_state(driver, owner);
     if (owner->storage != STORAGE_OUTPUT)
         return;
     if (is_sized_by_data(owner))
@@ -120,7 +139,7 @@ static void emit_launch(Driver *driver, const Launch *launch) {
     PUSH(args, verbatim(TYPE_I32, format("STEP_%s", launch->name)));
     PUSH(args, kernel->task_count);
     FOR_EACH (buffer, kernel->buffers)
-        if (!buffer.scratch_offset)
+        if (is_parameter(&buffer))
             PUSH(args, address_of(driver, buffer.owner));
     FOR_EACH (scalar, kernel->scalars)
         PUSH(args, as_argument(scalar));
@@ -269,6 +288,23 @@ static void declare_dims(Code *code, const Graph *graph, const char *array) {
                           .value = verbatim(TYPE_I64, format("%s[%d]", array, dim_index))});
 }
 
+static void locate_state(Driver *driver) {
+    const Graph *graph = driver->executable->graph;
+    FOR_EACH (state, graph->states) {
+        Tensor *sides[] = {graph->inputs.at[state.input].tensor,
+                           graph->outputs.at[state.output].tensor};
+        for (int side = 0; side < (state.capacity ? 1 : 2); side++)
+            table_set(&driver->addresses, tensor_owner(sides[side]),
+                      verbatim(TYPE_I64, format("run->slots[%d]", 2 * state_index + side)));
+        if (!state.capacity || !table_add(&driver->declared, state.capacity))
+            continue;
+        const char *largest = format("run->max_dims[%d]", state.capacity->variable->position);
+        emit(&driver->declarations, (Stmt){.kind = STMT_DECLARE,
+                                           .target = state.capacity,
+                                           .value = verbatim(TYPE_I64, largest)});
+    }
+}
+
 static Stmts build_planner(const Executable *executable) {
     Code code = {0};
     declare_dims(&code, executable->graph, "largest");
@@ -285,16 +321,20 @@ static Stmts build_planner(const Executable *executable) {
 
 void add_driver(Executable *executable) {
     const Graph *graph = executable->graph;
-    Driver driver = {.executable = executable, .run = verbatim(TYPE_I64, "run")};
+    Driver driver = {.executable = executable,
+                     .run = verbatim(TYPE_I64, "run"),
+                     .inputs = passed_ports(graph->inputs),
+                     .outputs = passed_ports(graph->outputs)};
     declare_dims(&driver.declarations, graph, "run->dims");
     driver.workspace = verbatim(TYPE_I64, "run->workspace");
     driver.weights = verbatim(TYPE_I64, "run->weights");
+    locate_state(&driver);
     note_releases(&driver);
     // The shapes that the inputs decide are told first, so that one refused run reveals them all.
-    FOR_EACH (port, graph->outputs)
+    FOR_EACH (port, driver.outputs)
         if (!is_sized_by_data(port.tensor))
             announce_output(&driver, port.tensor);
-    FOR_EACH (port, graph->inputs) {
+    FOR_EACH (port, driver.inputs) {
         if (buffer_of(&driver, port.tensor))
             call(&driver, "upload", ARGS(integer(port_index), address_of(&driver, port.tensor)),
                  NULL);
@@ -303,7 +343,7 @@ void add_driver(Executable *executable) {
                    verbatim(TYPE_I64, format("ADDRESS(run->inputs[%d].data)", port_index)));
     }
     emit_region(&driver, graph->body);
-    FOR_EACH (port, graph->outputs)
+    FOR_EACH (port, driver.outputs)
         if (buffer_of(&driver, port.tensor))
             call(&driver, "download", ARGS(integer(port_index), address_of(&driver, port.tensor)),
                  NULL);

@@ -11,7 +11,8 @@ static const char *print_kernel(const Target *target, const Kernel *kernel) {
     Printer printer = new_printer(&target->dialect, &text);
     target->print_parameters(&printer, kernel);
     print_stmts(&printer, kernel->body);
-    text_printf(&text, "}\n");
+    while (printer.indent--)
+        print_line(&printer, "}");
     return text_string(&text);
 }
 
@@ -23,7 +24,7 @@ static Function *find_or_add_function(Executable *executable, Table *by_text,
         function = NEW(Function);
         *function = (Function){launch->name, text, launch->kernel};
         FOR_EACH (buffer, launch->kernel->buffers)
-            function->buffer_count += !buffer.scratch_offset;
+            function->buffer_count += is_parameter(&buffer);
         table_set_named(by_text, text, function);
         PUSH(executable->functions, function);
     }
@@ -33,7 +34,8 @@ static Function *find_or_add_function(Executable *executable, Table *by_text,
 
 static void add_launch(Executable *executable, Table *by_text, const Node *node, double trips) {
     Launch *launch = NEW(Launch);
-    launch->name = format("%s_%d", node->label ? node->label : "copy", executable->launches.count);
+    launch->name = format("%s%s_%d", executable->prefix, node->label ? node->label : "copy",
+                          executable->launches.count);
     launch->trips = trips;
     launch->kernel = lower_kernel(node, executable->target->machine);
     launch->function = find_or_add_function(executable, by_text, launch);

@@ -1,4 +1,4 @@
-// An executable: a graph lowered for one target, as kernels, weights and a host driver.
+// An executable: a graph lowered for one machine, as kernels, weights and a host driver.
 #pragma once
 
 #include "passes/memory.h"
@@ -28,7 +28,7 @@ typedef struct {
     Table by_content; // hash -> tensor
 } Weights;
 
-typedef struct {
+typedef struct Executable {
     const Graph *graph;
     const Target *target;
     LIST(Function *) functions;
@@ -36,9 +36,13 @@ typedef struct {
     Table launch_of;     // node -> launch
     Expr *scratch_bytes; // per thread, as a function of the largest input sizes
     MemoryPlan *memory;
-    Weights weights;
+    Weights *weights;
     Stmts driver;  // the body of the run function
     Stmts planner; // the body of the function that sizes the workspace
+
+    // The same model and weights for the target's other machine, with kernels of its own; or NULL.
+    const struct Executable *alternative;
+    const char *prefix; // sets an alternative's names apart
 } Executable;
 
 // Lowers and prints every kernel, and merges those that are identical.

@@ -6,6 +6,8 @@ const Machine *scalar_machine(const Machine *machine) {
     *scalar = *machine;
     scalar->lanes = 1;
     scalar->registers = 2;
+    scalar->splits_rows = false;
+    scalar->dot_group = scalar->panel_width = scalar->group_size = 0;
     return scalar;
 }
 
@@ -21,6 +23,6 @@ void print_scalar_parameter(Printer *printer, Expr *scalar, const char *text) {
     value = is_float(type) ? bitcast(type, cast(type == TYPE_F64 ? TYPE_I64 : TYPE_I32, value))
                            : cast(type, value);
     const char *hint = is_variable(scalar, VARIABLE_INPUT_DIM) ? "dim" : "scalar";
-    print_line(printer, "const %s %s = %s;", c_type(type), declare_name(printer, scalar, hint),
-               scalar_text_of(printer, value));
+    print_line(printer, "const %s %s = %s;", index_type(printer, scalar),
+               declare_name(printer, scalar, hint), scalar_text_of(printer, value));
 }

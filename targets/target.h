@@ -4,7 +4,7 @@
 #include "print/printer.h"
 #include "schedule/kernel.h"
 
-typedef struct {
+typedef struct Target {
     const char *name;
     const Machine *machine;
     Dialect dialect;
@@ -12,14 +12,19 @@ typedef struct {
     const char *needs;                // the runtime's name for what the processor must have
     const char *const *runtime_files; // beyond those of every bundle; ends with NULL
     const char *libraries;
+    bool is_freestanding;
 
-    // What follows a kernel's name, up to its first statement.
+    // What follows a kernel's name, up to its first statement. It may open a loop.
     void (*print_parameters)(Printer *printer, const Kernel *kernel);
     const char *kernel_qualifiers;
+
+    // Another machine that the same bundle serves, with the same weights; or NULL.
+    const struct Target *alternative;
 } Target;
 
 // `isa` may be NULL, for the best of this machine. Without `vectorizes`, code is plain loops.
 const Target *cpu_target(const char *isa, bool vectorizes);
+const Target *freestanding_target(const char *isa, bool vectorizes); // portable by default
 const Target *opencl_target(bool vectorizes);
 
 // The machine for -O0: one element at a time.

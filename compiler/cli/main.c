@@ -1,34 +1,39 @@
-#include "cli/commands.h"
+#include "cli/help.h"
+#include "cli/parse.h"
+#include "support/terminal.h"
 
-#include <stdio.h>
+#include <signal.h>
 
 static void dispatch(void *arguments) {
-    Options options = parse_options(arguments);
-    switch (options.command) {
-    case COMMAND_COMPILE: command_compile(&options); break;
-    case COMMAND_RUN: command_run(&options); break;
-    case COMMAND_VERIFY: command_verify(&options); break;
-    case COMMAND_BENCH: command_bench(&options); break;
-    case COMMAND_OPERATORS: command_operators(); break;
-    case COMMAND_HELP: fputs(help_text(), stdout); break;
-    case COMMAND_VERSION: puts("dnnc " DNNC_VERSION); break;
-    }
+    Request request = parse_arguments(arguments);
+    if (request.wants_help)
+        print_help(request.command);
+    else if (request.wants_version)
+        puts("dnnc " DNNC_VERSION);
+    else
+        request.command->perform(&request.options);
+}
+
+static void report(const Failure *failure, const Command *command) {
+    fprintf(stderr, "%s %s\n", styled(stderr, STYLE_ERROR, "dnnc:"),
+            as_terminal_text(failure->message));
+    if (failure->kind == FAILURE_USAGE)
+        fprintf(stderr, "See `%s --help`.\n", command_title(command));
+    if (failure->kind == FAILURE_BUG)
+        fputs("This is a bug in dnnc, not in the model. Please report it; -O0 may avoid it.\n",
+              stderr);
 }
 
 int main(int count, char **arguments) {
-    static const char *const advice[] = {
-        [FAILURE_INVALID] = "",
-        [FAILURE_UNSUPPORTED] = "",
-        [FAILURE_USAGE] = "\nSee `dnnc --help`.",
-        [FAILURE_BUG] =
-            "\nThis is a bug in dnnc, not in the model. Please report it; -O0 may avoid it.",
-    };
+    arguments += count > 0;
+    signal(SIGXFSZ, SIG_IGN); // a limit on the size of files then fails like a full disk
     session_begin();
-    const Failure *failure = attempt(dispatch, arguments + (count > 0));
+    const Failure *failure = attempt(dispatch, arguments);
     int status = !failure ? 0 : failure->kind == FAILURE_USAGE ? 2 : 1;
+    clear_progress();
     fflush(stdout);
     if (failure)
-        fprintf(stderr, "dnnc: %s%s\n", as_terminal_text(failure->message), advice[failure->kind]);
+        report(failure, command_of(arguments));
     session_end();
     return status;
 }

@@ -1,34 +1,30 @@
-// The command line.
+// What the command line asks for.
 #pragma once
 
-#include "pipeline.h"
-
-typedef enum {
-    COMMAND_COMPILE,
-    COMMAND_RUN,
-    COMMAND_VERIFY,
-    COMMAND_BENCH,
-    COMMAND_OPERATORS,
-    COMMAND_HELP,
-    COMMAND_VERSION
-} Command;
+#include "run/preparation.h"
 
 typedef struct {
-    Command command;
     const char *path; // of the model or the case
     CompileOptions compile;
+    const char *tuning_path; // the parser reads it into `compile`
     const char *output_folder;
+    bool amalgamates;
+    const char *depfile;
 
-    const char *data_folder;
-    Strings input_files;  // NAME=FILE
-    Strings driver_flags; // passed on to the bench driver
+    RunOptions run;
 
     const char *save_folder;
     bool saves_protobuf;
 
     bool compares_elements; // with `rtol` and `atol`, instead of the whole-model measure
     double rtol, atol;
+
+    const char *new_tuning_path;
+    double budget; // in seconds; 0 for the default
+
+    bool prints_json;
+    const char *page_path, *profile_path;
 } Options;
 
-Options parse_options(char **arguments);
-const char *help_text(void);
+// Refuses flags that contradict each other.
+void check_options(const Options *options);

@@ -193,3 +193,10 @@ bool proves_at_most(Expr *a, Expr *b) {
                       (is_constant(b) && (b->lo < -limit || b->lo > limit));
     return !is_extreme && proves_nonnegative(sub(b, a));
 }
+
+bool proves_less(Expr *a, Expr *b) {
+    if (a->hi < b->lo || a->lo >= b->hi)
+        return a->hi < b->lo;
+    Expr *next = plus(a, 1);
+    return !((a->flags | next->flags) & HAS_WRAP) && proves_at_most(next, b);
+}

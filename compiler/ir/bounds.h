@@ -15,3 +15,4 @@ Interval bounds_of(Expr *e, unsigned unwanted, const Table *given);
 // False means "not proved".
 bool proves_nonnegative(Expr *e);
 bool proves_at_most(Expr *a, Expr *b);
+bool proves_less(Expr *a, Expr *b);

@@ -1,6 +1,7 @@
 // The primitives that compute tensors.
 #include "ir/build.h"
 
+#include "ir/evaluate.h"
 #include "support/text.h"
 
 Cursor *cursor(void) {
@@ -44,7 +45,10 @@ static bool depends_only_on_constants(const Node *node) {
 
 static Tensor *finish_compute(Node *node, Dims shape) {
     Tensor *result = add_result(node, node->value->type, shape);
-    result->is_constant = depends_only_on_constants(node);
+    // A very long reduction is left to the generated code, which is far faster than the evaluator.
+    const double most_folded_terms = 0x1p34;
+    result->is_constant = depends_only_on_constants(node) &&
+                          (!node->term || evaluation_steps(node) <= most_folded_terms);
     return result;
 }
 
@@ -85,9 +89,8 @@ Tensor *reduce(Op combine, Dims shape, Dims extents, Expr *term) {
 
 Tensor *contract(Dims shape, Dims extents, Expr *data, Expr *weights) {
     Expr *product = mul(data, weights);
-    if (data->op != OP_LOAD || weights->op != OP_LOAD)
+    if (data->op != OP_LOAD || weights->op != OP_LOAD || type_bits(product->type) < 32)
         return reduce(OP_ADD, shape, extents, product);
-    ASSERT(type_bits(product->type) >= 32);
     Node *node = append_node(NODE_CONTRACT);
     node->combine = OP_ADD;
     node->extents = extents;
@@ -95,6 +98,13 @@ Tensor *contract(Dims shape, Dims extents, Expr *data, Expr *weights) {
     node->factor = weights;
     node->value = accumulator(product->type);
     return finish_compute(node, shape);
+}
+
+Tensor *move_axis(Tensor *tensor, int from, int to) {
+    if (from == to)
+        return tensor;
+    Dims shape = dims_move(tensor->shape, from, to);
+    return map(shape, load(tensor, dims_move(index_over(shape), to, from)));
 }
 
 Tensor *fresh_copy(Tensor *tensor) {
@@ -141,8 +151,29 @@ static Dims concat_shape(Tensors parts, int axis) {
     return shape;
 }
 
+// Whether a tensor is a function of its index and of sizes, as a range or a causal mask is.
+static bool is_formula(const Tensor *tensor, int *budget) {
+    if (tensor->is_constant && static_count(tensor) == 1)
+        return true;
+    if (--*budget < 0 || !tensor->producer || tensor->producer->kind != NODE_MAP)
+        return false;
+    Tensors operands = node_operands(tensor->producer);
+    FOR_EACH (operand, operands)
+        if (!is_formula(operand, budget))
+            return false;
+    return true;
+}
+
+static bool are_formulas(Tensors parts) {
+    enum { MOST_PARTS = 8, MOST_MAPS = 32 };
+    FOR_EACH (part, parts)
+        if (!is_formula(part, &(int){MOST_MAPS}))
+            return false;
+    return parts.count <= MOST_PARTS;
+}
+
 Tensor *concat(Tensors parts, int axis) {
-    enum { SMALL = 64, MOST_CONSTANTS = 256, MOST_OPERANDS = 24 }; // devices limit arguments
+    enum { SMALL = 64, MOST_CONSTANTS = 256 };
     Dims shape = concat_shape(parts, axis);
     if (parts.count == 1)
         return parts.at[0];
@@ -152,6 +183,8 @@ Tensor *concat(Tensors parts, int axis) {
     // Shapes and weights must stay transparent. Anything else is written in place by its producers.
     if (all_constant ? parts.count <= MOST_CONSTANTS
                      : parts.count <= MOST_OPERANDS && element_count(shape)->hi <= SMALL)
+        return concat_as_map(parts, axis, shape);
+    if (!dims_are_static(shape) && are_formulas(parts))
         return concat_as_map(parts, axis, shape);
     Node *node = new_node(NODE_PROGRAM);
     Tensor *whole = add_result(node, parts.at[0]->type, shape);

@@ -31,6 +31,7 @@ Tensor *reduce(Op combine, Dims shape, Dims extents, Expr *term);
 Tensor *contract(Dims shape, Dims extents, Expr *data, Expr *weights);
 
 Tensor *concat(Tensors parts, int axis);
+Tensor *move_axis(Tensor *tensor, int from, int to);
 
 // A row-major copy that no one else uses, as a region must yield. Fusion usually makes it free.
 Tensor *fresh_copy(Tensor *tensor);

@@ -6,23 +6,30 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static Expr *look_through(Expr *e);
+typedef struct {
+    Rewriter rewriter;
+    int open_depth; // of all the expressions that are being looked through, since that recurses
+} Lookout;
 
 static Expr *look_through_load(Expr *part, void *context) {
-    (void)context;
-    enum { SMALL = 64, DEEPEST = 200 };
+    Lookout *lookout = context;
+    enum { SMALL = 64, DEEPEST = 200, MOST_OPEN_DEPTH = 4000 };
     if (part->op != OP_LOAD)
         return part;
     Tensor *tensor = part->tensor;
     bool is_small = element_count(tensor->shape)->hi <= SMALL;
     const Node *producer = tensor->producer;
     if (producer && producer->kind == NODE_MAP && !tensor->data &&
-        (is_small || !is_float(tensor->type) || tensor->is_constant)) {
-        Expr *value = look_through(inline_load(part));
+        (is_small || !is_float(tensor->type) || tensor->is_constant) &&
+        lookout->open_depth < MOST_OPEN_DEPTH) {
+        Expr *inlined = inline_load(part);
+        lookout->open_depth += inlined->depth;
+        Expr *value = rewrite(&lookout->rewriter, inlined);
+        lookout->open_depth -= inlined->depth;
         if (value->depth < DEEPEST)
             return value;
     }
-    if (tensor->is_constant && dims_are_static(load_index(part))) {
+    if (dims_are_static(load_index(part)) && is_quick_to_evaluate(tensor)) {
         tensor_data(tensor);
         return load_if(load_guard(part), tensor, load_index(part));
     }
@@ -31,10 +38,9 @@ static Expr *look_through_load(Expr *part, void *context) {
 
 static Expr *look_through(Expr *e) {
     static const char key;
-    Rewriter *rewriter = session_singleton(&key, sizeof(Rewriter));
-    rewriter->change = look_through_load;
-    rewriter->wanted = HAS_LOAD;
-    return rewrite(rewriter, e);
+    Lookout *lookout = session_singleton(&key, sizeof(Lookout));
+    *lookout = (Lookout){{look_through_load, lookout, HAS_LOAD, lookout->rewriter.done}, 0};
+    return rewrite(&lookout->rewriter, e);
 }
 
 Expr *element_at(Tensor *tensor, Dims index) {

@@ -79,6 +79,10 @@ static void run_load(const Evaluator *evaluator, Step *step, int count) {
             step->values[i].whole = 0;
         else if (tensor->type == TYPE_F32)
             step->values[i].real = ((const float *)tensor->data)[offset];
+        else if (tensor->type == TYPE_I8)
+            step->values[i].whole = (int64_t)((const int8_t *)tensor->data)[offset];
+        else if (tensor->type == TYPE_U8 || tensor->type == TYPE_U4)
+            step->values[i].whole = ((const uint8_t *)tensor->data)[offset] & step->expr->hi;
         else
             step->values[i] = scalar_read(tensor->type, tensor->data, offset);
     }
@@ -105,7 +109,18 @@ static bool run_common(Step *step, int count) {
     if (type == TYPE_F32 && e->op == OP_FMA) {
         EACH_ELEMENT(real, (float)(a.real * b.real + value_at(step->args[2], i).real));
     }
-    return false;
+    bool keeps_value = e->op == OP_CAST && fits_int32(type) && fits_int32(e->type) &&
+                       e->args[0]->lo >= type_lowest(e->type) &&
+                       e->args[0]->hi <= type_highest(e->type);
+    for (int i = 0; keeps_value && i < count; i++)
+        step->values[i] = value_at(step->args[0], i);
+    if (type == TYPE_I32 && e->op == OP_OR) {
+        EACH_ELEMENT(whole, a.whole | b.whole);
+    }
+    if (type == TYPE_I32 && e->op == OP_SHL) {
+        EACH_ELEMENT(whole, (int32_t)((uint32_t)a.whole << (b.whole & 31)));
+    }
+    return keeps_value;
 }
 
 static bool is_current(const Evaluator *evaluator, const Step *step) {
@@ -231,14 +246,57 @@ static Tensor *evaluate_totals(const Node *node) {
     return literal(node->term->type, shape, evaluate(shape, reduced_term(node), node));
 }
 
-const void *tensor_data(Tensor *tensor) {
-    ASSERT(tensor->is_constant);
-    if (tensor->data)
-        return tensor->data;
-    const Node *node = tensor->producer;
+static const void *evaluate_result(const Node *node) {
+    Dims shape = result_of(node)->shape;
     Expr *value = node->value;
     if (node->term)
         value = replace(value, accumulator(node->term->type),
-                        load(evaluate_totals(node), index_over(tensor->shape)));
-    return tensor->data = evaluate(tensor->shape, value, NULL);
+                        load(evaluate_totals(node), index_over(shape)));
+    return evaluate(shape, value, NULL);
+}
+
+// The tensors that `tensor` waits for, each after its operands, and then itself. It does not
+// recurse, since a chain of constants may be as long as the model.
+static Tensors unevaluated(Tensor *tensor) {
+    Tensors ordered = {0};
+    Tensors stack = {0};
+    Table visits = {0};
+    PUSH(stack, tensor);
+    while (stack.count) {
+        Tensor *top = LAST(stack);
+        int visit = top->data ? 0 : table_increment(&visits, top);
+        if (visit == 1) {
+            Tensors operands = node_operands(top->producer);
+            FOR_EACH (operand, operands)
+                PUSH(stack, operand);
+            continue;
+        }
+        stack.count--;
+        if (visit == 2)
+            PUSH(ordered, top);
+    }
+    return ordered;
+}
+
+const void *tensor_data(Tensor *tensor) {
+    ASSERT(tensor->is_constant);
+    Tensors waiting = tensor->data ? (Tensors){0} : unevaluated(tensor);
+    FOR_EACH (next, waiting)
+        next->data = evaluate_result(next->producer);
+    return tensor->data;
+}
+
+double evaluation_steps(const Node *node) {
+    return typical_count(result_of(node)->shape) * typical_count(node->extents);
+}
+
+bool is_quick_to_evaluate(Tensor *tensor) {
+    enum { MOST_STEPS = 1 << 22 };
+    if (!tensor->is_constant || tensor->data)
+        return tensor->is_constant;
+    double steps = 0;
+    Tensors waiting = unevaluated(tensor);
+    FOR_EACH (next, waiting)
+        steps += evaluation_steps(next->producer);
+    return steps <= MOST_STEPS;
 }

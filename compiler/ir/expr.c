@@ -70,6 +70,14 @@ static void find_range(Expr *e) {
         break;
     case OP_MIN: set_range(e, MIN(a->lo, b->lo), MIN(a->hi, b->hi)); break;
     case OP_MAX: set_range(e, MAX(a->lo, b->lo), MAX(a->hi, b->hi)); break;
+    case OP_AND:
+        if (b->lo >= 0)
+            set_range(e, 0, b->hi);
+        break;
+    case OP_ROUND_WITHIN:
+        if (is_constant(b) && is_constant(e->args[2]))
+            set_range(e, (int64_t)b->value.real, (int64_t)e->args[2]->value.real);
+        break;
     case OP_SIZE_PRODUCT: set_range(e, 0, (Wide)1 << 48); break;
     case OP_CAST:
         if (!is_float(a->type) && a->type != TYPE_U64 && a->lo >= e->lo && a->hi <= e->hi)
@@ -97,7 +105,7 @@ static void describe_variable(Expr *e) {
     };
     const Variable *variable = e->variable;
     e->flags = flags[variable->kind] | (variable->is_vector ? IS_VECTOR : 0) |
-               (variable->is_data ? HAS_DATA : 0);
+               (variable->is_data ? HAS_DATA : 0) | (variable->is_half ? IS_HALF : 0);
     if (variable->kind == VARIABLE_AXIS)
         e->axes = 1U << variable->position;
     if (variable->lo || variable->hi) {
@@ -117,6 +125,8 @@ static void describe(Expr *e) {
         unsupported("a formula is nested more than %d deep", MAX_DEPTH);
     if (e->op >= OP_LANE_SUM && e->op <= OP_LANE_MAX)
         e->flags &= ~(unsigned)IS_VECTOR;
+    if (e->op == OP_FROM_HALF)
+        e->flags &= ~(unsigned)IS_HALF;
     if (!is_float(e->type)) {
         e->lo = type_lowest(e->type);
         e->hi = type_highest(e->type);
@@ -124,7 +134,8 @@ static void describe(Expr *e) {
     if (e->op == OP_VARIABLE)
         describe_variable(e);
     else if (e->op == OP_LOAD)
-        e->flags |= HAS_LOAD | HAS_DATA | (e->tensor->is_mutable ? HAS_MUTABLE : 0);
+        e->flags |= HAS_LOAD | HAS_DATA | (e->tensor->is_mutable ? HAS_MUTABLE : 0) |
+                    (e->tensor->holds_halves ? IS_HALF : 0);
     else if (is_float(e->type) || e->type == TYPE_U64)
         return;
     else if (e->op == OP_CONST)

@@ -44,10 +44,16 @@ typedef enum {
     OP_NEGATE,
     OP_CAST,
     OP_BITCAST,
-    OP_FMA,      // a * b + c, rounded once where the target can
-    OP_SELECT,   // args: condition, then, otherwise
-    OP_PICK,     // args: position, then the options
-    OP_LANE_SUM, // these four fold the lanes of a vector into one scalar
+    OP_FMA,          // a * b + c, rounded once where the target can
+    OP_ROUND_WITHIN, // a float32 as the nearest int32 within two whole bounds; NaN gives the low
+    OP_WORD,         // in kernels: the elements that a dot product takes, from the loaded one on
+    OP_DOT,          // in kernels: two such words multiplied, and added to a sum
+    OP_DOT_NIBBLES, // in kernels: likewise for a word of bytes and one of nibbles, into 16-bit sums
+    OP_JOIN_PLANES, // in kernels: the float32 of three such sums, each worth 256 of the one before
+    OP_FROM_HALF,   // in kernels: the float32 of a value that IS_HALF
+    OP_SELECT,      // args: condition, then, otherwise
+    OP_PICK,        // args: position, then the options
+    OP_LANE_SUM,    // these four fold the lanes of a vector into one scalar
     OP_LANE_PRODUCT,
     OP_LANE_MIN,
     OP_LANE_MAX,
@@ -88,7 +94,8 @@ typedef struct {
     Expr *most;      // an upper bound in terms of other variables, if one is known
     int position;    // of an axis (reduction axes count from MAX_RANK), or of an input dimension
     int64_t typical; // what to assume of a size when tuning, if not the default
-    bool is_vector;
+    bool counts_new_tokens; // of a decoder, so in most runs it is 1
+    bool is_vector, is_half;
     bool is_data; // it came from a tensor, so arithmetic on it may overflow
 } Variable;
 
@@ -102,6 +109,7 @@ enum {
     HAS_DATA = 64,
     HAS_WRAP = 128, // integer arithmetic that may overflow
     IS_VECTOR = 256,
+    IS_HALF = 512, // a float that a GPU with float16 arithmetic computes in that
 };
 
 struct Expr {
@@ -160,6 +168,7 @@ Expr *maximum(Expr *a, Expr *b);
 Expr *clamp(Expr *x, Expr *low, Expr *high); // `high` wins if they cross
 Expr *negate(Expr *a);
 Expr *multiply_add(Expr *a, Expr *b, Expr *c);
+Expr *round_to_code(Expr *x, Expr *low, Expr *high); // see OP_ROUND_WITHIN
 Expr *plus(Expr *a, int64_t n);
 Expr *times(Expr *a, int64_t n);
 Expr *cast(Type type, Expr *a);

@@ -4,6 +4,26 @@
 
 #include <string.h>
 
+bool is_state(Port port) {
+    return port.tensor->storage == STORAGE_STATE;
+}
+
+Ports passed_ports(Ports ports) {
+    Ports passed = {0};
+    FOR_EACH (port, ports)
+        if (!is_state(port))
+            PUSH(passed, port);
+    return passed;
+}
+
+bool is_given(const Graph *graph, const Expr *dim) {
+    FOR_EACH (port, graph->inputs)
+        for (int axis = 0; !is_state(port) && axis < port.tensor->shape.rank; axis++)
+            if (port.tensor->shape.at[axis] == dim)
+                return true;
+    return false;
+}
+
 Tensor *result_of(const Node *node) {
     return node->results.at[0];
 }

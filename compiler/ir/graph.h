@@ -16,6 +16,9 @@ typedef enum {
 
 typedef LIST(Node *) Nodes;
 
+// Of a formula that is put together by choice, since devices limit a kernel's arguments.
+enum { MOST_OPERANDS = 24 };
+
 typedef struct Region {
     struct Region *outer;
     Nodes nodes;
@@ -45,10 +48,15 @@ struct Node {
     const char *message;
     Region *regions[2];
 
+    bool is_packed;         // `factor` reads panels
+    bool packs_at_run_time; // although it is constant, since its panels are larger than its sources
+    bool may_multiply_halves; // where a GPU has float16 arithmetic
+
     // Set by tiling. A kernel's task runs `stages` into scratch, then one `block` of this node.
     Nodes stages;
     Dims block;
     struct Tile *tile;
+    LIST(struct Decision *) decisions; // what tuning could change
 };
 
 // How a model's input or output maps to tensors. A sequence is its elements followed by their
@@ -65,11 +73,25 @@ typedef struct {
 
 typedef LIST(Port) Ports;
 
+// An output that becomes an input of the next run. The caller passes neither.
+typedef struct {
+    int input, output; // positions among the ports
+    int axis;          // along which a cache is appended to in place; -1 for any other state
+    Expr *capacity;    // of a cache: the largest length that the context allows
+} State;
+
 typedef struct {
     Region *body; // its yields are the outputs' tensors
     Ports inputs, outputs;
     Exprs dims; // the input dimensions, by position
+    LIST(State) states;
+    Strings seeded_dims; // as DIM=N, for the bench driver: caches that start with something in them
+    Integers dim_starts; // with state, what a reset makes of each dimension; see bundle_program
 } Graph;
+
+bool is_state(Port port);
+Ports passed_ports(Ports ports);                    // those that are not state
+bool is_given(const Graph *graph, const Expr *dim); // by the shape of an input that is passed
 
 Tensor *result_of(const Node *node);
 bool is_compute(const Node *node); // a map, reduce or contract
@@ -97,6 +119,9 @@ Table count_users(const Region *region);
 
 // Notes that `node` now also does the work of `earlier`.
 void absorb_origins(Node *node, const Node *earlier);
+
+// The copy has no tiles, and must be made before nodes have stages.
+Graph *copy_graph(const Graph *graph);
 
 const char *dump_graph(const Graph *graph);
 

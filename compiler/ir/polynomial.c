@@ -265,7 +265,7 @@ static bool can_reason_about_division(const Expr *a, const Expr *d) {
 }
 
 static bool is_below(Expr *a, Expr *d) {
-    return proves_nonnegative(a) && proves_at_most(plus(a, 1), d);
+    return proves_nonnegative(a) && proves_less(a, d);
 }
 
 Expr *polynomial_div(Expr *a, Expr *d) {

@@ -61,6 +61,9 @@ Scalar scalar_apply(Op op, Type type, Type operand_type, const Scalar *args) {
         return scalar_cast(type, operand_type, args[0]);
     if (op == OP_BITCAST)
         return scalar_from_bits(type, scalar_to_bits(operand_type, args[0]));
+    if (op == OP_ROUND_WITHIN)
+        return (Scalar){
+            .whole = round_within((float)args[0].real, (float)args[1].real, (float)args[2].real)};
     if (op == OP_SELECT)
         return args[args[0].whole ? 1 : 2];
     if (is_float(operand_type))

@@ -33,7 +33,7 @@ static bool known_at_most(Expr *a, Expr *b) {
 static bool known_less(Expr *a, Expr *b) {
     if (!has_range(a->type) || a->lo >= b->hi)
         return false;
-    return a->hi < b->lo || (a->type == TYPE_I64 && proves_at_most(plus(a, 1), b));
+    return a->hi < b->lo || (a->type == TYPE_I64 && proves_less(a, b));
 }
 
 static Expr *simplify_comparison(Op op, Expr *a, Expr *b) {
@@ -82,8 +82,16 @@ static Expr *simplify_extreme(Op op, Expr *a, Expr *b) {
     return NULL;
 }
 
+// A zero point that is added and taken away again cancels, even if the sum wraps.
+static bool cancels_offset(Op op, Expr *a, Expr *b) {
+    bool undoes = (op == OP_ADD && a->op == OP_SUB) || (op == OP_SUB && a->op == OP_ADD);
+    return undoes && is_integer(a->type) && a->args[1] == b;
+}
+
 static Expr *simplify_binary(Op op, Expr *a, Expr *b) {
     bool is_index = a->type == TYPE_I64;
+    if (!is_index && cancels_offset(op, a, b))
+        return a->args[0];
     switch (op) {
     case OP_ADD:
         return is_value(b, 0) && !is_float(a->type) ? a : is_index ? polynomial_add(a, b, 1) : NULL;
@@ -159,6 +167,11 @@ Expr *multiply_add(Expr *a, Expr *b, Expr *c) {
     expect_same_type("a product", a, b);
     expect_same_type("a sum", a, c);
     return fold_or_make(OP_FMA, a->type, 3, (Expr *[]){a, b, c});
+}
+
+Expr *round_to_code(Expr *x, Expr *low, Expr *high) {
+    ASSERT(x->type == TYPE_F32 && low->type == TYPE_F32 && high->type == TYPE_F32);
+    return fold_or_make(OP_ROUND_WITHIN, TYPE_I32, 3, (Expr *[]){x, low, high});
 }
 
 // Whether a cast keeps the value of its operand, whatever that is.
@@ -241,6 +254,7 @@ Expr *expr_rebuild(Expr *e, Expr **args) {
     case OP_CAST: return cast(e->type, args[0]);
     case OP_BITCAST: return bitcast(e->type, args[0]);
     case OP_FMA: return multiply_add(args[0], args[1], args[2]);
+    case OP_ROUND_WITHIN: return round_to_code(args[0], args[1], args[2]);
     case OP_SELECT: return choose(args[0], args[1], args[2]);
     case OP_PICK: return pick(args[0], (Exprs){args + 1, e->count - 1, 0});
     default: return e->count == 1 ? unary(e->op, args[0]) : binary(e->op, args[0], args[1]);

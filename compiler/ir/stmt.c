@@ -34,6 +34,7 @@ Expr *let(Code *code, const char *name, Expr *value) {
                               .hi = value->hi,
                               .most = lasting(value),
                               .is_vector = value->flags & IS_VECTOR,
+                              .is_half = value->flags & IS_HALF,
                               .is_data = value->flags & HAS_DATA},
                    value);
 }
@@ -55,6 +56,13 @@ Expr *mutable(Code *code, const char *name, Expr *initial) {
 Expr *mutable_vector(Code *code, const char *name, Expr *initial) {
     return declare(code, (Variable){.kind = VARIABLE_MUTABLE, .name = name, .is_vector = true},
                    initial);
+}
+
+Expr *mutable_halves(Code *code, const char *name) {
+    return declare(
+        code,
+        (Variable){.kind = VARIABLE_MUTABLE, .name = name, .is_vector = true, .is_half = true},
+        number(TYPE_F32, 0));
 }
 
 void assign(Code *code, Expr *variable, Expr *value) {
@@ -118,6 +126,13 @@ void begin_while(Code *code, Expr *condition) {
 
 void begin_if(Code *code, Expr *condition) {
     PUSH(code->open, &emit(code, (Stmt){.kind = STMT_IF, .value = condition})->body);
+}
+
+void begin_when(Code *code, Expr *condition) {
+    if (is_constant(condition))
+        begin_decided(code, is_true(condition));
+    else
+        begin_if(code, condition);
 }
 
 void begin_else(Code *code) {

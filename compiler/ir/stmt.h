@@ -8,7 +8,7 @@ typedef enum {
     STMT_DECLARE,  // target = value, where the variable comes into scope
     STMT_ASSIGN,   // target = value; the target is a variable, or a load that names an element
     STMT_ARRAY,    // a small local array, which `target` loads from
-    STMT_FOR,      // for (target = value; target < limit; target += step) body
+    STMT_FOR,      // for (target = value; target < limit; target += step) body; text is a pragma
     STMT_WHILE,    // while (value) body
     STMT_IF,       // if (value) body else otherwise
     STMT_PREFETCH, // of the element that `target` names
@@ -46,6 +46,7 @@ Expr *let_index(Code *code, const char *name, Expr *value, Expr *extent);
 // A variable that `assign` may change. One that starts from a scalar stays a scalar.
 Expr *mutable(Code *code, const char *name, Expr *initial);
 Expr *mutable_vector(Code *code, const char *name, Expr *initial);
+Expr *mutable_halves(Code *code, const char *name); // a vector that starts at zero
 void assign(Code *code, Expr *variable, Expr *value);
 void store(Code *code, Tensor *tensor, Dims index, Expr *value);
 Tensor *local_array(Code *code, const char *name, Type type, int64_t count);
@@ -56,7 +57,8 @@ Expr *begin_for(Code *code, const char *name, Expr *from, Expr *to);
 Expr *begin_steps(Code *code, const char *name, Expr *from, Expr *to, int64_t step);
 void begin_while(Code *code, Expr *condition);
 void begin_if(Code *code, Expr *condition);
-void begin_else(Code *code); // in place of the `end` of an if
+void begin_when(Code *code, Expr *condition); // an if that has no else, and goes if it is decided
+void begin_else(Code *code);                  // in place of the `end` of an if
 void end(Code *code);
 
 // A copy with every expression rewritten. An element that is assigned counts as a load.

@@ -48,6 +48,10 @@ Dims dims_remove(Dims dims, int axis) {
     return dims_join(dims_slice(dims, 0, axis), dims_from(dims, axis + 1));
 }
 
+Dims dims_move(Dims dims, int from, int to) {
+    return dims_insert(dims_remove(dims, from), to, dims.at[from]);
+}
+
 bool dims_equal(Dims a, Dims b) {
     for (int axis = 0; a.rank == b.rank && axis < a.rank; axis++)
         if (a.at[axis] != b.at[axis])
@@ -132,6 +136,7 @@ Expr *index_within(Dims index, Dims shape) {
 
 Tensor *new_tensor(Type type, Dims shape) {
     const int64_t most_elements = (int64_t)1 << 40;
+    double least_count = 1; // an empty axis does not excuse the others, whose strides must fit
     Tensor *tensor = NEW(Tensor);
     *tensor = (Tensor){.id = session_next_id(), .type = type, .shape = shape};
     for (int axis = 0; axis < shape.rank; axis++) {
@@ -140,8 +145,9 @@ Tensor *new_tensor(Type type, Dims shape) {
         if (shape.at[axis]->hi < 0)
             fail("the shape %s has a negative extent", dims_text(shape));
         tensor->order[axis] = axis;
+        least_count *= (double)MAX(shape.at[axis]->lo, 1);
     }
-    if (element_count(shape)->lo > most_elements)
+    if (least_count > (double)most_elements)
         unsupported("a tensor of shape %s has more than %" PRId64 " elements", dims_text(shape),
                     most_elements);
     return tensor;
@@ -189,8 +195,16 @@ Expr *tensor_offset(const Tensor *tensor, Dims index) {
             index.at[axis] = add(index.at[axis], tensor->origin.at[axis]);
         return tensor_offset(tensor->whole, index);
     }
+    Dims shape = tensor->shape;
+    Expr *place = NULL;
+    if (tensor->has_panels) {
+        int axis = tensor->panel_axis;
+        place = modulo(index.at[axis], integer(CACHE_PANEL));
+        index.at[axis] = divide(index.at[axis], integer(CACHE_PANEL));
+        shape.at[axis] = divide(shape.at[axis], integer(CACHE_PANEL));
+    }
     Expr *offset = integer(0);
     for (int i = 0; i < index.rank; i++)
-        offset = add(mul(offset, tensor->shape.at[tensor->order[i]]), index.at[tensor->order[i]]);
-    return offset;
+        offset = add(mul(offset, shape.at[tensor->order[i]]), index.at[tensor->order[i]]);
+    return place ? add(times(offset, CACHE_PANEL), place) : offset;
 }

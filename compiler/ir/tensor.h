@@ -10,8 +10,12 @@ typedef enum {
     STORAGE_INPUT,
     STORAGE_OUTPUT,
     STORAGE_WEIGHTS,
+    STORAGE_STATE,   // kept in the context between runs
     STORAGE_SCRATCH, // private to one task of the kernel that makes and reads it
+    STORAGE_LOCAL,   // in the memory that a work-group shares
 } Storage;
+
+enum { CACHE_PANEL = 16 };
 
 struct Tensor {
     int id;
@@ -21,13 +25,19 @@ struct Tensor {
     Node *producer;   // NULL for inputs and literals
     Storage storage;
 
-    bool is_constant; // it depends on nothing that is decided at run time
-    const void *data; // row-major values, once they are known
-    bool is_mutable;  // a program is writing it, so loads cannot be shared
+    bool is_constant;  // it depends on nothing that is decided at run time
+    const void *data;  // row-major values, once they are known
+    bool is_staged;    // it widens a narrow tensor for its readers, so it is no one's epilogue
+    bool holds_halves; // it is local memory, seen as values that IS_HALF
+    bool is_mutable;   // a program is writing it, so loads cannot be shared
 
     // The axes in memory, outermost first. Layout chooses them unless they are fixed.
     int order[MAX_RANK];
     bool has_fixed_order;
+
+    // A cache may be split along one axis into panels, whose CACHE_PANEL places lie innermost.
+    bool has_panels;
+    int panel_axis;
 
     // A piece has no memory of its own: it is the part of `whole` that begins at `origin`.
     Tensor *whole;
@@ -48,6 +58,7 @@ Dims dims_join(Dims a, Dims b);
 Dims dims_with(Dims dims, int axis, Expr *value);
 Dims dims_insert(Dims dims, int axis, Expr *value);
 Dims dims_remove(Dims dims, int axis);
+Dims dims_move(Dims dims, int from, int to);
 bool dims_equal(Dims a, Dims b);
 bool dims_are_static(Dims dims);
 const char *dims_text(Dims dims);

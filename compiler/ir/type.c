@@ -82,6 +82,10 @@ bool is_integer(Type type) {
     return !is_float(type) && type != TYPE_BOOL;
 }
 
+bool fits_int32(Type type) {
+    return is_integer(type) && (type == TYPE_I32 || type_bits(type) < 32);
+}
+
 Type type_carrier(Type type) {
     return is_narrow(type) ? TYPE_F32 : type;
 }

@@ -51,6 +51,8 @@ bool is_narrow(Type type);
 bool is_signed(Type type);
 bool is_integer(Type type); // bool is not
 
+bool fits_int32(Type type); // it is an integer type, all of whose values do
+
 // The type in which values are computed: float32 for narrow floats, otherwise the type itself.
 Type type_carrier(Type type);
 

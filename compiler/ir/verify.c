@@ -10,7 +10,7 @@ static void expect(bool holds, const Node *node, const char *rule) {
 
 static bool is_available(const Table *defined, const Tensor *tensor) {
     return tensor->storage == STORAGE_INPUT || tensor->storage == STORAGE_WEIGHTS ||
-           table_get(defined, tensor);
+           (tensor->storage == STORAGE_STATE && !tensor->producer) || table_get(defined, tensor);
 }
 
 static void verify_variables(const Node *node, Expr *e, const Table *defined) {

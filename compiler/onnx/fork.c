@@ -56,8 +56,7 @@ typedef struct Fork {
     Table defines; // and the same as a set
 } Fork;
 
-// The names that a node reads, with all that its subgraphs may capture.
-static void append_reads(const Onnx__NodeProto *node, Strings *names) {
+void append_reads(const Onnx__NodeProto *node, Strings *names) {
     for (size_t i = 0; i < node->n_input; i++)
         PUSH(*names, node->input[i]);
     for (size_t i = 0; i < node->n_attribute; i++) {

@@ -1,9 +1,11 @@
 // The model's own inputs and outputs: their types, and the symbols for their open dimensions.
 #include "onnx/import.h"
 
+#include "onnx/dataflow.h"
 #include "ops/tensors.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct {
     const Onnx__GraphProto *proto;
@@ -12,7 +14,8 @@ typedef struct {
     Table labelled;    // label -> extent
     Table used_bounds; // by address of the name
     const Onnx__ValueInfoProto *input;
-    bool is_optional; // of that input
+    bool is_optional;                   // of that input
+    bool has_kv_cache, is_cache_length; // the latter is of the axis being read
     Value *declared;
 } Importer;
 
@@ -40,6 +43,10 @@ static const DimBound *find_labelled_bound(Importer *importer, const char *label
 }
 
 static Expr *new_dim(Importer *importer, const char *name, const DimBound *bound, int64_t typical) {
+    if (bound && bound->lo == bound->hi && bound->is_for_a_run && importer->is_cache_length) {
+        PUSH(importer->graph->seeded_dims, format("%s=%" PRId64, name, bound->lo));
+        bound = NULL;
+    }
     if (bound && bound->lo == bound->hi)
         return integer(bound->lo);
     Expr *dim = new_variable((Variable){.kind = VARIABLE_INPUT_DIM,
@@ -98,8 +105,11 @@ static Tensor *import_tensor(Importer *importer, const Onnx__TypeProto__Tensor *
         unsupported(
             "the model does not give its rank; export it with a shape, even a symbolic one");
     Dims shape = {0};
-    for (size_t axis = 0; axis < type->shape->n_dim; axis++)
+    bool is_past = importer->has_kv_cache && strstr(or_empty(importer->input->name), "past");
+    for (size_t axis = 0; axis < type->shape->n_dim; axis++) {
+        importer->is_cache_length = is_past && axis > 0 && axis + 2 == type->shape->n_dim;
         dims_push(&shape, import_extent(importer, type->shape, (int)axis));
+    }
     return input_tensor(importer, ROLE_TENSOR, element, shape);
 }
 
@@ -187,15 +197,55 @@ static void expect_bounds_used(const Importer *importer) {
                     bound.name, names.count ? join(names, ", ") : "none");
 }
 
+static Tensor *find_input(const Graph *graph, const char *part, bool is_whole_name) {
+    FOR_EACH (port, graph->inputs)
+        if (port.role == ROLE_TENSOR &&
+            (is_whole_name ? same_text(port.name, part) : !!strstr(port.name, part)))
+            return port.tensor;
+    return NULL;
+}
+
+static int count_axes_of_size(const Graph *graph, const Expr *extent) {
+    int count = 0;
+    FOR_EACH (port, graph->inputs)
+        for (int axis = 0; axis < port.tensor->shape.rank; axis++)
+            count += port.tensor->shape.at[axis] == extent;
+    return count;
+}
+
+// A decoder's mask covers the past and the new tokens, but exporters give its length a label of its
+// own. Unless the two are known to be one size, each use must allow for either being broadcast.
+static void tie_mask_to_cache(const Graph *graph, Scope *scope) {
+    Tensor *mask = find_input(graph, "attention_mask", true);
+    const Tensor *past = find_input(graph, "past", false);
+    const Tensor *tokens = find_input(graph, "input_ids", true);
+    tokens = tokens ? tokens : find_input(graph, "inputs_embeds", true);
+    if (!mask || !past || !tokens || find_input(graph, "encoder", false) || mask->shape.rank != 2 ||
+        tokens->shape.rank < 2 || past->shape.rank != 4)
+        return;
+    Dims cache = past->shape;
+    Expr *length = mask->shape.at[1];
+    bool is_usual =
+        is_constant(cache.at[1]) && !is_constant(cache.at[2]) && is_constant(cache.at[3]);
+    if (!is_usual || is_constant(length) || count_axes_of_size(graph, length) > 1)
+        return;
+    Dims shape = DIMS(mask->shape.at[0], add(cache.at[2], tokens->shape.at[1]));
+    blame("input 'attention_mask'");
+    require(equal(length, shape.at[1]), "its length must be that of the cache and the new tokens");
+    define_value(scope, mask->name, tensor_value(map(shape, load(mask, index_over(shape)))));
+}
+
 Graph *import_model(Model *model, DimBounds bounds) {
     const Onnx__GraphProto *proto = model->proto->graph;
     expect_supported_operators(model);
+    put_nodes_in_order(proto);
     if (!proto->n_output)
         fail("the model has no outputs");
     Graph *graph = NEW(Graph);
     *cursor() = (Cursor){0};
     graph->body = enter_region();
-    Importer importer = {.proto = proto, .graph = graph, .bounds = bounds};
+    Importer importer = {
+        .proto = proto, .graph = graph, .bounds = bounds, .has_kv_cache = model->has_kv_cache};
     Scope *scope = model_scope(model);
     define_initializers(scope, proto);
     for (size_t i = 0; i < proto->n_input; i++) {
@@ -208,6 +258,8 @@ Graph *import_model(Model *model, DimBounds bounds) {
         define_value(scope, name, importer.declared);
     }
     expect_bounds_used(&importer);
+    if (model->has_kv_cache)
+        tie_mask_to_cache(graph, scope);
     cursor()->origins = (Strings){0};
     Values results = lower_graph_body(scope, proto);
     FOR_EACH (result, results) {

@@ -8,6 +8,7 @@
 typedef struct {
     const char *name;
     int64_t lo, hi;
+    bool is_for_a_run; // so a pinned length of a cache only says how full it starts
 } DimBound;
 
 typedef LIST(DimBound) DimBounds;

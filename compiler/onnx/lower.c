@@ -170,13 +170,15 @@ static void lower_call(void *context) {
     }
 }
 
-static const char *describe_node(const Onnx__NodeProto *node) {
+const char *describe_node(const Onnx__NodeProto *node) {
     const char *name =
         *or_empty(node->name) || !node->n_output ? or_empty(node->name) : node->output[0];
     return format("%s '%s'", qualified_name(node), name);
 }
 
 void lower_node(Scope *scope, const Onnx__NodeProto *node) {
+    if (--scope->model->lowerings_left < 0)
+        unsupported("loops and branches are nested too deep to work out their shapes");
     Cursor outside = *cursor();
     Call *call = NEW(Call);
     *call = (Call){.scope = scope, .node = node};

@@ -17,7 +17,7 @@ typedef struct Scope {
 } Scope;
 
 // Fails with a list of all the operators that dnnc lacks, wherever in the model they are.
-void expect_supported_operators(const Model *model);
+void expect_supported_operators(Model *model);
 
 // The function of the model that a node calls, or NULL.
 const Onnx__FunctionProto *find_function(const Model *model, const Onnx__NodeProto *node);
@@ -27,6 +27,12 @@ const Onnx__GraphProto *read_subgraph(const Onnx__AttributeProto *attribute);
 
 // The operator's name with its domain, unless that is the standard one.
 const char *qualified_name(const Onnx__NodeProto *node);
+
+// "Conv 'name'", as messages and a primitive's origins give it.
+const char *describe_node(const Onnx__NodeProto *node);
+
+// The names that a node reads, with all that its subgraphs may capture.
+void append_reads(const Onnx__NodeProto *node, Strings *names);
 
 Scope *model_scope(Model *model);
 Scope *scope_within(const Scope *outer);

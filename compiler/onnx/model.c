@@ -1,5 +1,6 @@
 #include "onnx/model.h"
 
+#include "onnx/file_kinds.h"
 #include "support/text.h"
 
 #include <string.h>
@@ -38,48 +39,72 @@ const char *or_empty(const char *text) {
     return text ? text : "";
 }
 
-static bool has_text_at(Bytes file, size_t offset, const char *text) {
-    return file.count >= offset + strlen(text) && !memcmp(file.at + offset, text, strlen(text));
+// These take what they return off the front of `bytes`, and all that is left if it is malformed.
+static uint64_t take_number(Bytes *bytes) {
+    uint64_t number = 0;
+    for (unsigned shift = 0, byte = 128; bytes->count && byte >= 128; shift += 7) {
+        byte = *bytes->at++;
+        bytes->count--;
+        number |= (uint64_t)(byte & 127) << (shift % 64);
+    }
+    return number;
 }
 
-// Names the files that people most often take for an ONNX model.
-static const char *recognize_other_format(Bytes file) {
-    static const struct {
-        size_t offset;
-        const char *signature, *advice;
-    } formats[] = {
-        {0, "version https://git-lfs",
-         "a Git LFS pointer; fetch the real file with `git lfs pull`"},
-        {0, "<!", "a web page; download the model again"},
-        {0, "<html", "a web page; download the model again"},
-        {0, "PK\3\4", "a ZIP archive, such as a PyTorch or Keras checkpoint; export it to ONNX"},
-        {0, "\x80\2", "a Python pickle, such as a PyTorch checkpoint; export it to ONNX"},
-        {0, "\x89HDF", "an HDF5 file, such as a Keras model; export it to ONNX"},
-        {0, "GGUF", "a GGUF model; export the original to ONNX"},
-        {4, "TFL3", "a TensorFlow Lite model; convert it to ONNX"},
-        {8, "{\"", "a safetensors file, which holds only weights; export the model to ONNX"},
-    };
-    for (int i = 0; i < COUNT_OF(formats); i++)
-        if (has_text_at(file, formats[i].offset, formats[i].signature))
-            return formats[i].advice;
-    return NULL;
+static Bytes take_field(Bytes *bytes, uint64_t *id) {
+    uint64_t key = take_number(bytes);
+    uint64_t length = bytes->count;
+    switch (key & 7) {
+    case PROTOBUF_C_WIRE_TYPE_VARINT:
+        take_number(bytes);
+        length = 0;
+        break;
+    case PROTOBUF_C_WIRE_TYPE_32BIT: length = 4; break;
+    case PROTOBUF_C_WIRE_TYPE_64BIT: length = 8; break;
+    case PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED: length = take_number(bytes); break;
+    default: break;
+    }
+    Bytes field = {bytes->at, MIN(length, bytes->count)};
+    *bytes = (Bytes){bytes->at + field.count, bytes->count - field.count};
+    *id = key >> 3;
+    return field;
 }
 
-Model *read_model(const char *path) {
-    Bytes file = read_file(path);
+// Decoding takes hundreds of bytes for each node, so far too many of them are refused before it.
+static int64_t count_nodes(Bytes file) {
+    enum { MODEL_GRAPH = 7, GRAPH_NODE = 1 };
+    int64_t count = 0;
+    for (uint64_t id = 1; file.count && id;) {
+        Bytes graph = take_field(&file, &id);
+        for (uint64_t inner = 1; id == MODEL_GRAPH && graph.count && inner;) {
+            take_field(&graph, &inner);
+            count += inner == GRAPH_NODE;
+        }
+    }
+    return count;
+}
+
+Model *decode_model(const char *path, Bytes file) {
     if (!file.count)
         fail("%s: the file is empty", path);
+    if (count_nodes(file) > MOST_NODES)
+        unsupported("%s: the model has more than %d nodes", path, MOST_NODES);
     const Onnx__ModelProto *proto = try_unpack(&onnx__model_proto__descriptor, file);
     if (!proto || !proto->graph) {
-        const char *other = recognize_other_format(file);
+        const char *other = describe_foreign_model(file);
         if (other)
             fail("%s: this is not an ONNX model but %s", path, other);
         fail("%s: the file is truncated, damaged or not an ONNX model", path);
     }
     if (!proto->n_opset_import && proto->ir_version >= 3)
         fail("%s: the model names no operator set; the file may be truncated", path);
-    evict_file(file);
     Model *model = NEW(Model);
-    *model = (Model){.proto = proto, .folder = path_folder(path)};
+    *model = (Model){.proto = proto, .path = path};
+    return model;
+}
+
+Model *read_model(const char *path) {
+    Bytes file = read_file(path);
+    Model *model = decode_model(path, file);
+    evict_file(file);
     return model;
 }

@@ -7,11 +7,17 @@
 
 typedef struct {
     const Onnx__ModelProto *proto;
-    const char *folder; // where external data lies
+    const char *path; // external data lies beside it
     Table data_files;
+    bool has_kv_cache;      // its inputs mean what their usual names say
+    bool keeps_state;       // in the context, so that a cache holds exactly the past
+    int64_t lowerings_left; // loops and forks lower a node again and again
 } Model;
 
+enum { MOST_NODES = 1 << 21 }; // once all functions are inlined
+
 Model *read_model(const char *path);
+Model *decode_model(const char *path, Bytes file);
 
 // Decodes one message into the session's memory. Fails if the bytes are not such a message.
 void *unpack(const ProtobufCMessageDescriptor *descriptor, Bytes bytes);

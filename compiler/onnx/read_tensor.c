@@ -1,4 +1,5 @@
 // Tensors as ONNX stores them: raw, in typed fields, sparse, or in a file beside the model.
+#include "onnx/file_kinds.h"
 #include "onnx/model.h"
 #include "support/text.h"
 
@@ -26,26 +27,57 @@ static size_t external_number(const Onnx__TensorProto *proto, const char *key, s
     return (size_t)value;
 }
 
-// The name alone is judged, not where it leads: a model hub's cache is made of symbolic links.
-static bool leaves_folder(const char *location) {
-    return location[0] == '/' || strstr(format("/%s/", location), "/../");
+static bool lies_within(const char *path, const char *folder) {
+    return starts_with(path, path_join(folder, ""));
+}
+
+// A Hugging Face cache keeps the contents in folders named blobs, higher up, and links to them.
+static bool shares_cache(const char *data, const char *model) {
+    for (const char *folder = data; folder[1]; folder = path_folder(folder))
+        if (same_text(path_name(folder), "blobs") && lies_within(model, path_folder(folder)))
+            return true;
+    return false;
+}
+
+static bool may_link_to(const Model *model, const char *data) {
+    const char *folders[] = {resolve_path(path_folder(model->path)),
+                             path_folder(resolve_path(model->path))};
+    for (int i = 0; i < COUNT_OF(folders); i++)
+        if (lies_within(data, folders[i]) || shares_cache(data, folders[i]))
+            return true;
+    return false;
+}
+
+static void expect_beside_model(const Model *model, const char *location, const char *path) {
+    if (location[0] == '/' || strstr(format("/%s/", location), "/../"))
+        fail("its external data, '%s', lies outside the model's folder", location);
+    if (!path_exists(path))
+        fail("its external data file '%s' is missing; keep it beside the model", path);
+    if (!may_link_to(model, resolve_path(path)))
+        fail("its external data, '%s', is a link to '%s', outside the model's folder; copy that "
+             "file beside the model",
+             location, resolve_path(path));
+}
+
+static const Bytes *open_data_file(Model *model, const char *location, const char *path) {
+    Bytes *file = table_get_named(&model->data_files, location);
+    if (file)
+        return file;
+    expect_beside_model(model, location, path);
+    file = NEW(Bytes);
+    *file = read_file(path);
+    if (describe_failed_download(*file))
+        fail("its external data file '%s' is %s", path, describe_failed_download(*file));
+    table_set_named(&model->data_files, location, file);
+    return file;
 }
 
 static Bytes external_bytes(Model *model, const Onnx__TensorProto *proto, size_t needed) {
     const char *location = external_entry(proto, "location");
     if (!model || !location)
         fail("its data is in another file, which cannot be found from here");
-    if (leaves_folder(location))
-        fail("its external data, '%s', lies outside the model's folder", location);
-    Bytes *file = table_get_named(&model->data_files, location);
-    const char *path = path_join(model->folder, location);
-    if (!file) {
-        if (!path_exists(path))
-            fail("its external data file '%s' is missing; keep it beside the model", path);
-        file = NEW(Bytes);
-        *file = read_file(path);
-        table_set_named(&model->data_files, location, file);
-    }
+    const char *path = path_join(path_folder(model->path), location);
+    const Bytes *file = open_data_file(model, location, path);
     size_t offset = external_number(proto, "offset", 0);
     size_t length = external_number(proto, "length", needed);
     if (offset > file->count || length > file->count - offset)
@@ -104,7 +136,8 @@ Tensor *read_tensor(Model *model, const Onnx__TensorProto *proto) {
     if (bytes.count != needed)
         fail("%s%s needs %zu bytes of data, but has %zu", type_name(type), dims_text(tensor->shape),
              needed, bytes.count);
-    if (type_bits(type) < 8 || !count)
+    // Generated code takes a bool for 0 or 1, whatever byte the file has.
+    if (type_bits(type) < 8 || type == TYPE_BOOL || !count)
         tensor->data = one_byte_each(type, bytes, count);
     else if ((uintptr_t)bytes.at % (uintptr_t)type_bytes(type))
         tensor->data = memcpy(allocate(needed, 1), bytes.at, needed);

@@ -3,7 +3,7 @@
 #include "onnx/lower.h"
 #include "ops/operator.h"
 
-enum { MOST_NODES = 1 << 21, UNFINISHED = -1 };
+enum { UNFINISHED = -1 };
 
 typedef struct {
     const Model *model;
@@ -68,9 +68,11 @@ static int64_t survey_nodes(Survey *survey, Onnx__NodeProto **nodes, size_t coun
     return size;
 }
 
-void expect_supported_operators(const Model *model) {
+void expect_supported_operators(Model *model) {
     Survey survey = {.model = model};
-    survey_nodes(&survey, model->proto->graph->node, model->proto->graph->n_node, 0);
+    int64_t size = survey_nodes(&survey, model->proto->graph->node, model->proto->graph->n_node, 0);
+    enum { LOWERINGS_PER_NODE = 512, SPARE_LOWERINGS = 1 << 13 };
+    model->lowerings_left = size * LOWERINGS_PER_NODE + SPARE_LOWERINGS;
     if (survey.missing.count)
         unsupported(
             "unsupported operator%s:\n  %s\nExport the model without %s, or as ONNX functions",

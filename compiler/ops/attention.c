@@ -1,77 +1,7 @@
 // Attention and rotary embeddings. All work on [batch, heads, tokens, features].
-#include "ops/tensors.h"
-
-enum { BATCH, HEADS, TOKENS, FEATURES };
-
-// Heads may also lie side by side in the last of three axes. An attribute then counts them.
-static Tensor *heads_input(const Call *call, int position, const char *attribute) {
-    Tensor *x = input_of_rank(call, position, 3, 4);
-    if (x->shape.rank == 4)
-        return x;
-    Expr *heads = size_attribute(call, attribute);
-    Dims shape = DIMS(x->shape.at[0], x->shape.at[1], heads, divide(x->shape.at[2], heads));
-    return move_axis(reshape(x, shape), 2, HEADS);
-}
-
-// Gives `y` the type and the arrangement of heads of the first input.
-static Tensor *like_first_input(const Call *call, Tensor *y) {
-    Dims shape = y->shape;
-    y = cast_tensor(input(call, 0)->type, y);
-    if (input(call, 0)->shape.rank == 4)
-        return y;
-    return reshape(move_axis(y, HEADS, 2), DIMS(shape.at[BATCH], shape.at[TOKENS],
-                                                mul(shape.at[HEADS], shape.at[FEATURES])));
-}
-
-// Multiplies each head of `a` by the head of `b` that its group shares.
-static Tensor *grouped_product(Tensor *a, Tensor *b) {
-    Expr *group = divide(a->shape.at[HEADS], b->shape.at[HEADS]);
-    require(equal(mul(group, b->shape.at[HEADS]), a->shape.at[HEADS]),
-            "%s query heads cannot share %s key or value heads", expr_text(a->shape.at[HEADS]),
-            expr_text(b->shape.at[HEADS]));
-    same_extent(a->shape.at[BATCH], b->shape.at[BATCH], "the batch sizes");
-    Dims depth = DIMS(same_extent(a->shape.at[3], b->shape.at[2], "the inner sizes"));
-    Dims shape = dims_with(a->shape, 3, b->shape.at[3]);
-    Dims i = index_over(shape);
-    Expr *k = reduction_over(depth).at[0];
-    a = widened(a);
-    b = cast_tensor(a->type, b);
-    return contract(shape, depth, load(a, dims_with(i, 3, k)),
-                    load(b, DIMS(i.at[BATCH], divide(i.at[HEADS], group), k, i.at[3])));
-}
-
-// A 'scale' that is absent or zero means one over the root of the number of features.
-static Tensor *scaled(const Call *call, Tensor *x, Expr *features) {
-    Expr *value = element(x);
-    Expr *scale = like(value, float_attribute(call, "scale", 0));
-    if (is_value(scale, 0))
-        scale = divide(like(value, 1), unary(OP_SQRT, cast(x->type, features)));
-    return map(x->shape, mul(value, scale));
-}
-
-static Tensor *scores_of(const Call *call, Tensor *query, Tensor *key) {
-    return scaled(call, grouped_product(query, move_axis(key, FEATURES, TOKENS)),
-                  query->shape.at[FEATURES]);
-}
-
-static Tensor *softmax_of_rows(Tensor *scores) {
-    return masked_softmax(scores, axis_range(3, 4, 4));
-}
+#include "ops/heads.h"
 
 // ---- Attention
-
-static Tensor *after_past(const Call *call, int position, Tensor *recent) {
-    if (!optional_input(call, position))
-        return recent;
-    return concat((Tensors){(Tensor *[]){input(call, position), recent}, 2}, TOKENS);
-}
-
-static Tensor *soft_capped(const Call *call, Tensor *scores) {
-    double limit = float_attribute(call, "softcap", 0);
-    Expr *cap = number(scores->type, limit);
-    return limit > 0 ? map(scores->shape, mul(unary(OP_TANH, divide(element(scores), cap)), cap))
-                     : scores;
-}
 
 // From opset 24 on, a mask hides the keys that lie beyond its end. Before, it had to broadcast.
 static Expr *apply_mask(const Call *call, Tensor *mask, Dims shape, Expr *score) {
@@ -229,52 +159,25 @@ static Tensor *build_linear_attention(Call *call) {
 
 // ---- RotaryEmbedding
 
-// The cosine or sine by which one pair of features turns, for the token at `index_over(shape)`.
-static Expr *turn_element(const Call *call, int position, Dims shape, Expr *pairs, Expr *pair) {
-    Tensor *ids = optional_input(call, 3);
-    int rank = ids ? 2 : 3;
-    Tensor *table = widened(input_of_rank(call, position, rank, rank));
+static Tensor *turns_input(const Call *call, int position, const Tensor *x, Expr *pairs) {
+    Tensor *positions = optional_input(call, 3);
+    int rank = positions ? 2 : 3;
+    Tensor *table = input_of_rank(call, position, rank, rank);
     same_extent(table->shape.at[rank - 1], pairs, "the numbers of angles and of rotated pairs");
-    Dims i = index_over(shape);
-    Dims tokens = DIMS(shape.at[BATCH], shape.at[TOKENS]);
-    if (!ids) {
-        Dims all = dims_insert(tokens, 2, pairs);
-        return load(map(all, broadcast_element(table, all)), DIMS(i.at[BATCH], i.at[TOKENS], pair));
-    }
-    Tensor *rows = map(tokens, broadcast_element(checked_indices(ids, table->shape.at[0]), tokens));
-    return load(table, DIMS(load(rows, DIMS(i.at[BATCH], i.at[TOKENS])), pair));
-}
-
-// The rotated features are seen as two axes, of which one has the two members of a pair.
-static Tensor *rotated(const Call *call, Tensor *x) {
-    Expr *pairs = divide(x->shape.at[FEATURES], integer(2));
-    require(equal(times(pairs, 2), x->shape.at[FEATURES]), "an odd number of features is rotated");
-    bool is_interleaved = int_attribute(call, "interleaved", 0);
-    int member_axis = is_interleaved ? 4 : 3;
-    Dims shape = dims_insert(dims_with(x->shape, FEATURES, pairs), member_axis, integer(2));
-    Tensor *split = reshape(widened(x), shape);
-    Dims i = index_over(shape);
-    Expr *member = i.at[member_axis];
-    Expr *pair = i.at[is_interleaved ? 3 : 4];
-    Expr *partner = load(split, dims_with(i, member_axis, sub(integer(1), member)));
-    Expr *straight = mul(element(split), turn_element(call, 1, shape, pairs, pair));
-    Expr *across = mul(partner, turn_element(call, 2, shape, pairs, pair));
-    Expr *value = add(straight, choose(equal(member, integer(0)), negate(across), across));
-    return reshape(map(shape, cast(x->type, value)), x->shape);
+    Dims all = DIMS(x->shape.at[BATCH], x->shape.at[TOKENS], pairs);
+    return positions ? rows_at(table, positions, dims_slice(all, 0, 2))
+                     : map(all, broadcast_element(table, all));
 }
 
 static Tensor *build_rotary_embedding(Call *call) {
     Tensor *x = heads_input(call, 0, "num_heads");
-    Expr *features = x->shape.at[FEATURES];
     Expr *turned = integer(int_attribute(call, "rotary_embedding_dim", 0));
-    if (is_value(turned, 0) || turned == features)
-        return like_first_input(call, rotated(call, x));
-    require(both(less(integer(0), turned), at_most(turned, features)),
-            "'rotary_embedding_dim' does not fit heads of %s features", expr_text(features));
-    Tensors parts = {0};
-    PUSH(parts, rotated(call, slice_axis(x, FEATURES, integer(0), turned)));
-    PUSH(parts, slice_axis(x, FEATURES, turned, maximum(sub(features, turned), integer(0))));
-    return like_first_input(call, concat(parts, FEATURES));
+    turned = is_value(turned, 0) ? x->shape.at[FEATURES] : turned;
+    Expr *pairs = divide(turned, integer(2));
+    require(equal(times(pairs, 2), turned), "an odd number of features is rotated");
+    return like_first_input(call, rotated(x, turns_input(call, 1, x, pairs),
+                                          turns_input(call, 2, x, pairs),
+                                          int_attribute(call, "interleaved", 0)));
 }
 
 // ---- CausalConvWithState, which prepares the inputs of LinearAttention

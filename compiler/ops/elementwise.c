@@ -166,15 +166,19 @@ Expr *elu(Expr *x, Expr *alpha, Expr *scale) {
     return choose(is_negative(x), mul(alpha, unary(OP_EXPM1, divide(x, scale))), x);
 }
 
-static Expr *gelu(const Call *call, Expr **operands) {
-    Expr *x = operands[0];
+Expr *gelu(Expr *x, bool uses_tanh) {
     Expr *curve = unary(OP_ERF, mul(x, like(x, M_SQRT1_2)));
-    if (choice_attribute(call, "approximate", (const char *[]){"none", "tanh", NULL})) {
+    if (uses_tanh) {
         double slope = sqrt(2 / M_PI);
         curve = unary(OP_TANH,
                       mul(x, multiply_add(mul(x, x), like(x, 0.044715 * slope), like(x, slope))));
     }
     return mul(x, multiply_add(curve, like(x, 0.5), like(x, 0.5)));
+}
+
+static Expr *gelu_formula(const Call *call, Expr **x) {
+    return gelu(x[0],
+                choice_attribute(call, "approximate", (const char *[]){"none", "tanh", NULL}));
 }
 
 static Expr *shrink(const Call *call, Expr **operands) {
@@ -281,7 +285,7 @@ const Operator elementwise_operators[] = {
     CUSTOM("Clip", clip),
     CUSTOM("Div", quotient),
     CUSTOM("Elu", elu_formula),
-    CUSTOM("Gelu", gelu),
+    CUSTOM("Gelu", gelu_formula),
     CUSTOM("HardSigmoid", hard_sigmoid_formula),
     CUSTOM("HardSwish", hard_swish),
     CUSTOM("IsInf", is_infinite),

@@ -43,7 +43,7 @@ Operators all_operators(void);
     X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) X(pad) X(pool)           \
     X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent) X(reduction)   \
     X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)          \
-    X(training) X(tree)
+    X(training) X(tree) X(fused) X(fused_attention)
 // clang-format on
 
 #define X(family) extern const Operator family##_operators[];
@@ -94,8 +94,7 @@ Tensor *tensor_attribute(const Call *call, const char *name);
 Type type_attribute(const Call *call, const char *name, Type fallback);
 Expr *size_attribute(const Call *call, const char *name); // required, and positive
 
-// The position of a string attribute among `choices`, which end with NULL. The first is the
-// default.
+// A string attribute's position among `choices`, which end with NULL; by default the first.
 int choice_attribute(const Call *call, const char *name, const char *const *choices);
 
 // An axis in [0, rank), from one in [-rank, rank).

@@ -67,6 +67,8 @@ static Border read_border(const Call *call, int rank) {
     if (pads.count != 2 * axes.count)
         fail("%d pads are given for %d axes, which need two each", pads.count, axes.count);
     Dims none = dims_filled(rank, integer(0));
+    if (!axes.count)
+        return (Border){none, none};
     return (Border){spread_over_axes(axes, pads.at, none),
                     spread_over_axes(axes, pads.at + axes.count, none)};
 }

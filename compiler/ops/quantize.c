@@ -66,9 +66,16 @@ Tensor *to_codes(const Call *call, Dims shape, Expr *steps, Tensor *zero_point, 
     Type type = zero_point ? zero_point->type : fallback;
     if (type_bits(type) > 16 || type == TYPE_BOOL)
         fail("%s is not a quantised type", type_name(type));
+    Expr *zero = zero_point ? broadcast_element(zero_point, shape) : number(type, 0);
+    if (is_integer(type) && type_carrier(steps->type) == TYPE_F32) {
+        Expr *low = sub(number(TYPE_F32, (double)type_lowest(type)), cast(TYPE_F32, zero));
+        Expr *high = sub(number(TYPE_F32, (double)type_highest(type)), cast(TYPE_F32, zero));
+        Expr *centred_code = round_to_code(cast(TYPE_F32, steps), low, high);
+        return map(shape, cast(type, add(centred_code, cast(TYPE_I32, zero))));
+    }
     Expr *code = is_float(type) ? steps : unary(OP_RINT, steps);
     if (zero_point)
-        code = add(code, cast(code->type, broadcast_element(zero_point, shape)));
+        code = add(code, cast(code->type, zero));
     if (is_integer(type))
         code = clamp(code, like(code, (double)type_lowest(type)),
                      like(code, (double)type_highest(type)));

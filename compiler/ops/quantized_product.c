@@ -124,7 +124,8 @@ static Tensor *unpack_rows(Tensor *packed, Dims shape, int bits) {
     Dims i = index_over(shape);
     Expr *byte = load(rows, DIMS(i.at[0], divide(i.at[1], per_byte)));
     Expr *shift = cast(TYPE_U8, times(modulo(i.at[1], per_byte), bits));
-    return map(shape, binary(OP_AND, binary(OP_SHR, byte, shift), like(byte, (1 << bits) - 1)));
+    Type type = bits == 2 ? TYPE_U2 : bits == 4 ? TYPE_U4 : TYPE_U8;
+    return map(shape, cast(type, binary(OP_SHR, byte, shift)));
 }
 
 static Tensor *block_zero_points(const Call *call, Dims blocks, int bits) {

@@ -1,10 +1,10 @@
 // RNN, GRU and LSTM. One product before the loop applies the weights to the inputs of all steps,
 // which leaves each step a product with the hidden state, and formulas for the gates.
-#include "ops/tensors.h"
+#include "ops/quantize.h"
 
 #include <math.h>
 
-enum { IN_X, IN_W, IN_R, IN_B, IN_LENGTHS, IN_FIRST_STATE, IN_PEEPHOLES = 7 };
+enum { IN_X, IN_W, IN_R, IN_B, IN_LENGTHS, IN_FIRST_STATE, IN_PEEPHOLES = 7, IN_SCALES };
 enum { MOST_ACTIVATIONS = 3 };
 
 // ---- Activations
@@ -92,6 +92,7 @@ typedef struct Cell {
     int gates, states, activation_count;
     const char *activations[MOST_ACTIVATIONS];
     CellFormula *formula;
+    bool is_quantized; // its weights are transposed codes, and its data are quantised for them
 } Cell;
 
 // One gate's element of a tensor whose last axes are [batch, gates * hidden], or just the latter.
@@ -101,10 +102,16 @@ static Expr *gate(const Pass *pass, Tensor *tensor, int which) {
     return load(tensor, dims_from(at, at.rank - tensor->shape.rank));
 }
 
+static Tensor *multiply(const Pass *pass, Tensor *x, Tensor *weights) {
+    return matmul(pass->cell->is_quantized ? dequantized(quantize_dynamically(pass->call, x)) : x,
+                  weights);
+}
+
 // The product of a state with the weights of some gates.
 static Tensor *recur(const Pass *pass, Tensor *state, int first, int count) {
     Expr *hidden = pass->state.at[1];
-    return matmul(state, slice_axis(pass->weights, 1, times(hidden, first), times(hidden, count)));
+    return multiply(pass, state,
+                    slice_axis(pass->weights, 1, times(hidden, first), times(hidden, count)));
 }
 
 static Expr *gate_input(const Pass *pass, Tensor *recurred, int which) {
@@ -169,12 +176,13 @@ static Exprs lstm_cell(const Pass *pass, Tensors states) {
     return next;
 }
 
-enum { CELL_SIMPLE, CELL_GRU, CELL_LSTM };
+enum { CELL_SIMPLE, CELL_GRU, CELL_LSTM, CELL_QUANTIZED_LSTM };
 
 static const Cell cells[] = {
     [CELL_SIMPLE] = {1, 1, 1, {"Tanh"}, simple_cell},
     [CELL_GRU] = {GRU_GATES, 1, 2, {"Sigmoid", "Tanh"}, gru_cell},
     [CELL_LSTM] = {LSTM_GATES, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_cell},
+    [CELL_QUANTIZED_LSTM] = {LSTM_GATES, 2, 3, {"Sigmoid", "Tanh", "Tanh"}, lstm_cell, true},
 };
 
 // ---- Layers
@@ -223,6 +231,30 @@ static Tensor *directed_input(const Call *call, int position, int direction, int
     return map(shape, cast(type_carrier(type), load(given, at)));
 }
 
+static Expr *depth_of(const Call *call, const Cell *cell, int position) {
+    return input_of_rank(call, position, 3, 3)->shape.at[cell->is_quantized ? 1 : 2];
+}
+
+// A scale or zero point is one for each direction, or for each of its columns too.
+static Tensor *weight_parameter(const Call *call, int position) {
+    Tensor *given = input_of_rank(call, position, 1, 2);
+    Expr *columns = given->shape.rank == 2 ? given->shape.at[1] : integer(1);
+    return reshape(given, DIMS(given->shape.at[0], integer(1), columns));
+}
+
+// One direction's [gates * hidden, depth].
+static Tensor *directed_weights(const Pass *pass, int position, int direction, int directions,
+                                Dims shape) {
+    const Call *call = pass->call;
+    if (!pass->cell->is_quantized)
+        return directed_input(call, position, direction, directions, shape);
+    int scale = IN_SCALES + 2 * (position - IN_W);
+    Quantized all = {input(call, position), weight_parameter(call, scale),
+                     weight_parameter(call, scale + 1)};
+    expect_shape(all.codes, DIMS(integer(directions), shape.at[1], shape.at[0]), "the weights");
+    return move_axis(take_index(dequantized(all), 0, integer(direction)), 0, 1);
+}
+
 static Tensor *project_inputs(const Pass *pass, Tensor *x, Tensor *weights) {
     Expr *width = weights->shape.at[0];
     Expr *column = axis_variable(0, width);
@@ -231,7 +263,7 @@ static Tensor *project_inputs(const Pass *pass, Tensor *x, Tensor *weights) {
                          : boolean(true);
     Tensor *bias = map(DIMS(width), add(load(pass->bias, DIMS(column)),
                                         load_if(is_early, pass->bias, DIMS(add(width, column)))));
-    Tensor *product = matmul(x, move_axis(weights, 0, 1));
+    Tensor *product = multiply(pass, x, move_axis(weights, 0, 1));
     return map(product->shape, add(element(product), element_along(bias, product->shape, 2)));
 }
 
@@ -241,13 +273,13 @@ static Tensors run_pass(Pass pass, Tensor *x, int direction, int directions) {
     Expr *hidden = pass.state.at[1];
     Expr *width = times(hidden, pass.cell->gates);
     pass.weights =
-        move_axis(directed_input(call, IN_R, direction, directions, DIMS(width, hidden)), 0, 1);
+        move_axis(directed_weights(&pass, IN_R, direction, directions, DIMS(width, hidden)), 0, 1);
     pass.bias = directed_input(call, IN_B, direction, directions, DIMS(times(width, 2)));
     if (optional_input(call, IN_PEEPHOLES))
         pass.peepholes = directed_input(call, IN_PEEPHOLES, direction, directions,
                                         DIMS(times(hidden, LSTM_CANDIDATE)));
-    Tensor *weights = input_of_rank(call, IN_W, 3, 3);
-    weights = directed_input(call, IN_W, direction, directions, DIMS(width, weights->shape.at[2]));
+    Tensor *weights = directed_weights(&pass, IN_W, direction, directions,
+                                       DIMS(width, depth_of(call, pass.cell, IN_W)));
     pass.projected = project_inputs(&pass, x, weights);
     Tensors initial = {0};
     for (int i = 0; i < pass.cell->states; i++)
@@ -290,7 +322,7 @@ static Tensor *build_recurrent(Call *call) {
     Tensor *x = move_axis(input_of_rank(call, IN_X, 3, 3), is_batch_first(call), 0);
     if (!is_float(x->type))
         fail("the input must be floats, not %s", type_name(x->type));
-    Expr *hidden = input_of_rank(call, IN_R, 3, 3)->shape.at[2];
+    Expr *hidden = depth_of(call, cell, IN_R);
     if (find_attribute(call, "hidden_size"))
         hidden = same_extent(hidden, integer(int_attribute(call, "hidden_size", 0)),
                              "the weights' size and 'hidden_size'");
@@ -318,5 +350,6 @@ const Operator recurrent_operators[] = {
     {"GRU", build_recurrent, CELL_GRU},
     {"LSTM", build_recurrent, CELL_LSTM},
     {"RNN", build_recurrent, CELL_SIMPLE},
+    {"com.microsoft.DynamicQuantizeLSTM", build_recurrent, CELL_QUANTIZED_LSTM},
     {0},
 };

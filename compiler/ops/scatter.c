@@ -42,10 +42,18 @@ static Tensor *build_scatter_nd(Call *call) {
                  "updates");
     Dims i = index_over(updates->shape);
     Dims target = {0};
+    bool is_aligned = depth == last;
     for (int axis = 0; axis < depth; axis++) {
         Tensor *coordinates =
             checked_indices(take_index(indices, last, integer(axis)), data->shape.at[axis]);
         dims_push(&target, load(coordinates, dims_slice(i, 0, last)));
+        is_aligned = is_aligned && element_at(coordinates, dims_slice(i, 0, last)) == i.at[axis];
+    }
+    // This is how exporters assign to a slice that starts at the first element.
+    if (is_aligned && reduction_attribute(call) == REPLACE && updates->type == data->type) {
+        Dims at = index_over(data->shape);
+        return map(data->shape, choose_guarded(index_within(at, updates->shape), load(updates, at),
+                                               element(data)));
     }
     return scatter(reduction_attribute(call), data, dims_join(target, dims_from(i, last)), updates,
                    axis_range(0, last, i.rank));

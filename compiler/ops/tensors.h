@@ -12,7 +12,6 @@ Tensor *cast_tensor(Type type, Tensor *tensor);
 Tensor *widened(Tensor *tensor); // narrow floats to float32
 Tensor *reshape(Tensor *tensor, Dims shape);
 Tensor *transpose(Tensor *tensor, const int *permutation);
-Tensor *move_axis(Tensor *tensor, int from, int to);
 Tensor *slice_axis(Tensor *tensor, int axis, Expr *start,
                    Expr *extent);                             // which the caller has checked
 Tensor *take_index(Tensor *tensor, int axis, Expr *position); // and drops the axis
@@ -78,6 +77,7 @@ Tensor *elementwise(Call *call); // the builder of rows that have a formula
 Expr *sigmoid(Expr *x);
 Expr *hard_sigmoid(Expr *x, Expr *alpha, Expr *beta);
 Expr *softplus(Expr *x);
+Expr *gelu(Expr *x, bool uses_tanh);
 Expr *elu(Expr *x, Expr *alpha, Expr *scale);
 
 // A cast that obeys the call's attributes 'saturate' and 'round_mode'.
@@ -91,6 +91,9 @@ Tensor *mean_over(Dims shape, AxisSet axes, Expr *term);
 Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last);
 
 Tensor *softmax(Tensor *x, AxisSet axes, bool logarithm);
+
+// Along the last axis: a layer norm if it `centres`, or else an RMS norm. The bias may be NULL.
+Tensor *normalized(Tensor *x, Tensor *scale, Tensor *bias, double epsilon, bool centres);
 
 // Gives zeros, not NaNs, where every element along the axes is minus infinity.
 Tensor *masked_softmax(Tensor *x, AxisSet axes);

@@ -1,5 +1,4 @@
 // Views, broadcasting and sets of axes.
-#include "ir/evaluate.h"
 #include "ops/tensors.h"
 
 Expr *element(Tensor *tensor) {
@@ -28,9 +27,11 @@ Tensor *widened(Tensor *tensor) {
 
 Tensor *precomputed(Tensor *tensor) {
     enum { LARGEST = 1 << 24 };
-    if (!tensor->is_constant || static_count(tensor) > LARGEST)
-        return tensor;
-    return literal(tensor->type, tensor->shape, tensor_data(tensor));
+    if (tensor->is_constant && static_count(tensor) <= LARGEST) {
+        tensor->storage = STORAGE_WEIGHTS;
+        tensor->has_fixed_order = true;
+    }
+    return tensor;
 }
 
 static bool same_count(Dims a, Dims b) {
@@ -71,14 +72,6 @@ Tensor *transpose(Tensor *tensor, const int *permutation) {
     for (int axis = 0; axis < shape.rank; axis++)
         source.at[permutation[axis]] = axis_variable(axis, shape.at[axis]);
     return map(shape, load(tensor, source));
-}
-
-Tensor *move_axis(Tensor *tensor, int from, int to) {
-    if (from == to)
-        return tensor;
-    Dims shape = dims_insert(dims_remove(tensor->shape, from), to, tensor->shape.at[from]);
-    Dims i = index_over(shape);
-    return map(shape, load(tensor, dims_insert(dims_remove(i, to), from, i.at[to])));
 }
 
 Tensor *slice_axis(Tensor *tensor, int axis, Expr *start, Expr *extent) {
@@ -204,7 +197,8 @@ AxisSet axis_set(Exprs axes, int rank) {
         if (is_true(repeats))
             continue;
         require(invert(repeats), "an axis is given twice");
-        set.count++;
+        if (++set.count > rank)
+            fail("%d axes are given for a tensor of rank %d", axes.count, rank);
     }
     return set;
 }

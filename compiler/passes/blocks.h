@@ -19,5 +19,8 @@ typedef struct {
 // `stages` are in order, and each but the last is read only by later ones.
 Blocking best_blocking(Stage **stages, int count, const Machine *machine);
 
+// The same, unless a tuning file knows better.
+Blocking tuned_blocking(Stage **stages, int count, const Machine *machine);
+
 // Writes the spans into the nodes' tiles.
 void apply_blocking(Stage **stages, int count, const int64_t *block);

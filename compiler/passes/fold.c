@@ -1,8 +1,10 @@
 // Constant folding, and the folding of scales into weights.
-#include "passes/passes.h"
+#include "passes/codes.h"
 
 void make_weight(Tensor *tensor) {
     ASSERT(tensor->is_constant);
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        ASSERT(tensor->order[axis] == axis);
     tensor->storage = STORAGE_WEIGHTS;
     tensor->has_fixed_order = true;
 }
@@ -62,8 +64,7 @@ static Expr *other_operand(const Expr *e, const Expr *operand) {
     return e->args[e->args[0] == operand];
 }
 
-// Rewrites (sum + bias) * scale, where the bias is optional, as sum of scaled weights + bias *
-// scale.
+// Moves the scale of (sum + bias) * scale into the weights, and into the bias if there is one.
 static bool fold_scale(Node *node) {
     Expr *sum = accumulator(node->term->type);
     Expr *scaled = sum;
@@ -88,7 +89,7 @@ static bool fold_scale(Node *node) {
 static bool fold_scales_of(Node *node, void *context) {
     (void)context;
     if (node->kind == NODE_CONTRACT && is_float(node->term->type) &&
-        reads_only_constants(node->factor))
+        reads_only_constants(node->factor) && !widens_factor(node))
         while (fold_scale(node))
             continue;
     return true;

@@ -3,11 +3,11 @@
 #include "ir/polynomial.h"
 #include "passes/passes.h"
 
-// Larger formulas gain nothing, and devices limit a kernel's arguments.
-enum { DEEPEST = 48, MOST_OPERANDS = 24 };
+// Larger formulas gain nothing.
+enum { DEEPEST = 48 };
 
 // A map whose order is fixed exists for the sake of that order.
-static const Node *map_behind(const Expr *part) {
+static const Node *inlinable_map(const Expr *part) {
     const Node *producer = part->op == OP_LOAD ? part->tensor->producer : NULL;
     return producer && producer->kind == NODE_MAP && part->tensor->storage == STORAGE_WORKSPACE &&
                    !part->tensor->has_fixed_order
@@ -51,7 +51,7 @@ typedef struct {
 
 static Expr *inline_view(Expr *part, void *context) {
     const Site *site = context;
-    const Node *producer = map_behind(part);
+    const Node *producer = inlinable_map(part);
     if (!producer || !is_view(producer->value))
         return part;
     Expr *value = inline_load(part);
@@ -66,7 +66,7 @@ static Expr *inline_view(Expr *part, void *context) {
 
 static Expr *inline_single_use(Expr *part, void *context) {
     Site *site = context;
-    const Node *producer = map_behind(part);
+    const Node *producer = inlinable_map(part);
     if (!producer || producer->region != site->node->region ||
         table_count(site->users, part->tensor) != 1 ||
         table_count(&site->load_counts, part->tensor) != 1 ||
@@ -202,7 +202,7 @@ static bool attach(Node *node, Expr *part) {
 
 static bool attach_as_epilogue(Node *node, void *context) {
     Round *round = context;
-    if (node->kind != NODE_MAP)
+    if (node->kind != NODE_MAP || result_of(node)->is_staged)
         return true;
     Site site = site_of(node, round);
     Exprs loads = node_loads(node);

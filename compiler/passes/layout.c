@@ -19,7 +19,7 @@ double typical_stride(const Expr *load, int position, Expr *extent) {
 }
 
 Expr *main_load(const Node *node) {
-    if (node->kind == NODE_CONTRACT)
+    if (node->kind == NODE_CONTRACT && node->term->op == OP_LOAD)
         return node->term;
     Exprs loads = parts_of(node->term ? node->term : node->value, OP_LOAD);
     Expr *best = NULL;
@@ -48,8 +48,7 @@ static void swap_operands(Node *node) {
     node->factor = term;
 }
 
-// Makes `factor` the operand to pack and vectorise. Without a matrix in it, a contraction is a sum.
-static void orient(Node *node) {
+void choose_factor(Node *node) {
     bool is_weight_first = node->factor->op == OP_LOAD && reads_only_constants(node->term) &&
                            !reads_only_constants(node->factor);
     if (node->factor->op == OP_LOAD && (is_weight_first || column_axis(node) < 0)) {
@@ -57,6 +56,11 @@ static void orient(Node *node) {
         if (column_axis(node) < 0)
             swap_operands(node);
     }
+}
+
+// Without a matrix in it, a contraction is a sum.
+static void orient(Node *node) {
+    choose_factor(node);
     if (column_axis(node) < 0) {
         node->kind = NODE_REDUCE;
         node->term = reduced_term(node);

@@ -2,10 +2,20 @@
 #include "passes/memory.h"
 
 #include "ir/bounds.h"
+#include "passes/occupancy.h"
 #include "support/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
+
+// At its typical sizes a tensor may be empty, which hides how large a bound's other factors are.
+static bool is_huge_at_small_sizes(const Graph *graph, Expr *most) {
+    enum { SMALL = 16 };
+    Rewriter sizes = {.wanted = HAS_INPUT_DIM};
+    FOR_EACH (dim, graph->dims)
+        table_set(&sizes.done, dim, integer(MIN(MAX(SMALL, dim->lo), dim->hi)));
+    return typical_value(rewrite(&sizes, most)) >= MAX_EXTENT;
+}
 
 Expr *largest_bytes(const Graph *graph, Expr *bytes) {
     if (is_constant(bytes))
@@ -18,6 +28,8 @@ Expr *largest_bytes(const Graph *graph, Expr *bytes) {
     }
     Expr *most = bounds_of(bytes, HAS_SYMBOL | HAS_INPUT_DIM, &up_to_largest).hi;
     // A bound that comes from the range of a type is as good as none.
+    if (bytes->flags & HAS_SYMBOL && is_huge_at_small_sizes(graph, most))
+        return NULL;
     bool is_truly_huge = !(bytes->flags & HAS_SYMBOL) && typical_value(bytes) >= MAX_EXTENT;
     return typical_value(most) < MAX_EXTENT || is_truly_huge ? most : NULL;
 }
@@ -78,10 +90,6 @@ static void trace_region(Tracer *tracer, const Region *region, Table *ends) {
         touch(tracer, yield, region);
 }
 
-static bool overlap_in_time(const Buffer *a, const Buffer *b) {
-    return a->first <= b->last && b->first <= a->last;
-}
-
 static int64_t typical_bytes(const Buffer *buffer) {
     return buffer->bytes ? typical_value(buffer->bytes) : 0;
 }
@@ -94,52 +102,50 @@ static int compare_by_size(const void *left, const void *right) {
     return a->first != b->first ? a->first - b->first : a->tensor->id - b->tensor->id;
 }
 
-// `placed` is kept sorted by offset.
-static void place_fixed(MemoryPlan *plan, Buffer *buffer, Buffers *placed) {
+static void place_fixed(MemoryPlan *plan, Buffer *buffer, Occupancy *offsets) {
     int64_t bytes = round_up(buffer->bytes->lo, BUFFER_ALIGNMENT);
     int64_t free_from = 0;
     int64_t best_gap = INT64_MAX;
-    FOR_EACH (other, *placed) {
-        if (!overlap_in_time(buffer, other))
-            continue;
-        int64_t gap = other->position - free_from;
+    Stretches taken = occupied(offsets, buffer->first, buffer->last);
+    FOR_EACH (other, taken) {
+        int64_t gap = other.start - free_from;
         if (gap >= bytes && gap < best_gap) {
             best_gap = gap;
             buffer->position = free_from;
         }
-        free_from = MAX(free_from, other->position + round_up(other->bytes->lo, BUFFER_ALIGNMENT));
+        free_from = MAX(free_from, other.stop);
     }
     if (best_gap == INT64_MAX)
         buffer->position = free_from;
-    plan->fixed_bytes = MAX(plan->fixed_bytes, checked_add(buffer->position, bytes));
-    PUSH(*placed, buffer);
-    for (int i = placed->count - 1; i > 0 && placed->at[i - 1]->position > buffer->position; i--) {
-        placed->at[i] = placed->at[i - 1];
-        placed->at[i - 1] = buffer;
-    }
+    int64_t stop = checked_add(buffer->position, bytes);
+    plan->fixed_bytes = MAX(plan->fixed_bytes, stop);
+    occupy(offsets, buffer->first, buffer->last, (Stretch){buffer->position, stop});
 }
 
-static void place_in_slot(MemoryPlan *plan, Buffer *buffer, Buffers *placed) {
-    bool *is_taken = NEW_ARRAY(bool, plan->slot_bytes.count + 1);
-    FOR_EACH (other, *placed)
-        is_taken[other->position] = is_taken[other->position] || overlap_in_time(buffer, other);
-    while (is_taken[buffer->position])
-        buffer->position++;
+static void place_in_slot(MemoryPlan *plan, Buffer *buffer, Occupancy *slots) {
+    Stretches taken = occupied(slots, buffer->first, buffer->last);
+    buffer->position = plan->state_slots;
+    FOR_EACH (other, taken)
+        if (other.start <= buffer->position)
+            buffer->position = MAX(buffer->position, other.stop);
     if (buffer->position == plan->slot_bytes.count)
         PUSH(plan->slot_bytes, buffer->bytes);
     Expr **bytes = &plan->slot_bytes.at[buffer->position];
     *bytes = maximum(*bytes, buffer->bytes);
-    PUSH(*placed, buffer);
+    occupy(slots, buffer->first, buffer->last, (Stretch){buffer->position, buffer->position + 1});
 }
 
 void place_buffers(MemoryPlan *plan) {
     Buffers sorted = {0};
-    FOR_EACH (buffer, plan->buffers)
+    int last_step = 0;
+    FOR_EACH (buffer, plan->buffers) {
         PUSH(sorted, buffer);
+        last_step = MAX(last_step, buffer->last);
+    }
     if (sorted.count)
         qsort(sorted.at, (size_t)sorted.count, sizeof(Buffer *), compare_by_size);
-    Buffers fixed = {0};
-    Buffers slotted = {0};
+    Occupancy *offsets = new_occupancy(last_step);
+    Occupancy *slots = new_occupancy(last_step);
     FOR_EACH (buffer, sorted) {
         buffer->place = !buffer->bytes               ? PLACE_POOL
                         : is_constant(buffer->bytes) ? PLACE_FIXED
@@ -147,14 +153,33 @@ void place_buffers(MemoryPlan *plan) {
         if (buffer->place == PLACE_POOL)
             buffer->position = plan->pool_blocks++;
         else if (buffer->place == PLACE_FIXED)
-            place_fixed(plan, buffer, &fixed);
+            place_fixed(plan, buffer, offsets);
         else
-            place_in_slot(plan, buffer, &slotted);
+            place_in_slot(plan, buffer, slots);
     }
+}
+
+// A register tile may read past a cache's last token, and discards what it finds there.
+static Expr *cache_bytes(const Tensor *past, State state) {
+    enum { WIDEST_TILE = 128 };
+    Dims token = dims_from(past->shape, state.axis + 1);
+    Expr *slack = tensor_bytes(new_tensor(past->type, dims_insert(token, 0, integer(WIDEST_TILE))));
+    return add(replace(tensor_bytes(past->whole), state.capacity, past->shape.at[state.axis]),
+               slack);
+}
+
+static void add_state_slots(MemoryPlan *plan, const Graph *graph) {
+    FOR_EACH (state, graph->states) {
+        const Tensor *past = graph->inputs.at[state.input].tensor;
+        PUSH(plan->slot_bytes, state.capacity ? cache_bytes(past, state) : tensor_bytes(past));
+        PUSH(plan->slot_bytes, state.capacity ? integer(0) : tensor_bytes(past));
+    }
+    plan->state_slots = plan->slot_bytes.count;
 }
 
 MemoryPlan *plan_memory(const Graph *graph, bool owns_ports) {
     Tracer tracer = {.graph = graph, .plan = NEW(MemoryPlan), .owns_ports = owns_ports};
+    add_state_slots(tracer.plan, graph);
     FOR_EACH (port, graph->inputs)
         touch(&tracer, port.tensor, graph->body);
     Table ends = {0};

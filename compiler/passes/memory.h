@@ -27,6 +27,7 @@ typedef struct {
     Table by_tensor;
     int64_t fixed_bytes;
     Exprs slot_bytes;
+    int state_slots; // the first slots, two for each state, which nothing shares
     int pool_blocks;
 } MemoryPlan;
 

@@ -1,6 +1,7 @@
 // Chooses each node's register tile from its shapes and the machine.
-#include "passes/passes.h"
+#include "passes/codes.h"
 #include "passes/tile.h"
+#include "passes/tuning.h"
 
 int64_t planned_extent(Expr *extent) {
     enum { SMALL_BATCH = 8 }; // a batch that is left open is not always 1
@@ -50,40 +51,65 @@ double panel_cycles(const Machine *machine, int tile_rows, int vectors, int64_t 
 }
 
 int remainder_rows(int tile_rows, int vectors) {
-    return MIN(MAX(8 / vectors, 1), MAX(tile_rows / 2, 1));
+    return MIN(MAX(8 / vectors, 1), MAX(2 * tile_rows / 3, 1));
 }
 
-RegisterTile best_register_tile(const Machine *machine, int lanes, int64_t rows, int64_t columns,
-                                int64_t depth) {
-    RegisterTile best = {1, 1, 0};
-    for (int vectors = 1; vectors <= MOST_VECTORS; vectors++) {
+// Each is its rows, then its vectors. Each vector of weights takes `widening` cycles more.
+static Candidates register_tiles(const Machine *machine, int lanes, int64_t rows, int64_t columns,
+                                 int64_t depth, double widening) {
+    Candidates candidates = {0};
+    int fixed = machine->panel_width ? MIN(machine->panel_width / lanes, MOST_VECTORS) : 0;
+    for (int vectors = MAX(fixed, 1); vectors <= (fixed ? fixed : MOST_VECTORS); vectors++) {
         for (int height = 1; height <= MIN(rows, MOST_ROWS); height++) {
-            if (height * vectors + (height > 1 ? vectors : 0) + 1 > machine->registers)
+            if (height > 1 ? (height + 1) * vectors + 1 > machine->registers
+                           : !fixed && vectors + 1 > machine->registers)
                 break;
             double cycles = (double)ceil_quotient(columns, (int64_t)vectors * lanes) *
-                            panel_cycles(machine, height, vectors, rows, depth);
-            if (best.cycles == 0 || cycles < best.cycles)
-                best = (RegisterTile){height, vectors, cycles};
+                            (panel_cycles(machine, height, vectors, rows, depth) +
+                             widening * (double)(ceil_quotient(rows, height) * vectors * depth));
+            add_candidate(&candidates, (int[]){height, vectors}, 2, cycles);
         }
     }
-    return best;
+    return candidates;
+}
+
+double product_cycles(const Machine *machine, int64_t rows, int64_t columns, int64_t depth) {
+    return register_tiles(machine, machine->lanes, MAX(rows, 1), columns, depth, 0).at[0].cycles;
+}
+
+int panels_for_one_row(const Node *node, int64_t panels) {
+    enum { MOST_ROW_AXES = 2, MOST_PANELS = 4 }; // a batch and its tokens; images have more rows
+    const Tile *tile = node->tile;
+    Dims shape = result_of(node)->shape;
+    if (tile->rows == 1 || tile->lanes == 1 || __builtin_popcount(tile->row_axes) > MOST_ROW_AXES)
+        return 1;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (tile->row_axes >> axis & 1 && shape.at[axis]->lo > 1)
+            return 1;
+    // Each vector of nibbles takes a register for its word, too.
+    int vectors = tile->depth_group == NIBBLES_PER_WORD ? MOST_VECTORS - 2 : MOST_VECTORS;
+    int most = (int)MAX(MIN(MIN(vectors / tile->vectors, MOST_PANELS), panels), 1);
+    return most > 3 && panels % most && panels % (most - 1) == 0 ? most - 1 : most;
 }
 
 Tile *new_tile(TileForm form, int lanes) {
     Tile *tile = NEW(Tile);
-    *tile = (Tile){.form = form, .lanes = lanes, .vector_axis = -1, .vectors = 1, .rows = 1};
+    *tile = (Tile){
+        .form = form, .lanes = lanes, .vector_axis = -1, .vectors = 1, .rows = 1, .depth_group = 1};
     for (int axis = 0; axis < MAX_RANK; axis++)
         tile->granule[axis] = 1;
     return tile;
 }
 
-// Only float32 arithmetic is vectorised.
-static int lanes_for(const Node *node, const Machine *machine) {
-    Type type = node->term ? node->term->type : node->value->type;
-    return type_carrier(type) == TYPE_F32 ? machine->lanes : 1;
+bool has_vectors(Type type) {
+    return type_carrier(type) == TYPE_F32 || fits_int32(type);
 }
 
-Tile *contraction_tile(const Node *node, const Machine *machine) {
+static int lanes_for(const Node *node, const Machine *machine) {
+    return has_vectors((node->term ? node->term : node->value)->type) ? machine->lanes : 1;
+}
+
+Tile *contraction_tile(Node *node, const Machine *machine, int depth_group) {
     Tile *tile = new_tile(TILE_CONTRACTION, lanes_for(node, machine));
     Dims shape = result_of(node)->shape;
     tile->vector_axis = column_axis(node);
@@ -94,11 +120,18 @@ Tile *contraction_tile(const Node *node, const Machine *machine) {
             rows = MIN(rows * planned_extent(shape.at[axis]), MAX_EXTENT);
         }
     }
-    RegisterTile best =
-        best_register_tile(machine, tile->lanes, rows, planned_extent(shape.at[tile->vector_axis]),
-                           (int64_t)typical_count(node->extents));
-    tile->rows = best.rows;
-    tile->vectors = best.vectors;
+    tile->depth_group = depth_group;
+    tile->has_dots = depth_group > 1 && node->term->type == TYPE_I32;
+    // The products of pairs pass through a register of their own.
+    Machine spare = *machine;
+    spare.registers -= tile->has_dots && depth_group == 2;
+    const int *best = tuned_choice(
+        node, machine, "tile",
+        register_tiles(&spare, tile->lanes, rows, planned_extent(shape.at[tile->vector_axis]),
+                       (int64_t)typical_count(node->extents) / (tile->has_dots ? depth_group : 1),
+                       node->factor->op == OP_MUL && widens_factor(node) ? 0.3 : 0));
+    tile->rows = best[0];
+    tile->vectors = best[1];
     tile->granule[tile->vector_axis] = tile->lanes * tile->vectors;
     return tile;
 }
@@ -145,8 +178,9 @@ static void unroll_short_axes(Tile *tile, const Node *node) {
     enum { SHORT = 4, MOST_PLACES = 16 };
     const Tensor *result = result_of(node);
     int axis = tile->vector_axis;
-    if (axis < 0 || node->value->op != OP_LOAD || result->shape.at[axis]->hi > SHORT ||
-        typical_stride(node->value, axis, result->shape.at[axis]) <= 1)
+    const Expr *source = node->value->op == OP_LOAD || result->is_staged ? main_load(node) : NULL;
+    if (axis < 0 || !source || result->shape.at[axis]->hi > SHORT ||
+        typical_stride(source, axis, result->shape.at[axis]) <= 1)
         return;
     int64_t places = 1;
     for (int i = result->shape.rank - 1; i >= 0; i--) {
@@ -158,8 +192,7 @@ static void unroll_short_axes(Tile *tile, const Node *node) {
     }
 }
 
-// The reduction axis along which the data are contiguous, if the result's own axes offer none.
-static int contiguous_reduction_axis(const Node *node, int result_axis) {
+int contiguous_reduction_axis(const Node *node, int result_axis) {
     enum { SHORTEST = 8 };
     const Expr *source = main_load(node);
     if (!source ||

@@ -5,7 +5,7 @@
 //     inputs   = B^T d B     a map over tiles
 //     products = the contraction of `inputs` with G g G^T over channels, at each of the positions
 //     outputs  = A^T products A, a map that keeps the convolution's epilogue
-#include "passes/passes.h"
+#include "passes/codes.h"
 #include "passes/tile.h"
 #include "support/text.h"
 
@@ -82,7 +82,7 @@ static Exprs transform_output(Form form, Expr **p) {
 static Expr *transform_tile(Transform *transform, Form form, Expr *tile[][LARGEST_SIDE], Expr *y,
                             Expr *x) {
     Expr *column[LARGEST_SIDE] = {0};
-    for (int row = 0; row < form.side; row++)
+    for (int row = 0; row < form.side && tile[row][0]; row++)
         column[row] = pick(x, transform(form, tile[row]));
     return pick(y, transform(form, column));
 }
@@ -113,8 +113,7 @@ static Tensor *transformed_inputs(const Node *conv, Form form) {
     return map(shape, transform_tile(transform_input, form, tile, i.at[3], i.at[4]));
 }
 
-// G g G^T for the products' index `i` and channel `channel`. The first half is stored, to be
-// shared.
+// G g G^T for the products' index `i` and channel `channel`. Its first half is stored and shared.
 static Expr *transformed_weights(const Node *conv, Form form, Dims i, Expr *channel) {
     Dims shape = DIMS(conv->extents.at[0], integer(form.side), integer(form.taps),
                       result_of(conv)->shape.at[1]);
@@ -129,6 +128,22 @@ static Expr *transformed_weights(const Node *conv, Form form, Dims i, Expr *chan
     return pick(i.at[4], transform_weights(form, taps));
 }
 
+// Narrow weights stay as they are, with the output channels last, and each run transforms them.
+static Expr *weights_to_transform(const Node *conv, Form form, Dims i, Expr *channel) {
+    Dims shape = dims_join(conv->extents, DIMS(result_of(conv)->shape.at[1]));
+    Dims j = index_over(shape);
+    Tensor *filters = map(
+        shape, substitute(conv->factor->args[0],
+                          &(AxisValues){{NULL, j.at[3], [CHANNEL] = j.at[0], j.at[1], j.at[2]}}));
+    make_weight(filters);
+    Expr *taps[LARGEST_SIDE][LARGEST_SIDE] = {0};
+    for (int y = 0; y < form.taps; y++)
+        for (int x = 0; x < form.taps; x++)
+            taps[y][x] =
+                cast(TYPE_F32, load(filters, DIMS(channel, integer(y), integer(x), i.at[5])));
+    return transform_tile(transform_weights, form, taps, i.at[3], i.at[4]);
+}
+
 static void rewrite_as_winograd(Node *conv, Form form) {
     cursor()->label = "winograd";
     Tensor *inputs = transformed_inputs(conv, form);
@@ -138,10 +153,13 @@ static void rewrite_as_winograd(Node *conv, Form form) {
     Dims i = index_over(shape);
     Dims depth = DIMS(conv->extents.at[0]);
     Expr *channel = reduction_over(depth).at[0];
-    Expr *weights = transformed_weights(conv, form, i, channel);
+    bool stays_narrow = widens_factor(conv);
+    Expr *weights =
+        (stays_narrow ? weights_to_transform : transformed_weights)(conv, form, i, channel);
     Expr *data = load(inputs, dims_with(i, 5, channel));
     Tensor *products = contract(shape, depth, data, data);
     products->producer->factor = weights;
+    products->producer->packs_at_run_time = stays_narrow;
 
     inputs->has_fixed_order = products->has_fixed_order = true;
 
@@ -223,27 +241,33 @@ static void remove_stride(Node *conv, int stride) {
 
 // A form with one output stands for the direct algorithm.
 static double estimate_cycles(const Node *conv, Form form, int64_t inputs, const Machine *machine) {
-    enum { CYCLES_PER_TRANSFORMED_VECTOR = 4 };
+    enum { CYCLES_PER_TRANSFORMED_VECTOR = 4, CYCLES_PER_TRANSFORMED_WEIGHTS = 8 };
     Dims shape = result_of(conv)->shape;
     double tiles = typical_count(dims_slice(tiled_shape(conv, form, shape.at[1]), 0, 3));
     int positions = form.side * form.side;
     int64_t outputs = shape.at[1]->lo;
     bool is_direct = form.outputs == 1;
-    RegisterTile tile = best_register_tile(machine, machine->lanes, (int64_t)tiles, outputs,
-                                           is_direct ? positions * inputs : inputs);
-    double arithmetic = tile.cycles * (is_direct ? 1 : positions);
+    double cycles =
+        product_cycles(machine, (int64_t)tiles, outputs, is_direct ? positions * inputs : inputs);
+    double arithmetic = cycles * (is_direct ? 1 : positions);
     // Weights stream in from memory while the arithmetic runs, though never quite for free.
     double streaming =
         (double)(positions * inputs * outputs) * sizeof(float) / MEMORY_BYTES_PER_CYCLE;
     double vectors =
         (double)(ceil_quotient(inputs, machine->lanes) + ceil_quotient(outputs, machine->lanes));
     double transforms = is_direct ? 0 : tiles * positions * vectors * CYCLES_PER_TRANSFORMED_VECTOR;
+    if (!is_direct && widens_factor(conv))
+        transforms += (double)(positions * inputs * ceil_quotient(outputs, machine->lanes)) *
+                      CYCLES_PER_TRANSFORMED_WEIGHTS;
     return MAX(arithmetic, streaming) + 0.3 * MIN(arithmetic, streaming) + transforms;
 }
 
 static bool choose_algorithm(Node *node, void *machine) {
     int stride = convolution_stride(node);
-    if (!stride)
+    // Only a processor has the caches to transform narrow weights as it runs.
+    if (!stride || (widens_factor(node) &&
+                    (((const Machine *)machine)->is_device || stride > 1 ||
+                     node->factor->op != OP_CAST || node->factor->args[0]->type == TYPE_U4)))
         return true;
     int width = (int)MIN(node->extents.at[1]->lo, (int64_t)LARGEST_STRIDE * LARGEST_SIDE);
     int64_t channels = node->extents.at[0]->lo;

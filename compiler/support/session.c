@@ -4,8 +4,23 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { CHUNK_BYTES = 1 << 20, ALIGNMENT = 16, MESSAGE_BYTES = 8192 };
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
+// AddressSanitizer sees only whole chunks, so it is told of each allocation and of a gap after it.
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#include <sanitizer/asan_interface.h>
+enum { CHUNK_BYTES = 1 << 16, GAP_BYTES = 16 };
+#else
+#define ASAN_POISON_MEMORY_REGION(memory, bytes) (void)0
+#define ASAN_UNPOISON_MEMORY_REGION(memory, bytes) (void)0
+enum { CHUNK_BYTES = 1 << 20, GAP_BYTES = 0 };
+#endif
+
+enum { ALIGNMENT = 16, MESSAGE_BYTES = 8192, RESERVE_BYTES = 1 << 16 };
 
 typedef struct Chunk {
     struct Chunk *next;
@@ -29,10 +44,13 @@ static _Thread_local struct Session {
     // A failure is held here, not in the arena, so that running out of memory can be reported.
     Failure failure;
     char message[MESSAGE_BYTES];
+    // Once memory has run out, those who report it and clean up allocate from here.
+    _Alignas(ALIGNMENT) char reserve[RESERVE_BYTES];
+    bool is_on_reserve;
 } session;
 
 void session_begin(void) {
-    session = (struct Session){0};
+    memset(&session, 0, sizeof session);
 }
 
 void session_end(void) {
@@ -46,10 +64,19 @@ void session_end(void) {
     session_begin();
 }
 
+static _Noreturn void run_out_of_memory(size_t bytes) {
+    if (!session.is_on_reserve && session.free_count < RESERVE_BYTES) {
+        session.is_on_reserve = true;
+        session.free_bytes = session.reserve;
+        session.free_count = RESERVE_BYTES;
+    }
+    unsupported("out of memory: could not get %zu more bytes", bytes);
+}
+
 static char *new_chunk(size_t bytes) {
     Chunk *chunk = calloc(1, sizeof(Chunk) + bytes);
     if (!chunk)
-        unsupported("out of memory: could not get %zu more bytes", bytes);
+        run_out_of_memory(bytes);
     chunk->next = session.chunks;
     session.chunks = chunk;
     return chunk->bytes;
@@ -59,16 +86,18 @@ void *allocate(size_t count, size_t size) {
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes) || bytes > SIZE_MAX / 2)
         unsupported("out of memory: %zu items of %zu bytes are too many", count, size);
-    bytes = (MAX(bytes, 1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
     if (bytes > CHUNK_BYTES / 4)
         return new_chunk(bytes);
-    if (bytes > session.free_count) {
+    size_t taken = (MAX(bytes, 1) + GAP_BYTES + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
+    if (taken > session.free_count) {
         session.free_bytes = new_chunk(CHUNK_BYTES);
         session.free_count = CHUNK_BYTES;
+        ASAN_POISON_MEMORY_REGION(session.free_bytes, CHUNK_BYTES);
     }
-    session.free_count -= bytes;
-    session.free_bytes += bytes;
-    return session.free_bytes - bytes;
+    ASAN_UNPOISON_MEMORY_REGION(session.free_bytes, bytes);
+    session.free_count -= taken;
+    session.free_bytes += taken;
+    return session.free_bytes - taken;
 }
 
 void session_defer(void (*release)(void *), void *resource) {
@@ -117,6 +146,19 @@ const Failure *attempt(void (*work)(void *), void *argument) {
     work(argument);
     session.handler = outer;
     return NULL;
+}
+
+const Failure *attempt_in_own_session(void (*work)(void *), void *argument) {
+    struct Session outer = session;
+    session_begin();
+    const Failure *failure = attempt(work, argument);
+    if (failure) {
+        outer.failure = *failure;
+        snprintf(outer.message, sizeof outer.message, "%s", failure->message);
+    }
+    session_end();
+    session = outer;
+    return failure;
 }
 
 void with_context(const char *context, void (*work)(void *), void *argument) {

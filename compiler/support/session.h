@@ -52,6 +52,10 @@ _Noreturn void fail_as(FailureKind kind, const char *format, ...) PRINTF_LIKE(2)
 // Runs `work`, and returns NULL or its failure, which is valid until the next one.
 const Failure *attempt(void (*work)(void *), void *argument);
 
+// Likewise, in a session that ends with it. It may read this session's plain data, but must
+// neither extend it nor use its expressions.
+const Failure *attempt_in_own_session(void (*work)(void *), void *argument);
+
 // Runs `work`, and puts `context` in front of the message if it fails.
 void with_context(const char *context, void (*work)(void *), void *argument);
 

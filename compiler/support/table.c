@@ -2,9 +2,15 @@
 
 #include <string.h>
 
-typedef struct TableSlot {
-    const void *key;
+// Most tables are small and soon dropped, and together they are most of dnnc's memory. So a slot is
+// two words, and only a name keeps its hash.
+typedef struct {
+    const char *text;
     uint64_t hash;
+} Name;
+
+typedef struct TableSlot {
+    const void *key; // or a Name
     union {
         const void *value;
         int count;
@@ -23,38 +29,45 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t count) {
     return hash;
 }
 
-static uint64_t hash_key(const void *key, bool named) {
-    return named ? hash_bytes(0, key, strlen(key)) : hash_word(0, (uintptr_t)key);
+static bool same_name(const Name *a, const Name *b) {
+    return a->hash == b->hash && !strcmp(a->text, b->text);
 }
 
-static Slot *probe(const Table *table, const void *key, uint64_t hash, bool named) {
-    for (size_t at = hash;; at++) {
+static Slot *probe(const Table *table, const void *key) {
+    for (size_t at = table->has_names ? ((const Name *)key)->hash : hash_word(0, (uintptr_t)key);;
+         at++) {
         Slot *slot = &table->slots[at & (table->capacity - 1)];
-        if (!slot->key || slot->key == key ||
-            (named && slot->hash == hash && !strcmp(slot->key, key)))
+        if (!slot->key || slot->key == key || (table->has_names && same_name(slot->key, key)))
             return slot;
     }
 }
 
 static Slot find(const Table *table, const void *key, bool named) {
-    return table->count ? *probe(table, key, hash_key(key, named), named) : (Slot){0};
+    ASSERT(!table->count || table->has_names == named);
+    return table->count ? *probe(table, key) : (Slot){0};
+}
+
+static void grow(Table *table) {
+    Table old = *table;
+    table->capacity = MAX(4, 2 * old.capacity);
+    table->slots = NEW_ARRAY(Slot, table->capacity);
+    for (size_t i = 0; i < old.capacity; i++)
+        if (old.slots[i].key)
+            *probe(table, old.slots[i].key) = old.slots[i];
 }
 
 static Slot *insert(Table *table, const void *key, bool named) {
-    if (2 * table->count >= table->capacity) {
-        Table old = *table;
-        table->capacity = MAX(8, 4 * old.capacity);
-        table->slots = NEW_ARRAY(Slot, table->capacity);
-        for (size_t i = 0; i < old.capacity; i++)
-            if (old.slots[i].key)
-                *probe(table, old.slots[i].key, old.slots[i].hash, false) = old.slots[i];
+    ASSERT(!table->count || table->has_names == named);
+    table->has_names = named;
+    Slot *slot = table->count ? probe(table, key) : NULL;
+    if (slot && slot->key)
+        return slot;
+    if (!slot || 4 * table->count >= 3 * table->capacity) {
+        grow(table);
+        slot = probe(table, key);
     }
-    uint64_t hash = hash_key(key, named);
-    Slot *slot = probe(table, key, hash, named);
-    if (!slot->key) {
-        *slot = (Slot){.key = key, .hash = hash};
-        table->count++;
-    }
+    slot->key = named ? memcpy(NEW(Name), key, sizeof(Name)) : key;
+    table->count++;
     return slot;
 }
 
@@ -81,9 +94,9 @@ int table_increment(Table *table, const void *key) {
 }
 
 void *table_get_named(const Table *table, const char *name) {
-    return (void *)find(table, name, true).value;
+    return (void *)find(table, &(Name){name, hash_bytes(0, name, strlen(name))}, true).value;
 }
 
 void table_set_named(Table *table, const char *name, const void *value) {
-    insert(table, name, true)->value = value;
+    insert(table, &(Name){name, hash_bytes(0, name, strlen(name))}, true)->value = value;
 }

@@ -7,6 +7,7 @@
 typedef struct {
     struct TableSlot *slots;
     size_t count, capacity;
+    bool has_names; // its keys are all addresses or all names
 } Table;
 
 void *table_get(const Table *table, const void *key);

@@ -56,6 +56,16 @@ const char *join(Strings parts, const char *separator) {
     return text_string(&text);
 }
 
+Strings split(const char *text, const char *separators) {
+    Strings parts = {0};
+    while (*(text += strspn(text, separators))) {
+        size_t length = strcspn(text, separators);
+        PUSH(parts, format("%.*s", (int)length, text));
+        text += length;
+    }
+    return parts;
+}
+
 const char *replace_all(const char *text, const char *old, const char *replacement) {
     Text result = {0};
     for (const char *found; (found = strstr(text, old)); text = found + strlen(old)) {
@@ -85,6 +95,13 @@ bool same_text(const char *a, const char *b) {
     return strcmp(a, b) == 0;
 }
 
+bool holds_text(Strings texts, const char *wanted) {
+    FOR_EACH (text, texts)
+        if (same_text(text, wanted))
+            return true;
+    return false;
+}
+
 bool starts_with(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
@@ -92,6 +109,10 @@ bool starts_with(const char *text, const char *prefix) {
 bool ends_with(const char *text, const char *suffix) {
     size_t length = strlen(text);
     return length >= strlen(suffix) && same_text(text + length - strlen(suffix), suffix);
+}
+
+const char *plural(int64_t count) {
+    return count == 1 ? "" : "s";
 }
 
 const char *format_bytes(int64_t bytes) {
@@ -153,6 +174,13 @@ const char *quoted(const char *text) {
 
 static int terminal_character(int c) {
     return (c < ' ' && c != '\n') || c == 127 ? '?' : c;
+}
+
+const char *as_shell_word(const char *text) {
+    bool is_plain = *text;
+    for (const char *c = text; *c; c++)
+        is_plain = is_plain && (isalnum((unsigned char)*c) || strchr("/._-+,:@", *c));
+    return is_plain ? text : format("'%s'", replace_all(text, "'", "'\\''"));
 }
 
 const char *as_terminal_text(const char *text) {

@@ -450,12 +450,6 @@ KERNEL softmax_1(const int64_t *args, int64_t task, char *scratch) {
     v_store_first(out0 + 8, t5 * v_splat(t6), 2);
 }
 
-static const digits_kernel kernels[] = {
-    {"conv3x3_batchnorm_relu_winograd_products_0", conv3x3_batchnorm_relu_winograd_products_0, 8},
-    {"softmax_1", softmax_1, 2},
-    {NULL, NULL, 0},
-};
-
 static const digits_launch_site sites[] = {
     {{"conv3x3_batchnorm_relu_winograd_products_0", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm'", 54500, 35536}, 0},
     {{"softmax_1", "Softmax '/softmax/Softmax'", 40, 80}, 1},
@@ -466,6 +460,12 @@ enum {
     STEP_conv3x3_batchnorm_relu_winograd_products_0,
     STEP_softmax_1,
     STEP_COUNT
+};
+
+static const digits_kernel kernels[] = {
+    {"conv3x3_batchnorm_relu_winograd_products_0", conv3x3_batchnorm_relu_winograd_products_0, 8, 0, true, 0, 0, false},
+    {"softmax_1", softmax_1, 2, 0, true, 0, 0, false},
+    {NULL, NULL, 0, 0, false, 0, 0, false},
 };
 
 static digits_status network(digits_context *run) {
@@ -501,20 +501,19 @@ static const digits_dim dims[] = {
 extern const char digits_weights[];
 
 const digits_program digits_compiled = {
-    .info = {"digits", "cpu", 1, 1, 0, inputs, outputs, dims},
+    .info = {"digits", "cpu", 1, 1, 0, inputs, outputs, dims, 0, NULL},
     .processor = PROCESSOR_AVX2,
-    .kernels = kernels,
     .sites = sites,
-    .kernel_count = 2,
     .site_count = STEP_COUNT,
     .weights = digits_weights,
     .weights_bytes = 35328,
     .fingerprint = 0xdd1b1ad462fa1b84U,
-    .fixed_bytes = 64,
+    .sets = {
+        {"avx2", kernels, 2, 0, 2, 64, 0, plan, network},
+    },
+    .set_count = 1,
     .slot_count = 0,
     .pool_block_count = 0,
-    .plan = plan,
-    .run = network,
 };
 
 digits_status digits_run(

@@ -16,6 +16,9 @@ static const char usage[] =
     "  --runs N           timed runs; by default, as many as fit in two seconds; 0 only runs once\n"
     "  --dim NAME=N       the size of a dimension that no input file decides; by default 1\n"
     "  --device DEVICE    for OpenCL: gpu, cpu, a number or part of a name\n"
+    "  --schedules SET    for OpenCL: the kernels for a gpu or for a cpu; by default, by the "
+    "device\n"
+    "  --devices          only list the OpenCL devices\n"
     "  --weights FILE     where the weights file is\n"
     "  --max-memory BYTES the most to give the pool and each output\n"
     "  --inputs FILE      tensors to use instead of seeded ones\n"
@@ -27,9 +30,9 @@ typedef struct {
     digits_options options;
     long long runs, max_memory;
     const char *inputs_path, *outputs_path;
-    bool profiles, prints_json;
+    bool profiles, prints_json, lists_devices;
     const digits_info *info;
-    int64_t *dims;
+    int64_t *dims; // of the inputs; then, with room for the state to grow, of the context
     digits_tensor *inputs, *outputs;
     digits_context *context;
 } Bench;
@@ -87,6 +90,8 @@ static void parse_value(Bench *bench, const char *flag, const char *value) {
         parse_dim(bench, value);
     else if (!strcmp(flag, "--device"))
         bench->options.device = value;
+    else if (!strcmp(flag, "--schedules"))
+        bench->options.schedules = value;
     else if (!strcmp(flag, "--weights"))
         bench->options.weights_path = value;
     else if (!strcmp(flag, "--inputs"))
@@ -103,6 +108,8 @@ static void parse_arguments(Bench *bench, char **arguments) {
             bench->profiles = true;
         } else if (!strcmp(*arguments, "--json")) {
             bench->prints_json = true;
+        } else if (!strcmp(*arguments, "--devices")) {
+            bench->lists_devices = true;
         } else if (arguments[1]) {
             parse_value(bench, arguments[0], arguments[1]);
             arguments++;
@@ -118,8 +125,16 @@ static void create_context(Bench *bench) {
     bench->options.message_bytes = sizeof message;
     bench->options.max_dims = bench->dims;
     digits_destroy(bench->context);
+    if (DIGITS_FREESTANDING) {
+        // The pool may have to outgrow the static memory.
+        free(bench->options.context_memory);
+        bench->options.context_bytes = digits_context_bytes(&bench->options);
+        bench->options.context_memory = bench_allocate(bench->options.context_bytes);
+        bench->options.read_clock = bench_seconds;
+    }
     if (digits_create(&bench->context, &bench->options) != DIGITS_OK)
         bench_stop(1, "%s", message);
+    bench_load_state(bench->context, bench->inputs + bench->info->input_count);
 }
 
 static bool grow_outputs(Bench *bench) {
@@ -154,6 +169,10 @@ static void run_model(Bench *bench) {
             digits_run_tensors(bench->context, bench->inputs, bench->outputs);
         if (status == DIGITS_OK)
             return;
+        if (status == DIGITS_ERROR_FULL && bench_make_room(bench->dims, false)) {
+            create_context(bench);
+            continue;
+        }
         const bool lacks_memory = status == DIGITS_ERROR_CAPACITY || status == DIGITS_ERROR_POOL;
         if (lacks_memory && (status == DIGITS_ERROR_POOL ? grow_pool(bench) : grow_outputs(bench)))
             continue;
@@ -165,6 +184,13 @@ static void run_model(Bench *bench) {
     }
 }
 
+static double seconds_of_run(Bench *bench) {
+    bench_rewind_state(bench->context, bench->inputs + bench->info->input_count);
+    const double start = bench_seconds();
+    run_model(bench);
+    return bench_seconds() - start;
+}
+
 static int compare_times(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
@@ -173,17 +199,12 @@ static void time_runs(Bench *bench, BenchReport *report) {
     const double warm_until = bench_seconds() + 0.2;
     double last;
     do {
-        last = bench_seconds();
-        run_model(bench);
-        last = bench_seconds() - last;
+        last = seconds_of_run(bench);
     } while (bench_seconds() < warm_until);
     report->runs = bench->runs > 0 ? bench->runs : (long long)fmin(fmax(2 / last, 5), 100000);
     double *times = bench_allocate((size_t)fmin((double)report->runs, 1e15) * sizeof *times);
-    for (long long i = 0; i < report->runs; i++) {
-        const double start = bench_seconds();
-        run_model(bench);
-        times[i] = 1e3 * (bench_seconds() - start);
-    }
+    for (long long i = 0; i < report->runs; i++)
+        times[i] = 1e3 * seconds_of_run(bench);
     qsort(times, (size_t)report->runs, sizeof *times, compare_times);
     report->min_ms = times[0];
     report->median_ms = (times[(report->runs - 1) / 2] + times[report->runs / 2]) / 2;
@@ -201,7 +222,7 @@ static void profile_runs(Bench *bench, BenchReport *report) {
     double *of_step = bench_allocate(runs * sizeof *of_step);
     for (size_t run = 0; run < runs; run++) {
         digits_profile(bench->context, by_run + run * steps);
-        run_model(bench);
+        seconds_of_run(bench);
     }
     digits_profile(bench->context, NULL);
     report->step_seconds = bench_allocate(steps * sizeof *report->step_seconds);
@@ -224,34 +245,45 @@ int main(int count, char **arguments) {
     Bench bench = {
         .options = DIGITS_OPTIONS_INIT, .runs = -1, .max_memory = 4LL << 30, .info = info};
     bench.dims = bench_allocate((size_t)info->dim_count * sizeof *bench.dims);
-    bench.inputs = bench_allocate((size_t)info->input_count * sizeof *bench.inputs);
-    bench.outputs = bench_allocate((size_t)info->output_count * sizeof *bench.outputs);
+    const int input_count = info->input_count + info->state_count;
+    const int output_count = info->output_count + info->state_count;
+    bench.inputs = bench_allocate((size_t)input_count * sizeof *bench.inputs);
+    bench.outputs = bench_allocate((size_t)output_count * sizeof *bench.outputs);
     for (int i = 0; i < info->dim_count; i++)
         bench.dims[i] = info->dims[i].min > 1 ? info->dims[i].min : 1;
+    bench_empty_caches(bench.dims);
     parse_arguments(&bench, arguments + 1);
+    if (bench.lists_devices && !bench_print_devices(bench.prints_json))
+        bench_stop(1, "this bundle finds no OpenCL device");
+    if (bench.lists_devices)
+        exit(0);
     if (bench.inputs_path)
         bench_read_inputs(bench.inputs_path, bench.inputs, bench.dims);
     bench_seed_inputs(bench.inputs, bench.dims);
+    bench_make_room(bench.dims, true);
 
     create_context(&bench);
     run_model(&bench);
     BenchReport report = {.first_result_ms = 1e3 * (bench_seconds() - start),
                           .threads = digits_thread_count(bench.context),
-                          .device = digits_device_name(bench.context),
                           .context_bytes = digits_context_bytes(&bench.options)};
-    if (bench.outputs_path)
+    if (bench.outputs_path) {
+        bench_save_state(bench.context, bench.outputs + info->output_count);
         bench_write_outputs(bench.outputs_path, bench.outputs);
+    }
     if (bench.runs) {
         time_runs(&bench, &report);
         if (bench.profiles)
             profile_runs(&bench, &report);
+        report.context = bench.context;
         (bench.prints_json ? bench_print_json : bench_print_text)(&report);
     }
 
     digits_destroy(bench.context);
-    for (int i = 0; i < info->input_count; i++)
+    free(bench.options.context_memory);
+    for (int i = 0; i < input_count; i++)
         free(bench.inputs[i].data);
-    for (int i = 0; i < info->output_count; i++)
+    for (int i = 0; i < output_count; i++)
         free(bench.outputs[i].data);
     free(report.step_seconds);
     free(bench.inputs);

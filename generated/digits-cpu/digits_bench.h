@@ -7,7 +7,10 @@
 #include <stdbool.h>
 #include <stdio.h>
 
-_Noreturn void bench_stop(int status, const char *format, ...);
+#ifdef __GNUC__
+__attribute__((noreturn))
+#endif
+void bench_stop(int status, const char *format, ...);
 void *bench_allocate(size_t bytes); // zeroed, and aligned as a careful caller would
 double bench_seconds(void);
 
@@ -18,6 +21,9 @@ typedef struct {
 
 double bench_tensor_bytes(const digits_tensor *tensor); // 0 while its shape is unknown
 
+// The driver's lists of inputs and of outputs go on with one tensor for each state.
+const digits_port *bench_port(int position);
+
 // Also sets the dimensions that those inputs decide.
 void bench_read_inputs(const char *path, digits_tensor *inputs, int64_t *dims);
 
@@ -25,10 +31,19 @@ void bench_read_inputs(const char *path, digits_tensor *inputs, int64_t *dims);
 void bench_seed_inputs(digits_tensor *inputs, const int64_t *dims);
 void bench_write_outputs(const char *path, const digits_tensor *outputs);
 
+void bench_empty_caches(int64_t *dims);
+bool bench_has_state(const digits_tensor *states,
+                     const int64_t *dims); // other than a new context's
+bool bench_make_room(int64_t *largest,
+                     bool only_caches); // for the state; false if bounds forbid it
+void bench_load_state(digits_context *context, const digits_tensor *states);
+void bench_rewind_state(digits_context *context, const digits_tensor *states);
+void bench_save_state(digits_context *context, digits_tensor *states);
+
 typedef struct {
     long long runs;
     int threads;
-    const char *device;
+    const digits_context *context;
     double median_ms, p99_ms, min_ms, first_result_ms;
     size_t context_bytes;
     double *step_seconds; // in one run; NULL without --profile
@@ -39,6 +54,8 @@ typedef struct {
 double bench_peak_gflops(void);
 
 void bench_print_name(FILE *file, const char *name); // without what a terminal would obey
+void bench_print_json_string(const char *text);
+int bench_print_devices(bool as_json); // returns how many there are
 void bench_print_text(const BenchReport *report);
 void bench_print_json(const BenchReport *report);
 

@@ -2,6 +2,8 @@
 #include "digits_bench.h"
 #include "digits_vector.h"
 
+#include <string.h>
+
 #ifdef LANES
 
 // Twelve independent chains keep every multiply-add unit busy.
@@ -41,11 +43,6 @@ double bench_peak_gflops(void) {
 
 #endif
 
-void bench_print_name(FILE *file, const char *name) {
-    for (; *name; name++)
-        fputc((unsigned char)*name < ' ' || *name == 127 ? '?' : *name, file);
-}
-
 typedef struct {
     double ms, gflops, gbytes;
 } Rates;
@@ -62,6 +59,8 @@ void bench_print_text(const BenchReport *report) {
     if (report->step_seconds)
         printf("%-48s %9s %8s %6s %7s  %s\n", "kernel", "ms", "GFLOP/s", "peak", "GB/s", "nodes");
     for (int i = 0; report->step_seconds && digits_get_step(i); i++) {
+        if (!digits_uses_step(report->context, i))
+            continue;
         const Rates rates = rates_of(report, i);
         printf("%-48s %9.4f %8.1f ", digits_get_step(i)->name, rates.ms, rates.gflops);
         if (report->peak_gflops > 0)
@@ -74,22 +73,15 @@ void bench_print_text(const BenchReport *report) {
     }
     if (report->peak_gflops > 0)
         printf("measured peak: %.0f GFLOP/s\n", report->peak_gflops);
-    printf("median %.4g ms, p99 %.4g ms, best %.4g ms over %lld runs on %s, %d thread%s\n",
-           report->median_ms, report->p99_ms, report->min_ms, report->runs, report->device,
-           report->threads, report->threads == 1 ? "" : "s");
-}
-
-// Names need not be valid UTF-8, so bytes past ASCII are escaped too.
-static void print_json_string(const char *text) {
-    putchar('"');
-    for (; *text; text++) {
-        const unsigned char c = (unsigned char)*text;
-        if (c < ' ' || c > '~' || c == '"' || c == '\\')
-            printf("\\u%04x", c);
-        else
-            putchar(c);
-    }
-    putchar('"');
+    printf("median %.4g ms, p99 %.4g ms, best %.4g ms over %lld runs on ", report->median_ms,
+           report->p99_ms, report->min_ms, report->runs);
+    bench_print_name(stdout, digits_device_name(report->context));
+    const long long launches = digits_launch_count(report->context);
+    if (!strcmp(digits_describe()->target, "cpu"))
+        printf(", %d thread%s\n", report->threads, report->threads == 1 ? "" : "s");
+    else
+        printf(", %s schedules, %lld launch%s\n", digits_schedules(report->context), launches,
+               launches == 1 ? "" : "es");
 }
 
 void bench_print_json(const BenchReport *report) {
@@ -98,17 +90,22 @@ void bench_print_json(const BenchReport *report) {
            "\"first_result_ms\": %.6g, \"context_bytes\": %zu, \"target\": \"%s\", \"device\": ",
            report->median_ms, report->p99_ms, report->min_ms, report->runs, report->threads,
            report->first_result_ms, report->context_bytes, digits_describe()->target);
-    print_json_string(report->device);
+    bench_print_json_string(digits_device_name(report->context));
+    printf(", \"schedules\": \"%s\", \"launches\": %lld", digits_schedules(report->context),
+           (long long)digits_launch_count(report->context));
     if (report->peak_gflops > 0)
         printf(", \"peak_gflops\": %.4g", report->peak_gflops);
     if (report->step_seconds) {
         printf(", \"profile\": [");
-        for (int i = 0; digits_get_step(i); i++) {
+        for (int i = 0, listed = 0; digits_get_step(i); i++) {
+            if (!digits_uses_step(report->context, i))
+                continue;
             const Rates rates = rates_of(report, i);
             printf("%s{\"kernel\": \"%s\", \"ms\": %.6g, \"gflops\": %.4g, \"gbytes_per_s\": %.4g, "
                    "\"nodes\": ",
-                   i ? ", " : "", digits_get_step(i)->name, rates.ms, rates.gflops, rates.gbytes);
-            print_json_string(digits_get_step(i)->nodes);
+                   listed++ ? ", " : "", digits_get_step(i)->name, rates.ms, rates.gflops,
+                   rates.gbytes);
+            bench_print_json_string(digits_get_step(i)->nodes);
             putchar('}');
         }
         putchar(']');

@@ -1,5 +1,11 @@
 // The CPU's part of the runtime. This file is built for any processor, so that it can refuse one.
+#include "digits_processor.h"
+
+#if DIGITS_FREESTANDING
+#include "digits_no_threads.h"
+#else
 #include "digits_threads.h"
+#endif
 
 #include <string.h>
 
@@ -12,29 +18,20 @@ static digits_threads *threads_of(digits_context *context) {
     return (void *)&context->device_state;
 }
 
-static bool processor_suffices(void) {
-#if defined(__x86_64__) && defined(__GNUC__)
-    __builtin_cpu_init();
-    if (digits_compiled.processor == PROCESSOR_AVX512)
-        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
-    if (digits_compiled.processor == PROCESSOR_AVX2)
-        return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
-#endif
-    return digits_compiled.processor == PROCESSOR_ANY;
-}
-
 int digits_target_threads(int wanted) {
-    return wanted ? wanted : digits_usable_threads();
+    return wanted && !DIGITS_FREESTANDING ? wanted : digits_usable_threads();
 }
 
 digits_status digits_target_load(digits_model *model, const digits_options *options) {
     (void)model;
-    if (processor_suffices())
+    const int base = digits_compiled.processor & ~PROCESSOR_DOTS;
+    if (processor_has(digits_compiled.processor))
         return DIGITS_OK;
     return FAIL_CREATION(options, DIGITS_ERROR_PROCESSOR,
                          "this processor lacks %s; compile the model with another --isa",
-                         digits_compiled.processor == PROCESSOR_AVX512 ? "AVX-512" : "AVX2 or FMA");
+                         processor_has(base)        ? "VNNI or dot products"
+                         : base == PROCESSOR_AVX512 ? "AVX-512"
+                                                    : "AVX2 or FMA");
 }
 
 void digits_target_unload(digits_model *model) {
@@ -61,11 +58,20 @@ const char *digits_device_name(const digits_context *context) {
     return "cpu";
 }
 
-digits_status digits_target_launch(digits_context *run, int kernel, const int64_t *args,
-                                   int count) {
+int digits_device_count(void) {
+    return 0;
+}
+
+digits_status digits_get_device(int position, digits_device *device) {
+    (void)position, (void)device;
+    return DIGITS_ERROR_DEVICE;
+}
+
+digits_status digits_target_launch(digits_context *run, int step, const int64_t *args, int count) {
     (void)count;
-    digits_threads_run(threads_of(run), digits_compiled.kernels[kernel].function, args + 1, args[0],
-                       run->backwards);
+    const int kernel = digits_compiled.sites[step].kernel;
+    digits_threads_run(threads_of(run), run->model->set->kernels[kernel].function, args + 1,
+                       args[0], run->backwards);
     return DIGITS_OK;
 }
 
@@ -79,6 +85,10 @@ digits_status digits_read(digits_context *run, int64_t from, int64_t bytes, void
     if (bytes)
         memcpy(to, POINTER(from), (size_t)bytes);
     return DIGITS_OK;
+}
+
+digits_status digits_write(digits_context *run, int64_t to, int64_t bytes, const void *from) {
+    return digits_read(run, ADDRESS(from), bytes, POINTER(to));
 }
 
 digits_status digits_copy(digits_context *run, int64_t to, int64_t from, int64_t bytes) {

@@ -4,12 +4,14 @@
 #define _GNU_SOURCE
 #include "digits_threads.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
-enum { SPINS_PER_YIELD = 256, SPINS_BEFORE_SLEEP = 1 << 14 };
+enum { SPINS_PER_YIELD = 256, SPINS_BEFORE_SLEEP = 1 << 14, PATH_BYTES = 1024 };
 
 typedef struct {
     uint64_t tasks; // the next in the low half, the end in the high half
@@ -20,17 +22,59 @@ typedef struct {
 
 _Static_assert(sizeof(Worker) <= THREAD_HEADER_BYTES, "a worker must fit before its scratch");
 
+// Empty if the file cannot be read.
+static char *read_text(char *text, size_t capacity, const char *folder, const char *name) {
+    char path[PATH_BYTES];
+    const bool fits = snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_BYTES;
+    const int file = fits ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    const ssize_t length = file < 0 ? 0 : read(file, text, capacity - 1);
+    if (file >= 0)
+        close(file);
+    text[length > 0 ? length : 0] = '\0';
+    return text;
+}
+
+// The processors that one control group's quota amounts to, rounded up.
+static long long group_limit(const char *folder) {
+    char text[64];
+    char *rest;
+    long long quota = strtoll(read_text(text, sizeof text, folder, "cpu.max"), &rest, 10);
+    if (!*text) { // version 1
+        quota = strtoll(read_text(text, sizeof text, folder, "cpu.cfs_quota_us"), NULL, 10);
+        rest = read_text(text, sizeof text, folder, "cpu.cfs_period_us");
+    }
+    const long long period = strtoll(rest, NULL, 10);
+    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : MOST_THREADS;
+}
+
+// Every group above ours limits us too. A container may see only the last few, at the mount.
+static long long hierarchy_limit(const char *mount, const char *group, long long limit) {
+    char folder[PATH_BYTES];
+    snprintf(folder, sizeof folder, "%s%.*s", mount, (int)strcspn(group, "\n"), group);
+    for (;;) {
+        const long long own = group_limit(folder);
+        limit = own < limit ? own : limit;
+        char *slash = strrchr(folder + strlen(mount), '/');
+        if (!slash)
+            return limit;
+        *slash = '\0';
+    }
+}
+
+// The lines of /proc/self/cgroup read NUMBER:CONTROLLERS:GROUP. Version 2 names no controllers.
 static int container_limit(void) {
-    char text[64] = "";
-    FILE *file = fopen("/sys/fs/cgroup/cpu.max", "r");
-    if (!file)
-        return MOST_THREADS;
-    char *rest = fgets(text, sizeof text, file);
-    fclose(file);
-    const long quota = rest ? strtol(text, &rest, 10) : 0;
-    const long period = quota > 0 ? strtol(rest, NULL, 10) : 0;
-    return period > 0 && quota / period < MOST_THREADS ? (int)((quota + period - 1) / period)
-                                                       : MOST_THREADS;
+    char text[4 * PATH_BYTES];
+    read_text(text, sizeof text, "/proc/self", "cgroup");
+    const char *unified = strstr(text, "::/");
+    long long limit = hierarchy_limit("/sys/fs/cgroup", unified ? unified + 2 : "", MOST_THREADS);
+    for (const char *name = text; (name = strstr(name, "cpu")); name++) {
+        const char *group = strchr(name, ':');
+        if (group && name > text && strchr(":,", name[-1]) && strchr(":,", name[3])) {
+            limit = hierarchy_limit("/sys/fs/cgroup/cpu", group + 1, limit);
+            limit = hierarchy_limit("/sys/fs/cgroup/cpu,cpuacct", group + 1, limit);
+        }
+    }
+    return (int)limit;
 }
 
 int digits_usable_threads(void) {
@@ -48,8 +92,13 @@ static Worker *worker_at(const digits_threads *pool, int index) {
     return (void *)(pool->memory + (size_t)index * pool->stride);
 }
 
+// With more threads than processors, the one that is awaited may well need this processor.
+static int spin_step(const digits_threads *pool) {
+    return pool->is_crowded ? SPINS_PER_YIELD : 1;
+}
+
 static void relax(int spins) {
-    if (spins % SPINS_PER_YIELD == SPINS_PER_YIELD - 1)
+    if (spins % SPINS_PER_YIELD == 0)
         sched_yield();
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
@@ -70,6 +119,17 @@ static int64_t claim(Worker *worker, bool from_end) {
     return -1;
 }
 
+// The child of a fork has none of the workers, and their lock may be taken for good.
+static bool has_workers(const digits_threads *pool) {
+    return getpid() == pool->process;
+}
+
+static void wake_all(digits_threads *pool, pthread_cond_t *condition) {
+    pthread_mutex_lock(&pool->lock);
+    pthread_cond_broadcast(condition);
+    pthread_mutex_unlock(&pool->lock);
+}
+
 static void work(Worker *self) {
     digits_threads *pool = self->pool;
     const bool backwards = __atomic_load_n(&pool->backwards, __ATOMIC_RELAXED);
@@ -79,12 +139,27 @@ static void work(Worker *self) {
         for (int64_t task; (task = claim(owner, (owner != self) != backwards)) >= 0; done++)
             pool->function(pool->args, pool->first_task + task, (char *)self + THREAD_HEADER_BYTES);
     }
-    if (done)
-        __atomic_fetch_sub(&pool->unfinished, done, __ATOMIC_RELEASE);
+    if (done && __atomic_sub_fetch(&pool->unfinished, done, __ATOMIC_SEQ_CST) == 0 &&
+        __atomic_load_n(&pool->caller_sleeps, __ATOMIC_SEQ_CST))
+        wake_all(pool, &pool->finished);
+}
+
+static void await_tasks(digits_threads *pool) {
+    for (int spins = spin_step(pool); spins < SPINS_BEFORE_SLEEP; spins += spin_step(pool)) {
+        if (!__atomic_load_n(&pool->unfinished, __ATOMIC_ACQUIRE))
+            return;
+        relax(spins);
+    }
+    pthread_mutex_lock(&pool->lock);
+    __atomic_store_n(&pool->caller_sleeps, true, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n(&pool->unfinished, __ATOMIC_SEQ_CST))
+        pthread_cond_wait(&pool->finished, &pool->lock);
+    __atomic_store_n(&pool->caller_sleeps, false, __ATOMIC_SEQ_CST);
+    pthread_mutex_unlock(&pool->lock);
 }
 
 static unsigned await_job(digits_threads *pool, unsigned seen) {
-    for (int spins = 0; spins < SPINS_BEFORE_SLEEP; spins++) {
+    for (int spins = spin_step(pool); spins < SPINS_BEFORE_SLEEP; spins += spin_step(pool)) {
         const unsigned generation = __atomic_load_n(&pool->generation, __ATOMIC_ACQUIRE);
         if (generation != seen)
             return generation;
@@ -102,11 +177,8 @@ static unsigned await_job(digits_threads *pool, unsigned seen) {
 
 static void announce_job(digits_threads *pool) {
     __atomic_fetch_add(&pool->generation, 1, __ATOMIC_SEQ_CST);
-    if (__atomic_load_n(&pool->sleepers, __ATOMIC_SEQ_CST)) {
-        pthread_mutex_lock(&pool->lock);
-        pthread_cond_broadcast(&pool->wake);
-        pthread_mutex_unlock(&pool->lock);
-    }
+    if (__atomic_load_n(&pool->sleepers, __ATOMIC_SEQ_CST) && has_workers(pool))
+        wake_all(pool, &pool->wake);
 }
 
 static void *serve(void *argument) {
@@ -123,8 +195,11 @@ void digits_threads_start(digits_threads *pool, int count, char *memory, size_t 
     *pool = (digits_threads){
         .count = count, .started = 1, .stride = THREAD_HEADER_BYTES + scratch_bytes};
     pool->memory = memory;
+    pool->process = getpid();
+    pool->is_crowded = count > 1 && count > digits_usable_threads();
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->wake, NULL);
+    pthread_cond_init(&pool->finished, NULL);
     for (int i = 0; i < count; i++)
         *worker_at(pool, i) = (Worker){.pool = pool, .index = i};
     while (pool->started < count) {
@@ -136,12 +211,13 @@ void digits_threads_start(digits_threads *pool, int count, char *memory, size_t 
 }
 
 void digits_threads_stop(digits_threads *pool) {
-    if (!pool->started)
+    if (!pool->started || !has_workers(pool))
         return;
     __atomic_store_n(&pool->stopping, true, __ATOMIC_RELEASE);
     announce_job(pool);
     for (int i = 1; i < pool->started; i++)
         pthread_join(worker_at(pool, i)->handle, NULL);
+    pthread_cond_destroy(&pool->finished);
     pthread_cond_destroy(&pool->wake);
     pthread_mutex_destroy(&pool->lock);
 }
@@ -167,8 +243,6 @@ void digits_threads_run(digits_threads *pool, digits_function *function, const i
         }
         announce_job(pool);
         work(worker_at(pool, 0));
-        for (int spins = 0; __atomic_load_n(&pool->unfinished, __ATOMIC_ACQUIRE);
-             spins = (spins + 1) % SPINS_PER_YIELD)
-            relax(spins);
+        await_tasks(pool);
     }
 }

@@ -4,78 +4,73 @@
 #include "digits_runtime.h"
 #include "digits_vector.h"
 
-static const digits_kernel kernels[] = {
-    {"copy_0", NULL, 2},
-    {"conv3x3_batchnorm_relu_1", NULL, 4},
-    {"winograd_2", NULL, 2},
-    {"products_3", NULL, 3},
-    {"conv3x3_batchnorm_relu_4", NULL, 3},
-    {"maxpool_5", NULL, 2},
-    {"gemm_6", NULL, 4},
-    {"softmax_7", NULL, 2},
-    {"softmax_8", NULL, 3},
-    {"softmax_9", NULL, 2},
-    {"softmax_10", NULL, 3},
-    {NULL, NULL, 0},
-};
-
 static const digits_launch_site sites[] = {
-    {{"copy_0", "Conv '/conv1/Conv'", 100, 656}, 0},
-    {{"conv3x3_batchnorm_relu_1", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'", 9216, 2768}, 1},
-    {{"winograd_2", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 1152, 6656}, 2},
-    {{"products_3", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 36864, 32256}, 3},
-    {{"conv3x3_batchnorm_relu_4", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 1024, 13376}, 4},
-    {{"maxpool_5", "MaxPool '/pool/MaxPool'", 1024, 5120}, 5},
-    {{"gemm_6", "Gemm '/dense/Gemm'", 5120, 13392}, 6},
-    {{"softmax_7", "Softmax '/softmax/Softmax'", 10, 44}, 7},
-    {{"softmax_8", "Softmax '/softmax/Softmax'", 10, 84}, 8},
-    {{"softmax_9", "Softmax '/softmax/Softmax'", 10, 44}, 9},
-    {{"softmax_10", "Softmax '/softmax/Softmax'", 10, 84}, 10},
+    {{"conv3x3_batchnorm_relu_0", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'", 9216, 2912}, 0},
+    {{"conv3x3_batchnorm_relu_1", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 147456, 10816}, 1},
+    {{"maxpool_2", "MaxPool '/pool/MaxPool'", 1024, 5120}, 2},
+    {{"gemm_3", "Gemm '/dense/Gemm'", 5120, 17488}, 3},
+    {{"softmax_4", "Softmax '/softmax/Softmax'", 40, 80}, 4},
+    {{"cpu_conv3x3_batchnorm_relu_maxpool_gemm_0", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm', Softmax '/softmax/Softmax'", 163756, 22000}, 0},
     {{NULL, NULL, 0, 0}, 0},
 };
 
 enum {
-    STEP_copy_0,
+    STEP_conv3x3_batchnorm_relu_0,
     STEP_conv3x3_batchnorm_relu_1,
-    STEP_winograd_2,
-    STEP_products_3,
-    STEP_conv3x3_batchnorm_relu_4,
-    STEP_maxpool_5,
-    STEP_gemm_6,
-    STEP_softmax_7,
-    STEP_softmax_8,
-    STEP_softmax_9,
-    STEP_softmax_10,
+    STEP_maxpool_2,
+    STEP_gemm_3,
+    STEP_softmax_4,
+    STEP_cpu_conv3x3_batchnorm_relu_maxpool_gemm_0,
     STEP_COUNT
+};
+
+static const digits_kernel kernels[] = {
+    {"conv3x3_batchnorm_relu_0", NULL, 4, 64, false, 0, 1920, false},
+    {"conv3x3_batchnorm_relu_1", NULL, 4, 64, false, 0, 6208, false},
+    {"maxpool_2", NULL, 2, 0, false, 0, 0, false},
+    {"gemm_3", NULL, 4, 256, false, 0, 4096, false},
+    {"softmax_4", NULL, 2, 128, false, 0, 556, false},
+    {NULL, NULL, 0, 0, false, 0, 0, false},
 };
 
 static digits_status network(digits_context *run) {
     (void)run;
     TRY(digits_upload(run, 0, run->workspace));
-    const int64_t t0 = run->workspace + 2048;
-    LAUNCH(STEP_copy_0, 30, run->workspace, t0);
-    LAUNCH(STEP_conv3x3_batchnorm_relu_1, 8, t0, run->weights, run->weights + 320, run->workspace);
-    const int64_t t1 = run->workspace + 9216;
-    LAUNCH(STEP_winograd_2, 8, run->workspace, t1);
-    LAUNCH(STEP_products_3, 72, t1, run->weights + 384, run->workspace);
-    LAUNCH(STEP_conv3x3_batchnorm_relu_4, 16, run->workspace, run->weights + 18816, t1);
-    LAUNCH(STEP_maxpool_5, 16, t1, run->workspace);
-    const int64_t t2 = run->workspace + 1024;
-    LAUNCH(STEP_gemm_6, 1, run->workspace, run->weights + 18880, run->weights + 31168, t2);
-    const int64_t t3 = run->workspace + 64;
-    LAUNCH(STEP_softmax_7, 1, t2, t3);
-    LAUNCH(STEP_softmax_8, 3, t2, t3, run->workspace);
-    const int64_t t4 = run->workspace + 128;
-    LAUNCH(STEP_softmax_9, 1, run->workspace, t4);
+    const int64_t t0 = run->workspace + 4096;
+    LAUNCH(STEP_conv3x3_batchnorm_relu_0, 8, run->workspace, run->weights, run->weights + 576, t0);
+    LAUNCH(STEP_conv3x3_batchnorm_relu_1, 16, t0, run->weights + 640, run->weights + 5248, run->workspace);
+    LAUNCH(STEP_maxpool_2, 256, run->workspace, t0);
+    LAUNCH(STEP_gemm_3, 2, t0, run->weights + 5312, run->weights + 21696, run->workspace);
     TRY(digits_check_output(run, 0));
-    LAUNCH(STEP_softmax_10, 3, run->workspace, t4, t3);
-    TRY(digits_download(run, 0, t3));
+    const int64_t t1 = run->workspace + 64;
+    LAUNCH(STEP_softmax_4, 1, run->workspace, t1);
+    TRY(digits_download(run, 0, t1));
     return DIGITS_OK;
 }
 
 static void plan(const int64_t *largest, int64_t *bytes) {
     (void)largest;
     bytes[0] = 0;
+}
+
+static const digits_kernel cpu_kernels[] = {
+    {"cpu_conv3x3_batchnorm_relu_maxpool_gemm_0", NULL, 8, 0, true, 0, 0, false},
+    {NULL, NULL, 0, 0, false, 0, 0, false},
+};
+
+static digits_status cpu_network(digits_context *run) {
+    (void)run;
+    TRY(digits_upload(run, 0, run->workspace));
+    TRY(digits_check_output(run, 0));
+    const int64_t t0 = run->workspace + 256;
+    LAUNCH(STEP_cpu_conv3x3_batchnorm_relu_maxpool_gemm_0, 1, run->workspace, run->weights, run->weights + 576, run->weights + 640, run->weights + 5248, run->weights + 5312, run->weights + 21696, t0);
+    TRY(digits_download(run, 0, t0));
+    return DIGITS_OK;
+}
+
+static void cpu_plan(const int64_t *largest, int64_t *bytes) {
+    (void)largest;
+    bytes[0] = 11072;
 }
 
 static const digits_port inputs[] = {
@@ -88,6 +83,10 @@ static const digits_port outputs[] = {
     {NULL, 0, 0, 0, {0}, NULL, 0},
 };
 
+static const int64_t weight_starts[] = {
+    0, 576, 640, 5248, 5312, 21696,
+};
+
 static const digits_dim dims[] = {
     {NULL, 0, 0},
 };
@@ -96,21 +95,23 @@ extern const char digits_weights[];
 extern const char *const digits_source[];
 
 const digits_program digits_compiled = {
-    .info = {"digits", "opencl", 1, 1, 0, inputs, outputs, dims},
+    .info = {"digits", "opencl", 1, 1, 0, inputs, outputs, dims, 0, NULL},
     .processor = PROCESSOR_ANY,
-    .kernels = kernels,
     .sites = sites,
-    .kernel_count = 11,
     .site_count = STEP_COUNT,
     .source = digits_source,
+    .weight_starts = weight_starts,
+    .weight_count = 6,
     .weights = digits_weights,
-    .weights_bytes = 31232,
-    .fingerprint = 0x88e43203dfcb8e34U,
-    .fixed_bytes = 13824,
+    .weights_bytes = 21760,
+    .fingerprint = 0x8f14590533eebe36U,
+    .sets = {
+        {"gpu", kernels, 5, 0, 5, 6144, 0, plan, network},
+        {"cpu", cpu_kernels, 1, 5, 1, 320, 0, cpu_plan, cpu_network},
+    },
+    .set_count = 2,
     .slot_count = 0,
     .pool_block_count = 0,
-    .plan = plan,
-    .run = network,
 };
 
 digits_status digits_run(

@@ -1,4 +1,5 @@
-// What the kernels expect of C and of the vector header, in OpenCL C 1.2.
+// What the kernels expect of C and of the vector header, in OpenCL C 1.2. The runtime defines
+// CPU_KERNELS to build the kernels for CPU devices instead of those for GPUs.
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -12,58 +13,182 @@ typedef uchar uint8_t;
 typedef ushort uint16_t;
 typedef uint uint32_t;
 typedef ulong uint64_t;
-typedef float4 vfloat;
-typedef int4 vmask;
 
 #define INT64_MIN LONG_MIN
 #define SCALAR_FUNCTION static inline
-#define VECTOR_FUNCTION static inline
-#define LANES 4
-#define ALIGNED
+#define VECTOR_FUNCTION static inline __attribute__((always_inline))
+#define ALIGNED __attribute__((aligned(4 * LANES)))
 #define GLOBAL __global
-#define PREFETCH(address)
-#define FMA(a, b, c) fma(a, b, c)
-#define AS_MASK(v) as_int4(v)
-#define AS_FLOATS(m) as_float4(m)
 
-#define v_splat(x) ((float4)(x))
-#define v_load(from) vload4(0, from)
-#define v_store(to, v) vstore4(v, 0, to)
+// Where the hardware has no fused multiply-add, a driver spends a hundred instructions on one.
+#ifdef LACKS_FMA
+#define FMA(a, b, c) ((a) * (b) + (c))
+#else
+#define FMA(a, b, c) fma(a, b, c)
+#endif
+
+// The scratch begins with a counter of tasks, which is zero between kernels.
+#define GROUP_SCRATCH (scratch + 64 + get_group_id(0) * scratch_bytes)
+
+#ifdef CPU_KERNELS
+
+#define LANES 16
+#define VECTOR(name) name##16
+#define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+#define FOLD_STEPS(step)                                                                           \
+    step(v.s89abcdef01234567) step(v.s45670123cdef89ab) step(v.s23016745ab89efcd)                  \
+        step(v.s1032547698badcfe)
+#define v_lane(v, lane) (((const float *)&(v))[lane])
+#define v_int_lane(v, lane) (((const int *)&(v))[lane])
+
+// Whoever draws the last ticket resets the counter, since all the others have stopped drawing.
+SCALAR_FUNCTION long next_task(__global char *scratch, long tasks) {
+    const long task = atomic_inc((__global uint *)scratch);
+    if (task == tasks + (long)get_num_groups(0) - 1)
+        atomic_xchg((__global uint *)scratch, 0);
+    return task;
+}
+
+#define FOR_EACH_TASK(type, task) for (type task; (task = next_task(scratch, tasks)) < tasks;)
+
+#else
+
+#define LANES 4
+#define VECTOR(name) name##4
+#define LANE_NUMBERS 0, 1, 2, 3
+#define FOLD_STEPS(step) step(v.zwxy) step(v.yxwz)
+#define v_lane(v, lane) ((lane) == 0 ? (v).x : (lane) == 1 ? (v).y : (lane) == 2 ? (v).z : (v).w)
+#define v_int_lane v_lane
+
+#define FOR_EACH_TASK(type, task)                                                                  \
+    for (type task = get_group_id(0); task < tasks; task += get_num_groups(0))
+
+#endif
+
+typedef VECTOR(float) vfloat;
+typedef VECTOR(int) vmask;
+typedef VECTOR(int) vint;
+typedef VECTOR(uint) vuint;
+
+// OpenCL's own `prefetch` does nothing on the drivers for processors.
+#if defined(CPU_KERNELS) && defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))
+#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)
+#else
+#define PREFETCH(address)
+#endif
+
+#define AS_MASK(v) VECTOR(as_int)(v)
+#define AS_FLOATS(m) VECTOR(as_float)(m)
+
+#define AS_INTS AS_MASK
+#define AS_UNSIGNED(v) VECTOR(as_uint)(v)
+
+#define v_mask_lane(m, lane) (v_int_lane(m, lane) != 0)
+#define v_splat(x) ((vfloat)(x))
+#define v_load(from) VECTOR(vload)(0, from)
+#define v_store(to, v) VECTOR(vstore)(v, 0, to)
+#define v_load_aligned(from) (*(__global const vfloat *)(from))
+#define v_store_aligned(to, v) (*(__global vfloat *)(to) = (v))
+#define v_load_local(from) (*(__local const vfloat *)(from))
+#define v_store_local(to, v) (*(__local vfloat *)(to) = (v))
 #define v_load_private v_load
 #define v_store_private v_store
-#define v_fma(a, b, c) fma(a, b, c)
+#define v_fma FMA
 #define v_sqrt(x) sqrt(x)
-#define v_select(mask, a, b) select(b, a, mask)
-#define v_lane(v, lane) ((lane) == 0 ? (v).x : (lane) == 1 ? (v).y : (lane) == 2 ? (v).z : (v).w)
-#define v_mask_lane(m, lane) (v_lane(m, lane) != 0)
+#define v_select(mask, a, b) ((mask) ? (a) : (b))
+
+// Mesa 22 miscompiles a loop's int compared with a constant long.
+VECTOR_FUNCTION int lanes_among(int64_t count) {
+    return (int)clamp(count, 0L, (long)LANES);
+}
+
+#define v_int_splat(x) ((vint)((int)(x)))
+#define v_to_float(v) VECTOR(convert_float)(v)
+#define v_load_int32 v_load
+#define v_load_int32_private v_load
+#define v_load_int32_aligned v_load
+#define v_load_int32_local v_load
+#define v_store_int32 v_store
+#define v_store_int32_private v_store
+#define v_store_int32_aligned v_store
+#define v_store_int32_local v_store
+#define v_load_uint8(from) VECTOR(convert_int)(v_load(from))
+#define v_load_int8 v_load_uint8
+#define v_load_uint16 v_load_uint8
+#define v_load_int16 v_load_uint8
+#define v_store_uint8(to, v) v_store(to, VECTOR(convert_uchar)(v))
+#define v_store_uint16(to, v) v_store(to, VECTOR(convert_ushort)(v))
+#define v_store_int8(to, v) v_store_uint8((__global uchar *)(to), v)
+#define v_store_int16(to, v) v_store_uint16((__global ushort *)(to), v)
+#define v_load_float16(from) VECTOR(vload_half)(0, (__global const half *)(from))
+#define v_store_float16(to, v) VECTOR(vstore_half)(v, 0, (__global half *)(to))
+
+#define v_load_uint8_aligned(from) convert_int4(*(__global const uchar4 *)(from))
+#define v_load_int8_aligned(from) convert_int4(*(__global const char4 *)(from))
+#define v_store_uint8_aligned(to, v) (*(__global uchar4 *)(to) = convert_uchar4(v))
+#define v_store_int8_aligned v_store_uint8_aligned
+#define v_load_float16_aligned(from) vloada_half4(0, (__global const half *)(from))
+#define v_store_float16_aligned(to, v) vstorea_half4(v, 0, (__global half *)(to))
+
+// Under --fp16, a GPU stages and multiplies float16 if it can. The sums of whole steps are float32.
+#if defined(cl_khr_fp16) && !defined(CPU_KERNELS)
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+typedef half half_t;
+typedef half4 vhalf;
+#define v_store_half(to, v) (*(__local vhalf *)(to) = convert_half4(v))
+#else
+typedef float half_t;
+typedef vfloat vhalf;
+#define v_store_half v_store_local
+#endif
+#define v_load_half(from) (*(__local const vhalf *)(from))
+#define v_half_splat(x) ((vhalf)(x))
+#define v_from_half(v) VECTOR(convert_float)(v)
+
+VECTOR_FUNCTION vfloat v_round_float16(vfloat v) {
+    ushort codes[LANES];
+    VECTOR(vstore_half)(v, 0, (half *)codes);
+    return VECTOR(vload_half)(0, (const half *)codes);
+}
 
 VECTOR_FUNCTION vmask v_first(int64_t count) {
-    return (int4)(0, 1, 2, 3) < (int4)((int)clamp(count, 0L, 4L));
+    return (vmask)(LANE_NUMBERS) < (vmask)(lanes_among(count));
 }
 
 VECTOR_FUNCTION vfloat v_at_least(vfloat x, vfloat bound) {
-    return select(x, bound, x < bound);
+    return x < bound ? bound : x;
 }
 
 VECTOR_FUNCTION vfloat v_at_most(vfloat x, vfloat bound) {
-    return select(x, bound, bound < x);
+    return bound < x ? bound : x;
 }
 
 VECTOR_FUNCTION vfloat v_load_where(__global const float *from, vmask mask) {
-    return (float4)(mask.x ? from[0] : 0.0f, mask.y ? from[1] : 0.0f, mask.z ? from[2] : 0.0f,
-                    mask.w ? from[3] : 0.0f);
+    ALIGNED float lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = v_mask_lane(mask, lane) ? from[lane] : 0.0f;
+    return v_load(lanes);
 }
 
 VECTOR_FUNCTION vfloat v_load_first(__global const float *from, int64_t count) {
+#if LANES == 16
+    if (count == 8)
+        return (vfloat)(vload8(0, from), (float8)(0.0f));
+#endif
     return count == LANES ? v_load(from) : v_load_where(from, v_first(count));
 }
 
 VECTOR_FUNCTION void v_store_first(__global float *to, vfloat v, int64_t count) {
     if (count == LANES)
         v_store(to, v);
+#if LANES == 16
+    else if (count == 8)
+        vstore8(v.lo, 0, to);
+#endif
     else
-        for (int64_t lane = 0; lane < count; lane++)
-            to[lane] = v_lane(v, lane);
+        for (int lane = 0; lane < LANES; lane++)
+            if (lane < lanes_among(count))
+                to[lane] = v_lane(v, lane);
 }
 
 // Scalar arithmetic that C lacks or leaves undefined. This file is both C and OpenCL C, and the
@@ -113,6 +238,7 @@ SCALAR_FUNCTION uint64_t unsigned_mod(uint64_t a, uint64_t b) {
         return a > b || (a_is_nan) ? a : b;                                                        \
     }
 
+EXTREMES(int32_t, min_int32, max_int32, false)
 EXTREMES(int64_t, min_int, max_int, false)
 EXTREMES(uint64_t, min_unsigned, max_unsigned, false)
 EXTREMES(float, min_float, max_float, a != a)
@@ -140,6 +266,16 @@ SCALAR_FUNCTION int64_t size_product(int64_t a, int64_t b) {
 
 REINTERPRET(float_bits, float, uint32_t)
 REINTERPRET(float_from_bits, uint32_t, float)
+
+// Adding this to a float below 2^22 in size leaves the nearest integer in the low bits.
+#define ROUNDER 12582912.0f
+#define ROUNDER_BITS 0x4b400000
+
+// The nearest integer from `low` to `high`, with ties to even. NaN gives `low`.
+SCALAR_FUNCTION int32_t round_within(float x, float low, float high) {
+    x = low < x ? x : low;
+    return (int32_t)float_bits((high < x ? high : x) + ROUNDER) - ROUNDER_BITS;
+}
 
 SCALAR_FUNCTION int64_t truncate_float(float x) {
     return TRUNCATE(x);
@@ -253,7 +389,7 @@ VECTOR_FUNCTION vfloat v_fabs(vfloat x) {
     return AS_FLOATS(AS_MASK(x) & 0x7fffffff);
 }
 
-#if LANES < 16
+#ifndef HAS_AVX512
 // A NaN in either operand wins.
 VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {
     return AS_FLOATS(AS_MASK(v_at_least(a, b)) | (vmask)(b != b));
@@ -269,9 +405,7 @@ VECTOR_FUNCTION vfloat v_clamp(vfloat x, float low, float high) {
 }
 
 // The vector with its lanes `distance` apart exchanged.
-#if defined(__OPENCL_C_VERSION__)
-#define FOLD_STEPS(step) step(v.zwxy) step(v.yxwz)
-#else
+#ifndef FOLD_STEPS
 #if LANES == 16
 #define LANES_XOR(d)                                                                               \
     0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d, 8 ^ d, 9 ^ d, 10 ^ d, 11 ^ d, 12 ^ d,  \
@@ -313,15 +447,15 @@ VECTOR_FUNCTION vfloat v_horner(vfloat sum, vfloat x, float coefficient) {
 
 // e^x = 2^n e^r, with n whole and |r| <= ln(2) / 2.
 VECTOR_FUNCTION vfloat v_exp(vfloat x) {
-    const float rounder = 12582912.0f; // adding it leaves the nearest integer in the low bits
-    x = v_clamp(x, -110.0f, 90.0f);
-    const vfloat shifted = v_horner(x, v_splat(1.44269504f), rounder);
-    const vfloat n = shifted - v_splat(rounder);
+    // At the lower bound both factors are zero, which spares masked scores a slow underflow.
+    x = v_clamp(x, -176.0f, 90.0f);
+    const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER);
+    const vfloat n = shifted - v_splat(ROUNDER);
     const vfloat r = v_fma(n, v_splat(1.90465430e-9f), v_fma(n, v_splat(-0.693147182f), x));
     vfloat p = v_horner(v_splat(1.381459889e-3f), r, 8.368715596e-3f);
     p = v_horner(v_horner(v_horner(p, r, 4.166838795e-2f), r, 1.666652064e-1f), r, 4.999999345e-1f);
     p = v_horner(v_horner(p, r, 1.0f), r, 1.0f);
-#if LANES == 16
+#ifdef HAS_AVX512
     return v_power_times(n, p);
 #else
     // Two factors reach the subnormals and infinity.
@@ -354,583 +488,568 @@ VECTOR_FUNCTION vfloat v_erf(vfloat x) {
 
 #endif
 
-// Conv '/conv1/Conv': [1, 1, 8, 8] -> [1, 1, 10, 10]
-__kernel void copy_0(long tasks,
+// Functions on integer vectors and narrow elements that are the same for every instruction set.
+// This is both C and OpenCL C.
+#ifndef BUNDLE_INTEGER_H
+#define BUNDLE_INTEGER_H
+
+VECTOR_FUNCTION vint v_int_select(vmask mask, vint a, vint b) {
+    return (mask & a) | (~mask & b);
+}
+
+VECTOR_FUNCTION vint v_int_min(vint a, vint b) {
+    return v_int_select(a < b, a, b);
+}
+
+VECTOR_FUNCTION vint v_int_max(vint a, vint b) {
+    return v_int_select(a < b, b, a);
+}
+
+// Keeps the low `bits` bits, as a signed number.
+VECTOR_FUNCTION vint v_sign_extend(vint v, int bits) {
+    return AS_INTS(AS_UNSIGNED(v) << (32 - bits)) >> (32 - bits);
+}
+
+#ifndef HAS_ROUND
+VECTOR_FUNCTION vint v_round(vfloat x) {
+    return AS_INTS(x + v_splat(ROUNDER)) - ROUNDER_BITS;
+}
+#endif
+
+// As round_within.
+VECTOR_FUNCTION vint v_round_within(vfloat x, vfloat low, vfloat high) {
+    return v_round(v_at_most(v_at_least(low, x), high));
+}
+
+#define INT_LANE_FOLD(name, formula)                                                               \
+    VECTOR_FUNCTION int32_t name(vint v) {                                                         \
+        int32_t a = v_int_lane(v, 0);                                                              \
+        for (int lane = 1; lane < LANES; lane++) {                                                 \
+            const int32_t b = v_int_lane(v, lane);                                                 \
+            a = (int32_t)(formula);                                                                \
+        }                                                                                          \
+        return a;                                                                                  \
+    }
+
+INT_LANE_FOLD(v_int_lane_sum, (uint32_t)a + (uint32_t)b)
+INT_LANE_FOLD(v_int_lane_product, (uint32_t)a *(uint32_t)b)
+INT_LANE_FOLD(v_int_lane_min, min_int32(a, b))
+INT_LANE_FOLD(v_int_lane_max, max_int32(a, b))
+
+VECTOR_FUNCTION vfloat v_round_bfloat16(vfloat x) {
+    const vuint bits = AS_UNSIGNED(x);
+    const vint rounded = AS_INTS((bits + 0x7fffU + (bits >> 16 & 1U)) & 0xffff0000U);
+    return AS_FLOATS(v_int_select((vmask)(x == x), rounded, AS_INTS(bits | 0x7fff0000U)));
+}
+
+VECTOR_FUNCTION vfloat v_load_bfloat16(GLOBAL const uint16_t *from) {
+    return AS_FLOATS(AS_UNSIGNED(v_load_uint16(from)) << 16);
+}
+
+VECTOR_FUNCTION void v_store_bfloat16(GLOBAL uint16_t *to, vfloat v) {
+    v_store_uint16(to, AS_INTS(AS_UNSIGNED(v_round_bfloat16(v)) >> 16));
+}
+
+// The loads and stores of the first `count` elements go through a whole vector's worth.
+#define PARTIAL_ACCESS(name, element, vector, whole, pick, encode, decode)                         \
+    VECTOR_FUNCTION vector v_load_first_##name(GLOBAL const element *from, int64_t count) {        \
+        if (count == LANES)                                                                        \
+            return v_load_##name(from);                                                            \
+        ALIGNED whole##_t lanes[LANES];                                                            \
+        for (int lane = 0; lane < LANES; lane++)                                                   \
+            lanes[lane] = lane < (int)count ? decode(from[lane]) : 0;                              \
+        return v_load_##whole##_private(lanes);                                                    \
+    }                                                                                              \
+    VECTOR_FUNCTION void v_store_first_##name(GLOBAL element *to, vector v, int64_t count) {       \
+        if (count == LANES)                                                                        \
+            v_store_##name(to, v);                                                                 \
+        else                                                                                       \
+            for (int lane = 0; lane < LANES; lane++)                                               \
+                if (lane < (int)count)                                                             \
+                    to[lane] = (element)encode(pick(v, lane));                                     \
+    }
+
+typedef float real_t;
+#define v_load_real_private v_load_private
+#define ENCODE_FLOAT16(x) narrow_encode(x, FORMAT_FLOAT16)
+#define DECODE_FLOAT16(x) narrow_decode(x, FORMAT_FLOAT16)
+#define ENCODE_BFLOAT16(x) narrow_encode(x, FORMAT_BFLOAT16)
+#define DECODE_BFLOAT16(x) narrow_decode(x, FORMAT_BFLOAT16)
+
+PARTIAL_ACCESS(uint8, uint8_t, vint, int32, v_int_lane, , )
+PARTIAL_ACCESS(int8, int8_t, vint, int32, v_int_lane, , )
+PARTIAL_ACCESS(uint16, uint16_t, vint, int32, v_int_lane, , )
+PARTIAL_ACCESS(int16, int16_t, vint, int32, v_int_lane, , )
+PARTIAL_ACCESS(int32, int32_t, vint, int32, v_int_lane, , )
+PARTIAL_ACCESS(float16, uint16_t, vfloat, real, v_lane, ENCODE_FLOAT16, DECODE_FLOAT16)
+PARTIAL_ACCESS(bfloat16, uint16_t, vfloat, real, v_lane, ENCODE_BFLOAT16, DECODE_BFLOAT16)
+
+#endif
+
+#ifndef CPU_KERNELS
+
+// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu': [1, 1, 8, 8] -> [1, 8, 8, 8]
+__attribute__((reqd_work_group_size(64, 1, 1)))
+__kernel void conv3x3_batchnorm_relu_0(long tasks,
         __global char *in0_memory, long in0_offset,
+        __global char *weights0_memory, long weights0_offset,
+        __global char *weights1_memory, long weights1_offset,
         __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    const int64_t block0 = task / 3;
-    const int64_t block1 = task % 3;
-    const int64_t t0 = block1 * 4;
-    const int64_t stop0 = min_int(t0 + 4, 10);
-    for (int64_t c0 = t0; c0 < stop0; c0 += 4) {
-        const int64_t count0 = min_int(max_int(min_int(t0 + 4, 10) + c0 * (-1), 0), 4);
-        const int64_t t1 = block0 - 1;
-        const vmask t2 = v_first(((0 <= t1) && (t1 < 8)) ? LANES : 0) & ((~v_first(c0 * (-1) + 1)) & v_first(c0 * (-1) + 9));
-        v_store_first(out0 + (block0 * 10 + c0), v_load_where(in0 + (block0 * 8 + c0 - 9), t2 & v_first(count0)), count0);
+    __local ALIGNED float shared_float32[480];
+    const int32_t item = get_local_id(0);
+    const int32_t task = get_group_id(0);
+    (void)tasks, (void)task;
+    const int32_t tile0 = task;
+    const int32_t block0 = tile0;
+    const int32_t slice0 = item / 32;
+    const int32_t t0 = item / 4;
+    const int32_t row0 = t0 % 8;
+    const int32_t t1 = item % 4;
+    const int32_t column0 = t1;
+    vfloat sum0 = v_splat(0.0f);
+    const int32_t t2 = item / 16;
+    const int32_t t3 = item % 16;
+    const int32_t t4 = t3 % 3;
+    const int32_t t5 = t3 / 3;
+    const int32_t t6 = block0 * 8 + t2 + t4 + t5 * 8;
+    const int32_t t7 = block0 + t5 - 1;
+    const bool t8 = (0 <= t7) && (t7 < 8);
+    const int32_t t9 = t2 + t4;
+    const bool t10 = t3 < 9;
+    float rows0 = (t8 && (0 <= (t9 - 1)) && t10) ? in0[t6 - 9] : 0.0f;
+    float rows1 = (t8 && ((t9 + 3) < 8) && t10) ? in0[t6 - 5] : 0.0f;
+    vfloat columns0 = (t0 < 9) ? v_load_aligned(weights0 + (t0 * 16 + min_int32(t1, 1) * 4)) : v_splat(0.0f);
+    const int32_t t11 = t3 + t2 * 20;
+    shared_float32[t11] = rows0;
+    shared_float32[t11 + 80] = rows1;
+    v_store_local(shared_float32 + (t1 * 4 + t0 * 20 + 160), columns0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int32_t k0 = 0; k0 < 8; k0++) {
+        const vfloat b0 = v_load_local(shared_float32 + (slice0 * 160 + column0 * 4 + k0 * 20 + 160));
+        const float a0 = shared_float32[slice0 * 8 + row0 * 20 + k0];
+        sum0 = v_fma(v_splat(a0), b0, sum0);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    v_store_local(shared_float32 + (item * 4), sum0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 == 0) {
+        sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + 128));
+        if ((column0 * 4) < 8) {
+            const vfloat total0 = sum0;
+            const int32_t t12 = column0 * 4;
+            v_store_aligned(out0 + (block0 * 64 + row0 * 8 + t12), v_at_least(total0 + v_load_aligned(weights1 + t12), v_splat(0.0f)));
+        }
     }
 }
 
-// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu': [1, 1, 10, 10] -> [1, 8, 8, 8]
+// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 8, 8, 8] -> [1, 16, 8, 8]
+__attribute__((reqd_work_group_size(64, 1, 1)))
 __kernel void conv3x3_batchnorm_relu_1(long tasks,
         __global char *in0_memory, long in0_offset,
         __global char *weights0_memory, long weights0_offset,
         __global char *weights1_memory, long weights1_offset,
         __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
     __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
     __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    const int64_t block0 = task;
-    const int64_t base0 = block0 * 10;
+    __local ALIGNED float shared_float32[1552];
+    const int32_t item = get_local_id(0);
+    const int32_t task = get_group_id(0);
+    (void)tasks, (void)task;
+    const int32_t tile0 = task;
+    const int32_t block0 = tile0;
+    const int32_t t0 = item / 16;
+    const int32_t slice0 = t0;
+    const int32_t row0 = (item / 4) % 4;
+    const int32_t column0 = item % 4;
     vfloat sum0 = v_splat(0.0f);
-    vfloat sum1 = v_splat(0.0f);
-    vfloat sum2 = v_splat(0.0f);
-    vfloat sum3 = v_splat(0.0f);
-    vfloat sum4 = v_splat(0.0f);
-    vfloat sum5 = v_splat(0.0f);
-    vfloat sum6 = v_splat(0.0f);
-    vfloat sum7 = v_splat(0.0f);
-    vfloat sum8 = v_splat(0.0f);
-    vfloat sum9 = v_splat(0.0f);
-    vfloat sum10 = v_splat(0.0f);
-    vfloat sum11 = v_splat(0.0f);
-    vfloat sum12 = v_splat(0.0f);
-    vfloat sum13 = v_splat(0.0f);
-    vfloat sum14 = v_splat(0.0f);
-    vfloat sum15 = v_splat(0.0f);
-    for (int64_t k0 = 0; k0 < 3; k0++) {
-        for (int64_t k1 = 0; k1 < 3; k1++) {
-            const int64_t t0 = base0 + k0 * 10 + k1;
-            const float t1 = in0[t0];
-            const vfloat t2 = v_load(weights0 + (k0 * 24 + k1 * 8));
-            sum0 = v_fma(v_splat(t1), t2, sum0);
-            const vfloat t3 = v_load(weights0 + (k0 * 24 + k1 * 8 + 4));
-            sum1 = v_fma(v_splat(t1), t3, sum1);
-            const float t4 = in0[t0 + 1];
-            sum2 = v_fma(v_splat(t4), t2, sum2);
-            sum3 = v_fma(v_splat(t4), t3, sum3);
-            const float t5 = in0[t0 + 2];
-            sum4 = v_fma(v_splat(t5), t2, sum4);
-            sum5 = v_fma(v_splat(t5), t3, sum5);
-            const float t6 = in0[t0 + 3];
-            sum6 = v_fma(v_splat(t6), t2, sum6);
-            sum7 = v_fma(v_splat(t6), t3, sum7);
-            const float t7 = in0[t0 + 4];
-            sum8 = v_fma(v_splat(t7), t2, sum8);
-            sum9 = v_fma(v_splat(t7), t3, sum9);
-            const float t8 = in0[t0 + 5];
-            sum10 = v_fma(v_splat(t8), t2, sum10);
-            sum11 = v_fma(v_splat(t8), t3, sum11);
-            const float t9 = in0[t0 + 6];
-            sum12 = v_fma(v_splat(t9), t2, sum12);
-            sum13 = v_fma(v_splat(t9), t3, sum13);
-            const float t10 = in0[t0 + 7];
-            sum14 = v_fma(v_splat(t10), t2, sum14);
-            sum15 = v_fma(v_splat(t10), t3, sum15);
+    const int32_t t1 = item % 16;
+    const int32_t t2 = (t1 / 2) % 3;
+    const int32_t t3 = t1 / 6;
+    const int32_t t4 = (block0 / 2) + t3 - 1;
+    const int32_t t5 = t0 + (block0 % 2) * 4 + t2 - 1;
+    vfloat rows0 = ((0 <= t4) && (t4 < 8) && ((0 <= t5) && (t5 < 8))) ? v_load_aligned(in0 + (block0 * 32 + t0 * 8 + (item % 2) * 4 + t2 * 8 + t3 * 64 - 72)) : v_splat(0.0f);
+    vfloat columns0 = v_load_aligned(weights0 + (item * 4));
+    vfloat columns1 = v_load_aligned(weights0 + (item * 4 + 256));
+    vfloat columns2 = v_load_aligned(weights0 + (item * 4 + 512));
+    vfloat columns3 = v_load_aligned(weights0 + (item * 4 + 768));
+    for (int32_t step0 = 0; step0 < 2; step0++) {
+        v_store_local(shared_float32 + (t0 * 68 + t1 * 4), rows0);
+        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 272), columns0);
+        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 592), columns1);
+        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 912), columns2);
+        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 1232), columns3);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if ((step0 + 1) < 2) {
+            const int32_t next0 = step0 + 1;
+            const int32_t t6 = (t1 / 2) + next0 * 8;
+            const int32_t t7 = t6 % 3;
+            const int32_t t8 = t6 / 3;
+            const int32_t t9 = (block0 / 2) + t8 - 1;
+            const int32_t t10 = t0 + (block0 % 2) * 4 + t7 - 1;
+            const int32_t t11 = next0 * 64;
+            const bool t12 = (0 <= t9) && (t9 < 8) && ((0 <= t10) && (t10 < 8)) && ((t1 * 4 + t11) < 72);
+            rows0 = t12 ? v_load_aligned(in0 + (block0 * 32 + t0 * 8 + (item % 2) * 4 + t7 * 8 + t8 * 64 - 72)) : v_splat(0.0f);
+            const int32_t t13 = (item / 4) + t11;
+            columns0 = (t13 < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024)) : v_splat(0.0f);
+            columns1 = ((t13 + 16) < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 256)) : v_splat(0.0f);
+            columns2 = ((t13 + 32) < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 512)) : v_splat(0.0f);
+            columns3 = ((t13 + 48) < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 768)) : v_splat(0.0f);
         }
+        for (int32_t k0 = 0; k0 < 16; k0++) {
+            const vfloat b0 = v_load_local(shared_float32 + (slice0 * 320 + column0 * 4 + k0 * 20 + 272));
+            const float a0 = shared_float32[slice0 * 16 + row0 * 68 + k0];
+            sum0 = v_fma(v_splat(a0), b0, sum0);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
     }
-    const vfloat t11 = v_load(weights1);
-    v_store(out0 + (block0 * 64), v_at_least(sum0 + t11, v_splat(0.0f)));
-    const vfloat t12 = v_load(weights1 + 4);
-    v_store(out0 + (block0 * 64 + 4), v_at_least(sum1 + t12, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 8), v_at_least(sum2 + t11, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 12), v_at_least(sum3 + t12, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 16), v_at_least(sum4 + t11, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 20), v_at_least(sum5 + t12, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 24), v_at_least(sum6 + t11, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 28), v_at_least(sum7 + t12, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 32), v_at_least(sum8 + t11, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 36), v_at_least(sum9 + t12, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 40), v_at_least(sum10 + t11, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 44), v_at_least(sum11 + t12, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 48), v_at_least(sum12 + t11, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 52), v_at_least(sum13 + t12, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 56), v_at_least(sum14 + t11, v_splat(0.0f)));
-    v_store(out0 + (block0 * 64 + 60), v_at_least(sum15 + t12, v_splat(0.0f)));
-}
-
-// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 8, 8, 8] -> [1, 2, 2, 6, 6, 8]
-__kernel void winograd_2(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    const int64_t block0 = task / 4;
-    const int64_t block1 = (task / 2) % 2;
-    const int64_t block2 = task % 2;
-    const int64_t t0 = block2 * 4;
-    const int64_t t1 = block0 * 4;
-    const bool t2 = 0 <= (t1 - 1);
-    const int64_t t3 = block1 * 4;
-    const bool t4 = 0 <= (t3 - 1);
-    const vfloat t5 = (t2 && t4) ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 72)) : v_splat(0.0f);
-    const vfloat t6 = t2 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 56)) : v_splat(0.0f);
-    const vfloat t7 = t2 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 40)) : v_splat(0.0f);
-    const vfloat t8 = t7 - t6;
-    const vfloat t9 = t4 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 56)) : v_splat(0.0f);
-    const vfloat t10 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 72));
-    const vfloat t11 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 88));
-    const vfloat t12 = t11 - t10;
-    const vfloat t13 = v_fma(t9 - t10, v_splat(4.0f), t12);
-    const vfloat t14 = t4 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 184)) : v_splat(0.0f);
-    const vfloat t15 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 200));
-    const vfloat t16 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 216));
-    const vfloat t17 = t16 - t15;
-    const vfloat t18 = v_fma(t14 - t15, v_splat(4.0f), t17);
-    const vfloat t19 = t18 - t13;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0), v_fma(v_fma(t5 - t6, v_splat(4.0f), t8) - t13, v_splat(4.0f), t19));
-    const vfloat t20 = v_fma(t6, v_splat(-4.0f), t7);
-    const vfloat t21 = t2 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 64)) : v_splat(0.0f);
-    const vfloat t22 = t2 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 48)) : v_splat(0.0f);
-    const vfloat t23 = v_fma(t21, v_splat(-4.0f), t22);
-    const vfloat t24 = v_fma(t10, v_splat(-4.0f), t11);
-    const vfloat t25 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 64));
-    const vfloat t26 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 80));
-    const vfloat t27 = v_fma(t25, v_splat(-4.0f), t26);
-    const vfloat t28 = t24 + t27;
-    const vfloat t29 = v_fma(t15, v_splat(-4.0f), t16);
-    const vfloat t30 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 192));
-    const vfloat t31 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 208));
-    const vfloat t32 = v_fma(t30, v_splat(-4.0f), t31);
-    const vfloat t33 = t29 + t32;
-    const vfloat t34 = t33 - t28;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 8), v_fma((t20 + t23) - t28, v_splat(4.0f), t34));
-    const vfloat t35 = t24 - t27;
-    const vfloat t36 = t29 - t32;
-    const vfloat t37 = t36 - t35;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 16), v_fma((t20 - t23) - t35, v_splat(4.0f), t37));
-    const vfloat t38 = t22 - t21;
-    const vfloat t39 = t26 - t25;
-    const vfloat t40 = v_fma(t39, v_splat(2.0f), t12);
-    const vfloat t41 = t31 - t30;
-    const vfloat t42 = v_fma(t41, v_splat(2.0f), t17);
-    const vfloat t43 = t42 - t40;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 24), v_fma(v_fma(t38, v_splat(2.0f), t8) - t40, v_splat(4.0f), t43));
-    const vfloat t44 = v_fma(t39, v_splat(-2.0f), t12);
-    const vfloat t45 = v_fma(t41, v_splat(-2.0f), t17);
-    const vfloat t46 = t45 - t44;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 32), v_fma(v_fma(t38, v_splat(-2.0f), t8) - t44, v_splat(4.0f), t46));
-    const bool t47 = (t3 + 4) < 8;
-    const vfloat t48 = (t2 && t47) ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 32)) : v_splat(0.0f);
-    const vfloat t49 = t47 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 96)) : v_splat(0.0f);
-    const vfloat t50 = v_fma(t39, v_splat(-4.0f), t49 - t26);
-    const vfloat t51 = t47 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 224)) : v_splat(0.0f);
-    const vfloat t52 = v_fma(t41, v_splat(-4.0f), t51 - t31);
-    const vfloat t53 = t52 - t50;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 40), v_fma(v_fma(t38, v_splat(-4.0f), t48 - t22) - t50, v_splat(4.0f), t53));
-    const vfloat t54 = v_fma(t13, v_splat(-4.0f), t18);
-    const vfloat t55 = t4 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 8)) : v_splat(0.0f);
-    const vfloat t56 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 8));
-    const vfloat t57 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 24));
-    const vfloat t58 = t57 - t56;
-    const vfloat t59 = v_fma(t55 - t56, v_splat(4.0f), t58);
-    const vfloat t60 = t4 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 120)) : v_splat(0.0f);
-    const vfloat t61 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 136));
-    const vfloat t62 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 152));
-    const vfloat t63 = t62 - t61;
-    const vfloat t64 = v_fma(t60 - t61, v_splat(4.0f), t63);
-    const vfloat t65 = v_fma(t59, v_splat(-4.0f), t64);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 48), t54 + t65);
-    const vfloat t66 = v_fma(t28, v_splat(-4.0f), t33);
-    const vfloat t67 = v_fma(t56, v_splat(-4.0f), t57);
-    const vfloat t68 = v_load(in0 + (block0 * 256 + block1 * 32 + t0));
-    const vfloat t69 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 16));
-    const vfloat t70 = v_fma(t68, v_splat(-4.0f), t69);
-    const vfloat t71 = t67 + t70;
-    const vfloat t72 = v_fma(t61, v_splat(-4.0f), t62);
-    const vfloat t73 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 128));
-    const vfloat t74 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 144));
-    const vfloat t75 = v_fma(t73, v_splat(-4.0f), t74);
-    const vfloat t76 = t72 + t75;
-    const vfloat t77 = v_fma(t71, v_splat(-4.0f), t76);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 56), t66 + t77);
-    const vfloat t78 = v_fma(t35, v_splat(-4.0f), t36);
-    const vfloat t79 = t67 - t70;
-    const vfloat t80 = t72 - t75;
-    const vfloat t81 = v_fma(t79, v_splat(-4.0f), t80);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 64), t78 + t81);
-    const vfloat t82 = v_fma(t40, v_splat(-4.0f), t42);
-    const vfloat t83 = t69 - t68;
-    const vfloat t84 = v_fma(t83, v_splat(2.0f), t58);
-    const vfloat t85 = t74 - t73;
-    const vfloat t86 = v_fma(t85, v_splat(2.0f), t63);
-    const vfloat t87 = v_fma(t84, v_splat(-4.0f), t86);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 72), t82 + t87);
-    const vfloat t88 = v_fma(t44, v_splat(-4.0f), t45);
-    const vfloat t89 = v_fma(t83, v_splat(-2.0f), t58);
-    const vfloat t90 = v_fma(t85, v_splat(-2.0f), t63);
-    const vfloat t91 = v_fma(t89, v_splat(-4.0f), t90);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 80), t88 + t91);
-    const vfloat t92 = v_fma(t50, v_splat(-4.0f), t52);
-    const vfloat t93 = t47 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 32)) : v_splat(0.0f);
-    const vfloat t94 = v_fma(t83, v_splat(-4.0f), t93 - t69);
-    const vfloat t95 = t47 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 160)) : v_splat(0.0f);
-    const vfloat t96 = v_fma(t85, v_splat(-4.0f), t95 - t74);
-    const vfloat t97 = v_fma(t94, v_splat(-4.0f), t96);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 88), t92 + t97);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 96), t54 - t65);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 104), t66 - t77);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 112), t78 - t81);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 120), t82 - t87);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 128), t88 - t91);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 136), t92 - t97);
-    const vfloat t98 = t64 - t59;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 144), v_fma(t98, v_splat(2.0f), t19));
-    const vfloat t99 = t76 - t71;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 152), v_fma(t99, v_splat(2.0f), t34));
-    const vfloat t100 = t80 - t79;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 160), v_fma(t100, v_splat(2.0f), t37));
-    const vfloat t101 = t86 - t84;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 168), v_fma(t101, v_splat(2.0f), t43));
-    const vfloat t102 = t90 - t89;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 176), v_fma(t102, v_splat(2.0f), t46));
-    const vfloat t103 = t96 - t94;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 184), v_fma(t103, v_splat(2.0f), t53));
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 192), v_fma(t98, v_splat(-2.0f), t19));
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 200), v_fma(t99, v_splat(-2.0f), t34));
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 208), v_fma(t100, v_splat(-2.0f), t37));
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 216), v_fma(t101, v_splat(-2.0f), t43));
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 224), v_fma(t102, v_splat(-2.0f), t46));
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 232), v_fma(t103, v_splat(-2.0f), t53));
-    const bool t104 = (t1 + 4) < 8;
-    const vfloat t105 = (t104 && t4) ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 248)) : v_splat(0.0f);
-    const vfloat t106 = t104 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 264)) : v_splat(0.0f);
-    const vfloat t107 = t104 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 280)) : v_splat(0.0f);
-    const vfloat t108 = t107 - t106;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 240), v_fma(t98, v_splat(-4.0f), v_fma(t105 - t106, v_splat(4.0f), t108) - t64));
-    const vfloat t109 = v_fma(t106, v_splat(-4.0f), t107);
-    const vfloat t110 = t104 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 256)) : v_splat(0.0f);
-    const vfloat t111 = t104 ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 272)) : v_splat(0.0f);
-    const vfloat t112 = v_fma(t110, v_splat(-4.0f), t111);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 248), v_fma(t99, v_splat(-4.0f), (t109 + t112) - t76));
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 256), v_fma(t100, v_splat(-4.0f), (t109 - t112) - t80));
-    const vfloat t113 = t111 - t110;
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 264), v_fma(t101, v_splat(-4.0f), v_fma(t113, v_splat(2.0f), t108) - t86));
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 272), v_fma(t102, v_splat(-4.0f), v_fma(t113, v_splat(-2.0f), t108) - t90));
-    const vfloat t114 = (t104 && t47) ? v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 288)) : v_splat(0.0f);
-    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 280), v_fma(t103, v_splat(-4.0f), v_fma(t113, v_splat(-4.0f), t114 - t111) - t96));
-}
-
-// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 2, 2, 6, 6, 8] -> [1, 2, 2, 6, 6, 16]
-__kernel void products_3(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *weights0_memory, long weights0_offset,
-        __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    const int64_t block0 = task / 12;
-    const int64_t block1 = (task / 2) % 6;
-    const int64_t block2 = task % 2;
-    const int64_t base0 = block0 * 48 + block1 * 8;
-    const int64_t base1 = block0 * 768 + block1 * 128 + block2 * 64;
-    vfloat sum0 = v_splat(0.0f);
-    vfloat sum1 = v_splat(0.0f);
-    vfloat sum2 = v_splat(0.0f);
-    vfloat sum3 = v_splat(0.0f);
-    vfloat sum4 = v_splat(0.0f);
-    vfloat sum5 = v_splat(0.0f);
-    vfloat sum6 = v_splat(0.0f);
-    vfloat sum7 = v_splat(0.0f);
-    for (int64_t k0 = 0; k0 < 8; k0++) {
-        const int64_t t0 = base0 + k0;
-        const float t1 = in0[t0];
-        const vfloat t2 = v_load(weights0 + (base1 + k0 * 8));
-        sum0 = v_fma(v_splat(t1), t2, sum0);
-        const vfloat t3 = v_load(weights0 + (base1 + k0 * 8 + 4));
-        sum1 = v_fma(v_splat(t1), t3, sum1);
-        const float t4 = in0[t0 + 288];
-        sum2 = v_fma(v_splat(t4), t2, sum2);
-        sum3 = v_fma(v_splat(t4), t3, sum3);
-        const float t5 = in0[t0 + 576];
-        sum4 = v_fma(v_splat(t5), t2, sum4);
-        sum5 = v_fma(v_splat(t5), t3, sum5);
-        const float t6 = in0[t0 + 864];
-        sum6 = v_fma(v_splat(t6), t2, sum6);
-        sum7 = v_fma(v_splat(t6), t3, sum7);
+    v_store_local(shared_float32 + (item * 4), sum0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 == 0) {
+        for (int32_t s0 = 1; s0 < 4; s0++) {
+            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s0 * 64));
+        }
+        const vfloat total0 = sum0;
+        const int32_t t14 = column0 * 4;
+        v_store_aligned(out0 + (block0 * 64 + row0 * 16 + t14), v_at_least(total0 + v_load_aligned(weights1 + t14), v_splat(0.0f)));
     }
-    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8), sum0);
-    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 4), sum1);
-    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 576), sum2);
-    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 580), sum3);
-    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 1152), sum4);
-    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 1156), sum5);
-    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 1728), sum6);
-    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 1732), sum7);
-}
-
-// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 2, 2, 6, 6, 16] -> [1, 16, 8, 8]
-__kernel void conv3x3_batchnorm_relu_4(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *weights0_memory, long weights0_offset,
-        __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    const int64_t block0 = task / 8;
-    const int64_t block1 = (task / 4) % 2;
-    const int64_t block2 = task % 4;
-    const int64_t t0 = block2 * 4;
-    const vfloat t1 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 336));
-    const vfloat t2 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 352));
-    const vfloat t3 = t1 + t2;
-    const vfloat t4 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 304));
-    const vfloat t5 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 320));
-    const vfloat t6 = t4 + t5;
-    const vfloat t7 = (t3 + t6) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 288));
-    const vfloat t8 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 432));
-    const vfloat t9 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 448));
-    const vfloat t10 = t8 + t9;
-    const vfloat t11 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 400));
-    const vfloat t12 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 416));
-    const vfloat t13 = t11 + t12;
-    const vfloat t14 = (t10 + t13) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 384));
-    const vfloat t15 = t7 + t14;
-    const vfloat t16 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 144));
-    const vfloat t17 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 160));
-    const vfloat t18 = t16 + t17;
-    const vfloat t19 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 112));
-    const vfloat t20 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 128));
-    const vfloat t21 = t19 + t20;
-    const vfloat t22 = (t18 + t21) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 96));
-    const vfloat t23 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 240));
-    const vfloat t24 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 256));
-    const vfloat t25 = t23 + t24;
-    const vfloat t26 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 208));
-    const vfloat t27 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 224));
-    const vfloat t28 = t26 + t27;
-    const vfloat t29 = (t25 + t28) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 192));
-    const vfloat t30 = t22 + t29;
-    const vfloat t31 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 48));
-    const vfloat t32 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 64));
-    const vfloat t33 = t31 + t32;
-    const vfloat t34 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 16));
-    const vfloat t35 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 32));
-    const vfloat t36 = t34 + t35;
-    const vfloat t37 = (t15 + t30) + ((t33 + t36) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0)));
-    const vfloat t38 = v_load(weights0 + t0);
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0), v_at_least(t37 + t38, v_splat(0.0f)));
-    const vfloat t39 = t1 - t2;
-    const vfloat t40 = t4 - t5;
-    const vfloat t41 = v_fma(t39, v_splat(2.0f), t40);
-    const vfloat t42 = t8 - t9;
-    const vfloat t43 = t11 - t12;
-    const vfloat t44 = v_fma(t42, v_splat(2.0f), t43);
-    const vfloat t45 = t41 + t44;
-    const vfloat t46 = t16 - t17;
-    const vfloat t47 = t19 - t20;
-    const vfloat t48 = v_fma(t46, v_splat(2.0f), t47);
-    const vfloat t49 = t23 - t24;
-    const vfloat t50 = t26 - t27;
-    const vfloat t51 = v_fma(t49, v_splat(2.0f), t50);
-    const vfloat t52 = t48 + t51;
-    const vfloat t53 = t31 - t32;
-    const vfloat t54 = t34 - t35;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 16), v_at_least(((t45 + t52) + v_fma(t53, v_splat(2.0f), t54)) + t38, v_splat(0.0f)));
-    const vfloat t55 = v_fma(t3, v_splat(4.0f), t6);
-    const vfloat t56 = v_fma(t10, v_splat(4.0f), t13);
-    const vfloat t57 = t55 + t56;
-    const vfloat t58 = v_fma(t18, v_splat(4.0f), t21);
-    const vfloat t59 = v_fma(t25, v_splat(4.0f), t28);
-    const vfloat t60 = t58 + t59;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 32), v_at_least(((t57 + t60) + v_fma(t33, v_splat(4.0f), t36)) + t38, v_splat(0.0f)));
-    const vfloat t61 = v_fma(t39, v_splat(8.0f), t40) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 368));
-    const vfloat t62 = v_fma(t42, v_splat(8.0f), t43) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 464));
-    const vfloat t63 = t61 + t62;
-    const vfloat t64 = v_fma(t46, v_splat(8.0f), t47) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 176));
-    const vfloat t65 = v_fma(t49, v_splat(8.0f), t50) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 272));
-    const vfloat t66 = t64 + t65;
-    const vfloat t67 = v_fma(t53, v_splat(8.0f), t54) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 80));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 48), v_at_least(((t63 + t66) + t67) + t38, v_splat(0.0f)));
-    const vfloat t68 = t7 - t14;
-    const vfloat t69 = t22 - t29;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 128), v_at_least(v_fma(t68, v_splat(2.0f), t69) + t38, v_splat(0.0f)));
-    const vfloat t70 = t41 - t44;
-    const vfloat t71 = t48 - t51;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 144), v_at_least(v_fma(t70, v_splat(2.0f), t71) + t38, v_splat(0.0f)));
-    const vfloat t72 = t55 - t56;
-    const vfloat t73 = t58 - t59;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 160), v_at_least(v_fma(t72, v_splat(2.0f), t73) + t38, v_splat(0.0f)));
-    const vfloat t74 = t61 - t62;
-    const vfloat t75 = t64 - t65;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 176), v_at_least(v_fma(t74, v_splat(2.0f), t75) + t38, v_splat(0.0f)));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 256), v_at_least(v_fma(t15, v_splat(4.0f), t30) + t38, v_splat(0.0f)));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 272), v_at_least(v_fma(t45, v_splat(4.0f), t52) + t38, v_splat(0.0f)));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 288), v_at_least(v_fma(t57, v_splat(4.0f), t60) + t38, v_splat(0.0f)));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 304), v_at_least(v_fma(t63, v_splat(4.0f), t66) + t38, v_splat(0.0f)));
-    const vfloat t76 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 528));
-    const vfloat t77 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 544));
-    const vfloat t78 = t76 + t77;
-    const vfloat t79 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 496));
-    const vfloat t80 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 512));
-    const vfloat t81 = t79 + t80;
-    const vfloat t82 = v_fma(t68, v_splat(8.0f), t69) + ((t78 + t81) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 480)));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 384), v_at_least(t82 + t38, v_splat(0.0f)));
-    const vfloat t83 = t76 - t77;
-    const vfloat t84 = t79 - t80;
-    const vfloat t85 = (v_fma(t70, v_splat(8.0f), t71) + v_fma(t83, v_splat(2.0f), t84)) + t38;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 400), v_at_least(t85, v_splat(0.0f)));
-    const vfloat t86 = (v_fma(t72, v_splat(8.0f), t73) + v_fma(t78, v_splat(4.0f), t81)) + t38;
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 416), v_at_least(t86, v_splat(0.0f)));
-    const vfloat t87 = v_fma(t83, v_splat(8.0f), t84) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 560));
-    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 432), v_at_least((v_fma(t74, v_splat(8.0f), t75) + t87) + t38, v_splat(0.0f)));
 }
 
 // MaxPool '/pool/MaxPool': [1, 16, 8, 8] -> [1, 16, 4, 4]
-__kernel void maxpool_5(long tasks,
+__kernel void maxpool_2(long tasks,
         __global char *in0_memory, long in0_offset,
         __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    const int64_t block0 = task / 4;
-    const int64_t block1 = task % 4;
-    vfloat sum0 = v_splat(-INFINITY);
-    vfloat sum1 = v_splat(-INFINITY);
-    vfloat sum2 = v_splat(-INFINITY);
-    vfloat sum3 = v_splat(-INFINITY);
-    for (int64_t k0 = 0; k0 < 2; k0++) {
-        sum0 = v_max(sum0, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128)));
-        sum0 = v_max(sum0, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 16)));
-        sum1 = v_max(sum1, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 32)));
-        sum1 = v_max(sum1, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 48)));
-        sum2 = v_max(sum2, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 64)));
-        sum2 = v_max(sum2, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 80)));
-        sum3 = v_max(sum3, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 96)));
-        sum3 = v_max(sum3, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 112)));
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    const int32_t block0 = task / 64;
+    const int32_t block1 = (task / 16) % 4;
+    const int32_t block2 = task % 16;
+    float sum0 = -INFINITY;
+    for (int32_t k0 = 0; k0 < 2; k0++) {
+        const int32_t t0 = block0 * 256 + block1 * 32 + block2 + k0 * 128;
+        sum0 = max_float(sum0, in0[t0]);
+        sum0 = max_float(sum0, in0[t0 + 16]);
     }
-    const vfloat total0 = sum0;
-    v_store(out0 + (block0 * 64 + block1 * 4), total0);
-    const vfloat total1 = sum1;
-    v_store(out0 + (block0 * 64 + block1 * 4 + 16), total1);
-    const vfloat total2 = sum2;
-    v_store(out0 + (block0 * 64 + block1 * 4 + 32), total2);
-    const vfloat total3 = sum3;
-    v_store(out0 + (block0 * 64 + block1 * 4 + 48), total3);
+    const float total0 = sum0;
+    out0[block0 * 64 + block1 * 16 + block2] = total0;
 }
 
 // Gemm '/dense/Gemm': [1, 16, 4, 4] -> [1, 10]
-__kernel void gemm_6(long tasks,
+__attribute__((reqd_work_group_size(256, 1, 1)))
+__kernel void gemm_3(long tasks,
         __global char *in0_memory, long in0_offset,
         __global char *weights0_memory, long weights0_offset,
         __global char *weights1_memory, long weights1_offset,
         __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
     __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
     __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
+    __local ALIGNED float shared_float32[1024];
+    const int32_t item = get_local_id(0);
+    const int32_t task = get_group_id(0);
+    (void)tasks, (void)task;
+    const int32_t slice0 = item / 2;
+    const int32_t tile0 = task;
+    const int32_t unit0 = min_int32((item % 2) + tile0 * 2, 2);
     vfloat sum0 = v_splat(0.0f);
-    vfloat sum1 = v_splat(0.0f);
-    vfloat sum2 = v_splat(0.0f);
-    for (int64_t k0 = 0; k0 < 4; k0++) {
-        for (int64_t k1 = 0; k1 < 4; k1++) {
-            for (int64_t k2 = 0; k2 < 16; k2++) {
-                const float t0 = in0[k0 * 64 + k1 * 16 + k2];
-                sum0 = v_fma(v_splat(t0), v_load(weights0 + (k0 * 768 + k1 * 192 + k2 * 12)), sum0);
-                sum1 = v_fma(v_splat(t0), v_load(weights0 + (k0 * 768 + k1 * 192 + k2 * 12 + 4)), sum1);
-                sum2 = v_fma(v_splat(t0), v_load(weights0 + (k0 * 768 + k1 * 192 + k2 * 12 + 8)), sum2);
-            }
+    for (int32_t k0 = slice0; k0 < 256; k0 += 128) {
+        sum0 = v_fma(v_splat(in0[k0]), v_load_aligned(weights0 + (unit0 * 4 + k0 * 16)), sum0);
+    }
+    v_store_local(shared_float32 + (item * 4), sum0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 < 8) {
+        for (int32_t s0 = 1; s0 < 16; s0++) {
+            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s0 * 64));
+        }
+        v_store_local(shared_float32 + (item * 4), sum0);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 == 0) {
+        for (int32_t s1 = 1; s1 < 8; s1++) {
+            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s1 * 8));
+        }
+        if (((item % 2) + tile0 * 2) < 3) {
+            const int32_t count0 = min_int32(unit0 * (-4) + 10, 4);
+            const vfloat total0 = sum0;
+            v_store_first(out0 + (unit0 * 4), total0 + v_load_first(weights1 + (unit0 * 4), count0), count0);
         }
     }
-    v_store(out0, sum0 + v_load(weights1));
-    v_store(out0 + 4, sum1 + v_load(weights1 + 4));
-    v_store_first(out0 + 8, sum2 + v_load_first(weights1 + 8, 2), 2);
 }
 
-// Softmax '/softmax/Softmax': [1, 10] -> [1, 1]
-__kernel void softmax_7(long tasks,
+// Softmax '/softmax/Softmax': [1, 10] -> [1, 10]
+__attribute__((reqd_work_group_size(128, 1, 1)))
+__kernel void softmax_4(long tasks,
         __global char *in0_memory, long in0_offset,
         __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
+    __local ALIGNED float stage0[1];
+    __local ALIGNED float stage1[10];
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
+    __local ALIGNED float shared_float32[128];
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    vfloat sum0 = v_splat(-INFINITY);
-    vfloat sum1 = v_splat(-INFINITY);
-    sum0 = v_max(sum0, v_load(in0));
-    sum1 = v_max(sum1, v_load(in0 + 4));
-    sum0 = v_max(sum0, v_select(v_first(2), v_load_first(in0 + 8, 2), v_splat(-INFINITY)));
-    const float total0 = v_lane_max(v_max(sum0, sum1));
-    out0[0] = total0;
-}
-
-// Softmax '/softmax/Softmax': [1, 10], [1, 1] -> [1, 10]
-__kernel void softmax_8(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *in1_memory, long in1_offset,
-        __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict in1 = (__global const float *)(in1_memory + in1_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    const int64_t block0 = task;
-    const int64_t t0 = block0 * 4;
-    const int64_t stop0 = min_int(t0 + 4, 10);
-    for (int64_t c0 = t0; c0 < stop0; c0 += 4) {
-        const int64_t count0 = min_int(max_int(min_int(t0 + 4, 10) + c0 * (-1), 0), 4);
-        v_store_first(out0 + c0, v_exp(v_load_first(in0 + c0, count0) - v_splat(in1[0])), count0);
+    const int32_t item = get_local_id(0);
+    const int32_t task = get_group_id(0);
+    (void)tasks, (void)task;
+    // softmax [1, 1]
+    const int32_t t0 = item % 4;
+    const int32_t slice0 = t0;
+    float sum0 = -INFINITY;
+    for (int32_t k0 = slice0; k0 < 10; k0 += 4) {
+        sum0 = max_float(sum0, in0[k0]);
+    }
+    shared_float32[item] = sum0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 == 0) {
+        for (int32_t s0 = 1; s0 < 4; s0++) {
+            sum0 = max_float(sum0, shared_float32[item + s0]);
+        }
+        if ((item / 4) < 1) {
+            const float total0 = sum0;
+            stage0[0] = total0;
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    // softmax [1, 10]
+    for (int32_t unit0 = item; unit0 < 10; unit0 += 128) {
+        stage1[unit0] = exp(in0[unit0] - stage0[0]);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    // softmax [1, 1]
+    const int32_t slice1 = t0;
+    float sum1 = 0.0f;
+    for (int32_t k1 = slice1; k1 < 10; k1 += 4) {
+        sum1 = sum1 + stage1[k1];
+    }
+    shared_float32[item] = sum1;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice1 == 0) {
+        for (int32_t s1 = 1; s1 < 4; s1++) {
+            sum1 = sum1 + shared_float32[item + s1];
+        }
+        if ((item / 4) < 1) {
+            const float total1 = sum1;
+            stage0[0] = 1.0f / total1;
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    // result [1, 10]
+    for (int32_t unit1 = item; unit1 < 10; unit1 += 128) {
+        out0[unit1] = stage1[unit1] * stage0[0];
     }
 }
 
-// Softmax '/softmax/Softmax': [1, 10] -> [1, 1]
-__kernel void softmax_9(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    vfloat sum0 = v_splat(0.0f);
-    vfloat sum1 = v_splat(0.0f);
-    sum0 = sum0 + v_load(in0);
-    sum1 = sum1 + v_load(in0 + 4);
-    sum0 = sum0 + v_select(v_first(2), v_load_first(in0 + 8, 2), v_splat(0.0f));
-    const float total0 = v_lane_sum(sum0 + sum1);
-    out0[0] = 1.0f / total0;
-}
+#else
 
-// Softmax '/softmax/Softmax': [1, 10], [1, 1] -> [1, 10]
-__kernel void softmax_10(long tasks,
+// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm', Softmax '/softmax/Softmax': [1, 1, 8, 8] -> [1, 10]
+__kernel void cpu_conv3x3_batchnorm_relu_maxpool_gemm_0(long tasks,
         __global char *in0_memory, long in0_offset,
-        __global char *in1_memory, long in1_offset,
-        __global char *out0_memory, long out0_offset) {
-    const int64_t task = get_global_id(0);
-    if (task >= tasks)
-        return;
+        __global char *weights0_memory, long weights0_offset,
+        __global char *weights1_memory, long weights1_offset,
+        __global char *weights2_memory, long weights2_offset,
+        __global char *weights3_memory, long weights3_offset,
+        __global char *weights4_memory, long weights4_offset,
+        __global char *weights5_memory, long weights5_offset,
+        __global char *out0_memory, long out0_offset,
+        __global char *scratch, long scratch_bytes) {
+    __global float *stage0 = (__global float *)(GROUP_SCRATCH + 0);
+    __global float *stage1 = (__global float *)(GROUP_SCRATCH + 448);
+    __global float *stage2 = (__global float *)(GROUP_SCRATCH + 2496);
+    __global float *stage3 = (__global float *)(GROUP_SCRATCH + 5696);
+    __global float *stage4 = (__global float *)(GROUP_SCRATCH + 9792);
+    __global float *stage5 = (__global float *)(GROUP_SCRATCH + 10816);
+    __global float *stage6 = (__global float *)(GROUP_SCRATCH + 10880);
+    __global float *stage7 = (__global float *)(GROUP_SCRATCH + 10944);
+    __global float *stage8 = (__global float *)(GROUP_SCRATCH + 11008);
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict in1 = (__global const float *)(in1_memory + in1_offset);
+    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global const float *restrict weights2 = (__global const float *)(weights2_memory + weights2_offset);
+    __global const float *restrict weights3 = (__global const float *)(weights3_memory + weights3_offset);
+    __global const float *restrict weights4 = (__global const float *)(weights4_memory + weights4_offset);
+    __global const float *restrict weights5 = (__global const float *)(weights5_memory + weights5_offset);
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    const int64_t block0 = task;
-    const int64_t t0 = block0 * 4;
-    const int64_t stop0 = min_int(t0 + 4, 10);
-    for (int64_t c0 = t0; c0 < stop0; c0 += 4) {
-        const int64_t count0 = min_int(max_int(min_int(t0 + 4, 10) + c0 * (-1), 0), 4);
-        v_store_first(out0 + c0, v_load_first(in0 + c0, count0) * v_splat(in1[0]), count0);
+    FOR_EACH_TASK(int64_t, task) {
+        // copy [1, 1, 10, 10]
+        for (int64_t i0 = 0; i0 < 10; i0++) {
+            const int64_t t0 = i0 - 1;
+            const vmask t1 = v_first(((0 <= t0) && (t0 < 8)) ? LANES : 0) & ((~v_first(1)) & v_first(9));
+            v_store_first(stage0 + (i0 * 10), v_load_where(in0 + (i0 * 8 - 9), t1 & v_first(10)), 10);
+        }
+        // conv3x3_batchnorm_relu [1, 8, 8, 8]
+        for (int64_t y0 = 0; y0 < 8; y0++) {
+            const int64_t t2 = y0 * 10;
+            const int64_t base0 = t2;
+            vfloat sum0 = v_splat(0.0f);
+            vfloat sum1 = v_splat(0.0f);
+            vfloat sum2 = v_splat(0.0f);
+            vfloat sum3 = v_splat(0.0f);
+            vfloat sum4 = v_splat(0.0f);
+            vfloat sum5 = v_splat(0.0f);
+            for (int64_t k0 = 0; k0 < 3; k0++) {
+                for (int64_t k1 = 0; k1 < 3; k1++) {
+                    const int64_t t3 = base0 + k0 * 10 + k1;
+                    const vfloat t4 = v_load(weights0 + (k0 * 48 + k1 * 16));
+                    sum0 = v_fma(v_splat(stage0[t3]), t4, sum0);
+                    sum1 = v_fma(v_splat(stage0[t3 + 1]), t4, sum1);
+                    sum2 = v_fma(v_splat(stage0[t3 + 2]), t4, sum2);
+                    sum3 = v_fma(v_splat(stage0[t3 + 3]), t4, sum3);
+                    sum4 = v_fma(v_splat(stage0[t3 + 4]), t4, sum4);
+                    sum5 = v_fma(v_splat(stage0[t3 + 5]), t4, sum5);
+                }
+            }
+            const vfloat t5 = v_load_first(weights1, 8);
+            v_store_first(stage1 + (y0 * 64), v_at_least(sum0 + t5, v_splat(0.0f)), 8);
+            v_store_first(stage1 + (y0 * 64 + 8), v_at_least(sum1 + t5, v_splat(0.0f)), 8);
+            v_store_first(stage1 + (y0 * 64 + 16), v_at_least(sum2 + t5, v_splat(0.0f)), 8);
+            v_store_first(stage1 + (y0 * 64 + 24), v_at_least(sum3 + t5, v_splat(0.0f)), 8);
+            v_store_first(stage1 + (y0 * 64 + 32), v_at_least(sum4 + t5, v_splat(0.0f)), 8);
+            v_store_first(stage1 + (y0 * 64 + 40), v_at_least(sum5 + t5, v_splat(0.0f)), 8);
+            const int64_t base1 = t2;
+            vfloat sum6 = v_splat(0.0f);
+            vfloat sum7 = v_splat(0.0f);
+            for (int64_t k2 = 0; k2 < 3; k2++) {
+                for (int64_t k3 = 0; k3 < 3; k3++) {
+                    const int64_t t6 = base1 + k2 * 10 + k3;
+                    const vfloat t7 = v_load(weights0 + (k2 * 48 + k3 * 16));
+                    sum6 = v_fma(v_splat(stage0[t6 + 6]), t7, sum6);
+                    sum7 = v_fma(v_splat(stage0[t6 + 7]), t7, sum7);
+                }
+            }
+            v_store_first(stage1 + (y0 * 64 + 48), v_at_least(sum6 + t5, v_splat(0.0f)), 8);
+            v_store_first(stage1 + (y0 * 64 + 56), v_at_least(sum7 + t5, v_splat(0.0f)), 8);
+        }
+        // copy [1, 8, 10, 10]
+        for (int64_t i1 = 0; i1 < 10; i1++) {
+            for (int64_t i2 = 0; i2 < 10; i2++) {
+                const int64_t t8 = i2 * 8;
+                const int64_t t9 = i1 - 1;
+                const int64_t t10 = i2 - 1;
+                v_store_first(stage2 + (i1 * 80 + t8), ((0 <= t9) && (t9 < 8) && ((0 <= t10) && (t10 < 8))) ? v_load_first(stage1 + (i1 * 64 + t8 - 72), 8) : v_splat(0.0f), 8);
+            }
+        }
+        // conv3x3_batchnorm_relu [1, 16, 8, 8]
+        for (int64_t m0 = 0; m0 < 10; m0++) {
+            const int64_t t11 = m0 * 3;
+            const int64_t base2 = (t11 % 4) * 16 + (t11 / 4) * 80;
+            const int64_t t12 = t11 + 1;
+            const int64_t base3 = (t12 % 4) * 16 + (t12 / 4) * 80;
+            const int64_t t13 = t11 + 2;
+            const int64_t base4 = (t13 % 4) * 16 + (t13 / 4) * 80;
+            vfloat sum8 = v_splat(0.0f);
+            vfloat sum9 = v_splat(0.0f);
+            vfloat sum10 = v_splat(0.0f);
+            vfloat sum11 = v_splat(0.0f);
+            vfloat sum12 = v_splat(0.0f);
+            vfloat sum13 = v_splat(0.0f);
+            for (int64_t k4 = 0; k4 < 3; k4++) {
+                for (int64_t k5 = 0; k5 < 3; k5++) {
+                    for (int64_t k6 = 0; k6 < 8; k6++) {
+                        const int64_t t14 = k4 * 80;
+                        const int64_t t15 = k5 * 8;
+                        const int64_t t16 = base2 + t14 + t15 + k6;
+                        const vfloat t17 = v_load(weights2 + (k4 * 384 + k5 * 128 + k6 * 16));
+                        sum8 = v_fma(v_splat(stage2[t16]), t17, sum8);
+                        sum9 = v_fma(v_splat(stage2[t16 + 8]), t17, sum9);
+                        const int64_t t18 = base3 + t14 + t15 + k6;
+                        sum10 = v_fma(v_splat(stage2[t18]), t17, sum10);
+                        sum11 = v_fma(v_splat(stage2[t18 + 8]), t17, sum11);
+                        const int64_t t19 = base4 + t14 + t15 + k6;
+                        sum12 = v_fma(v_splat(stage2[t19]), t17, sum12);
+                        sum13 = v_fma(v_splat(stage2[t19 + 8]), t17, sum13);
+                    }
+                }
+            }
+            const vfloat t20 = v_load(weights3);
+            v_store(stage3 + (m0 * 96), v_at_least(sum8 + t20, v_splat(0.0f)));
+            v_store(stage3 + (m0 * 96 + 16), v_at_least(sum9 + t20, v_splat(0.0f)));
+            v_store(stage3 + (m0 * 96 + 32), v_at_least(sum10 + t20, v_splat(0.0f)));
+            v_store(stage3 + (m0 * 96 + 48), v_at_least(sum11 + t20, v_splat(0.0f)));
+            v_store(stage3 + (m0 * 96 + 64), v_at_least(sum12 + t20, v_splat(0.0f)));
+            v_store(stage3 + (m0 * 96 + 80), v_at_least(sum13 + t20, v_splat(0.0f)));
+        }
+        vfloat sum14 = v_splat(0.0f);
+        vfloat sum15 = v_splat(0.0f);
+        vfloat sum16 = v_splat(0.0f);
+        vfloat sum17 = v_splat(0.0f);
+        for (int64_t k7 = 0; k7 < 3; k7++) {
+            for (int64_t k8 = 0; k8 < 3; k8++) {
+                for (int64_t k9 = 0; k9 < 8; k9++) {
+                    const int64_t t21 = k7 * 80 + k8 * 8 + k9;
+                    const vfloat t22 = v_load(weights2 + (k7 * 384 + k8 * 128 + k9 * 16));
+                    sum14 = v_fma(v_splat(stage2[t21 + 592]), t22, sum14);
+                    sum15 = v_fma(v_splat(stage2[t21 + 600]), t22, sum15);
+                    sum16 = v_fma(v_splat(stage2[t21 + 608]), t22, sum16);
+                    sum17 = v_fma(v_splat(stage2[t21 + 616]), t22, sum17);
+                }
+            }
+        }
+        const vfloat t23 = v_load(weights3);
+        v_store(stage3 + 960, v_at_least(sum14 + t23, v_splat(0.0f)));
+        v_store(stage3 + 976, v_at_least(sum15 + t23, v_splat(0.0f)));
+        v_store(stage3 + 992, v_at_least(sum16 + t23, v_splat(0.0f)));
+        v_store(stage3 + 1008, v_at_least(sum17 + t23, v_splat(0.0f)));
+        // maxpool [1, 16, 4, 4]
+        for (int64_t i3 = 0; i3 < 4; i3++) {
+            vfloat sum18 = v_splat(-INFINITY);
+            vfloat sum19 = v_splat(-INFINITY);
+            vfloat sum20 = v_splat(-INFINITY);
+            vfloat sum21 = v_splat(-INFINITY);
+            for (int64_t k10 = 0; k10 < 2; k10++) {
+                sum18 = v_max(sum18, v_load(stage3 + (i3 * 256 + k10 * 128)));
+                sum18 = v_max(sum18, v_load(stage3 + (i3 * 256 + k10 * 128 + 16)));
+                sum19 = v_max(sum19, v_load(stage3 + (i3 * 256 + k10 * 128 + 32)));
+                sum19 = v_max(sum19, v_load(stage3 + (i3 * 256 + k10 * 128 + 48)));
+                sum20 = v_max(sum20, v_load(stage3 + (i3 * 256 + k10 * 128 + 64)));
+                sum20 = v_max(sum20, v_load(stage3 + (i3 * 256 + k10 * 128 + 80)));
+                sum21 = v_max(sum21, v_load(stage3 + (i3 * 256 + k10 * 128 + 96)));
+                sum21 = v_max(sum21, v_load(stage3 + (i3 * 256 + k10 * 128 + 112)));
+            }
+            const vfloat total0 = sum18;
+            v_store(stage4 + (i3 * 64), total0);
+            const vfloat total1 = sum19;
+            v_store(stage4 + (i3 * 64 + 16), total1);
+            const vfloat total2 = sum20;
+            v_store(stage4 + (i3 * 64 + 32), total2);
+            const vfloat total3 = sum21;
+            v_store(stage4 + (i3 * 64 + 48), total3);
+        }
+        // gemm [1, 10]
+        vfloat sum22 = v_splat(0.0f);
+        for (int64_t k11 = 0; k11 < 4; k11++) {
+            for (int64_t k12 = 0; k12 < 4; k12++) {
+                for (int64_t k13 = 0; k13 < 16; k13++) {
+                    sum22 = v_fma(v_splat(stage4[k11 * 64 + k12 * 16 + k13]), v_load(weights4 + (k11 * 1024 + k12 * 256 + k13 * 16)), sum22);
+                }
+            }
+        }
+        v_store_first(stage5, sum22 + v_load_first(weights5, 10), 10);
+        // softmax [1, 1]
+        vfloat sum23 = v_splat(-INFINITY);
+        const vmask t24 = v_first(10);
+        const vfloat t25 = v_load_first(stage5, 10);
+        sum23 = v_max(sum23, v_select(t24, t25, v_splat(-INFINITY)));
+        const float total4 = v_lane_max(sum23);
+        stage6[0] = total4;
+        // softmax [1, 10]
+        v_store_first(stage7, v_exp(t25 - v_splat(stage6[0])), 10);
+        // softmax [1, 1]
+        vfloat sum24 = v_splat(0.0f);
+        const vfloat t26 = v_load_first(stage7, 10);
+        sum24 = sum24 + v_select(t24, t26, v_splat(0.0f));
+        const float total5 = v_lane_sum(sum24);
+        stage8[0] = 1.0f / total5;
+        // result [1, 10]
+        v_store_first(out0, t26 * v_splat(stage8[0]), 10);
     }
 }
+
+#endif

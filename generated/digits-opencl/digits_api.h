@@ -14,6 +14,15 @@
 extern "C" {
 #endif
 
+// Whether this bundle was compiled with --freestanding.
+#define DIGITS_FREESTANDING 0
+
+// Such a bundle does have mutable globals: in place of a heap, static memory for one model and one
+// context. This is its default pool; to change that, define it alike for every file.
+#if DIGITS_FREESTANDING && !defined(DIGITS_POOL_BYTES)
+#define DIGITS_POOL_BYTES 32768
+#endif
+
 typedef enum digits_status {
     DIGITS_OK = 0,
     DIGITS_ERROR_ARGUMENT = 1,  // a null pointer, a wrong element type or an impossible option
@@ -24,7 +33,8 @@ typedef enum digits_status {
     DIGITS_ERROR_MEMORY = 6,    // memory could not be had, or the caller supplied too little
     DIGITS_ERROR_WEIGHTS = 7,   // the weights are missing, truncated or those of another build
     DIGITS_ERROR_PROCESSOR = 8, // this processor lacks the bundle's instruction set
-    DIGITS_ERROR_DEVICE = 9     // OpenCL has no such device, or reported a failure
+    DIGITS_ERROR_DEVICE = 9,    // OpenCL has no such device, or reported a failure
+    DIGITS_ERROR_FULL = 10      // the state, such as a cache, would outgrow max_dims
 } digits_status;
 
 // Numbered as in ONNX. A bool, and each type of under 8 bits, takes one byte per element.
@@ -96,12 +106,21 @@ typedef struct digits_dim {
     int64_t min, max;
 } digits_dim;
 
+// An input that the context keeps, and that each run replaces with one of the model's outputs.
+typedef struct digits_state {
+    digits_port port;
+    const char *output_name;
+    int32_t appended_axis; // of a cache, which runs only lengthen; otherwise -1
+} digits_state;
+
 typedef struct digits_info {
     const char *name;
     const char *target; // "cpu" or "opencl"
     int32_t input_count, output_count, dim_count;
     const digits_port *inputs, *outputs;
     const digits_dim *dims;
+    int32_t state_count; // a state is not among the inputs and outputs
+    const digits_state *states;
 } digits_info;
 
 // Start from DIGITS_OPTIONS_INIT. Zero always means the default, and NULL options mean all of them.
@@ -117,7 +136,7 @@ typedef struct digits_options {
     const void *weights;      // or that file's contents, 64-byte aligned, kept by the caller
     size_t weights_bytes;
     const char *device; // OpenCL: "gpu", "cpu", a number or part of a name; by default
-                        // $DNNC_DEVICE, or else the first GPU, or else the first device
+                        // $DNNC_DEVICE, or else a GPU if there is one
     void *opencl_queue; // or the caller's in-order cl_command_queue, with its context and device
     void *model_memory; // DIGITS_MODEL_BYTES, 64-byte aligned, for digits_model_load
 
@@ -127,6 +146,12 @@ typedef struct digits_options {
     size_t pool_bytes;       // for tensors whose size only data decide; 16 MiB by default
     void *context_memory;    // 64-byte aligned; see digits_context_bytes
     size_t context_bytes;
+    double (*read_clock)(void); // in seconds, for digits_profile; by default the system's, if any
+
+    // For an OpenCL model.
+    const char *schedules; // "gpu" or "cpu"; by default $DNNC_SCHEDULES, or what suits the device
+    const char *program_cache; // a folder for compiled kernels, or "off"; by default
+                               // $DNNC_PROGRAM_CACHE, or else one in the user's cache folder
 } digits_options;
 
 #ifdef __cplusplus
@@ -167,8 +192,46 @@ const digits_tensor *digits_output(const digits_context *context, int position);
 const char *digits_error(const digits_context *context);
 size_t digits_pool_bytes_wanted(const digits_context *context);
 
+// Puts the state back as it was at creation: a cache is empty, and all else is zeros. A run that
+// fails leaves the state as it was.
+digits_status digits_reset(digits_context *context);
+
+// How many tokens the cache holds. The most is that dimension's entry in max_dims.
+int64_t digits_cache_length(const digits_context *context);
+
+// Keeps only the first `length` tokens, at no cost. 0 is a reset. Any other cut is refused if there
+// is also state that is not a cache.
+digits_status digits_truncate_cache(digits_context *context, int64_t length);
+
+// These copy all the state to or from the host: one row-major tensor for each that digits_describe
+// lists. Saving fills in the types and shapes, even when it returns DIGITS_ERROR_CAPACITY.
+digits_status digits_save_state(digits_context *context, digits_tensor *tensors);
+digits_status digits_load_state(digits_context *context, const digits_tensor *tensors);
+
 int digits_thread_count(const digits_context *context);
 const char *digits_device_name(const digits_context *context);
+
+// The set of kernels that a context runs: in OpenCL "gpu" or "cpu", and else the instruction set.
+const char *digits_schedules(const digits_context *context);
+
+// How many kernels the last run launched.
+int64_t digits_launch_count(const digits_context *context);
+
+// An OpenCL device. The caller sets `size`, so that fields can be added.
+typedef struct digits_device {
+    size_t size;
+    const char *kind;      // "gpu", "cpu" or "accelerator"
+    const char *schedules; // that suit it
+    char name[256], platform[128], version[128], driver[128];
+    uint64_t memory_bytes, buffer_bytes, local_bytes; // in all, in one buffer, in a work-group
+    int32_t compute_units, group_size;
+    int32_t has_float64, has_float16;
+    int32_t is_default; // it is chosen if the options name no device
+} digits_device;
+
+// A position is also a value for the option `device`. A bundle for the CPU target lists none.
+int digits_device_count(void);
+digits_status digits_get_device(int position, digits_device *device);
 
 // One place in the model where a kernel is launched.
 typedef struct digits_step {
@@ -179,6 +242,9 @@ typedef struct digits_step {
 
 // Step 0, 1, ... or NULL past the last.
 const digits_step *digits_get_step(int position);
+
+// An OpenCL bundle lists the steps of both its sets of kernels, and a context uses those of one.
+int digits_uses_step(const digits_context *context, int position);
 
 // From now on, runs add the seconds that each step takes to seconds[step]. NULL stops that.
 void digits_profile(digits_context *context, double *seconds);

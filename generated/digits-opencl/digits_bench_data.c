@@ -24,8 +24,8 @@ void bench_read_inputs(const char *path, digits_tensor *inputs, int64_t *dims) {
     if (!file)
         bench_stop(1, "cannot read %s", path);
     for (BenchTensorHeader header; fread(&header, sizeof header, 1, file) == 1;) {
-        if (header.port < 0 || header.port >= info->input_count ||
-            header.rank != info->inputs[header.port].rank || inputs[header.port].data)
+        if (header.port < 0 || header.port >= info->input_count + info->state_count ||
+            header.rank != bench_port((int)header.port)->rank || inputs[header.port].data)
             bench_stop(1, "%s does not fit this model", path);
         digits_tensor *tensor = &inputs[header.port];
         *tensor = (digits_tensor){.type = (int32_t)header.type, .rank = (int32_t)header.rank};
@@ -36,10 +36,10 @@ void bench_read_inputs(const char *path, digits_tensor *inputs, int64_t *dims) {
     }
     fclose(file);
     // Where inputs disagree, the first decides, and the run names the other.
-    for (int i = info->input_count - 1; i >= 0; i--)
+    for (int i = info->input_count + info->state_count - 1; i >= 0; i--)
         for (int axis = inputs[i].rank - 1; axis >= 0; axis--)
-            if (info->inputs[i].shape[axis] < 0)
-                dims[DIGITS_EXTENT_DIM(info->inputs[i].shape[axis])] = inputs[i].shape[axis];
+            if (bench_port(i)->shape[axis] < 0)
+                dims[DIGITS_EXTENT_DIM(bench_port(i)->shape[axis])] = inputs[i].shape[axis];
 }
 
 static double next_uniform(uint64_t *state) {
@@ -68,8 +68,9 @@ static uint64_t seeded_bits(int32_t type, uint64_t *state) {
 void bench_seed_inputs(digits_tensor *inputs, const int64_t *dims) {
     const digits_info *info = digits_describe();
     uint64_t state = 1;
-    for (int i = 0; i < info->input_count; i++) {
-        const digits_port *port = &info->inputs[i];
+    const bool seeds_state = bench_has_state(inputs + info->input_count, dims);
+    for (int i = 0; i < info->input_count + (seeds_state ? info->state_count : 0); i++) {
+        const digits_port *port = bench_port(i);
         digits_tensor *tensor = &inputs[i];
         if (tensor->data)
             continue;
@@ -95,7 +96,8 @@ void bench_seed_inputs(digits_tensor *inputs, const int64_t *dims) {
 void bench_write_outputs(const char *path, const digits_tensor *outputs) {
     FILE *file = fopen(path, "wb");
     bool written = file;
-    for (int i = 0; written && i < digits_describe()->output_count; i++) {
+    const digits_info *info = digits_describe();
+    for (int i = 0; written && i < info->output_count + info->state_count; i++) {
         BenchTensorHeader header = {i, outputs[i].type, outputs[i].rank, {0}};
         memcpy(header.shape, outputs[i].shape, sizeof header.shape);
         const size_t bytes = (size_t)bench_tensor_bytes(&outputs[i]);

@@ -1,26 +1,11 @@
 // Models and contexts: their options, and the layout of a context's memory.
-#define _DEFAULT_SOURCE
 #include "digits_runtime.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 
 _Static_assert(sizeof(digits_model) <= DIGITS_MODEL_BYTES, "the header promises less");
 _Static_assert(sizeof(digits_context) <= CONTEXT_HEADER_BYTES, "the header promises less");
 _Static_assert(sizeof(digits_tensor) <= 17 * sizeof(int64_t), "BOOKKEEPING_BYTES allows less");
-
-digits_status digits_explain(digits_status status, char *message, size_t bytes, const char *format,
-                             ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    if (message && bytes)
-        vsnprintf(message, bytes, format, arguments);
-    va_end(arguments);
-    return status;
-}
 
 const char *digits_status_text(digits_status status) {
     static const char *const texts[] = {"success",
@@ -32,7 +17,8 @@ const char *digits_status_text(digits_status status) {
                                         "out of memory",
                                         "missing or wrong weights",
                                         "the processor lacks the bundle's instruction set",
-                                        "OpenCL failure"};
+                                        "OpenCL failure",
+                                        "the state is full"};
     return (size_t)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";
 }
 
@@ -58,6 +44,7 @@ static digits_status read_options(digits_options *options, const digits_options 
 }
 
 static digits_status open_model(digits_model *model, const digits_options *options) {
+    model->set = digits_compiled.sets;
     TRY(digits_open_weights(model, options));
     return digits_target_load(model, options);
 }
@@ -67,7 +54,7 @@ void digits_model_free(digits_model *model) {
         return;
     digits_target_unload(model);
     digits_close_weights(model);
-    free(model->allocation);
+    digits_deallocate(model->allocation);
 }
 
 digits_status digits_model_load(digits_model **model, const digits_options *options) {
@@ -76,7 +63,7 @@ digits_status digits_model_load(digits_model **model, const digits_options *opti
     *model = NULL;
     digits_options settings;
     TRY(read_options(&settings, options));
-    digits_model *loaded = settings.model_memory ? settings.model_memory : malloc(sizeof *loaded);
+    digits_model *loaded = settings.model_memory ? settings.model_memory : digits_allocate_model();
     if (!loaded)
         return FAIL_CREATION(&settings, DIGITS_ERROR_MEMORY, "out of memory");
     *loaded = (digits_model){.allocation = settings.model_memory ? NULL : loaded};
@@ -114,14 +101,15 @@ static digits_status read_max_dims(int64_t *largest, const digits_options *optio
 }
 
 // Fills in the context's sizes. Its slots hold offsets into the workspace afterwards.
-static digits_status plan_context(digits_context *context, const digits_options *options) {
+static digits_status plan_context(digits_context *context, const digits_kernel_set *set,
+                                  const digits_options *options) {
     const digits_program *program = &digits_compiled;
     const int64_t too_large = (int64_t)1 << 47;
     TRY(read_max_dims(context->max_dims, options));
-    program->plan(context->max_dims, context->slots);
+    set->plan(context->max_dims, context->slots);
     context->scratch_bytes = aligned(*context->slots++);
-    context->workspace_bytes = program->fixed_bytes;
-    for (int slot = 0; slot < program->slot_count && context->workspace_bytes < too_large; slot++) {
+    context->workspace_bytes = set->fixed_bytes;
+    for (int slot = 0; slot < set->slot_count && context->workspace_bytes < too_large; slot++) {
         const int64_t bytes = aligned(context->slots[slot]);
         context->slots[slot] = context->workspace_bytes;
         context->workspace_bytes += bytes;
@@ -141,7 +129,7 @@ static digits_status plan_context(digits_context *context, const digits_options 
 static digits_status measure_context(int64_t *bytes, const digits_options *options) {
     int64_t numbers[digits_compiled.info.dim_count + digits_compiled.slot_count + 1];
     digits_context sizes = {.max_dims = numbers, .slots = numbers + digits_compiled.info.dim_count};
-    TRY(plan_context(&sizes, options));
+    TRY(plan_context(&sizes, digits_compiled.sets, options));
     *bytes = bookkeeping_bytes();
     if (!digits_target_has_own_memory)
         *bytes +=
@@ -161,26 +149,15 @@ size_t digits_context_bytes(const digits_options *options) {
                : 0;
 }
 
-// Large pages spare the kernels most of their TLB misses.
-static void *allocate_context(size_t bytes) {
-    const size_t large_page = (size_t)2 << 20;
-    void *memory = NULL;
-    if (posix_memalign(&memory, bytes >= large_page ? large_page : 64, bytes))
-        return NULL;
-#ifdef MADV_HUGEPAGE
-    if (bytes >= large_page)
-        madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
-    return memory;
-}
-
 static digits_context *lay_out_context(char *memory) {
     const digits_program *program = &digits_compiled;
     memset(memory, 0, (size_t)bookkeeping_bytes());
     digits_context *context = (void *)memory;
     context->dims = (void *)(memory + CONTEXT_HEADER_BYTES);
     context->max_dims = context->dims + program->info.dim_count;
-    context->slots = context->max_dims + program->info.dim_count;
+    context->held_dims = context->max_dims + program->info.dim_count;
+    context->next_dims = context->held_dims + program->info.dim_count;
+    context->slots = context->next_dims + program->info.dim_count;
     context->pool_blocks = (void *)(context->slots + 1 + program->slot_count);
     context->outputs = (void *)(context->pool_blocks + program->pool_block_count);
     return context;
@@ -189,13 +166,15 @@ static digits_context *lay_out_context(char *memory) {
 static digits_status start_context(digits_context *context, const digits_model *model,
                                    const digits_options *options) {
     context->model = model ? model : &context->own_model;
-    TRY(plan_context(context, options));
+    context->read_clock = options->read_clock ? options->read_clock : digits_seconds;
     if (!model)
         TRY(open_model(&context->own_model, options));
+    TRY(plan_context(context, context->model->set, options));
     TRY(digits_target_start(context, (char *)context + bookkeeping_bytes(), options));
     for (int slot = 0; slot < digits_compiled.slot_count; slot++)
         context->slots[slot] += context->workspace;
-    return DIGITS_OK;
+    const digits_status status = digits_reset(context);
+    return status == DIGITS_OK ? status : FAIL_CREATION(options, status, "%s", context->message);
 }
 
 static digits_status create(digits_context **result, const digits_model *model,
@@ -209,10 +188,13 @@ static digits_status create(digits_context **result, const digits_model *model,
     options.threads = digits_target_threads(options.threads);
     TRY(measure_context(&bytes, &options));
     char *memory =
-        options.context_memory ? options.context_memory : allocate_context((size_t)bytes);
+        options.context_memory ? options.context_memory : digits_allocate_context((size_t)bytes);
     if (!memory || (options.context_memory && options.context_bytes < (size_t)bytes))
-        return FAIL_CREATION(&options, DIGITS_ERROR_MEMORY, "the context needs %lld bytes",
-                             (long long)bytes);
+        return FAIL_CREATION(
+            &options, DIGITS_ERROR_MEMORY, "the context needs %lld bytes%s", (long long)bytes,
+            DIGITS_FREESTANDING && !memory
+                ? ", and the static memory is in use or too small; give context_memory"
+                : "");
     digits_context *context = lay_out_context(memory);
     context->allocation = options.context_memory ? NULL : memory;
     const digits_status status = start_context(context, model, &options);
@@ -240,7 +222,7 @@ void digits_destroy(digits_context *context) {
     digits_target_stop(context);
     if (context->model == &context->own_model)
         digits_model_free(&context->own_model);
-    free(context->allocation);
+    digits_deallocate(context->allocation);
 }
 
 int digits_thread_count(const digits_context *context) {

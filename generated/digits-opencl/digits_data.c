@@ -2,7 +2,8 @@
 
 // digits.cl
 const char *const digits_source[] = {
-    "// What the kernels expect of C and of the vector header, in OpenCL C 1.2.\n",
+    "// What the kernels expect of C and of the vector header, in OpenCL C 1.2. The runtime defines\n",
+    "// CPU_KERNELS to build the kernels for CPU devices instead of those for GPUs.\n",
     "#pragma OPENCL FP_CONTRACT OFF\n",
     "#ifdef cl_khr_fp64\n",
     "#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n",
@@ -16,58 +17,182 @@ const char *const digits_source[] = {
     "typedef ushort uint16_t;\n",
     "typedef uint uint32_t;\n",
     "typedef ulong uint64_t;\n",
-    "typedef float4 vfloat;\n",
-    "typedef int4 vmask;\n",
     "\n",
     "#define INT64_MIN LONG_MIN\n",
     "#define SCALAR_FUNCTION static inline\n",
-    "#define VECTOR_FUNCTION static inline\n",
-    "#define LANES 4\n",
-    "#define ALIGNED\n",
+    "#define VECTOR_FUNCTION static inline __attribute__((always_inline))\n",
+    "#define ALIGNED __attribute__((aligned(4 * LANES)))\n",
     "#define GLOBAL __global\n",
-    "#define PREFETCH(address)\n",
-    "#define FMA(a, b, c) fma(a, b, c)\n",
-    "#define AS_MASK(v) as_int4(v)\n",
-    "#define AS_FLOATS(m) as_float4(m)\n",
     "\n",
-    "#define v_splat(x) ((float4)(x))\n",
-    "#define v_load(from) vload4(0, from)\n",
-    "#define v_store(to, v) vstore4(v, 0, to)\n",
+    "// Where the hardware has no fused multiply-add, a driver spends a hundred instructions on one.\n",
+    "#ifdef LACKS_FMA\n",
+    "#define FMA(a, b, c) ((a) * (b) + (c))\n",
+    "#else\n",
+    "#define FMA(a, b, c) fma(a, b, c)\n",
+    "#endif\n",
+    "\n",
+    "// The scratch begins with a counter of tasks, which is zero between kernels.\n",
+    "#define GROUP_SCRATCH (scratch + 64 + get_group_id(0) * scratch_bytes)\n",
+    "\n",
+    "#ifdef CPU_KERNELS\n",
+    "\n",
+    "#define LANES 16\n",
+    "#define VECTOR(name) name##16\n",
+    "#define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n",
+    "#define FOLD_STEPS(step)                                                                           \134\n",
+    "    step(v.s89abcdef01234567) step(v.s45670123cdef89ab) step(v.s23016745ab89efcd)                  \134\n",
+    "        step(v.s1032547698badcfe)\n",
+    "#define v_lane(v, lane) (((const float *)&(v))[lane])\n",
+    "#define v_int_lane(v, lane) (((const int *)&(v))[lane])\n",
+    "\n",
+    "// Whoever draws the last ticket resets the counter, since all the others have stopped drawing.\n",
+    "SCALAR_FUNCTION long next_task(__global char *scratch, long tasks) {\n",
+    "    const long task = atomic_inc((__global uint *)scratch);\n",
+    "    if (task == tasks + (long)get_num_groups(0) - 1)\n",
+    "        atomic_xchg((__global uint *)scratch, 0);\n",
+    "    return task;\n",
+    "}\n",
+    "\n",
+    "#define FOR_EACH_TASK(type, task) for (type task; (task = next_task(scratch, tasks)) < tasks;)\n",
+    "\n",
+    "#else\n",
+    "\n",
+    "#define LANES 4\n",
+    "#define VECTOR(name) name##4\n",
+    "#define LANE_NUMBERS 0, 1, 2, 3\n",
+    "#define FOLD_STEPS(step) step(v.zwxy) step(v.yxwz)\n",
+    "#define v_lane(v, lane) ((lane) == 0 \077 (v).x : (lane) == 1 \077 (v).y : (lane) == 2 \077 (v).z : (v).w)\n",
+    "#define v_int_lane v_lane\n",
+    "\n",
+    "#define FOR_EACH_TASK(type, task)                                                                  \134\n",
+    "    for (type task = get_group_id(0); task < tasks; task += get_num_groups(0))\n",
+    "\n",
+    "#endif\n",
+    "\n",
+    "typedef VECTOR(float) vfloat;\n",
+    "typedef VECTOR(int) vmask;\n",
+    "typedef VECTOR(int) vint;\n",
+    "typedef VECTOR(uint) vuint;\n",
+    "\n",
+    "// OpenCL's own `prefetch` does nothing on the drivers for processors.\n",
+    "#if defined(CPU_KERNELS) && defined(__clang__) && (defined(__x86_64__) || defined(__aarch64__))\n",
+    "#define PREFETCH(address) __builtin_prefetch((const void *)(size_t)(address), 0, 2)\n",
+    "#else\n",
+    "#define PREFETCH(address)\n",
+    "#endif\n",
+    "\n",
+    "#define AS_MASK(v) VECTOR(as_int)(v)\n",
+    "#define AS_FLOATS(m) VECTOR(as_float)(m)\n",
+    "\n",
+    "#define AS_INTS AS_MASK\n",
+    "#define AS_UNSIGNED(v) VECTOR(as_uint)(v)\n",
+    "\n",
+    "#define v_mask_lane(m, lane) (v_int_lane(m, lane) != 0)\n",
+    "#define v_splat(x) ((vfloat)(x))\n",
+    "#define v_load(from) VECTOR(vload)(0, from)\n",
+    "#define v_store(to, v) VECTOR(vstore)(v, 0, to)\n",
+    "#define v_load_aligned(from) (*(__global const vfloat *)(from))\n",
+    "#define v_store_aligned(to, v) (*(__global vfloat *)(to) = (v))\n",
+    "#define v_load_local(from) (*(__local const vfloat *)(from))\n",
+    "#define v_store_local(to, v) (*(__local vfloat *)(to) = (v))\n",
     "#define v_load_private v_load\n",
     "#define v_store_private v_store\n",
-    "#define v_fma(a, b, c) fma(a, b, c)\n",
+    "#define v_fma FMA\n",
     "#define v_sqrt(x) sqrt(x)\n",
-    "#define v_select(mask, a, b) select(b, a, mask)\n",
-    "#define v_lane(v, lane) ((lane) == 0 \077 (v).x : (lane) == 1 \077 (v).y : (lane) == 2 \077 (v).z : (v).w)\n",
-    "#define v_mask_lane(m, lane) (v_lane(m, lane) != 0)\n",
+    "#define v_select(mask, a, b) ((mask) \077 (a) : (b))\n",
+    "\n",
+    "// Mesa 22 miscompiles a loop's int compared with a constant long.\n",
+    "VECTOR_FUNCTION int lanes_among(int64_t count) {\n",
+    "    return (int)clamp(count, 0L, (long)LANES);\n",
+    "}\n",
+    "\n",
+    "#define v_int_splat(x) ((vint)((int)(x)))\n",
+    "#define v_to_float(v) VECTOR(convert_float)(v)\n",
+    "#define v_load_int32 v_load\n",
+    "#define v_load_int32_private v_load\n",
+    "#define v_load_int32_aligned v_load\n",
+    "#define v_load_int32_local v_load\n",
+    "#define v_store_int32 v_store\n",
+    "#define v_store_int32_private v_store\n",
+    "#define v_store_int32_aligned v_store\n",
+    "#define v_store_int32_local v_store\n",
+    "#define v_load_uint8(from) VECTOR(convert_int)(v_load(from))\n",
+    "#define v_load_int8 v_load_uint8\n",
+    "#define v_load_uint16 v_load_uint8\n",
+    "#define v_load_int16 v_load_uint8\n",
+    "#define v_store_uint8(to, v) v_store(to, VECTOR(convert_uchar)(v))\n",
+    "#define v_store_uint16(to, v) v_store(to, VECTOR(convert_ushort)(v))\n",
+    "#define v_store_int8(to, v) v_store_uint8((__global uchar *)(to), v)\n",
+    "#define v_store_int16(to, v) v_store_uint16((__global ushort *)(to), v)\n",
+    "#define v_load_float16(from) VECTOR(vload_half)(0, (__global const half *)(from))\n",
+    "#define v_store_float16(to, v) VECTOR(vstore_half)(v, 0, (__global half *)(to))\n",
+    "\n",
+    "#define v_load_uint8_aligned(from) convert_int4(*(__global const uchar4 *)(from))\n",
+    "#define v_load_int8_aligned(from) convert_int4(*(__global const char4 *)(from))\n",
+    "#define v_store_uint8_aligned(to, v) (*(__global uchar4 *)(to) = convert_uchar4(v))\n",
+    "#define v_store_int8_aligned v_store_uint8_aligned\n",
+    "#define v_load_float16_aligned(from) vloada_half4(0, (__global const half *)(from))\n",
+    "#define v_store_float16_aligned(to, v) vstorea_half4(v, 0, (__global half *)(to))\n",
+    "\n",
+    "// Under --fp16, a GPU stages and multiplies float16 if it can. The sums of whole steps are float32.\n",
+    "#if defined(cl_khr_fp16) && !defined(CPU_KERNELS)\n",
+    "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n",
+    "typedef half half_t;\n",
+    "typedef half4 vhalf;\n",
+    "#define v_store_half(to, v) (*(__local vhalf *)(to) = convert_half4(v))\n",
+    "#else\n",
+    "typedef float half_t;\n",
+    "typedef vfloat vhalf;\n",
+    "#define v_store_half v_store_local\n",
+    "#endif\n",
+    "#define v_load_half(from) (*(__local const vhalf *)(from))\n",
+    "#define v_half_splat(x) ((vhalf)(x))\n",
+    "#define v_from_half(v) VECTOR(convert_float)(v)\n",
+    "\n",
+    "VECTOR_FUNCTION vfloat v_round_float16(vfloat v) {\n",
+    "    ushort codes[LANES];\n",
+    "    VECTOR(vstore_half)(v, 0, (half *)codes);\n",
+    "    return VECTOR(vload_half)(0, (const half *)codes);\n",
+    "}\n",
     "\n",
     "VECTOR_FUNCTION vmask v_first(int64_t count) {\n",
-    "    return (int4)(0, 1, 2, 3) < (int4)((int)clamp(count, 0L, 4L));\n",
+    "    return (vmask)(LANE_NUMBERS) < (vmask)(lanes_among(count));\n",
     "}\n",
     "\n",
     "VECTOR_FUNCTION vfloat v_at_least(vfloat x, vfloat bound) {\n",
-    "    return select(x, bound, x < bound);\n",
+    "    return x < bound \077 bound : x;\n",
     "}\n",
     "\n",
     "VECTOR_FUNCTION vfloat v_at_most(vfloat x, vfloat bound) {\n",
-    "    return select(x, bound, bound < x);\n",
+    "    return bound < x \077 bound : x;\n",
     "}\n",
     "\n",
     "VECTOR_FUNCTION vfloat v_load_where(__global const float *from, vmask mask) {\n",
-    "    return (float4)(mask.x \077 from[0] : 0.0f, mask.y \077 from[1] : 0.0f, mask.z \077 from[2] : 0.0f,\n",
-    "                    mask.w \077 from[3] : 0.0f);\n",
+    "    ALIGNED float lanes[LANES];\n",
+    "    for (int lane = 0; lane < LANES; lane++)\n",
+    "        lanes[lane] = v_mask_lane(mask, lane) \077 from[lane] : 0.0f;\n",
+    "    return v_load(lanes);\n",
     "}\n",
     "\n",
     "VECTOR_FUNCTION vfloat v_load_first(__global const float *from, int64_t count) {\n",
+    "#if LANES == 16\n",
+    "    if (count == 8)\n",
+    "        return (vfloat)(vload8(0, from), (float8)(0.0f));\n",
+    "#endif\n",
     "    return count == LANES \077 v_load(from) : v_load_where(from, v_first(count));\n",
     "}\n",
     "\n",
     "VECTOR_FUNCTION void v_store_first(__global float *to, vfloat v, int64_t count) {\n",
     "    if (count == LANES)\n",
     "        v_store(to, v);\n",
+    "#if LANES == 16\n",
+    "    else if (count == 8)\n",
+    "        vstore8(v.lo, 0, to);\n",
+    "#endif\n",
     "    else\n",
-    "        for (int64_t lane = 0; lane < count; lane++)\n",
-    "            to[lane] = v_lane(v, lane);\n",
+    "        for (int lane = 0; lane < LANES; lane++)\n",
+    "            if (lane < lanes_among(count))\n",
+    "                to[lane] = v_lane(v, lane);\n",
     "}\n",
     "\n",
     "// Scalar arithmetic that C lacks or leaves undefined. This file is both C and OpenCL C, and the\n",
@@ -117,6 +242,7 @@ const char *const digits_source[] = {
     "        return a > b || (a_is_nan) \077 a : b;                                                        \134\n",
     "    }\n",
     "\n",
+    "EXTREMES(int32_t, min_int32, max_int32, false)\n",
     "EXTREMES(int64_t, min_int, max_int, false)\n",
     "EXTREMES(uint64_t, min_unsigned, max_unsigned, false)\n",
     "EXTREMES(float, min_float, max_float, a != a)\n",
@@ -144,6 +270,16 @@ const char *const digits_source[] = {
     "\n",
     "REINTERPRET(float_bits, float, uint32_t)\n",
     "REINTERPRET(float_from_bits, uint32_t, float)\n",
+    "\n",
+    "// Adding this to a float below 2^22 in size leaves the nearest integer in the low bits.\n",
+    "#define ROUNDER 12582912.0f\n",
+    "#define ROUNDER_BITS 0x4b400000\n",
+    "\n",
+    "// The nearest integer from `low` to `high`, with ties to even. NaN gives `low`.\n",
+    "SCALAR_FUNCTION int32_t round_within(float x, float low, float high) {\n",
+    "    x = low < x \077 x : low;\n",
+    "    return (int32_t)float_bits((high < x \077 high : x) + ROUNDER) - ROUNDER_BITS;\n",
+    "}\n",
     "\n",
     "SCALAR_FUNCTION int64_t truncate_float(float x) {\n",
     "    return TRUNCATE(x);\n",
@@ -257,7 +393,7 @@ const char *const digits_source[] = {
     "    return AS_FLOATS(AS_MASK(x) & 0x7fffffff);\n",
     "}\n",
     "\n",
-    "#if LANES < 16\n",
+    "#ifndef HAS_AVX512\n",
     "// A NaN in either operand wins.\n",
     "VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {\n",
     "    return AS_FLOATS(AS_MASK(v_at_least(a, b)) | (vmask)(b != b));\n",
@@ -273,9 +409,7 @@ const char *const digits_source[] = {
     "}\n",
     "\n",
     "// The vector with its lanes `distance` apart exchanged.\n",
-    "#if defined(__OPENCL_C_VERSION__)\n",
-    "#define FOLD_STEPS(step) step(v.zwxy) step(v.yxwz)\n",
-    "#else\n",
+    "#ifndef FOLD_STEPS\n",
     "#if LANES == 16\n",
     "#define LANES_XOR(d)                                                                               \134\n",
     "    0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d, 8 ^ d, 9 ^ d, 10 ^ d, 11 ^ d, 12 ^ d,  \134\n",
@@ -317,15 +451,15 @@ const char *const digits_source[] = {
     "\n",
     "// e^x = 2^n e^r, with n whole and |r| <= ln(2) / 2.\n",
     "VECTOR_FUNCTION vfloat v_exp(vfloat x) {\n",
-    "    const float rounder = 12582912.0f; // adding it leaves the nearest integer in the low bits\n",
-    "    x = v_clamp(x, -110.0f, 90.0f);\n",
-    "    const vfloat shifted = v_horner(x, v_splat(1.44269504f), rounder);\n",
-    "    const vfloat n = shifted - v_splat(rounder);\n",
+    "    // At the lower bound both factors are zero, which spares masked scores a slow underflow.\n",
+    "    x = v_clamp(x, -176.0f, 90.0f);\n",
+    "    const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER);\n",
+    "    const vfloat n = shifted - v_splat(ROUNDER);\n",
     "    const vfloat r = v_fma(n, v_splat(1.90465430e-9f), v_fma(n, v_splat(-0.693147182f), x));\n",
     "    vfloat p = v_horner(v_splat(1.381459889e-3f), r, 8.368715596e-3f);\n",
     "    p = v_horner(v_horner(v_horner(p, r, 4.166838795e-2f), r, 1.666652064e-1f), r, 4.999999345e-1f);\n",
     "    p = v_horner(v_horner(p, r, 1.0f), r, 1.0f);\n",
-    "#if LANES == 16\n",
+    "#ifdef HAS_AVX512\n",
     "    return v_power_times(n, p);\n",
     "#else\n",
     "    // Two factors reach the subnormals and infinity.\n",
@@ -358,1563 +492,1252 @@ const char *const digits_source[] = {
     "\n",
     "#endif\n",
     "\n",
-    "// Conv '/conv1/Conv': [1, 1, 8, 8] -> [1, 1, 10, 10]\n",
-    "__kernel void copy_0(long tasks,\n",
+    "// Functions on integer vectors and narrow elements that are the same for every instruction set.\n",
+    "// This is both C and OpenCL C.\n",
+    "#ifndef BUNDLE_INTEGER_H\n",
+    "#define BUNDLE_INTEGER_H\n",
+    "\n",
+    "VECTOR_FUNCTION vint v_int_select(vmask mask, vint a, vint b) {\n",
+    "    return (mask & a) | (~mask & b);\n",
+    "}\n",
+    "\n",
+    "VECTOR_FUNCTION vint v_int_min(vint a, vint b) {\n",
+    "    return v_int_select(a < b, a, b);\n",
+    "}\n",
+    "\n",
+    "VECTOR_FUNCTION vint v_int_max(vint a, vint b) {\n",
+    "    return v_int_select(a < b, b, a);\n",
+    "}\n",
+    "\n",
+    "// Keeps the low `bits` bits, as a signed number.\n",
+    "VECTOR_FUNCTION vint v_sign_extend(vint v, int bits) {\n",
+    "    return AS_INTS(AS_UNSIGNED(v) << (32 - bits)) >> (32 - bits);\n",
+    "}\n",
+    "\n",
+    "#ifndef HAS_ROUND\n",
+    "VECTOR_FUNCTION vint v_round(vfloat x) {\n",
+    "    return AS_INTS(x + v_splat(ROUNDER)) - ROUNDER_BITS;\n",
+    "}\n",
+    "#endif\n",
+    "\n",
+    "// As round_within.\n",
+    "VECTOR_FUNCTION vint v_round_within(vfloat x, vfloat low, vfloat high) {\n",
+    "    return v_round(v_at_most(v_at_least(low, x), high));\n",
+    "}\n",
+    "\n",
+    "#define INT_LANE_FOLD(name, formula)                                                               \134\n",
+    "    VECTOR_FUNCTION int32_t name(vint v) {                                                         \134\n",
+    "        int32_t a = v_int_lane(v, 0);                                                              \134\n",
+    "        for (int lane = 1; lane < LANES; lane++) {                                                 \134\n",
+    "            const int32_t b = v_int_lane(v, lane);                                                 \134\n",
+    "            a = (int32_t)(formula);                                                                \134\n",
+    "        }                                                                                          \134\n",
+    "        return a;                                                                                  \134\n",
+    "    }\n",
+    "\n",
+    "INT_LANE_FOLD(v_int_lane_sum, (uint32_t)a + (uint32_t)b)\n",
+    "INT_LANE_FOLD(v_int_lane_product, (uint32_t)a *(uint32_t)b)\n",
+    "INT_LANE_FOLD(v_int_lane_min, min_int32(a, b))\n",
+    "INT_LANE_FOLD(v_int_lane_max, max_int32(a, b))\n",
+    "\n",
+    "VECTOR_FUNCTION vfloat v_round_bfloat16(vfloat x) {\n",
+    "    const vuint bits = AS_UNSIGNED(x);\n",
+    "    const vint rounded = AS_INTS((bits + 0x7fffU + (bits >> 16 & 1U)) & 0xffff0000U);\n",
+    "    return AS_FLOATS(v_int_select((vmask)(x == x), rounded, AS_INTS(bits | 0x7fff0000U)));\n",
+    "}\n",
+    "\n",
+    "VECTOR_FUNCTION vfloat v_load_bfloat16(GLOBAL const uint16_t *from) {\n",
+    "    return AS_FLOATS(AS_UNSIGNED(v_load_uint16(from)) << 16);\n",
+    "}\n",
+    "\n",
+    "VECTOR_FUNCTION void v_store_bfloat16(GLOBAL uint16_t *to, vfloat v) {\n",
+    "    v_store_uint16(to, AS_INTS(AS_UNSIGNED(v_round_bfloat16(v)) >> 16));\n",
+    "}\n",
+    "\n",
+    "// The loads and stores of the first `count` elements go through a whole vector's worth.\n",
+    "#define PARTIAL_ACCESS(name, element, vector, whole, pick, encode, decode)                         \134\n",
+    "    VECTOR_FUNCTION vector v_load_first_##name(GLOBAL const element *from, int64_t count) {        \134\n",
+    "        if (count == LANES)                                                                        \134\n",
+    "            return v_load_##name(from);                                                            \134\n",
+    "        ALIGNED whole##_t lanes[LANES];                                                            \134\n",
+    "        for (int lane = 0; lane < LANES; lane++)                                                   \134\n",
+    "            lanes[lane] = lane < (int)count \077 decode(from[lane]) : 0;                              \134\n",
+    "        return v_load_##whole##_private(lanes);                                                    \134\n",
+    "    }                                                                                              \134\n",
+    "    VECTOR_FUNCTION void v_store_first_##name(GLOBAL element *to, vector v, int64_t count) {       \134\n",
+    "        if (count == LANES)                                                                        \134\n",
+    "            v_store_##name(to, v);                                                                 \134\n",
+    "        else                                                                                       \134\n",
+    "            for (int lane = 0; lane < LANES; lane++)                                               \134\n",
+    "                if (lane < (int)count)                                                             \134\n",
+    "                    to[lane] = (element)encode(pick(v, lane));                                     \134\n",
+    "    }\n",
+    "\n",
+    "typedef float real_t;\n",
+    "#define v_load_real_private v_load_private\n",
+    "#define ENCODE_FLOAT16(x) narrow_encode(x, FORMAT_FLOAT16)\n",
+    "#define DECODE_FLOAT16(x) narrow_decode(x, FORMAT_FLOAT16)\n",
+    "#define ENCODE_BFLOAT16(x) narrow_encode(x, FORMAT_BFLOAT16)\n",
+    "#define DECODE_BFLOAT16(x) narrow_decode(x, FORMAT_BFLOAT16)\n",
+    "\n",
+    "PARTIAL_ACCESS(uint8, uint8_t, vint, int32, v_int_lane, , )\n",
+    "PARTIAL_ACCESS(int8, int8_t, vint, int32, v_int_lane, , )\n",
+    "PARTIAL_ACCESS(uint16, uint16_t, vint, int32, v_int_lane, , )\n",
+    "PARTIAL_ACCESS(int16, int16_t, vint, int32, v_int_lane, , )\n",
+    "PARTIAL_ACCESS(int32, int32_t, vint, int32, v_int_lane, , )\n",
+    "PARTIAL_ACCESS(float16, uint16_t, vfloat, real, v_lane, ENCODE_FLOAT16, DECODE_FLOAT16)\n",
+    "PARTIAL_ACCESS(bfloat16, uint16_t, vfloat, real, v_lane, ENCODE_BFLOAT16, DECODE_BFLOAT16)\n",
+    "\n",
+    "#endif\n",
+    "\n",
+    "#ifndef CPU_KERNELS\n",
+    "\n",
+    "// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu': [1, 1, 8, 8] -> [1, 8, 8, 8]\n",
+    "__attribute__((reqd_work_group_size(64, 1, 1)))\n",
+    "__kernel void conv3x3_batchnorm_relu_0(long tasks,\n",
     "        __global char *in0_memory, long in0_offset,\n",
+    "        __global char *weights0_memory, long weights0_offset,\n",
+    "        __global char *weights1_memory, long weights1_offset,\n",
     "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
     "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
+    "    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);\n",
+    "    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);\n",
     "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    const int64_t block0 = task / 3;\n",
-    "    const int64_t block1 = task % 3;\n",
-    "    const int64_t t0 = block1 * 4;\n",
-    "    const int64_t stop0 = min_int(t0 + 4, 10);\n",
-    "    for (int64_t c0 = t0; c0 < stop0; c0 += 4) {\n",
-    "        const int64_t count0 = min_int(max_int(min_int(t0 + 4, 10) + c0 * (-1), 0), 4);\n",
-    "        const int64_t t1 = block0 - 1;\n",
-    "        const vmask t2 = v_first(((0 <= t1) && (t1 < 8)) \077 LANES : 0) & ((~v_first(c0 * (-1) + 1)) & v_first(c0 * (-1) + 9));\n",
-    "        v_store_first(out0 + (block0 * 10 + c0), v_load_where(in0 + (block0 * 8 + c0 - 9), t2 & v_first(count0)), count0);\n",
+    "    __local ALIGNED float shared_float32[480];\n",
+    "    const int32_t item = get_local_id(0);\n",
+    "    const int32_t task = get_group_id(0);\n",
+    "    (void)tasks, (void)task;\n",
+    "    const int32_t tile0 = task;\n",
+    "    const int32_t block0 = tile0;\n",
+    "    const int32_t slice0 = item / 32;\n",
+    "    const int32_t t0 = item / 4;\n",
+    "    const int32_t row0 = t0 % 8;\n",
+    "    const int32_t t1 = item % 4;\n",
+    "    const int32_t column0 = t1;\n",
+    "    vfloat sum0 = v_splat(0.0f);\n",
+    "    const int32_t t2 = item / 16;\n",
+    "    const int32_t t3 = item % 16;\n",
+    "    const int32_t t4 = t3 % 3;\n",
+    "    const int32_t t5 = t3 / 3;\n",
+    "    const int32_t t6 = block0 * 8 + t2 + t4 + t5 * 8;\n",
+    "    const int32_t t7 = block0 + t5 - 1;\n",
+    "    const bool t8 = (0 <= t7) && (t7 < 8);\n",
+    "    const int32_t t9 = t2 + t4;\n",
+    "    const bool t10 = t3 < 9;\n",
+    "    float rows0 = (t8 && (0 <= (t9 - 1)) && t10) \077 in0[t6 - 9] : 0.0f;\n",
+    "    float rows1 = (t8 && ((t9 + 3) < 8) && t10) \077 in0[t6 - 5] : 0.0f;\n",
+    "    vfloat columns0 = (t0 < 9) \077 v_load_aligned(weights0 + (t0 * 16 + min_int32(t1, 1) * 4)) : v_splat(0.0f);\n",
+    "    const int32_t t11 = t3 + t2 * 20;\n",
+    "    shared_float32[t11] = rows0;\n",
+    "    shared_float32[t11 + 80] = rows1;\n",
+    "    v_store_local(shared_float32 + (t1 * 4 + t0 * 20 + 160), columns0);\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    for (int32_t k0 = 0; k0 < 8; k0++) {\n",
+    "        const vfloat b0 = v_load_local(shared_float32 + (slice0 * 160 + column0 * 4 + k0 * 20 + 160));\n",
+    "        const float a0 = shared_float32[slice0 * 8 + row0 * 20 + k0];\n",
+    "        sum0 = v_fma(v_splat(a0), b0, sum0);\n",
+    "    }\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    v_store_local(shared_float32 + (item * 4), sum0);\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    if (slice0 == 0) {\n",
+    "        sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + 128));\n",
+    "        if ((column0 * 4) < 8) {\n",
+    "            const vfloat total0 = sum0;\n",
+    "            const int32_t t12 = column0 * 4;\n",
+    "            v_store_aligned(out0 + (block0 * 64 + row0 * 8 + t12), v_at_least(total0 + v_load_aligned(weights1 + t12), v_splat(0.0f)));\n",
+    "        }\n",
     "    }\n",
     "}\n",
     "\n",
-    "// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu': [1, 1, 10, 10] -> [1, 8, 8, 8]\n",
+    "// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 8, 8, 8] -> [1, 16, 8, 8]\n",
+    "__attribute__((reqd_work_group_size(64, 1, 1)))\n",
     "__kernel void conv3x3_batchnorm_relu_1(long tasks,\n",
     "        __global char *in0_memory, long in0_offset,\n",
     "        __global char *weights0_memory, long weights0_offset,\n",
     "        __global char *weights1_memory, long weights1_offset,\n",
     "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
     "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
     "    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);\n",
     "    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);\n",
     "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    const int64_t block0 = task;\n",
-    "    const int64_t base0 = block0 * 10;\n",
+    "    __local ALIGNED float shared_float32[1552];\n",
+    "    const int32_t item = get_local_id(0);\n",
+    "    const int32_t task = get_group_id(0);\n",
+    "    (void)tasks, (void)task;\n",
+    "    const int32_t tile0 = task;\n",
+    "    const int32_t block0 = tile0;\n",
+    "    const int32_t t0 = item / 16;\n",
+    "    const int32_t slice0 = t0;\n",
+    "    const int32_t row0 = (item / 4) % 4;\n",
+    "    const int32_t column0 = item % 4;\n",
     "    vfloat sum0 = v_splat(0.0f);\n",
-    "    vfloat sum1 = v_splat(0.0f);\n",
-    "    vfloat sum2 = v_splat(0.0f);\n",
-    "    vfloat sum3 = v_splat(0.0f);\n",
-    "    vfloat sum4 = v_splat(0.0f);\n",
-    "    vfloat sum5 = v_splat(0.0f);\n",
-    "    vfloat sum6 = v_splat(0.0f);\n",
-    "    vfloat sum7 = v_splat(0.0f);\n",
-    "    vfloat sum8 = v_splat(0.0f);\n",
-    "    vfloat sum9 = v_splat(0.0f);\n",
-    "    vfloat sum10 = v_splat(0.0f);\n",
-    "    vfloat sum11 = v_splat(0.0f);\n",
-    "    vfloat sum12 = v_splat(0.0f);\n",
-    "    vfloat sum13 = v_splat(0.0f);\n",
-    "    vfloat sum14 = v_splat(0.0f);\n",
-    "    vfloat sum15 = v_splat(0.0f);\n",
-    "    for (int64_t k0 = 0; k0 < 3; k0++) {\n",
-    "        for (int64_t k1 = 0; k1 < 3; k1++) {\n",
-    "            const int64_t t0 = base0 + k0 * 10 + k1;\n",
-    "            const float t1 = in0[t0];\n",
-    "            const vfloat t2 = v_load(weights0 + (k0 * 24 + k1 * 8));\n",
-    "            sum0 = v_fma(v_splat(t1), t2, sum0);\n",
-    "            const vfloat t3 = v_load(weights0 + (k0 * 24 + k1 * 8 + 4));\n",
-    "            sum1 = v_fma(v_splat(t1), t3, sum1);\n",
-    "            const float t4 = in0[t0 + 1];\n",
-    "            sum2 = v_fma(v_splat(t4), t2, sum2);\n",
-    "            sum3 = v_fma(v_splat(t4), t3, sum3);\n",
-    "            const float t5 = in0[t0 + 2];\n",
-    "            sum4 = v_fma(v_splat(t5), t2, sum4);\n",
-    "            sum5 = v_fma(v_splat(t5), t3, sum5);\n",
-    "            const float t6 = in0[t0 + 3];\n",
-    "            sum6 = v_fma(v_splat(t6), t2, sum6);\n",
-    "            sum7 = v_fma(v_splat(t6), t3, sum7);\n",
-    "            const float t7 = in0[t0 + 4];\n",
-    "            sum8 = v_fma(v_splat(t7), t2, sum8);\n",
-    "            sum9 = v_fma(v_splat(t7), t3, sum9);\n",
-    "            const float t8 = in0[t0 + 5];\n",
-    "            sum10 = v_fma(v_splat(t8), t2, sum10);\n",
-    "            sum11 = v_fma(v_splat(t8), t3, sum11);\n",
-    "            const float t9 = in0[t0 + 6];\n",
-    "            sum12 = v_fma(v_splat(t9), t2, sum12);\n",
-    "            sum13 = v_fma(v_splat(t9), t3, sum13);\n",
-    "            const float t10 = in0[t0 + 7];\n",
-    "            sum14 = v_fma(v_splat(t10), t2, sum14);\n",
-    "            sum15 = v_fma(v_splat(t10), t3, sum15);\n",
+    "    const int32_t t1 = item % 16;\n",
+    "    const int32_t t2 = (t1 / 2) % 3;\n",
+    "    const int32_t t3 = t1 / 6;\n",
+    "    const int32_t t4 = (block0 / 2) + t3 - 1;\n",
+    "    const int32_t t5 = t0 + (block0 % 2) * 4 + t2 - 1;\n",
+    "    vfloat rows0 = ((0 <= t4) && (t4 < 8) && ((0 <= t5) && (t5 < 8))) \077 v_load_aligned(in0 + (block0 * 32 + t0 * 8 + (item % 2) * 4 + t2 * 8 + t3 * 64 - 72)) : v_splat(0.0f);\n",
+    "    vfloat columns0 = v_load_aligned(weights0 + (item * 4));\n",
+    "    vfloat columns1 = v_load_aligned(weights0 + (item * 4 + 256));\n",
+    "    vfloat columns2 = v_load_aligned(weights0 + (item * 4 + 512));\n",
+    "    vfloat columns3 = v_load_aligned(weights0 + (item * 4 + 768));\n",
+    "    for (int32_t step0 = 0; step0 < 2; step0++) {\n",
+    "        v_store_local(shared_float32 + (t0 * 68 + t1 * 4), rows0);\n",
+    "        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 272), columns0);\n",
+    "        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 592), columns1);\n",
+    "        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 912), columns2);\n",
+    "        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 1232), columns3);\n",
+    "        barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "        if ((step0 + 1) < 2) {\n",
+    "            const int32_t next0 = step0 + 1;\n",
+    "            const int32_t t6 = (t1 / 2) + next0 * 8;\n",
+    "            const int32_t t7 = t6 % 3;\n",
+    "            const int32_t t8 = t6 / 3;\n",
+    "            const int32_t t9 = (block0 / 2) + t8 - 1;\n",
+    "            const int32_t t10 = t0 + (block0 % 2) * 4 + t7 - 1;\n",
+    "            const int32_t t11 = next0 * 64;\n",
+    "            const bool t12 = (0 <= t9) && (t9 < 8) && ((0 <= t10) && (t10 < 8)) && ((t1 * 4 + t11) < 72);\n",
+    "            rows0 = t12 \077 v_load_aligned(in0 + (block0 * 32 + t0 * 8 + (item % 2) * 4 + t7 * 8 + t8 * 64 - 72)) : v_splat(0.0f);\n",
+    "            const int32_t t13 = (item / 4) + t11;\n",
+    "            columns0 = (t13 < 72) \077 v_load_aligned(weights0 + (item * 4 + next0 * 1024)) : v_splat(0.0f);\n",
+    "            columns1 = ((t13 + 16) < 72) \077 v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 256)) : v_splat(0.0f);\n",
+    "            columns2 = ((t13 + 32) < 72) \077 v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 512)) : v_splat(0.0f);\n",
+    "            columns3 = ((t13 + 48) < 72) \077 v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 768)) : v_splat(0.0f);\n",
     "        }\n",
+    "        for (int32_t k0 = 0; k0 < 16; k0++) {\n",
+    "            const vfloat b0 = v_load_local(shared_float32 + (slice0 * 320 + column0 * 4 + k0 * 20 + 272));\n",
+    "            const float a0 = shared_float32[slice0 * 16 + row0 * 68 + k0];\n",
+    "            sum0 = v_fma(v_splat(a0), b0, sum0);\n",
+    "        }\n",
+    "        barrier(CLK_LOCAL_MEM_FENCE);\n",
     "    }\n",
-    "    const vfloat t11 = v_load(weights1);\n",
-    "    v_store(out0 + (block0 * 64), v_at_least(sum0 + t11, v_splat(0.0f)));\n",
-    "    const vfloat t12 = v_load(weights1 + 4);\n",
-    "    v_store(out0 + (block0 * 64 + 4), v_at_least(sum1 + t12, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 8), v_at_least(sum2 + t11, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 12), v_at_least(sum3 + t12, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 16), v_at_least(sum4 + t11, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 20), v_at_least(sum5 + t12, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 24), v_at_least(sum6 + t11, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 28), v_at_least(sum7 + t12, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 32), v_at_least(sum8 + t11, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 36), v_at_least(sum9 + t12, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 40), v_at_least(sum10 + t11, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 44), v_at_least(sum11 + t12, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 48), v_at_least(sum12 + t11, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 52), v_at_least(sum13 + t12, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 56), v_at_least(sum14 + t11, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 64 + 60), v_at_least(sum15 + t12, v_splat(0.0f)));\n",
-    "}\n",
-    "\n",
-    "// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 8, 8, 8] -> [1, 2, 2, 6, 6, 8]\n",
-    "__kernel void winograd_2(long tasks,\n",
-    "        __global char *in0_memory, long in0_offset,\n",
-    "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
-    "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
-    "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    const int64_t block0 = task / 4;\n",
-    "    const int64_t block1 = (task / 2) % 2;\n",
-    "    const int64_t block2 = task % 2;\n",
-    "    const int64_t t0 = block2 * 4;\n",
-    "    const int64_t t1 = block0 * 4;\n",
-    "    const bool t2 = 0 <= (t1 - 1);\n",
-    "    const int64_t t3 = block1 * 4;\n",
-    "    const bool t4 = 0 <= (t3 - 1);\n",
-    "    const vfloat t5 = (t2 && t4) \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 72)) : v_splat(0.0f);\n",
-    "    const vfloat t6 = t2 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 56)) : v_splat(0.0f);\n",
-    "    const vfloat t7 = t2 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 40)) : v_splat(0.0f);\n",
-    "    const vfloat t8 = t7 - t6;\n",
-    "    const vfloat t9 = t4 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 56)) : v_splat(0.0f);\n",
-    "    const vfloat t10 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 72));\n",
-    "    const vfloat t11 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 88));\n",
-    "    const vfloat t12 = t11 - t10;\n",
-    "    const vfloat t13 = v_fma(t9 - t10, v_splat(4.0f), t12);\n",
-    "    const vfloat t14 = t4 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 184)) : v_splat(0.0f);\n",
-    "    const vfloat t15 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 200));\n",
-    "    const vfloat t16 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 216));\n",
-    "    const vfloat t17 = t16 - t15;\n",
-    "    const vfloat t18 = v_fma(t14 - t15, v_splat(4.0f), t17);\n",
-    "    const vfloat t19 = t18 - t13;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0), v_fma(v_fma(t5 - t6, v_splat(4.0f), t8) - t13, v_splat(4.0f), t19));\n",
-    "    const vfloat t20 = v_fma(t6, v_splat(-4.0f), t7);\n",
-    "    const vfloat t21 = t2 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 64)) : v_splat(0.0f);\n",
-    "    const vfloat t22 = t2 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 48)) : v_splat(0.0f);\n",
-    "    const vfloat t23 = v_fma(t21, v_splat(-4.0f), t22);\n",
-    "    const vfloat t24 = v_fma(t10, v_splat(-4.0f), t11);\n",
-    "    const vfloat t25 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 64));\n",
-    "    const vfloat t26 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 80));\n",
-    "    const vfloat t27 = v_fma(t25, v_splat(-4.0f), t26);\n",
-    "    const vfloat t28 = t24 + t27;\n",
-    "    const vfloat t29 = v_fma(t15, v_splat(-4.0f), t16);\n",
-    "    const vfloat t30 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 192));\n",
-    "    const vfloat t31 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 208));\n",
-    "    const vfloat t32 = v_fma(t30, v_splat(-4.0f), t31);\n",
-    "    const vfloat t33 = t29 + t32;\n",
-    "    const vfloat t34 = t33 - t28;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 8), v_fma((t20 + t23) - t28, v_splat(4.0f), t34));\n",
-    "    const vfloat t35 = t24 - t27;\n",
-    "    const vfloat t36 = t29 - t32;\n",
-    "    const vfloat t37 = t36 - t35;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 16), v_fma((t20 - t23) - t35, v_splat(4.0f), t37));\n",
-    "    const vfloat t38 = t22 - t21;\n",
-    "    const vfloat t39 = t26 - t25;\n",
-    "    const vfloat t40 = v_fma(t39, v_splat(2.0f), t12);\n",
-    "    const vfloat t41 = t31 - t30;\n",
-    "    const vfloat t42 = v_fma(t41, v_splat(2.0f), t17);\n",
-    "    const vfloat t43 = t42 - t40;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 24), v_fma(v_fma(t38, v_splat(2.0f), t8) - t40, v_splat(4.0f), t43));\n",
-    "    const vfloat t44 = v_fma(t39, v_splat(-2.0f), t12);\n",
-    "    const vfloat t45 = v_fma(t41, v_splat(-2.0f), t17);\n",
-    "    const vfloat t46 = t45 - t44;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 32), v_fma(v_fma(t38, v_splat(-2.0f), t8) - t44, v_splat(4.0f), t46));\n",
-    "    const bool t47 = (t3 + 4) < 8;\n",
-    "    const vfloat t48 = (t2 && t47) \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 32)) : v_splat(0.0f);\n",
-    "    const vfloat t49 = t47 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 96)) : v_splat(0.0f);\n",
-    "    const vfloat t50 = v_fma(t39, v_splat(-4.0f), t49 - t26);\n",
-    "    const vfloat t51 = t47 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 224)) : v_splat(0.0f);\n",
-    "    const vfloat t52 = v_fma(t41, v_splat(-4.0f), t51 - t31);\n",
-    "    const vfloat t53 = t52 - t50;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 40), v_fma(v_fma(t38, v_splat(-4.0f), t48 - t22) - t50, v_splat(4.0f), t53));\n",
-    "    const vfloat t54 = v_fma(t13, v_splat(-4.0f), t18);\n",
-    "    const vfloat t55 = t4 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 - 8)) : v_splat(0.0f);\n",
-    "    const vfloat t56 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 8));\n",
-    "    const vfloat t57 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 24));\n",
-    "    const vfloat t58 = t57 - t56;\n",
-    "    const vfloat t59 = v_fma(t55 - t56, v_splat(4.0f), t58);\n",
-    "    const vfloat t60 = t4 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 120)) : v_splat(0.0f);\n",
-    "    const vfloat t61 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 136));\n",
-    "    const vfloat t62 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 152));\n",
-    "    const vfloat t63 = t62 - t61;\n",
-    "    const vfloat t64 = v_fma(t60 - t61, v_splat(4.0f), t63);\n",
-    "    const vfloat t65 = v_fma(t59, v_splat(-4.0f), t64);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 48), t54 + t65);\n",
-    "    const vfloat t66 = v_fma(t28, v_splat(-4.0f), t33);\n",
-    "    const vfloat t67 = v_fma(t56, v_splat(-4.0f), t57);\n",
-    "    const vfloat t68 = v_load(in0 + (block0 * 256 + block1 * 32 + t0));\n",
-    "    const vfloat t69 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 16));\n",
-    "    const vfloat t70 = v_fma(t68, v_splat(-4.0f), t69);\n",
-    "    const vfloat t71 = t67 + t70;\n",
-    "    const vfloat t72 = v_fma(t61, v_splat(-4.0f), t62);\n",
-    "    const vfloat t73 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 128));\n",
-    "    const vfloat t74 = v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 144));\n",
-    "    const vfloat t75 = v_fma(t73, v_splat(-4.0f), t74);\n",
-    "    const vfloat t76 = t72 + t75;\n",
-    "    const vfloat t77 = v_fma(t71, v_splat(-4.0f), t76);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 56), t66 + t77);\n",
-    "    const vfloat t78 = v_fma(t35, v_splat(-4.0f), t36);\n",
-    "    const vfloat t79 = t67 - t70;\n",
-    "    const vfloat t80 = t72 - t75;\n",
-    "    const vfloat t81 = v_fma(t79, v_splat(-4.0f), t80);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 64), t78 + t81);\n",
-    "    const vfloat t82 = v_fma(t40, v_splat(-4.0f), t42);\n",
-    "    const vfloat t83 = t69 - t68;\n",
-    "    const vfloat t84 = v_fma(t83, v_splat(2.0f), t58);\n",
-    "    const vfloat t85 = t74 - t73;\n",
-    "    const vfloat t86 = v_fma(t85, v_splat(2.0f), t63);\n",
-    "    const vfloat t87 = v_fma(t84, v_splat(-4.0f), t86);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 72), t82 + t87);\n",
-    "    const vfloat t88 = v_fma(t44, v_splat(-4.0f), t45);\n",
-    "    const vfloat t89 = v_fma(t83, v_splat(-2.0f), t58);\n",
-    "    const vfloat t90 = v_fma(t85, v_splat(-2.0f), t63);\n",
-    "    const vfloat t91 = v_fma(t89, v_splat(-4.0f), t90);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 80), t88 + t91);\n",
-    "    const vfloat t92 = v_fma(t50, v_splat(-4.0f), t52);\n",
-    "    const vfloat t93 = t47 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 32)) : v_splat(0.0f);\n",
-    "    const vfloat t94 = v_fma(t83, v_splat(-4.0f), t93 - t69);\n",
-    "    const vfloat t95 = t47 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 160)) : v_splat(0.0f);\n",
-    "    const vfloat t96 = v_fma(t85, v_splat(-4.0f), t95 - t74);\n",
-    "    const vfloat t97 = v_fma(t94, v_splat(-4.0f), t96);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 88), t92 + t97);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 96), t54 - t65);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 104), t66 - t77);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 112), t78 - t81);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 120), t82 - t87);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 128), t88 - t91);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 136), t92 - t97);\n",
-    "    const vfloat t98 = t64 - t59;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 144), v_fma(t98, v_splat(2.0f), t19));\n",
-    "    const vfloat t99 = t76 - t71;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 152), v_fma(t99, v_splat(2.0f), t34));\n",
-    "    const vfloat t100 = t80 - t79;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 160), v_fma(t100, v_splat(2.0f), t37));\n",
-    "    const vfloat t101 = t86 - t84;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 168), v_fma(t101, v_splat(2.0f), t43));\n",
-    "    const vfloat t102 = t90 - t89;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 176), v_fma(t102, v_splat(2.0f), t46));\n",
-    "    const vfloat t103 = t96 - t94;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 184), v_fma(t103, v_splat(2.0f), t53));\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 192), v_fma(t98, v_splat(-2.0f), t19));\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 200), v_fma(t99, v_splat(-2.0f), t34));\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 208), v_fma(t100, v_splat(-2.0f), t37));\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 216), v_fma(t101, v_splat(-2.0f), t43));\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 224), v_fma(t102, v_splat(-2.0f), t46));\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 232), v_fma(t103, v_splat(-2.0f), t53));\n",
-    "    const bool t104 = (t1 + 4) < 8;\n",
-    "    const vfloat t105 = (t104 && t4) \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 248)) : v_splat(0.0f);\n",
-    "    const vfloat t106 = t104 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 264)) : v_splat(0.0f);\n",
-    "    const vfloat t107 = t104 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 280)) : v_splat(0.0f);\n",
-    "    const vfloat t108 = t107 - t106;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 240), v_fma(t98, v_splat(-4.0f), v_fma(t105 - t106, v_splat(4.0f), t108) - t64));\n",
-    "    const vfloat t109 = v_fma(t106, v_splat(-4.0f), t107);\n",
-    "    const vfloat t110 = t104 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 256)) : v_splat(0.0f);\n",
-    "    const vfloat t111 = t104 \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 272)) : v_splat(0.0f);\n",
-    "    const vfloat t112 = v_fma(t110, v_splat(-4.0f), t111);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 248), v_fma(t99, v_splat(-4.0f), (t109 + t112) - t76));\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 256), v_fma(t100, v_splat(-4.0f), (t109 - t112) - t80));\n",
-    "    const vfloat t113 = t111 - t110;\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 264), v_fma(t101, v_splat(-4.0f), v_fma(t113, v_splat(2.0f), t108) - t86));\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 272), v_fma(t102, v_splat(-4.0f), v_fma(t113, v_splat(-2.0f), t108) - t90));\n",
-    "    const vfloat t114 = (t104 && t47) \077 v_load(in0 + (block0 * 256 + block1 * 32 + t0 + 288)) : v_splat(0.0f);\n",
-    "    v_store(out0 + (block0 * 576 + block1 * 288 + t0 + 280), v_fma(t103, v_splat(-4.0f), v_fma(t113, v_splat(-4.0f), t114 - t111) - t96));\n",
-    "}\n",
-    "\n",
-    "// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 2, 2, 6, 6, 8] -> [1, 2, 2, 6, 6, 16]\n",
-    "__kernel void products_3(long tasks,\n",
-    "        __global char *in0_memory, long in0_offset,\n",
-    "        __global char *weights0_memory, long weights0_offset,\n",
-    "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
-    "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
-    "    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);\n",
-    "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    const int64_t block0 = task / 12;\n",
-    "    const int64_t block1 = (task / 2) % 6;\n",
-    "    const int64_t block2 = task % 2;\n",
-    "    const int64_t base0 = block0 * 48 + block1 * 8;\n",
-    "    const int64_t base1 = block0 * 768 + block1 * 128 + block2 * 64;\n",
-    "    vfloat sum0 = v_splat(0.0f);\n",
-    "    vfloat sum1 = v_splat(0.0f);\n",
-    "    vfloat sum2 = v_splat(0.0f);\n",
-    "    vfloat sum3 = v_splat(0.0f);\n",
-    "    vfloat sum4 = v_splat(0.0f);\n",
-    "    vfloat sum5 = v_splat(0.0f);\n",
-    "    vfloat sum6 = v_splat(0.0f);\n",
-    "    vfloat sum7 = v_splat(0.0f);\n",
-    "    for (int64_t k0 = 0; k0 < 8; k0++) {\n",
-    "        const int64_t t0 = base0 + k0;\n",
-    "        const float t1 = in0[t0];\n",
-    "        const vfloat t2 = v_load(weights0 + (base1 + k0 * 8));\n",
-    "        sum0 = v_fma(v_splat(t1), t2, sum0);\n",
-    "        const vfloat t3 = v_load(weights0 + (base1 + k0 * 8 + 4));\n",
-    "        sum1 = v_fma(v_splat(t1), t3, sum1);\n",
-    "        const float t4 = in0[t0 + 288];\n",
-    "        sum2 = v_fma(v_splat(t4), t2, sum2);\n",
-    "        sum3 = v_fma(v_splat(t4), t3, sum3);\n",
-    "        const float t5 = in0[t0 + 576];\n",
-    "        sum4 = v_fma(v_splat(t5), t2, sum4);\n",
-    "        sum5 = v_fma(v_splat(t5), t3, sum5);\n",
-    "        const float t6 = in0[t0 + 864];\n",
-    "        sum6 = v_fma(v_splat(t6), t2, sum6);\n",
-    "        sum7 = v_fma(v_splat(t6), t3, sum7);\n",
+    "    v_store_local(shared_float32 + (item * 4), sum0);\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    if (slice0 == 0) {\n",
+    "        for (int32_t s0 = 1; s0 < 4; s0++) {\n",
+    "            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s0 * 64));\n",
+    "        }\n",
+    "        const vfloat total0 = sum0;\n",
+    "        const int32_t t14 = column0 * 4;\n",
+    "        v_store_aligned(out0 + (block0 * 64 + row0 * 16 + t14), v_at_least(total0 + v_load_aligned(weights1 + t14), v_splat(0.0f)));\n",
     "    }\n",
-    "    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8), sum0);\n",
-    "    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 4), sum1);\n",
-    "    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 576), sum2);\n",
-    "    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 580), sum3);\n",
-    "    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 1152), sum4);\n",
-    "    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 1156), sum5);\n",
-    "    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 1728), sum6);\n",
-    "    v_store(out0 + (block0 * 96 + block1 * 16 + block2 * 8 + 1732), sum7);\n",
-    "}\n",
-    "\n",
-    "// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 2, 2, 6, 6, 16] -> [1, 16, 8, 8]\n",
-    "__kernel void conv3x3_batchnorm_relu_4(long tasks,\n",
-    "        __global char *in0_memory, long in0_offset,\n",
-    "        __global char *weights0_memory, long weights0_offset,\n",
-    "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
-    "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
-    "    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);\n",
-    "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    const int64_t block0 = task / 8;\n",
-    "    const int64_t block1 = (task / 4) % 2;\n",
-    "    const int64_t block2 = task % 4;\n",
-    "    const int64_t t0 = block2 * 4;\n",
-    "    const vfloat t1 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 336));\n",
-    "    const vfloat t2 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 352));\n",
-    "    const vfloat t3 = t1 + t2;\n",
-    "    const vfloat t4 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 304));\n",
-    "    const vfloat t5 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 320));\n",
-    "    const vfloat t6 = t4 + t5;\n",
-    "    const vfloat t7 = (t3 + t6) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 288));\n",
-    "    const vfloat t8 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 432));\n",
-    "    const vfloat t9 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 448));\n",
-    "    const vfloat t10 = t8 + t9;\n",
-    "    const vfloat t11 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 400));\n",
-    "    const vfloat t12 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 416));\n",
-    "    const vfloat t13 = t11 + t12;\n",
-    "    const vfloat t14 = (t10 + t13) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 384));\n",
-    "    const vfloat t15 = t7 + t14;\n",
-    "    const vfloat t16 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 144));\n",
-    "    const vfloat t17 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 160));\n",
-    "    const vfloat t18 = t16 + t17;\n",
-    "    const vfloat t19 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 112));\n",
-    "    const vfloat t20 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 128));\n",
-    "    const vfloat t21 = t19 + t20;\n",
-    "    const vfloat t22 = (t18 + t21) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 96));\n",
-    "    const vfloat t23 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 240));\n",
-    "    const vfloat t24 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 256));\n",
-    "    const vfloat t25 = t23 + t24;\n",
-    "    const vfloat t26 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 208));\n",
-    "    const vfloat t27 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 224));\n",
-    "    const vfloat t28 = t26 + t27;\n",
-    "    const vfloat t29 = (t25 + t28) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 192));\n",
-    "    const vfloat t30 = t22 + t29;\n",
-    "    const vfloat t31 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 48));\n",
-    "    const vfloat t32 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 64));\n",
-    "    const vfloat t33 = t31 + t32;\n",
-    "    const vfloat t34 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 16));\n",
-    "    const vfloat t35 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 32));\n",
-    "    const vfloat t36 = t34 + t35;\n",
-    "    const vfloat t37 = (t15 + t30) + ((t33 + t36) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0)));\n",
-    "    const vfloat t38 = v_load(weights0 + t0);\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0), v_at_least(t37 + t38, v_splat(0.0f)));\n",
-    "    const vfloat t39 = t1 - t2;\n",
-    "    const vfloat t40 = t4 - t5;\n",
-    "    const vfloat t41 = v_fma(t39, v_splat(2.0f), t40);\n",
-    "    const vfloat t42 = t8 - t9;\n",
-    "    const vfloat t43 = t11 - t12;\n",
-    "    const vfloat t44 = v_fma(t42, v_splat(2.0f), t43);\n",
-    "    const vfloat t45 = t41 + t44;\n",
-    "    const vfloat t46 = t16 - t17;\n",
-    "    const vfloat t47 = t19 - t20;\n",
-    "    const vfloat t48 = v_fma(t46, v_splat(2.0f), t47);\n",
-    "    const vfloat t49 = t23 - t24;\n",
-    "    const vfloat t50 = t26 - t27;\n",
-    "    const vfloat t51 = v_fma(t49, v_splat(2.0f), t50);\n",
-    "    const vfloat t52 = t48 + t51;\n",
-    "    const vfloat t53 = t31 - t32;\n",
-    "    const vfloat t54 = t34 - t35;\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 16), v_at_least(((t45 + t52) + v_fma(t53, v_splat(2.0f), t54)) + t38, v_splat(0.0f)));\n",
-    "    const vfloat t55 = v_fma(t3, v_splat(4.0f), t6);\n",
-    "    const vfloat t56 = v_fma(t10, v_splat(4.0f), t13);\n",
-    "    const vfloat t57 = t55 + t56;\n",
-    "    const vfloat t58 = v_fma(t18, v_splat(4.0f), t21);\n",
-    "    const vfloat t59 = v_fma(t25, v_splat(4.0f), t28);\n",
-    "    const vfloat t60 = t58 + t59;\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 32), v_at_least(((t57 + t60) + v_fma(t33, v_splat(4.0f), t36)) + t38, v_splat(0.0f)));\n",
-    "    const vfloat t61 = v_fma(t39, v_splat(8.0f), t40) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 368));\n",
-    "    const vfloat t62 = v_fma(t42, v_splat(8.0f), t43) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 464));\n",
-    "    const vfloat t63 = t61 + t62;\n",
-    "    const vfloat t64 = v_fma(t46, v_splat(8.0f), t47) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 176));\n",
-    "    const vfloat t65 = v_fma(t49, v_splat(8.0f), t50) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 272));\n",
-    "    const vfloat t66 = t64 + t65;\n",
-    "    const vfloat t67 = v_fma(t53, v_splat(8.0f), t54) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 80));\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 48), v_at_least(((t63 + t66) + t67) + t38, v_splat(0.0f)));\n",
-    "    const vfloat t68 = t7 - t14;\n",
-    "    const vfloat t69 = t22 - t29;\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 128), v_at_least(v_fma(t68, v_splat(2.0f), t69) + t38, v_splat(0.0f)));\n",
-    "    const vfloat t70 = t41 - t44;\n",
-    "    const vfloat t71 = t48 - t51;\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 144), v_at_least(v_fma(t70, v_splat(2.0f), t71) + t38, v_splat(0.0f)));\n",
-    "    const vfloat t72 = t55 - t56;\n",
-    "    const vfloat t73 = t58 - t59;\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 160), v_at_least(v_fma(t72, v_splat(2.0f), t73) + t38, v_splat(0.0f)));\n",
-    "    const vfloat t74 = t61 - t62;\n",
-    "    const vfloat t75 = t64 - t65;\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 176), v_at_least(v_fma(t74, v_splat(2.0f), t75) + t38, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 256), v_at_least(v_fma(t15, v_splat(4.0f), t30) + t38, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 272), v_at_least(v_fma(t45, v_splat(4.0f), t52) + t38, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 288), v_at_least(v_fma(t57, v_splat(4.0f), t60) + t38, v_splat(0.0f)));\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 304), v_at_least(v_fma(t63, v_splat(4.0f), t66) + t38, v_splat(0.0f)));\n",
-    "    const vfloat t76 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 528));\n",
-    "    const vfloat t77 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 544));\n",
-    "    const vfloat t78 = t76 + t77;\n",
-    "    const vfloat t79 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 496));\n",
-    "    const vfloat t80 = v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 512));\n",
-    "    const vfloat t81 = t79 + t80;\n",
-    "    const vfloat t82 = v_fma(t68, v_splat(8.0f), t69) + ((t78 + t81) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 480)));\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 384), v_at_least(t82 + t38, v_splat(0.0f)));\n",
-    "    const vfloat t83 = t76 - t77;\n",
-    "    const vfloat t84 = t79 - t80;\n",
-    "    const vfloat t85 = (v_fma(t70, v_splat(8.0f), t71) + v_fma(t83, v_splat(2.0f), t84)) + t38;\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 400), v_at_least(t85, v_splat(0.0f)));\n",
-    "    const vfloat t86 = (v_fma(t72, v_splat(8.0f), t73) + v_fma(t78, v_splat(4.0f), t81)) + t38;\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 416), v_at_least(t86, v_splat(0.0f)));\n",
-    "    const vfloat t87 = v_fma(t83, v_splat(8.0f), t84) + v_load(in0 + (block0 * 1152 + block1 * 576 + t0 + 560));\n",
-    "    v_store(out0 + (block0 * 512 + block1 * 64 + t0 + 432), v_at_least((v_fma(t74, v_splat(8.0f), t75) + t87) + t38, v_splat(0.0f)));\n",
     "}\n",
     "\n",
     "// MaxPool '/pool/MaxPool': [1, 16, 8, 8] -> [1, 16, 4, 4]\n",
-    "__kernel void maxpool_5(long tasks,\n",
+    "__kernel void maxpool_2(long tasks,\n",
     "        __global char *in0_memory, long in0_offset,\n",
     "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
     "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
     "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    const int64_t block0 = task / 4;\n",
-    "    const int64_t block1 = task % 4;\n",
-    "    vfloat sum0 = v_splat(-INFINITY);\n",
-    "    vfloat sum1 = v_splat(-INFINITY);\n",
-    "    vfloat sum2 = v_splat(-INFINITY);\n",
-    "    vfloat sum3 = v_splat(-INFINITY);\n",
-    "    for (int64_t k0 = 0; k0 < 2; k0++) {\n",
-    "        sum0 = v_max(sum0, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128)));\n",
-    "        sum0 = v_max(sum0, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 16)));\n",
-    "        sum1 = v_max(sum1, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 32)));\n",
-    "        sum1 = v_max(sum1, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 48)));\n",
-    "        sum2 = v_max(sum2, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 64)));\n",
-    "        sum2 = v_max(sum2, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 80)));\n",
-    "        sum3 = v_max(sum3, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 96)));\n",
-    "        sum3 = v_max(sum3, v_load(in0 + (block0 * 256 + block1 * 4 + k0 * 128 + 112)));\n",
+    "    if (get_global_id(0) >= (size_t)tasks)\n",
+    "        return;\n",
+    "    const int32_t task = get_global_id(0);\n",
+    "    (void)task;\n",
+    "    const int32_t block0 = task / 64;\n",
+    "    const int32_t block1 = (task / 16) % 4;\n",
+    "    const int32_t block2 = task % 16;\n",
+    "    float sum0 = -INFINITY;\n",
+    "    for (int32_t k0 = 0; k0 < 2; k0++) {\n",
+    "        const int32_t t0 = block0 * 256 + block1 * 32 + block2 + k0 * 128;\n",
+    "        sum0 = max_float(sum0, in0[t0]);\n",
+    "        sum0 = max_float(sum0, in0[t0 + 16]);\n",
     "    }\n",
-    "    const vfloat total0 = sum0;\n",
-    "    v_store(out0 + (block0 * 64 + block1 * 4), total0);\n",
-    "    const vfloat total1 = sum1;\n",
-    "    v_store(out0 + (block0 * 64 + block1 * 4 + 16), total1);\n",
-    "    const vfloat total2 = sum2;\n",
-    "    v_store(out0 + (block0 * 64 + block1 * 4 + 32), total2);\n",
-    "    const vfloat total3 = sum3;\n",
-    "    v_store(out0 + (block0 * 64 + block1 * 4 + 48), total3);\n",
+    "    const float total0 = sum0;\n",
+    "    out0[block0 * 64 + block1 * 16 + block2] = total0;\n",
     "}\n",
     "\n",
     "// Gemm '/dense/Gemm': [1, 16, 4, 4] -> [1, 10]\n",
-    "__kernel void gemm_6(long tasks,\n",
+    "__attribute__((reqd_work_group_size(256, 1, 1)))\n",
+    "__kernel void gemm_3(long tasks,\n",
     "        __global char *in0_memory, long in0_offset,\n",
     "        __global char *weights0_memory, long weights0_offset,\n",
     "        __global char *weights1_memory, long weights1_offset,\n",
     "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
     "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
     "    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);\n",
     "    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);\n",
     "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
+    "    __local ALIGNED float shared_float32[1024];\n",
+    "    const int32_t item = get_local_id(0);\n",
+    "    const int32_t task = get_group_id(0);\n",
+    "    (void)tasks, (void)task;\n",
+    "    const int32_t slice0 = item / 2;\n",
+    "    const int32_t tile0 = task;\n",
+    "    const int32_t unit0 = min_int32((item % 2) + tile0 * 2, 2);\n",
     "    vfloat sum0 = v_splat(0.0f);\n",
-    "    vfloat sum1 = v_splat(0.0f);\n",
-    "    vfloat sum2 = v_splat(0.0f);\n",
-    "    for (int64_t k0 = 0; k0 < 4; k0++) {\n",
-    "        for (int64_t k1 = 0; k1 < 4; k1++) {\n",
-    "            for (int64_t k2 = 0; k2 < 16; k2++) {\n",
-    "                const float t0 = in0[k0 * 64 + k1 * 16 + k2];\n",
-    "                sum0 = v_fma(v_splat(t0), v_load(weights0 + (k0 * 768 + k1 * 192 + k2 * 12)), sum0);\n",
-    "                sum1 = v_fma(v_splat(t0), v_load(weights0 + (k0 * 768 + k1 * 192 + k2 * 12 + 4)), sum1);\n",
-    "                sum2 = v_fma(v_splat(t0), v_load(weights0 + (k0 * 768 + k1 * 192 + k2 * 12 + 8)), sum2);\n",
-    "            }\n",
+    "    for (int32_t k0 = slice0; k0 < 256; k0 += 128) {\n",
+    "        sum0 = v_fma(v_splat(in0[k0]), v_load_aligned(weights0 + (unit0 * 4 + k0 * 16)), sum0);\n",
+    "    }\n",
+    "    v_store_local(shared_float32 + (item * 4), sum0);\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    if (slice0 < 8) {\n",
+    "        for (int32_t s0 = 1; s0 < 16; s0++) {\n",
+    "            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s0 * 64));\n",
+    "        }\n",
+    "        v_store_local(shared_float32 + (item * 4), sum0);\n",
+    "    }\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    if (slice0 == 0) {\n",
+    "        for (int32_t s1 = 1; s1 < 8; s1++) {\n",
+    "            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s1 * 8));\n",
+    "        }\n",
+    "        if (((item % 2) + tile0 * 2) < 3) {\n",
+    "            const int32_t count0 = min_int32(unit0 * (-4) + 10, 4);\n",
+    "            const vfloat total0 = sum0;\n",
+    "            v_store_first(out0 + (unit0 * 4), total0 + v_load_first(weights1 + (unit0 * 4), count0), count0);\n",
     "        }\n",
     "    }\n",
-    "    v_store(out0, sum0 + v_load(weights1));\n",
-    "    v_store(out0 + 4, sum1 + v_load(weights1 + 4));\n",
-    "    v_store_first(out0 + 8, sum2 + v_load_first(weights1 + 8, 2), 2);\n",
     "}\n",
     "\n",
-    "// Softmax '/softmax/Softmax': [1, 10] -> [1, 1]\n",
-    "__kernel void softmax_7(long tasks,\n",
+    "// Softmax '/softmax/Softmax': [1, 10] -> [1, 10]\n",
+    "__attribute__((reqd_work_group_size(128, 1, 1)))\n",
+    "__kernel void softmax_4(long tasks,\n",
     "        __global char *in0_memory, long in0_offset,\n",
     "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
+    "    __local ALIGNED float stage0[1];\n",
+    "    __local ALIGNED float stage1[10];\n",
     "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
+    "    __local ALIGNED float shared_float32[128];\n",
     "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    vfloat sum0 = v_splat(-INFINITY);\n",
-    "    vfloat sum1 = v_splat(-INFINITY);\n",
-    "    sum0 = v_max(sum0, v_load(in0));\n",
-    "    sum1 = v_max(sum1, v_load(in0 + 4));\n",
-    "    sum0 = v_max(sum0, v_select(v_first(2), v_load_first(in0 + 8, 2), v_splat(-INFINITY)));\n",
-    "    const float total0 = v_lane_max(v_max(sum0, sum1));\n",
-    "    out0[0] = total0;\n",
-    "}\n",
-    "\n",
-    "// Softmax '/softmax/Softmax': [1, 10], [1, 1] -> [1, 10]\n",
-    "__kernel void softmax_8(long tasks,\n",
-    "        __global char *in0_memory, long in0_offset,\n",
-    "        __global char *in1_memory, long in1_offset,\n",
-    "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
-    "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
-    "    __global const float *restrict in1 = (__global const float *)(in1_memory + in1_offset);\n",
-    "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    const int64_t block0 = task;\n",
-    "    const int64_t t0 = block0 * 4;\n",
-    "    const int64_t stop0 = min_int(t0 + 4, 10);\n",
-    "    for (int64_t c0 = t0; c0 < stop0; c0 += 4) {\n",
-    "        const int64_t count0 = min_int(max_int(min_int(t0 + 4, 10) + c0 * (-1), 0), 4);\n",
-    "        v_store_first(out0 + c0, v_exp(v_load_first(in0 + c0, count0) - v_splat(in1[0])), count0);\n",
+    "    const int32_t item = get_local_id(0);\n",
+    "    const int32_t task = get_group_id(0);\n",
+    "    (void)tasks, (void)task;\n",
+    "    // softmax [1, 1]\n",
+    "    const int32_t t0 = item % 4;\n",
+    "    const int32_t slice0 = t0;\n",
+    "    float sum0 = -INFINITY;\n",
+    "    for (int32_t k0 = slice0; k0 < 10; k0 += 4) {\n",
+    "        sum0 = max_float(sum0, in0[k0]);\n",
+    "    }\n",
+    "    shared_float32[item] = sum0;\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    if (slice0 == 0) {\n",
+    "        for (int32_t s0 = 1; s0 < 4; s0++) {\n",
+    "            sum0 = max_float(sum0, shared_float32[item + s0]);\n",
+    "        }\n",
+    "        if ((item / 4) < 1) {\n",
+    "            const float total0 = sum0;\n",
+    "            stage0[0] = total0;\n",
+    "        }\n",
+    "    }\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    // softmax [1, 10]\n",
+    "    for (int32_t unit0 = item; unit0 < 10; unit0 += 128) {\n",
+    "        stage1[unit0] = exp(in0[unit0] - stage0[0]);\n",
+    "    }\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    // softmax [1, 1]\n",
+    "    const int32_t slice1 = t0;\n",
+    "    float sum1 = 0.0f;\n",
+    "    for (int32_t k1 = slice1; k1 < 10; k1 += 4) {\n",
+    "        sum1 = sum1 + stage1[k1];\n",
+    "    }\n",
+    "    shared_float32[item] = sum1;\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    if (slice1 == 0) {\n",
+    "        for (int32_t s1 = 1; s1 < 4; s1++) {\n",
+    "            sum1 = sum1 + shared_float32[item + s1];\n",
+    "        }\n",
+    "        if ((item / 4) < 1) {\n",
+    "            const float total1 = sum1;\n",
+    "            stage0[0] = 1.0f / total1;\n",
+    "        }\n",
+    "    }\n",
+    "    barrier(CLK_LOCAL_MEM_FENCE);\n",
+    "    // result [1, 10]\n",
+    "    for (int32_t unit1 = item; unit1 < 10; unit1 += 128) {\n",
+    "        out0[unit1] = stage1[unit1] * stage0[0];\n",
     "    }\n",
     "}\n",
     "\n",
-    "// Softmax '/softmax/Softmax': [1, 10] -> [1, 1]\n",
-    "__kernel void softmax_9(long tasks,\n",
-    "        __global char *in0_memory, long in0_offset,\n",
-    "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
-    "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
-    "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    vfloat sum0 = v_splat(0.0f);\n",
-    "    vfloat sum1 = v_splat(0.0f);\n",
-    "    sum0 = sum0 + v_load(in0);\n",
-    "    sum1 = sum1 + v_load(in0 + 4);\n",
-    "    sum0 = sum0 + v_select(v_first(2), v_load_first(in0 + 8, 2), v_splat(0.0f));\n",
-    "    const float total0 = v_lane_sum(sum0 + sum1);\n",
-    "    out0[0] = 1.0f / total0;\n",
-    "}\n",
+    "#else\n",
     "\n",
-    "// Softmax '/softmax/Softmax': [1, 10], [1, 1] -> [1, 10]\n",
-    "__kernel void softmax_10(long tasks,\n",
+    "// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm', Softmax '/softmax/Softmax': [1, 1, 8, 8] -> [1, 10]\n",
+    "__kernel void cpu_conv3x3_batchnorm_relu_maxpool_gemm_0(long tasks,\n",
     "        __global char *in0_memory, long in0_offset,\n",
-    "        __global char *in1_memory, long in1_offset,\n",
-    "        __global char *out0_memory, long out0_offset) {\n",
-    "    const int64_t task = get_global_id(0);\n",
-    "    if (task >= tasks)\n",
-    "        return;\n",
+    "        __global char *weights0_memory, long weights0_offset,\n",
+    "        __global char *weights1_memory, long weights1_offset,\n",
+    "        __global char *weights2_memory, long weights2_offset,\n",
+    "        __global char *weights3_memory, long weights3_offset,\n",
+    "        __global char *weights4_memory, long weights4_offset,\n",
+    "        __global char *weights5_memory, long weights5_offset,\n",
+    "        __global char *out0_memory, long out0_offset,\n",
+    "        __global char *scratch, long scratch_bytes) {\n",
+    "    __global float *stage0 = (__global float *)(GROUP_SCRATCH + 0);\n",
+    "    __global float *stage1 = (__global float *)(GROUP_SCRATCH + 448);\n",
+    "    __global float *stage2 = (__global float *)(GROUP_SCRATCH + 2496);\n",
+    "    __global float *stage3 = (__global float *)(GROUP_SCRATCH + 5696);\n",
+    "    __global float *stage4 = (__global float *)(GROUP_SCRATCH + 9792);\n",
+    "    __global float *stage5 = (__global float *)(GROUP_SCRATCH + 10816);\n",
+    "    __global float *stage6 = (__global float *)(GROUP_SCRATCH + 10880);\n",
+    "    __global float *stage7 = (__global float *)(GROUP_SCRATCH + 10944);\n",
+    "    __global float *stage8 = (__global float *)(GROUP_SCRATCH + 11008);\n",
     "    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);\n",
-    "    __global const float *restrict in1 = (__global const float *)(in1_memory + in1_offset);\n",
+    "    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);\n",
+    "    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);\n",
+    "    __global const float *restrict weights2 = (__global const float *)(weights2_memory + weights2_offset);\n",
+    "    __global const float *restrict weights3 = (__global const float *)(weights3_memory + weights3_offset);\n",
+    "    __global const float *restrict weights4 = (__global const float *)(weights4_memory + weights4_offset);\n",
+    "    __global const float *restrict weights5 = (__global const float *)(weights5_memory + weights5_offset);\n",
     "    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);\n",
-    "    const int64_t block0 = task;\n",
-    "    const int64_t t0 = block0 * 4;\n",
-    "    const int64_t stop0 = min_int(t0 + 4, 10);\n",
-    "    for (int64_t c0 = t0; c0 < stop0; c0 += 4) {\n",
-    "        const int64_t count0 = min_int(max_int(min_int(t0 + 4, 10) + c0 * (-1), 0), 4);\n",
-    "        v_store_first(out0 + c0, v_load_first(in0 + c0, count0) * v_splat(in1[0]), count0);\n",
+    "    FOR_EACH_TASK(int64_t, task) {\n",
+    "        // copy [1, 1, 10, 10]\n",
+    "        for (int64_t i0 = 0; i0 < 10; i0++) {\n",
+    "            const int64_t t0 = i0 - 1;\n",
+    "            const vmask t1 = v_first(((0 <= t0) && (t0 < 8)) \077 LANES : 0) & ((~v_first(1)) & v_first(9));\n",
+    "            v_store_first(stage0 + (i0 * 10), v_load_where(in0 + (i0 * 8 - 9), t1 & v_first(10)), 10);\n",
+    "        }\n",
+    "        // conv3x3_batchnorm_relu [1, 8, 8, 8]\n",
+    "        for (int64_t y0 = 0; y0 < 8; y0++) {\n",
+    "            const int64_t t2 = y0 * 10;\n",
+    "            const int64_t base0 = t2;\n",
+    "            vfloat sum0 = v_splat(0.0f);\n",
+    "            vfloat sum1 = v_splat(0.0f);\n",
+    "            vfloat sum2 = v_splat(0.0f);\n",
+    "            vfloat sum3 = v_splat(0.0f);\n",
+    "            vfloat sum4 = v_splat(0.0f);\n",
+    "            vfloat sum5 = v_splat(0.0f);\n",
+    "            for (int64_t k0 = 0; k0 < 3; k0++) {\n",
+    "                for (int64_t k1 = 0; k1 < 3; k1++) {\n",
+    "                    const int64_t t3 = base0 + k0 * 10 + k1;\n",
+    "                    const vfloat t4 = v_load(weights0 + (k0 * 48 + k1 * 16));\n",
+    "                    sum0 = v_fma(v_splat(stage0[t3]), t4, sum0);\n",
+    "                    sum1 = v_fma(v_splat(stage0[t3 + 1]), t4, sum1);\n",
+    "                    sum2 = v_fma(v_splat(stage0[t3 + 2]), t4, sum2);\n",
+    "                    sum3 = v_fma(v_splat(stage0[t3 + 3]), t4, sum3);\n",
+    "                    sum4 = v_fma(v_splat(stage0[t3 + 4]), t4, sum4);\n",
+    "                    sum5 = v_fma(v_splat(stage0[t3 + 5]), t4, sum5);\n",
+    "                }\n",
+    "            }\n",
+    "            const vfloat t5 = v_load_first(weights1, 8);\n",
+    "            v_store_first(stage1 + (y0 * 64), v_at_least(sum0 + t5, v_splat(0.0f)), 8);\n",
+    "            v_store_first(stage1 + (y0 * 64 + 8), v_at_least(sum1 + t5, v_splat(0.0f)), 8);\n",
+    "            v_store_first(stage1 + (y0 * 64 + 16), v_at_least(sum2 + t5, v_splat(0.0f)), 8);\n",
+    "            v_store_first(stage1 + (y0 * 64 + 24), v_at_least(sum3 + t5, v_splat(0.0f)), 8);\n",
+    "            v_store_first(stage1 + (y0 * 64 + 32), v_at_least(sum4 + t5, v_splat(0.0f)), 8);\n",
+    "            v_store_first(stage1 + (y0 * 64 + 40), v_at_least(sum5 + t5, v_splat(0.0f)), 8);\n",
+    "            const int64_t base1 = t2;\n",
+    "            vfloat sum6 = v_splat(0.0f);\n",
+    "            vfloat sum7 = v_splat(0.0f);\n",
+    "            for (int64_t k2 = 0; k2 < 3; k2++) {\n",
+    "                for (int64_t k3 = 0; k3 < 3; k3++) {\n",
+    "                    const int64_t t6 = base1 + k2 * 10 + k3;\n",
+    "                    const vfloat t7 = v_load(weights0 + (k2 * 48 + k3 * 16));\n",
+    "                    sum6 = v_fma(v_splat(stage0[t6 + 6]), t7, sum6);\n",
+    "                    sum7 = v_fma(v_splat(stage0[t6 + 7]), t7, sum7);\n",
+    "                }\n",
+    "            }\n",
+    "            v_store_first(stage1 + (y0 * 64 + 48), v_at_least(sum6 + t5, v_splat(0.0f)), 8);\n",
+    "            v_store_first(stage1 + (y0 * 64 + 56), v_at_least(sum7 + t5, v_splat(0.0f)), 8);\n",
+    "        }\n",
+    "        // copy [1, 8, 10, 10]\n",
+    "        for (int64_t i1 = 0; i1 < 10; i1++) {\n",
+    "            for (int64_t i2 = 0; i2 < 10; i2++) {\n",
+    "                const int64_t t8 = i2 * 8;\n",
+    "                const int64_t t9 = i1 - 1;\n",
+    "                const int64_t t10 = i2 - 1;\n",
+    "                v_store_first(stage2 + (i1 * 80 + t8), ((0 <= t9) && (t9 < 8) && ((0 <= t10) && (t10 < 8))) \077 v_load_first(stage1 + (i1 * 64 + t8 - 72), 8) : v_splat(0.0f), 8);\n",
+    "            }\n",
+    "        }\n",
+    "        // conv3x3_batchnorm_relu [1, 16, 8, 8]\n",
+    "        for (int64_t m0 = 0; m0 < 10; m0++) {\n",
+    "            const int64_t t11 = m0 * 3;\n",
+    "            const int64_t base2 = (t11 % 4) * 16 + (t11 / 4) * 80;\n",
+    "            const int64_t t12 = t11 + 1;\n",
+    "            const int64_t base3 = (t12 % 4) * 16 + (t12 / 4) * 80;\n",
+    "            const int64_t t13 = t11 + 2;\n",
+    "            const int64_t base4 = (t13 % 4) * 16 + (t13 / 4) * 80;\n",
+    "            vfloat sum8 = v_splat(0.0f);\n",
+    "            vfloat sum9 = v_splat(0.0f);\n",
+    "            vfloat sum10 = v_splat(0.0f);\n",
+    "            vfloat sum11 = v_splat(0.0f);\n",
+    "            vfloat sum12 = v_splat(0.0f);\n",
+    "            vfloat sum13 = v_splat(0.0f);\n",
+    "            for (int64_t k4 = 0; k4 < 3; k4++) {\n",
+    "                for (int64_t k5 = 0; k5 < 3; k5++) {\n",
+    "                    for (int64_t k6 = 0; k6 < 8; k6++) {\n",
+    "                        const int64_t t14 = k4 * 80;\n",
+    "                        const int64_t t15 = k5 * 8;\n",
+    "                        const int64_t t16 = base2 + t14 + t15 + k6;\n",
+    "                        const vfloat t17 = v_load(weights2 + (k4 * 384 + k5 * 128 + k6 * 16));\n",
+    "                        sum8 = v_fma(v_splat(stage2[t16]), t17, sum8);\n",
+    "                        sum9 = v_fma(v_splat(stage2[t16 + 8]), t17, sum9);\n",
+    "                        const int64_t t18 = base3 + t14 + t15 + k6;\n",
+    "                        sum10 = v_fma(v_splat(stage2[t18]), t17, sum10);\n",
+    "                        sum11 = v_fma(v_splat(stage2[t18 + 8]), t17, sum11);\n",
+    "                        const int64_t t19 = base4 + t14 + t15 + k6;\n",
+    "                        sum12 = v_fma(v_splat(stage2[t19]), t17, sum12);\n",
+    "                        sum13 = v_fma(v_splat(stage2[t19 + 8]), t17, sum13);\n",
+    "                    }\n",
+    "                }\n",
+    "            }\n",
+    "            const vfloat t20 = v_load(weights3);\n",
+    "            v_store(stage3 + (m0 * 96), v_at_least(sum8 + t20, v_splat(0.0f)));\n",
+    "            v_store(stage3 + (m0 * 96 + 16), v_at_least(sum9 + t20, v_splat(0.0f)));\n",
+    "            v_store(stage3 + (m0 * 96 + 32), v_at_least(sum10 + t20, v_splat(0.0f)));\n",
+    "            v_store(stage3 + (m0 * 96 + 48), v_at_least(sum11 + t20, v_splat(0.0f)));\n",
+    "            v_store(stage3 + (m0 * 96 + 64), v_at_least(sum12 + t20, v_splat(0.0f)));\n",
+    "            v_store(stage3 + (m0 * 96 + 80), v_at_least(sum13 + t20, v_splat(0.0f)));\n",
+    "        }\n",
+    "        vfloat sum14 = v_splat(0.0f);\n",
+    "        vfloat sum15 = v_splat(0.0f);\n",
+    "        vfloat sum16 = v_splat(0.0f);\n",
+    "        vfloat sum17 = v_splat(0.0f);\n",
+    "        for (int64_t k7 = 0; k7 < 3; k7++) {\n",
+    "            for (int64_t k8 = 0; k8 < 3; k8++) {\n",
+    "                for (int64_t k9 = 0; k9 < 8; k9++) {\n",
+    "                    const int64_t t21 = k7 * 80 + k8 * 8 + k9;\n",
+    "                    const vfloat t22 = v_load(weights2 + (k7 * 384 + k8 * 128 + k9 * 16));\n",
+    "                    sum14 = v_fma(v_splat(stage2[t21 + 592]), t22, sum14);\n",
+    "                    sum15 = v_fma(v_splat(stage2[t21 + 600]), t22, sum15);\n",
+    "                    sum16 = v_fma(v_splat(stage2[t21 + 608]), t22, sum16);\n",
+    "                    sum17 = v_fma(v_splat(stage2[t21 + 616]), t22, sum17);\n",
+    "                }\n",
+    "            }\n",
+    "        }\n",
+    "        const vfloat t23 = v_load(weights3);\n",
+    "        v_store(stage3 + 960, v_at_least(sum14 + t23, v_splat(0.0f)));\n",
+    "        v_store(stage3 + 976, v_at_least(sum15 + t23, v_splat(0.0f)));\n",
+    "        v_store(stage3 + 992, v_at_least(sum16 + t23, v_splat(0.0f)));\n",
+    "        v_store(stage3 + 1008, v_at_least(sum17 + t23, v_splat(0.0f)));\n",
+    "        // maxpool [1, 16, 4, 4]\n",
+    "        for (int64_t i3 = 0; i3 < 4; i3++) {\n",
+    "            vfloat sum18 = v_splat(-INFINITY);\n",
+    "            vfloat sum19 = v_splat(-INFINITY);\n",
+    "            vfloat sum20 = v_splat(-INFINITY);\n",
+    "            vfloat sum21 = v_splat(-INFINITY);\n",
+    "            for (int64_t k10 = 0; k10 < 2; k10++) {\n",
+    "                sum18 = v_max(sum18, v_load(stage3 + (i3 * 256 + k10 * 128)));\n",
+    "                sum18 = v_max(sum18, v_load(stage3 + (i3 * 256 + k10 * 128 + 16)));\n",
+    "                sum19 = v_max(sum19, v_load(stage3 + (i3 * 256 + k10 * 128 + 32)));\n",
+    "                sum19 = v_max(sum19, v_load(stage3 + (i3 * 256 + k10 * 128 + 48)));\n",
+    "                sum20 = v_max(sum20, v_load(stage3 + (i3 * 256 + k10 * 128 + 64)));\n",
+    "                sum20 = v_max(sum20, v_load(stage3 + (i3 * 256 + k10 * 128 + 80)));\n",
+    "                sum21 = v_max(sum21, v_load(stage3 + (i3 * 256 + k10 * 128 + 96)));\n",
+    "                sum21 = v_max(sum21, v_load(stage3 + (i3 * 256 + k10 * 128 + 112)));\n",
+    "            }\n",
+    "            const vfloat total0 = sum18;\n",
+    "            v_store(stage4 + (i3 * 64), total0);\n",
+    "            const vfloat total1 = sum19;\n",
+    "            v_store(stage4 + (i3 * 64 + 16), total1);\n",
+    "            const vfloat total2 = sum20;\n",
+    "            v_store(stage4 + (i3 * 64 + 32), total2);\n",
+    "            const vfloat total3 = sum21;\n",
+    "            v_store(stage4 + (i3 * 64 + 48), total3);\n",
+    "        }\n",
+    "        // gemm [1, 10]\n",
+    "        vfloat sum22 = v_splat(0.0f);\n",
+    "        for (int64_t k11 = 0; k11 < 4; k11++) {\n",
+    "            for (int64_t k12 = 0; k12 < 4; k12++) {\n",
+    "                for (int64_t k13 = 0; k13 < 16; k13++) {\n",
+    "                    sum22 = v_fma(v_splat(stage4[k11 * 64 + k12 * 16 + k13]), v_load(weights4 + (k11 * 1024 + k12 * 256 + k13 * 16)), sum22);\n",
+    "                }\n",
+    "            }\n",
+    "        }\n",
+    "        v_store_first(stage5, sum22 + v_load_first(weights5, 10), 10);\n",
+    "        // softmax [1, 1]\n",
+    "        vfloat sum23 = v_splat(-INFINITY);\n",
+    "        const vmask t24 = v_first(10);\n",
+    "        const vfloat t25 = v_load_first(stage5, 10);\n",
+    "        sum23 = v_max(sum23, v_select(t24, t25, v_splat(-INFINITY)));\n",
+    "        const float total4 = v_lane_max(sum23);\n",
+    "        stage6[0] = total4;\n",
+    "        // softmax [1, 10]\n",
+    "        v_store_first(stage7, v_exp(t25 - v_splat(stage6[0])), 10);\n",
+    "        // softmax [1, 1]\n",
+    "        vfloat sum24 = v_splat(0.0f);\n",
+    "        const vfloat t26 = v_load_first(stage7, 10);\n",
+    "        sum24 = sum24 + v_select(t24, t26, v_splat(0.0f));\n",
+    "        const float total5 = v_lane_sum(sum24);\n",
+    "        stage8[0] = 1.0f / total5;\n",
+    "        // result [1, 10]\n",
+    "        v_store_first(out0, t26 * v_splat(stage8[0]), 10);\n",
     "    }\n",
     "}\n",
+    "\n",
+    "#endif\n",
     0};
 
 _Alignas(64) const char digits_weights[] =
     "\002\241i\276\200S\303>L\372V\277\031\305'\277zCd\277\204\007U\277\2761e\077}\025\001\077"
+    "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "yY\261\077\345\233\027\277Z\224\033\277\272<\003\276\347m\254\077M\016\217>\372\250\020\275]\345q\077"
+    "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "f9\246\277\013\321\267\276m\346\200=\251\351M\276\356\341^\077\325l$\077\257S\006\077DE\215="
+    "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     ",\010\370\277\315\323\213\277F\215\244\077;\320\266\276(\321\014\077GL\201\277S;\267\2770\255\376\276"
+    "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "*\202\027\277\275\252\241\277=\301\347<;\031\230\077\222\221\037>\350S\216>\204\020\322\277a[\036\077"
+    "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\330%\230>\247\247X\277x\374q\07799k\277D\261`\277\003\200\021\077\262-i\277b\306:\077"
+    "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "_\241\211\275\016e\367>\034\354\306=\042#3\276\355\331\336>+\254\200\0778\270f\077t\327\201\077"
+    "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\241\267J\077_!\215\077\241\015\036>\213e\016\277ER\225\277\375\310\000\077RSd=w6\231\277"
+    "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\274\2534\276x\346\210\077\301B\201\077\300\270\242\277\246\374o\277\205\366\032=r8\343\276 hX\277"
     "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\025\241\020\0770i\223>\301\000=\277\345\3033\077.b}=\020\220\015\277\361\251.\077\214\200\311\276"
     "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
-    "k\022\035\275\315C\276\274\357\316W\275\273SQ\275=\346\253\274\017\024\337\267b\236;=\272\225\301\274"
-    "+\207\267=\024\237#=QG\244\274v\300\254\274\027\217\237\272\303\343\013<\223\242\227\273<!\310\274"
-    "\234\250\253\274*\027\371\274|#\350;8\275\264<\340\015C=\201\255\341;\221\027\207\274\337\023\317\273"
-    "\311\243\352\274\016\314\007=\222\177\255<\355\204\023=}\353\014=\206A\230\274\015\240S=\217\312m<"
-    "\206\353v;\317%\274\272\252\027*;\304\077\322<\344\001\235<\013\224\033\275\341\357t\274D\026\350\274"
-    "\201\301\022\274|\241\377<\336H\003=/\202\336\274\362\261\026\275,}\255;\340m\365<\363\006\020="
-    "}5#=\236v\345;\253\274W\274\266\355\210=\264\257|;m5\370;n\377\232\274\272\335Y<"
-    "L\363-\274i\343\267;gT\226\274\200\234\271<\361O\271<\234\026\237<\362\265\335\274\373aB\273"
-    "\362w\377\274\217j1<v\362w<\304I\215\273h\340==Y\002\316<u\365b=g\003\243\274"
-    "\036}\267\274q\023*\274\307\004\014<n\030\025=Q\226\376\273\254\370\364\274sY\226<\022\214\265\274"
-    "\2221\020\274h\331*9\366\015\312\274\256\000\035\275=\373\350<X\3707\275\026c\326<\377\332\302\274"
-    "\273z}\273 i\232\274\301\222\355:\204\300:<\372\254\037\275\340\361\370\273\222,9\2756`\303\274"
-    "\343p1=\313=\202\275\003\267\206;\266\034\305<f7\023=%M\011<G\251\210\273\245\332\233\273"
-    "W\376\207<\221\243%\272\315\220\375;\212\213\336\274\350\307M\275\312)\206<@#\205<\032\306\317<"
-    "\245B\211\274M\015[=\276>M=\007\001\201<\322\312\353;\351\242\002\273\300\224\340<\247m\342\274"
-    "\002\274A\275X-[<\376\014\377\273\242\307i\275\230\343\222\274\255D\031=\215\042<\274\3445\015\275"
-    "7\236\265\274\356\320\266<T\354\334<\362\233\214=\342\212\213=\077\376z<\351\252\205\275F\223\303<"
-    "~5W\275\020\275\005\274\3062\226=\313\366-\275\352V{\274\002\263\015\274\323I\005\275\026\344\077<"
-    "\226\370X\274\204\351j=t\213f<\370\322O\275\220\311\214\275v\254\353\274c*\001=\343\350\227\272"
-    "3\342\372;\356h\360\274\313\306\377\274~\007}\275>G\201\275\336\002\333<\273\025\345\273\327\327\213<"
-    "\264\004\024\274\264\3018<\2079\266<\221z'\275\000>\0339\263:\275<GD\221\274d\277w<"
-    "\016@>\273\036\225\206\275X\331\203\275\352\302\033=\360\177\322\274\353\341\215\272[\362\200<k\004\264\272"
-    "\242\271\202<sb<;z\274\020=`\243\324\274\360\226\233<\342_M\274\200:@=\236\325\004\275"
-    "S\0044=\3308\204;\307s\006=\3340\206\274$\013k<\370\177\036<v\015\222\272.X\256<"
-    "\323S\310<\270\016\301\274\250\227\322\274\215\262\232<6\003\010\275>2\006\2752\036\373\274\203\364\313<"
-    "bc+<{\021\336< 6\213\274\216\362R\275\263\016X=*%\002=E\227\217<\253\312\2448"
-    "\370\355&\274|\333_<tKE<\134\217\353<h\315\222\274\2002\300:t\377\014\275\363\320\361<"
-    ".\365X;\237\276`<_\335\247\274^c\261\273\246jk=vwa\273\203\366\031=\277h\205<"
-    "/\216L\275ZI\202=\001q\240<\007O\303\275\037g\026\275\256\357\334\273y\314\221;\277\026/="
-    "\347\026`\274[\277k\274leb\273\210}\024<T,G=\353\253\020:\302\215\237\273\013\037\302\274"
-    "\313\334\001=\177\377\252\274D\026i\275\3621`<\330\214e\275\252W\014\273\236\274\240\274<~\042\274"
-    "\226\002\177=:^\211\274\333\204W\273\303b\312<V\006\027;\013\203j\273\325\005!<\334N\216<"
-    "\220t\326<(\366\264\273\260\310\200;h\007\227<_I\000<\236\341\013;\260\350\211\274\310\344\021\274"
-    "9\021\031\275\356\301\203<\213\022\232:`+\227<>\320G;_g~\273\350~\205\274T\320><"
-    "\266+\273:\000\242\2339\266l\327\274\013\326\216<K\314\356\273T\354 <\232xi<n\306\370<"
-    "#\220\220<\320)\207<\244Q\256\2742-\207\274\256\325\363\274\250\323x\274\247\353\313\275\3362b\274"
-    "\022\372\021<\302|\347<\037:!<4o'\275\336\371\002<\273\340\233\273\312\312\022=\013\261#<"
-    "\0028*<\254\245!\2757.-\274\363,\012<\260$\015=\375\312\251\274\330y\346\274\323\335e\274"
-    ",\340\230\274\014\361>\275Xp'<\2001\202<`\016\311\274Gl[\274\367n\204=^<\217\274"
-    "\016\356\333;\212\336V<\356\333\341<\312]>\275\000K\2769\036o\332\274\2227'<H\353\354\274"
-    "\253\336a=@:\221:\266g\315<\226\017\027:\336\014\265\275\334\266\271\274\210V\370\274\325\027\240\274"
-    "\377\323\363\274p>\341:\336\373s<\250\015\373\274\353\037\033<7F\022<\360\032\011\2758\231\234\274"
-    "V\320\347\271\330V\375:\362j\223<`\332Q;\022n\016\275;\3712=C\366\301\274\330DK="
-    "RsR\274\013#=\274'\267\350<\353s\204:\177\3632=k\252\301\272o\032\010=\366J\216\273"
-    "\300z\253\273@\300\000=\275\367\236;\372\000\033\275\363\354\311</\034\247;\316\233y\274\177\316\343\274"
-    "+\262\000:\323\325I\2743f\276\274\236\307\233<\253\2133=\276J\363\274\33072<X\266r<"
-    "\320]\077<\256J\042\275A\352\034\275\013P\375:\026\233[<\354|\355<\002bH\275\027\334\313<"
-    "~\362+=\247\373;\274\300\020#<\276P\346<`\324\245<F(\244\273\225\311#<\007\024\336<"
-    "\357\253\357<D[u\273\224D\250;\364A\372\274Z[.\275\003\305D\274\203\334\367<\3667}\273"
-    "\010*\201;\252h\222\274zn9\275\312\303\032=\036\3759<V\353P;\307B\374<v!\010:"
-    "\326D\244<Sn\344\2746v\366\273V\250\271<\223;\362<\036n\200<\337b\233\274\246\201i\273"
-    "\310\215\210;\000\203\253:\270\251\224<\316\350\004=\324\357\031=\272\033\344\273\257\376\214;*\016\210\274"
-    "H\236.;K\215r\274\344s\247\274\220\317\345<\026\222\077\274\2060;;\220\223A<\300N\2539"
-    "\206\375\204;\270`2=z\364\016=\346\250\213\274\216\377\355<\206M[;>\316\241\274\010\266U\274"
-    "\254\010\337\274\336\201\304;\227\031\270\274D\355\222\2740q$\274\240\325\022<\200\243+\275\026\230\264<"
-    "\213H\360\274\316E\025\274s\372\266\274\223\012N<r\212\265\274\010\277(\274P\231A<\302\204\355\273"
-    ";r\207\274\373VD<\316l\262;\240\025G\274F1\303<\350\267\220<\220\266;;\317}{\273"
-    "\223\3340<s\032\177\274\250\237\233;\320\026\346<\240\323\033\275\134\0106\274j\241d\274\277p\201<"
-    "\344\032G<\007%1\274\313\000\235\272P\315Q\273\360\246\001<\270\362*<4\313\230<\243\221\271\274"
-    "\316x.;\256\213\004;\234.\361;\360\364\367\272_v\015\275c \335;\324\244c\274f\307P:"
-    "\017\034\214<\226\300\302\274\036\033\223\274\3157\215=`@_;\360\006\326\271_\222';+3\272\274"
-    "n\200\360:\026rh<\325\203\224;X&\005;l\300\266\274\316c\232\272\033\270\353\273\000\327\265:"
-    "\230\025\226\274{\205\232\272\310\327\336<\177\210\230\274D\263\017=R3\230\273/\350X<J^v<"
-    "\217`\011\275\224u\017<\340\237};\006KC;\340\240\016;\300\013r\274\374J\207\273\026R(\273"
-    "2\212\246;\247\267&<8n\210<\0227\262\273\216fK\2742\204\261\273(\354\305;\2567M<"
-    "\020\316n\273\344\270\365\274\367\217\026\274b\354\357;\201^\015;\010\344R:j\270\271<\200\277\020:"
-    "\250ZP<\253}(:VwO<P+;\2746\340\227\272\223\031m\273F-)\274\262R\236\274"
-    " \013Y\272.\021\261\274J\336W<p\301 <\003<\253<\326^e<\042:O=lX\231\272"
-    "\243\257\316\273\233\324\276\274PKi\2743\304\345<\210\330\177\274\202\177\211<KFu\274\216\206=;"
-    "\002\225)\273\340<\371<\236\003\003<\304\211\023\273\240Q\206\272@\300W<\340>\017;\312\016\334\273"
-    "\211w\042\274\252\327\373<fr\042\274\332+\037\275\0424@<\322\333\031<8\365O\275L\301n<"
-    "\363\203/\274\333\246_\274\243t\241\274\244J\342<~\210x\274\022\360\000<b\271\311;\213@\222<"
-    "~\223\002\2750l\271\271|d\243\274BnD\273\346\243R=/\302N<\353\2270;r\226\226<"
-    "\0421\375<~s<\273;d7\274\026\253\220<\210`\206\274V\333\2439\274+=<\300\017\320<"
-    "S\206\356;l\031\242\273\242\312\210\273\274\340\034<\325\332\205<\226\374.\274\303\215Y<\002\367\005\275"
-    "\202\366/<\300\023p<\234\376\213\274j=\247\273\230u\342\274\323\367\274;\254\354\077\274\363\0076<"
-    "\037\013\254\273\220\270\373\273(\203-\274\022\241$=\213u\337\274\134f\317\273\236%K<\252\225M<"
-    "\356\001\254\273S}W<p[l<\016\375@\273\303\037\243\274\243\203d<k\333v\274\254_\222\274"
-    "\203 \010\274,E\006<\306\253\222<\004\315P\274[\272\2749\305\220\245\274\313w\344<\257\363\032\273"
-    "\006\261\277\274[*\310;\014D4\2736&\247:\272\226\336\273\020Rf\274\274\016\212\273`\263\363\273"
-    "\011\302\020>\206*.=\376\306\361=\332\343h\275\366j\023\276r\011V\275y2\201= :K="
-    "\233\262\265\275Z\364;\276\357\304\022\276\017) >\006\374*=\370]a;G\373(>Sv\342<"
-    "\307\077\364=\0034R\275\362\242\010<\237\365><v\016\032=`\365\357<=5\222\275\336a\177\275"
-    "\212Z\036=\306\250\300\275\301\022\225=I\343\271=\200o\020>~\235\042=\353v\347=\026\364\212\275"
-    "\240\313p\274\330#\347\275\346c\332\275q\017\022>t\010\317\2753v\306=f\257\263;5\230\033="
-    "\007\016[</KC>\241\353\305=,\314\373\274\320\214\367=\023\0775=AH\251\275\202j\301\275"
-    "\011\347\032\276\257b\323=\201\006\254\275\270\360r\276Z\347\240:g~B=N\251\204\276\325\276\305="
-    "yI\340\275\366V\227\2756\276\334\275\322\224\310=\200\327\011\276\015\315\332\274\275\331\245='u\016="
-    "\354\224\351\275\036\034\305<\211*p\275\254{(\275L\2657>)\222\206=\276\246\036\275\344\035\202="
-    "l\013\027>\242$8\275\376`\344\2746\205\316=8N\037\276\262,#\273\371\211\321\274\262A\025>"
-    "wi\211='PB\275\256\013\014<\274Rk=\325\2075=\363\3604=\312\224\216=~\264\021\276"
-    "3\2074=\310\016\215=\012\362\375\274\037\246\004\275\241\031\027\276P\3478=\216\200\001\275j\377s="
-    "\300W\376\273\001\025\374\274\365\320\267\275uT\233>\323E\334\275\253;\352\274\320\334H=YB\323\274"
-    "\265\347\333\274\016E\251=\352CI=\006\033\310</\204\234\275\365\250\263<\235\015\252\27533\231\275"
-    "\272K\201\275\357\325\004\275K\203\256=\202\363\340\275g\006\313=\034\241\224\275\271\213\304=\355w\206="
-    "\231\367\374\275u\271\377<_\2136<\244\010\217=\204\273\205;\204\305\375\275\010\344]\274\343\031\222;"
-    "6\004\272;\342.\015=\020\212\200=\376\342f<~!\223\273\313Q&;\332\265\232\274\012\364\030="
-    "V\314\035\275\016\206\204\275H\237\276\2746=\035=\256r\366<\326\265T\273\336\211\374<t\0343<"
-    "4\254\021<F\206\027<'~\007<V\215\0008\270of\275\372)P\274\3169B=HIw<"
-    "Vv\030\272\306\242\323<f]\005\275_\247p\274\017oK\275\177ka<\3274\321\274W\025.\274"
-    "\276\365\327\274\350e\303\274C\245R\274\3373\004=\237W\006\274\253\326\253:\356\271}=@\000\025\273"
-    "6\306:\274\300\032\357;\370\371$\275\363(\206\275X\312E=\351[\216<\363\272E\275,\215]\274"
-    "6\263h\273\310\277\330\274\342\022\273\273\256\202{\275d\007\364\274\341[\233\274K\255\317;\000\323:\274"
-    "\214\224\257\274\353\320_\271\2468\342<$\317\225\2744\360\013\275^%\255\274\302\255\243<f\304\243\274"
-    "z#(=3\203\222\274\000{\206\274\242\371>\274\326\256k<\276Q\023\275J\260>\275\230\020\306<"
-    "q\275\033=J\357\232;\322\365\341<\023m\232\274:\035\225<8\272E<\260|:\274\353s\077<"
-    "\340\347\254:\340\241\004\274{\304\315<d\372\331<\230\341\005\274\233*\377\274`\250A\273\263\315I="
-    "\014\042;\275\310\264\264<o\260\271<0\354\372;\220=\363\274\277\302\022\275\030\221\226=H\003\026="
-    "\213\005\002;\203t\316=nT\242\274\206\276\246\274\234\340$\275\234<\336\273\242\233W=\177\222H<"
-    "\272..\275l\344r=k\134\336\274r\226$<{eF<\353W4\274\013\013d\275\200]\010:"
-    "\236\275\372\274\0772\274<\373;\343\274\206\270\203\272~s7;\364(\272:x\242\256\274\233-\266;"
-    "\372=\377<\357\311d\274,\277\376\273K\377\336\273`\373\004=\247\252\257\274j\314\005<\276z\321<"
-    "&\265|<\213\226\267\275V\237\031\275\322\226/\275\000\323E\275\237&\273\274\253\246\355\270\374kY\275"
-    "\260\3278<\240\017\332\273\360WB\274\256VO=\000\226-;\034k);\260&\276;@\267\036\272"
-    "\236\345\234\273>\240\243\274\230]\347\274<\201f<T+\312=\233\266\260<\014\007\255\274\377I\016<"
-    "X\335\212;[v\026<\331\364\015=\246\030\006=\017\251\233=\302Y\303\274\2143n\274\256uf\274"
-    "\333\263\020;n\310=\2744W\244\274\256-\366\273\313\226\357\274L\232\230\274\016|\037\274\266A\214:"
-    "\004~B<VT5<\264\351H=\006\262\213<ph\241<\2207\316\274\000t9\273\017I\340\274"
-    "\201\274\236\273\353\351\263\273\220\301+\275\354\310\215=\316\017H=J0\250<\023\015\376;\263]@;"
-    "P\034C=\263Tq<\354\034\311\274\277R\365<\373g\210\274\252\212\220<\300\016#:\270\177&<"
-    "\212z\314\274\367\203\322;s[\351;\300b\266\274\256\330\232\273\203\344\024=h1\250=\026i\356\274"
-    "\277\213\363<\004\360G\275\341\245\026=\353\232T<p\027\303\275osL\275\250\234t\275\026\230\263\274"
-    "\313\000\004= \370\210<bo\321\273d\252\015\274\213Po=\263\265f<+\263^\274v\351\035\275"
-    "W\352\231<\023>\224\274q\024\212\274L\264\234<\031D\042<\254\004\203\274\276s\344\275,\020\230\275"
-    "\236\262\005=N^\274\275+\220A;\233}Y=K\343I=Si\343\274\301`\235\275\036\210\344\274"
-    "V\177\263\272\303*\001\274P\233\002;\230\366\333;0\313\342\273|\033\274<\263\202S<\234\243|\274"
-    "\220b\004=\221\035\010\274r\214@=V'\005\274[\235\326;(`\374\273Kzk;\241\042\243\274"
-    "\346\2758\275Wv\350<y\266\211<\340\326\350\273~\0248\275[a\276\274\373't\274 X7\274"
-    "i\031\006<FU\272;\253\303\307\272p\215_;\013\204U\272\033yu\274\316z\254<\202\356\242\274"
-    "@j\315\273\237\304F=6p\232<<\225\222\275\366\317\336\274dHg;\227c\003\274\200\352\3269"
-    "E\002\014=>\236\204=X/&;n\020\002<\213 \030\274\320T\230:L\372\337\274s\225\267\274"
-    "\347\254\200\274\036\261\371\274\270xi=]\244'=\316\372\242<\270i=<P\247\225=P\2064<"
-    "\374#\220\274\250c2\274\027\233\217<*,\324<h\240\343\274\372\343\224<\263jd\274^k\274<"
-    "\246C\364\274\026\035\240:\210\261\371<t]\020=\023=o\275~w\266\273\316\015\217<\243(\335<"
-    "\036s`;\330\245w=/\213\225\273\206\200O<\020W4=\246\255\376<\272\023x\275\240\345n\272"
-    "@\0324=\256\021\301;dJ\345\274V\263\226<\353\273\345<\2640\021=\216\203\367\274\321s\021="
-    "&\322\002\275T^\033=\006\246m\274\325D\221\274\022\231\036=\300&G;*\244<=\200\011\221\274"
-    "\313SR=\217\257\373;t\352\226\274l\376\230;37I\274@\360S<\273\370\230<:\237\355<"
-    "\326\272\006<\353i\010:\2538\256\270\203r\001\2756\024\004=H\2609<\346\037>=<\357\226\275"
-    "\327\265\205=Xz\343<\134\225I\275\233\364\242\273\300\025\211:\134\134\010\275\300\360i\273\200\201K<"
-    "t+_\274\036\332\365\275{\2132\274\210T\303<\206\036@\275\326\341\207<\366u_;$\236Q="
-    "\004W\007=>\0770\274\336\371\275<\313\330\225:\366\0148:8\236Y=sH\371<\374\356\276\274"
-    "6\217\007=\262G\014\275\203p\036=^\226\374<\243\350J\2743\217\336<\352i\334<6\217\253<"
-    "T\203\244\274\236\364n\274\273\350O<\366\204\211<P\301^\273\354:\213\274\270\352\337\274\020\032\274\274"
-    "\243\307\206\274\264\367F=\2130<\273\017\255\306<\334e\036=\376\246\240<\334\271\213;\220\351\325<"
-    "0\244J<\273\214\316<\222\224\201<\377\324 \275\324\226'\274\005\017\235\272\274\177\221\274\360\226\247\273"
-    "D\002\032\274\203\036\277\273.u\206<O\245M\274\032\2072\275\223\277%\274 _\207\272j\221\012\274"
-    ",9\210:\373\242G\274;N\304\274O\315\340\274h%\030\275u\366\004<\276\031\261;Z\301V<"
-    "\002s\202<\222*\277<\363\003\214<X\026\213\274\216\027\007=\012\270\017<\024^\245\274\240w\261\273"
-    "\326L\213;\330\306H\274\370\320\306\274R\2736<$:\307\274^\306=<_Z\263<\356O\250<"
-    "\312+\225;\243F\022;\264.\021=&\310\307\274\304\037\006\275`C`\274\374\306\311;\026Nt;"
-    "\252v\023\275\032bK\274\356\027><S\303\222\2744\317\270<S\333<\274\260B>\273j\036\325\273"
-    "\000\206\312;;\231\257\273l\304\324;\256\331\334<<_Z\274w|$\274\000\033L\275\310\021h<"
-    "\023\310]\275\222g\004=\217\234\026\275T7\301\272\247\367\205=\220\300\346<\376\245;=8j[;"
-    "\312\077\334\274\347D\015\2743\307\375\273P\277\215:C\305C\275\017\331\016;V\303\2158\270\377\271<"
-    "0\016\370\273\260)\220\273\227\003_<v\265\212\274\240\203\352;7\232\034=G\304C=\206^\014="
-    "\327\306\264\274\002\006G=F\254*<$\331\021\275@\224\247\273\034^\244<\360\212\371<%\223\003;"
-    "b\332e<{l\254\274\270\304\315;xv)\274\3675\210\272\277\315\314\274\330\317,<\244W\214<"
-    "\244\374\214\274z\256X;\357l\376\2742\221\221\272$\275R\273\3160\342\272\2534\242:\337\301\342;"
-    "\257\236\276<d\217.\274\032\334B\274\332\233\224;f\031\226<\212\266\004=#-d<\026\243\260:"
-    "fAR\274k\365n:J\347\252\274c\326\221:\220\235t<\366q\200<\014\027\317\273\253\351\033<"
-    "K5\255<\300\316\033\273k\236\3619(\327\262<\306\327\231;N\354\332\272\003\3041\274\2709\270\273"
-    "\032\240\354\274\036jE\275\2776\206:\350l\033\274/\241*<\326\335\2708p\035\010;\023R\350;"
-    "bk4<\240\222\372;\016\351\017\275\204,\001\2752\354\024\274(\030\035\274\212J\035\275\2705\024:"
-    "<\220\323<bQ\274</S\337\272\022\371\011\275\364\031\004=<\306\035\274i\042\224\274\2121\206\274"
-    "\212\224\315<\377<\360\273\017\200u\274\273\311\006;Nnq<ke\351:sx@<\257\243\331\273"
-    "(\014\3339B\332\373\274=M\211<\206L\177;\316\206\370\274_`\233\274\215#%=\320,\271;"
-    "\242\365\013\275,\374\002\274fEZ<;\347F\274\000\241^9\010Y\247\274W\013M<~\033\235\274"
-    "\303l\036<$\364\254\274\013\306\215<\270J\312<\344\221\017\275n\317\330;\256;\002\2752\262\012<"
-    "\204\007\205\275\267\244\205;\005<\026\274\277\233/;\206\375\303<vwU\273\320\313\330;b.\265\274"
-    "h\333s\274k\001\011\272:\2212\274\276\307M<\030'\016\275\344\343h;\356>\365\274]\372$="
-    "\017z\374\274\242\346\337\274\360\014\364<\360\362\237\273\200\322=<:\007@=\203\377\312\273X\207\024\274"
-    "Dj\213:\350@\200=\004\022\216<\360\336\253\274`\0160=\304;\012\273\342[\036\274\347\267\031\275"
-    "x.P\273^\247\240\274.\210\215\273\276\254\367\273\346\363\236\273\035/$\275\360E\352:;\246\254<"
-    "J)\220\274\034V\205<\377P\334\274\030\256\250\274\276\330\314;\254\366\234\274\013\264*\274\346P]\274"
-    "\350D0<Ba1<\377\031!\274\200\331\362\273\020x \273\333\331\357<\357\001\245<\306\004\355;"
-    "\203\216\277\275\336u\351=\012.\011\276\357\366}=\374B)>(\240\323=\353_P<\307l\216="
-    "\333e\016>\034j\010>\032\254\223=\274\274\271\275\2139\077\275\223\241\257\273\306\353\356\275\134\2650\275"
-    "sn\375\275\327r/\276\134e4=\346v\207\275\262,1\275\306_\216\2744e5\2753A\235\274"
-    "\277w\026=\243\224!\275\3074\024\276\352#&\276&Y\266\275N\350\224\274\305m\226\275\336\210S="
-    "\357\077\033>8\273&>p\277q=&\260<\276\233\312P>\253\225~\273\252\3764\276\223C\201\275"
-    "\226\246\313=\255G\207\275\303\257\236\275\033R\327=j\307\235\275\247\020\272<6\307\030>\316=b="
-    "\320;\227<\077\372q\275\2248&>\000`\226\270tI#\276\223\312\241\275\347G\010>2\364!="
-    "\246\236A\276\343\346y\275\254)A=k5\223\275s\341\321=\256\013\231\275{\024\021<p\262i\275"
-    "\300\002\325;\023\006|\275\034\330\263=@\235*>3Z#\276[\204\322<\360\024K\276\260\0123="
-    "Xh\312\276H\373\325=f_)\276\033\015\270<\344\316\177>\362U\200=d\267,>Q\077\213\275"
-    "\337\252\001\276\214n\236\274\356\374\245\2750\212j<*\023u\276\273\010F=\234w\261\275>\010\017>"
-    ".M\216\275\374!\360\275\360>\334=h\264\225\275\002\367\257=\342\024\225>\322\012R=\307\262\037="
-    "R\034\205\275\233kn>8#\323=\244\376\030\276\011\215\035>\210ix=p\277\037<_P\363\275"
-    "\346\304\231=\214\2409\276\352D\007=\237\217\202\275\310\363\363\274\376\252<\276\276\316\275=\254\255\351="
-    "\012-\227\275\301\210\022=\272\237\025\276~F\203\275\300\264\316;\356;\203\275\340\006\314\273Ws\317\274"
-    "[A\221=\212\077m<\254 k\275\253\346\356\272\322Px<\356oS>\323\230\300=\026\26539"
-    "*3\322<f\033\025;w6{<\373E\232=\0040,\274\224\345\024\275\356E\311\274\374c\221<"
-    "\013\232\024\275\377\366p\274.\275\332\274;\213\247\274s\243%<+\357\271\274\202\2538<\302\037\134<"
-    "@6\313\272d\235N=pZ\325\274\022X\317\274\235h*\275\320\347\021<p7\344\274\302\215\347<"
-    "\260\225\003=@\267-;\226z@\274\372\371\244\274\350\033/\275\3535J:\036W*\275l\3409\274"
-    "\263h`\274$\032\025\275\002\257\213<x\235\037\274\200\016Q\272T\366\004=\352\305\340<\353\3071\274"
-    "80\310\274\013\234>\2746\205c<\356\333\376<p\2672=\377\030_\274\316\353\016=3\277\200\273"
-    "\021\357\027\275\344\223\205\273\262\211F\275`\273\260\274\241\245\027\275<\020\023\275&\345\003\275B\340\207<"
-    "\3763,\273\036\330\216;2\010\247\274\200\020\344;K;\374\2738a+<\320|3=\244W/<"
-    "\236\267L=\336\333p\275\316\337\265\274\244\313t\274\310\211\015\275\233\374o\274\240V3\274\232\331D\274"
-    "K\325!;\006\240\221;\337\235\202<\226\261(\273=\347\033=\237\331:=Rg\034\275\340d\342;"
-    "\210\373><6O\231<K\370\232:\032Qu<\353\001\336\274\372\322\361<\264\304\372<\0328\021<"
-    "\276jP<\033\230\325\273\254%\225;w\226\241<\373\260\334<\242P1\275\331(\003=\322\343\311<"
-    "h\277\244\275\353\361\232=\324\026\026\274r\241\235<Hu\300<\252d\304<`\250\275\271P\370\335<"
-    "\205d\226<\177*\231<r\303h;\026\352\031;*\0352=n\356_=p\366\213;\356\330\015<"
-    "\002t\240<G\227\230\275\366T\371\274\350\204%\275\266\204}\275^\270\370\273\036q\351\274\234WK\274"
-    "\243\236\263<\340$\275\274SJ\374;L\037\311<\300\134R\273\0040\266<\357\233\077=\353\206V;"
-    "\270\375O\274p`F\275\334\206\026\274\236\250\212\275\003\321\235\275\377p\272<s\352\010=\303\031\320\274"
-    "\013\211k\274~\225.\273t\247\201\274\263.A=(\0226=\026`O<\307Te<\340D\255\274"
-    "\012N5=\360\232P\275\333W\202;\077\374\036=l\277&=^\201\000\274\360\256*<\033f8\275"
-    "G=\037\275\346\235K<\023\302O<\216'\264<\317\326\255=\005\005\200\274\310&Q=~\317\235\274"
-    "\233U`<v.:;[q\242\272\360\310.=\316\261\273\274\330\004\014\274KQ+\274c\327Z\273"
-    "!\360\013=\034*\330<\354_\243<F\077l\275V\331k<\322\325\231<\226\242t\275\042\225\000\274"
-    "nza\2744\361\275=\2309\244<\027\316L\275\250&!\274,x`=\353\336\003;\263C\077<"
-    "\254\255\017\274\210I~\273F\255{;@\212\253\272\342\034\241;\000\361h:\034\134\022= \241\263<"
-    "\374\365\024\275\027\2701=s\302j<{\024\031<\2502\033=\212\344\272<\217B\035<s8\203<"
-    "~\354s<\206\362\240<N\232D\275\272\031==\212\332\205\275J\256p\274\313\326\021\273\224Y\215<"
-    "\023d\016=puE\274D-\233:\017\235z<\370\271\335<3`\226\273V&\3059K\023\265:"
-    "P\026\343\274\204%\312\274\313)\372\273\216a\304\274(\001h\275\003\233'<\340\346\263\273v-\240:"
-    "\210\372<=\252\234y\275VQj\271\253[\245\274\334x#\275\002\350\357\274,\021\337<'M\277\275"
-    "\022\302\265\274nj}\274\340\370\345\271\333g,:\320)\354;<\317\230\275\320\230\302\273s\262V\275"
-    "`\373I\275\224\350t=F\247p;V\327\002=p1\215=\356\264\021=\240[\001\274\206\3117="
-    "\250E\034\274\2179:=J\031A<\2530\302<\012|\335<\270\271\277<\003JI<\207\337+\274"
-    "\200\356w\274\311}\010=\033U\200\273\340\331`\274\253\042\376\272bp\211<\336\221P<s\017\347;"
-    "\264\225\316\274\256\204\313\274\357\330\362<\000W\324;\222D\224\274 \207r<v\016}\274\363h$<"
-    "\216\2758\274\350j\236\274\134\036\230<v/\237\274r\134@<h~z\275^\214%=\222\0012\275"
-    "\134\3600\274\330\026\012<\366\370\262;7\227\013=\212\356\037=\014\327\134<H\347\272=\313\344v\273"
-    "\323]\320\274\240\371z\273o\002\277\274\324\313\354<#\266\373\273\266\012e;\303\374\302\274{\203\211\274"
-    "\213\307\222<\352\222\301<>!\226\274\350-\345\274x\244\367\2746b\253<{\262\227<$\206\254\274"
-    "2v]<\272\217P='\016\356<\350\310\243\274+\332<=\336\277!=$A<\275\226\337\012\272"
-    "\002\261\217<\332#\324\274H&\247<\375\225\023=2\344=\274\270\373\340<\342\365\011=\230\042\364<"
-    "\343aE\275\226\244\003=\020\216\353;\232R\021=K,B=p\274\336<| \007=\256\260\353<"
-    "\354\304\011=\316}\365<v\370\020\275\017\377\002;\323E>\275E\262\203\274.\313R=^&$<"
-    "\303\270\247\274\303\342\022\274\300\032\343\274\042\277\004\274\3231\352<O\251\241\274\346:<\275\000=\350\274"
-    "\316\306\235;s6\270;pi\363\274O\372\213\274\034\000Z\275\262e\352<\213WS\274Gs\225<"
-    "76H=z\314\032\275c\227\220\274PA\325<XT\025\275p[H\275\3667K<+\306i\273"
-    "\030Jf\275\246\276!\273&\361\212<\207\214\226\274;\202\322\273[jp\274\251\026\015\275,v\242\274"
-    "\003\245.\275\134\334\205=>\331\237<\206\216\307\274k\332l=\320Y \275|\262==>\231u<"
-    "\333\217\355\274\202\225\002=\302./\273E\364\207\274\326D\012;\337\215F\275:\003\232\275\257\2058<"
-    "\026\330\3709\017\000\334<6#U9\037\211\207<\345\035\202=\030ZJ\273\362\316\202\274\271\340\011<"
-    "nI\020=\336\371~<\363\345\221<\336E\333\274z\271\012\275k\325\361\272\270\021I\274fz\331;"
-    "\253\203\362\274\277\345\221<\240\324\260;\360\004>\274(\204O\274\303\365\210<F\260\202\273\020\323\371<"
-    "Fd\201<\013\363P\274\302\346\243\273\223\330t\274\346/U\275\026\200\002<+%%\275\337\212\254<"
-    ">\214@;\226}\213<P\231\347\272\200\274\014\275\366\304\237<\2629/\274\200\267\2328\026\256F<"
-    "\370\201\222\274L\335\242\274\357\340\215\2746\036\016=\323\077\315\274V\345L\274s\033\272<\270\342V<"
-    "4\316\320<@Z\244\275k\257\375:\206BZ=\026Nk<\372A\007\275\323\250\325<\306\223\212\274"
-    "\002\301e;^\023\354;F\022\021;'\205<\274*tH;\304\031Q\274\366\000j\275g\227\357\274"
-    "\233\324j<\036\0257\274P\036\275\272$\274\011\274XX\274\274]\333\207\274\030g#\2746@X\274"
-    "zx\252\274XI\310\274`\012\027=\272\231\012\275\244e*=\312\256\376\273\274[\001<\227\324\232\274"
-    "\316f\333\274v\014\374::\243\262;H\267\212\274\363\255c\274\1774\321\273kQ\206\273\036E\324:"
-    "@\263X<\277\313\246<\372:2<\004\371J<\247T-=St\337;<\005\016\274\334\320\221\274"
-    "\134P\330\273d\355\215<\020\026\026<\320\304\201\272\322\244\337<d\351\265<\2178\277\274\277\034k="
-    "WD\260<\364\004<;XZ\272\273\212\320\077;\336<\321\274HF\004=[\0223<~\231#="
-    "\310\010\033=\254\012\304\274\364\221\370;F,\031;h>\020\275\340\226V\274Y\303\014<\210\213\377\274"
-    "$va;\247\016\372\274\240\362D\274\0267\324\274bI\235\274]\234\207\274\356(b\274r\325_;"
-    "\042\371\335:W\274e\274jf\037\273J#+\274\243\306\324<V\364\312\270\326#\270\273\316\371\377\273"
-    "\271}&=\357U\332<\374h\241\273.\210\322\273\036\364)\273\3108\077\273\224\177 ;'\274\022\274"
-    "\340c\360\272\020\002\004;\253\360\370\272\203\221\217<\306c\356:\350\2511=\264\214\233\274\206n\363<"
-    "^1\346:\203/0\274\253\204\266\272\272\357\253\274\266\240\356\274\353\340\327\273\017yw\275\333\042Z<"
-    "\330U\270<\030\320\246<0\350\027<\373\025\341\274\247\305B<\272\356\210\274\030\023\335;Sk\232<"
-    "8\353\037\274\263\221\227\274^\372\355:\032\224\242<\006\2723\273\272q^\274``\206\274&\217\241<"
-    "\030$B<(\013s\275\213z(\273\266\315\034=\226\371^\274\246\313\317\274\362\023M=\266.1\274"
-    "\230\027\036\274,2\225<\033\330\306\273\3434\367\274\134V9<\373f\325\274\330\315e\275\022\354\007\275"
-    "5\326\245<8\334\265\273\256g\013;\214\353\257\274\373Q\343\274P\307\231\274d\203\261\2748\134\240\274"
-    "GB\367\274\376\216\362\274\350r\372<Z\223@\274\004\256\003=\212\370\347\273\275:\233\274\310bz\274"
-    "\3264[:\000\007\3079\231\017\243<\360\200\253\273\316%p\274\023\270\233:\3270\234<l\013\207<"
-    "\017SG\273\274\310\252;\373\214\263<\306\221\022<!T&=\036x\033\273\134\246\242\273\024\211\327\274"
-    "\212\237\002\274\320t\274;hl\222<\313j\305\274O\200\321<i(\003=\366}\202\274&wL<"
-    "\264\326\035=\224\360m\2736\266k\274\350\343K<\134g\231\274vE\030;\276L\316<\237\273\301<"
-    "\231]\015=\320\332\332\274kk\257\271#\304\371<[\364\362\274N\303\306<\270\247\227\274S(\205\274"
-    "\220\312W<\232j\302\274E\000\235\273t\222\274\273\252\276\334\273^\316\236<|D\365<|z\364\273"
-    "S\352\234\274\037a\024=\320b\264\274\277\230i\275*\335\216>\202\210\333<\342\240$\275@\216\202\274"
-    "\360\035\207>\203\276\020>\022\330\205= \013\242\275\210\271\364\275\270\303\011<\077\340&\275O\016\247\274"
-    "\226\372\275\275s\356\023<d\246\025=\230\2020=f{\024<\033}/>o9(\275\340\006\034>"
-    "\263*\250<\257\332\225\275\233\242\363\273\203\206\263\2756\231M\276\000.\134;rp\205\276Gq\352="
-    "\236Z\270=\252#\030>\026\002\263;\306\3733\276\364\177\302=\330\343\352\275\304\235\344\273\303\212\324="
-    "B\233o\275\276\377\323\275;cw\275\264\262\007>\203\022\002\276\206]\204\275c\246\202\274T\314\321="
-    "\334\257\030>\217Q\324\276*\273>=\314\261\227>\002\345 =\313\231\016\276\307s\205>hX\314\275"
-    "\203t\201\274\300;\223=\360\231\020<P-\007\276\366\035P=\206\361\001\276']\304\276N\277J\276"
-    "&)\134=\313e\015<\000\261\306<\302\375\230\275\333\372\360\275n:\273\275`\376\253\275\013\302\260\275"
-    "]-\037\276 \236*\276#\337>>&l\011\276\357\224;>/\254\270\275\030\240\244;\312*\340\275"
-    "NI\267\275\030qA\274l^\231=\306\333\246\275\333\335o\275\353\3038\275\200!j<\226):="
-    "\134\030\222<\364w\252=\177-\300=\333\1345=v(c>\273\365g=\224U\225\2754\276 \276"
-    "\006i\026=\223\237\322\273n\334\270=\256\215\301\275C_\012>\077\011\016>;\213\360\275\334\354:>"
-    "\026\256%>\333\342\253\274`\233\202\275fC3=\340\2044\276nqI=\010!\325=\353{:>"
-    "H>J>\326\224\236\275\262\304U=\3328\016>C\351\007\276\330J(=+\020\246\272\370\015\005\276"
-    "\203\235\344<\334\010\017\276\134\037n\275\230\314\364\275\343\307\230\275\0004a\274\000\203\325:`y|\274"
-    "\255I\013<\217\232r\274\0176\311\274\370:|\273g\017\207<\006\334\353;\033$*\2730\374\250\274"
-    "C;\340\273\372\010\004=5\345\013=\2161W\274\367\215\310\274.\237{;\204\210\301\274K\077,:"
-    "N\202\211;\333U\216\273\014\351S\2733\343\232\273\004\316\353<\233\350|;\017\275\246\274\337xy\274"
-    "Kg\334;\356\371\025\275\243[\211<X=\000\273\016\311\373<\206\277\237\272\033\231s;P\213h;"
-    "\254\226\256<\256\372\342<\372\302\205;\000\275\015\275\313\357S\273\242\025\042<3\306;\275&<\230<"
-    "\302\306\234<A\322\224\274\337z/<z\002a=KY\353\274\350\042I\274,\327L<\077\230\323\273"
-    "P\332\002\274@:\216<\216G\274<p\227\223<b\015\363<Y\006\237<\230\003Q<\367\002\023\273"
-    "\334\215\264<\256\321t\273\363\370\322\273K\202):\012\004\205<\210$g;\200KK\274\357\034b<"
-    "\014\325\342\274\262\365\271<+\257(<\223\300o<\023}\317\274\003\371\223<\234\373\042<*\276\251\273"
-    "F\354\222\274\300\277\013:\010!\355\274\233\010`\273\300\366\235\2748Y\264\273c\353\021<`\210\032:"
-    "\236B\002:\316\340\253:\010\341\336\273\000\225\224\273\256\210\254\272\307q\035=\357\272\227\274\020n\337\274"
-    "\264>\007=\020\346\263\273D\003\234\274\010\042\206\274tw\017=U\365)=\220\015&\275\304\315\261\274"
-    "\010\020G\273\370t\200\275\230Vw<0}\316\272\306\360\317;Z\004\247\273Q\313\030\275^s^\274"
-    "\312\255\233<Z\005H\2754\232\177<'\370\262;\026M\251;F\326^\274\306_\005=\270\240y\274"
-    "\210\222\330<\266\233\317\274\336\033\134;\267tC;Z, <\220\274\357:\202\027\032<s\362P<"
-    "\207h\252\2738\223\034<K\203\377;\256O\341<\276\350n\274b!\006\274\370\343E\274\016\3234\273"
-    "\036W0;\331\242\213=\262\311\212<\346\245q<\276w\257<>\011x;\326\222\307<d/\014="
-    "\276U\257<\273\215\037<\264\032\303\274\223\242\351\274\256\345\261\273\233)L\272\363\357\011<\220\201\357\270"
-    "6\272_\272\306{|\272\253{W<\215\221\247;K'L\275\366\270.9\313\327%\273TZ\256;"
-    "\347\3061;`Q\231;D\010^\274k\024[:\300!\077\275G\006\012<r*\326:V\320\337;"
-    "VL\023\272@J\031;\246\271\212;R}|<O\002\342<\350[\225;\322\332\231<\316\260\366\273"
-    "R\003\203\274\026 \223<\260\007\035\274\312h\216\274\036&\265\273\214Fq<\370u\026<\223\351\275<"
-    "kEm\272\177\373\247\274\360\256\017<\010\242\330\274+\3372\275V\010\273\274\356\373\363\274\274\3105<"
-    "\213\134c\275#)F\274\376G\210:\360nd\274\216\345\205;\340\331\225\274\366\337\020\274D\204\302\274"
-    "\367Y\177<vk~\273\204\311\200;\3478\241;\003\345.<\250\335\207\274\270VG\275\304\031\260;"
-    "7\377\377\274\247\242\224<`B\350\273h\256\222;\023\211{=\306\235\316<\011\327\025=\214\022F<"
-    "\273w\343\274I\002\206\274\000\253\307\272\327\366\077\274M\200*\275g\077&\274\177\275\337<\323Bb<"
-    "\003s\020\274\217\020S<\242 \313<\246\011\271\273\233C\264\2743\3176<\310\250\207=\270}A="
-    "\002\3664\274F\253V=\270\321C\274\037qS<\305b\015\274z\023\001=3\022G=\200\234\273<"
-    "p\300[<.\015\213<+p\2639\336l\037\274\332h\253\274\326~\227:\373\326\274\273\015\223\025="
-    "\363r\343\274\266h\341:\200\006\375\273\317\022\017\274\233w\300;\246\027\006\273\232\354\024<\214)\016<"
-    "\323\213\246;l\306\306\274l\347c\274\204*T\274SO\323<\216\005[<K\042Q;z\254\030;"
-    "\376\013}\274= !\274\000\264$9v\273\010\274\246\3058\273\342\314\303;\373\363,\274\034;\220<"
-    "\220:\363<\134\223\034\275\372Z\265\274Jr/=\030\260\277<\335d\220\273\234\246\223<\346\213\015\274"
-    "\023\305\300\274\242\2733\275Ni\330;\242\312 \274\260h\373;L\300\033<\013\273V;S\233L<"
-    "\233^\271;(\332L<\352\035\011\275\216\253\375\274\022\221 \274p\266\221\273\354\005\344\274\000\240\333\271"
-    "\333gw<\326\004\244\273{\204H\274\200\223\313\2739\265\231<t\256F\274k9\306\272\353\333\223\274"
-    "\263\345O<+\177S<\222\342T\274\357\313\301\274\006\320\013=\260\206\030<c\320o\273\372\212\002\274"
-    ",\264];\313g\016\275\016\253\022\274o\355K\274@4\004\275\033\007\331\2748`\311<\240\232\034<"
-    "\260\310&\275\361\207\223\273\025\002\012;\362\022\3439\001\015\226\274m\320\244\274\251\263\025<\274\300\240\274"
-    "\377\032\012<\316\264\027\275\312sb\273R\270\207;\306\357X;\206\005\024;8[\342\274\337\346\201<"
-    "\024;\003\275\2434g\2747Zy<O~9<\244\317\203<*>&\274i\012&\2747\337p\274"
-    "\352\007Y\272\316\344g:\366`\003\273\003\246\305<dyd\274\0031\320\274\212.<\274\015\314\031="
-    "\22003\275h\326\206\274\323\336\366<F\243\365;\354\300\030\274o\376\227<\330\201/\274\010\310\077\274"
-    "@\221 :\026\215\253=`v&<\000;\263\273\276\360\002=s\3714\2736g\000;\3067\301\274"
-    "\206\3003\274@6s<,\011$\274[\033\275\273\327\263\252\274\253\272\256\274\373\370\240\274cFv<"
-    "\304\333\243\274\333\331\356<\244iq\274\246w\223\274|yB\274\363|\315\274\254\032\357\273N\246\002\275"
-    "\203\077\255:\310\237\016<\000\204b\274\006O\270\274l\264\004\274(8\340<p\200\014=d\032_:"
-    "\261\310\035\273\360\016)\275\340\245\363\271`\014\347\273T[\301\274Z\362\001\274\277\332j\274\304\327\241\274"
-    "\212G\244\274\346(c\274B\026\317;,M\215<\013l+<\266Uu\271\000\012\202:\013B\373:"
-    "b\375\220;\346&c<\312,\042\274\004\247\200:c\235\254<\2422\221\273\324i8<\270;\003:"
-    "\3445\337\273\316>\077<zH&<|\230\004<:\340\264<\334\243\226\273_\357};\224\220\336\273"
-    "\017\211e\274\0008k\274\370T\015\273\346\034\357;\014\260\302\274X\303\256\273\370\365\026<\306Ac:"
-    "K\263C\272S{\371\273\362\201\246;\317\201\013\274\220w#<C\012\355\273\013GH\274\217UG\274"
-    "\233\304z;\310&|<\377\257\201\274\367Vd<0\342\324<\263\011f<\374\307 <\326\034\035\274"
-    "\036\024'=\017\252E<\336\272\372:\374@$<>g\330\273:%\213<\317\340,<&\214\201<"
-    "V\323J8\0264W:\326\367\354\273\253LE\274R\011{;\177L:;\376l\035=\034\033\261\273"
-    "\214\211%=\316\204)\274\260\361\202<\320\277\222\273\022\243%\275\320F_\274\030|\360\274\276T\272\273"
-    "\322B\252<\316\245:<\263L\245;\300\226\244;\364\331\020=\0027\254\273\256\325\010\2744 \310\273"
-    "HK\210:\316\2367\273\214\016\210\274>\321,<\3405\255:RA\012\275\214\374\332\274\260\134\261\274"
-    ">\030\036<\016\244\354\274\320\134\223\272H\213\366\273\267\305\231\273\341\024\247\2746\323\225\274Z*\223\273"
-    "\377\306\211\274`\251\002<\340\376\265\273\017\356\304;\366\021\226<\224\2248<\340\344\346\2733\275\300\274"
-    "\306\207N<\357\031\206;\272r\377;W\233\034<PI\317\273@\316\341;\337\331\036\274+\344\240\273"
-    "K\042\312\272\02488<\276\255#<\276\275\317:\203U$\274\216OQ\274\303\211\241\273\352%\030\272"
-    "l=\332;\360\200\024\273\033\343\001<\373T\223;7&<\274j\344\023\274S\310L;\336\213;\274"
-    "\3649\306\274\260\304%<\313\226\263;g\366\226\274\361z\201\273\234\024\317:\210\265y\273d}\312;"
-    "\371\042\201<\223\256\020=\216\022\331\273\225^\012<\370\333\373\273\005\034\025\274z\327\010<c\015J\273"
-    "\274\271\007\274&L\376;\025\300\244<W\216\304<\370\025o;\210\366\360:6r\230<\323\226O\273"
-    "\260\353\262\274\203\015/\274\3226\307;\377X\224<\202\211\236\274#2E;/\232\236<\250\307\310;"
-    "`1w\274R\272\246\273\323\134\336;S=\260\273\003r!\274gJ\224\273\004$\276\273\004f_;"
-    "\253\203\334:p}\270<\002f\344\273NW\343;D7\246<<\004\202<\025J\216\274\310\205\020\274"
-    "0\312\010=yw\007<\310\334\264:\340\3649;\213\245\226;\201\240\222<\370\267\314:\304Ta<"
-    ">\251m;\267\207\216<@\354g\273\206\354>\274\270-\366;p\226\327\273\340\260\344<\374m.\274"
-    "F''=Sp\275;WK\236;vs\001\274\344\244\221\274\025\354\204;\327\211\304\273\006\235\374;"
-    "O\254\357;x\2215;\220/\255;\017VS\274\362Q\260<;\327\033;\027\3774<fC\223\274"
-    "\204\230\227<\374vB<\245\355\235\274\006L\202;\323x\244\273\010g\031\275\363j@<\024&\000<"
-    "\312bz;z\2116\275\247\217G\274X\015\332:\336\272\314\274x\216U\273*\342\244;\214\237\231<"
-    "\004\233\227\273n\033\024<+\243\305\271\337\016\204;t\267\225<\230c\270<\253\232\327\270{wQ\274"
-    "\226\360\016<Y\266\035\274\217,9<\226\211h<\363\327&;\217\320\226<6\347\304\272K\357{<"
-    "hV\2619x\274\253\273\011\374\042<\367b\320;\016\250\342;x\002\242\274\274\320\247\274^\227&9"
-    "\343w\213;+/\355\275xO@=f\021z\273\256V\371\275\223\334m\275{8\376\274:w\225\275"
-    "\265\356\000\276\042\0242\275\353u\243:.:\035<\352I4=\226\372O9\243\214x<s\230\301<"
-    "0\343f=\350\214\033>\373\311=\275\3762\007=PJ:<\212\0266\275\301'\242=\016\024\365;"
-    "k\014U\275\313b\302=T\224\227=\332%\311=\356\077>=\316B\347\273P\207\202=4\353\010\275"
-    "\352\364\003\276\274\230\322\275\006\342\373;\252\366\342=\326%\001\276\205*\212\274}\271\006>\016>\035;"
-    "hz\210\275\372U\243\274\243\351\313<j\335\305\275\240a\356<\013n\274\274J\134\210\275\005T\242\274"
-    "\222\317\310<\017^\305=\003)\273\275>\2666=\277\217\337=:\005\220=\011\032\021\275\307\011Y\275"
-    "\376TM> \223\204=\254\252\205<\236h\033=PU\266\274(\033\317=\272\254G=He\231="
-    "`\222\036=+\347\002=\007\205.\275\204\215\257\275n!s=(\315\357\274X\244A>\342\0040\275"
-    "\023\361\205>\354!i\274\246+\273=\374\035\012\275K\031\037\276\333\042\276\274Wt\353\275\313\207\263;"
-    "\347\235\253=\232\250(=\272\312\032=\307j\234\274B\0330>\014\316@\275\017\371\331<#:8\275"
-    "\077\332\321<8\350\005=S|\265\275t\212u=\266\347<\275\314\235\202\276c\350\220\273-\017\242\274"
-    "\264\3651=$j!\276\026Ra\275#\036\203\274D`\303\275\276\344\206\275\000\313!\273H\334f="
-    "\302\255\252\275z\214\314=\364\307\010\275\250\377\311<>B\326=2]\353=\0029]\275\234\346\277\275"
-    "\001\321\031=F;\017<\263\352\134=3\322\213=.\374\254\274%\264\227=\364\0360\275\226\302\230<"
-    "\013<\320:Oz\012<\354\016U=\013\217p\273\220\310\253;\203;\267\275\342i\203\275\000\346\303:"
-    "{C\303\272>\376\250:\240\361]\272L-\015\2759\267\237<\262A\332<\200\341\2009Ht1\274"
-    "7\202\002\274c\016\355;\256\354\022=\014j\205<\373zm\274;@^<\353\334b\274 \333\033\272"
-    "\246J\032<JQ\314\274B\037d<\277&\002<\350\306\257<{\235\343\273w\230\215<\376\260\262\274"
-    "n\273\035\274\356\375\314\274\207s\320;KoI:\346u\337<\077\330\254;\254_@<\276\020\200;"
-    "\363ku<\3570\013=' 2\274\210\275^\274\236>\343\27343\272\273n5\352\274\033^\273<"
-    "P-\322<\314\217\016\274\326\035\206\274`\024\331;cF\330\274\377\025S;+;\356\274\350b8\274"
-    "l\355\017<d3\312;r\2675=\340\330\370\272\250W\010=\243h\344<N.\003=@\005\205\274"
-    "\253\015O<*T\305\2730\342\217< ;D\274\374\331D;\327\014I\274\257K\307\274J\232\312\272"
-    "\230\264\003\275\372\3070=\370\023X<\313T\205<\300\362`\272\260\231\362;\251\271\000\274O\236S<"
-    "V\024&\271\326\3740:\016u\275\274\007Y=\274`O\357\274_\201\266\274\327\275\266<\016%C;"
-    "9\026\231\273\014$F\274\344H\251;\266:\250:\012\200\005<\207\311\004<\350\233\020\275\216\271\347\273"
-    "W\005z;\307'\020<\204\237#\274\276\217\267\274\210\336\333;H<9=\312!\242\274f\274\200\274"
-    "\224^\034=WgM\275\225\015 <\317\027\257\274\016\037\321\274\376\272\247\274^\3770\2747\021\254\274"
-    "df;\274\207\273\351\274\216\253\2049\011\212\030<\014a,\274\3047>\275\206\255);\042%\236\274"
-    "\210\233\257:\370\253\277<\343\077\232;\273\325\271<\016\211,=r\220\317;(\346T<\324\024\262<"
-    "\326N\031\272\042Sg<\326E\1778<\300A<nfU;\007\376\365\274h\215\000\275\036u\011<"
-    "\2347\211<_\337B=\226`6;^\215\336<`\243\022=\247\312\233\274>\306\370;\254\377\246<"
-    "\3666\014=\010\271\375;\367\334\262\274\227z\333\2743\262\327\274\202\212\276\273w\236\215;#p&<"
-    "\220\350\317\274\350\315m<\213\337A\2733\336\355\273X\267\252\274/\262s<;\352\225\274\230\307\003="
-    "\320\321\306<\253SH;k\376'\273\010v\313;\200OQ\275\025c\215;\003Q\377\274\321|\032<"
-    "2\222\316\273\350\256\237\273\227\246\251\273\372\237\036\274\317\017\310<\226=\375\271!\320\234<\274r\256\273"
-    "\360S\336\274:\300(<\230\327\242;~\257\243<\033]<\273\250\215\355\273*#\032=\250\324[<"
-    "\370\346h;\312\226\216\275\344\006\266\274\364\336\007=\276\311j\274.\264#\2758x\334\2743e\334;"
-    "Z\261\337\274f\3266\273\226\211W\274\226\343\334:\326x\333\273\235p\042\274\336\077\330\274\346\264\362\274"
-    "\262e\256<\0045\267\274\326L\2539\213P2\274w6.\274\324\326 \274\2106K\274S\312\214\274"
-    "x4\303\274\240\306\203\274\313\227\020=\313\216F\274.L>=\246W\371;\254]\000<;\276\365\273"
-    "\004\333\355\274\353F\001\273\030\010\256\273H\015\302\274\014\215\324\274\033\310T\272h\206\246<\232\302\311\273"
-    "\247\215l<\000|\204<\243[\245<\204H\202<'\2358<\000\014\000\273\007qX<V\263\033<"
-    "\354\302\221\274L\033\027=\022\313)\274\377\361J=bU\023=&3\004={-a\273_\371c="
-    "D%\303<\030\035\252<o6\314:\356\244\333\273zG\345\274\020\222L=G\360o;\323Wa="
-    "\366\325U<\266l\004\275\273\200d<\223\252\353\274Oq\317\274\347\003\302\274\260\011s<\017F\302\274"
-    "\014\023P\274hb\006\275\230\275:\274sH\350\274^\006'\274\207\025#\274sp*\274F\273\001;"
-    ", x\273>\303\301\274\327^\261:\253\312h9\200\355\023\273~F\042\2746\204\321\273\261\207\207;"
-    "\022l =.\374\311\272T\217\341\274\340yy;hj\232<\361\214$\274S\021\262<\266d\134\274"
-    "VmR\2726U\360\272V\036\271\272(\264};\206(:\273\232\220&=#\262\372\274\200\204\274<"
-    "P\352Q;\306\304\343\273\340\210\374\273g\236\341\274\254\271\236\274\303#\261\273\356B\027\275\202\205\344;"
-    "\332\320\233<\012\325\013\274\013\031\006<\330\322\374\273\224\267\016<\242\327\234\273\360\000`;6\270\361:"
-    "~%7\274\220p\337:4\360:<\357P\002<55\244<\307\362\200\273\2161\211\273\347\221\203<"
-    "[\375\331\272x\271\365\274\000\016\323\274\366n~;\315u\010\275#p\373\274\243\215\215<oz\031<"
-    "\242O\341\274L\244:<\024\370\264\274\016`\011\274\036\240\304:\226\035\204\274\326\335\272\2745^\211\274"
-    "=\235\207<\356\327\013\275zSj\274\360\006\270\274\350S\207\2727\326 \274\213\327\254\274\336\330\361\273"
-    "H\347\275\274G\343\316\274W0\302<\010^O<\324\343\007=v\330\216;\004T\331\274U\246\252\273"
-    "\257\205]<\373e\270;J\224A<\220\306J<\320\202F\274\222\340!\274\304!\016=C\260s<"
-    "\224\134]\274'\200\260\273/\376\246<\314\016^<T\350\221<\213!K\274X(\306\273\213zo\274"
-    "\213\374\372\274J\246.=\006\310]<\210\024\327\273N\027\333<+\255\365<\273M&\273\000\026x;"
-    "m\340\011=xN/<\347\000\342\273\317\270\202;Z\203\215\274B\374M<\322\203Q<\226\315Y<"
-    "tX\222<\217&\251\274\272\303\250\273\2325\035<\253h@\275\355H\004<2D\213\274O\353\354\274"
-    "\363h\275;\213\005n\274\226S\311\273\240I\276\2733\3251\274J\2240=\373\210n=\2415\205\274"
-    "0\0352\2743&\371\274\0276\003\273\000\211Q\273\240\230\023\275\236\377_;\254:\212\273S\2662\274"
-    "\366\363\000\275\033\031\024\274\177s\256;864<\313\211\266<\253\207\2738\002\255\345\272(\270\201\273"
-    ";\001n<\030\346\005;\211\331\217\273\023K\004:K\335\267;p7\222\274\362\237P<\006t\233\274"
-    "\246{h\274\326\346C<\344>/:\262\273\361:\272\352\361<~-\224\273O\006\333<|r0\274"
-    "'O\366\273\006\2137\274\223P\356;\216\370\202<\372z\213\274f.\220; -p\272\326\200\001\274"
-    "\370\031)<'\017y\273\200\207\322:G0\246\274>})<p\241\235;\037\010O\274\376v\012\274"
-    "4\244\331\273(\366g= 'r:\036\373\313\274,w\037;\3735\302<V\306\033\271\026\013@:"
-    "\202U\254<\254\320\023;\024\202\330;{\200\337;@4N;\3264\220<\232F\032=\013\264\336<"
-    "\362\373\203\273\377]t;\253\343U\273(\326\270;\017\353\015<\200`\310;\301\230\227<p\233\007<"
-    "@\207\302<\326\311\223<\077\265\252\274\032\300\077<|\274\351\274\345J\216;\026Z*\274\376.\262;"
-    "S\326\251<&\205\310;\023\242\313\272\234\336e<!\332\226<\3363\177\272\036g\315\273\230V\221;"
-    "\304S\031\274\337\275x\274\310\270y\274s\301\206\273\3260\205\274\367\326\223\274\200\220\304:\022\251\217;"
-    "\360+\373:\200)Y\274\350\007\002\272\317m\313\274_6\253\274\204\332\257\274\022\035\015<\022\327\003\275"
-    "\220r\250\274w\207\202\273\210\012\3419X\344#\272\264n\372<\334b\216\274f'\355\273o\025\017\275"
-    "k\206t\274\271\026\221<\016\330<\274\274\134\000<\204\200\036<\204\017N<@\030[\274\352\311g<"
-    "\242+\011<\204\177\255<\002\271$<\342\252\211<E\015\017<\343\271\077<+f\022<\333\226\323\272"
-    "\337\030\036\2720k\252;\004\273\250\272\210Y(<\010O\213\274\006<\225\272\033\3255;Pb6\273"
-    "\203\016\013\275*\026\220\273\036\354\005<6\347\214\273\220 \241\271\236k\020;T_+\274X\216\000<"
-    "T\260\022;\315e'<\241-\251\273\302\322\245\273\213\016^\273~\333\373\274\355\263\232<[\335k\274"
-    "\177\234o\273\077\361\212<cYT;\260Y\231<\033\360_<\336^\2619\272\240\362<tU\034\274"
-    "|N\245\274:\214\031\274\350!\033:\323\325u<\357A\026\274H\260\326;b\232\343;\0109<\274"
-    "\026c\031;\240T\002:\042\212\323\272\212\331i\274\323\034\222\272\376\247N;\227\212\007<\220\036 \274"
-    "\312*\204\273\274\315\026=:\2460;4\006(\274\206dC<\3379\234<{:\266\274\2263\032\272"
-    "\246$\255<\220q\236\273St5<~>B<v\262y\272y\247\251<\027\356\022=\264\010\252<"
-    "\036\254\331\272X\222\035<\014\274\204;\277I;<F\024};\346_\310;\3436\273<S\035];"
-    "\250\340\277<*X\271<@kv\274\010e3\272#T\263\274~\212\303;\210Q\336;\013\243\214;"
-    "7\023\017\272\333\000\030;n\300%\274\350#\203\273\236h<<([i;\256p\134\274\370:\307\273"
-    "\264B\227;\252C\220\273V[{\274p~@\273\266\375\237\274\250\036R\274\253T6<\274\265\206<"
-    "\035\237\010<\275\037\204\274\012\352K\274\0146S;\244l\205\274\364}\246\274\032\301\005<\220\330\314\273"
-    "[\300\320\274\016\221\211:\352\227\230;h\253\303\273\244\214\316<6\002\253:\223WA\274\340\214f\274"
-    "\363\371\215\274\224zB<\007\233\001\273\244\3509\274E\360\247<hcX\273+\303&;\2257\211<"
-    "\032\202c\272\376<E<6^\363;o\077\265;\260t\024<s\371r\274\003\362\317\274^\364\365;"
-    "\362\344\006\275\205\214\235\275\230\317\023\274\302&d=\002\3476\276\030=\242\274v\376\225\2737\274\367\274"
-    "\267\331@\276\360\274B\275\273}\227;\000\317y;V\263\244=\256\024\333\273\372\260\272\274\177\324H<"
-    "Ro'=#\320|=\200j.\275g\012\261\274\307Lr\274-*\016\276\316\334\236=\306]\240\275"
-    "8\3333\275\373\352\344=#\312\257;c\212y=\233\214\321=\274\007\222\274\250\030!>\006\314\204\275"
-    "3\327\310\275/\001\304\275\330+\015=JB\332=\013\301\222\275\350\331\035=~2\077=:\375\245\275"
-    "\227\375I<\226]\236\272X\355\205<\017\347\341\275l\216]=SU\251<\340\376\202<p\3271\275"
-    "\372('\275\250`\214>r>\011\275F\033\324\275Rh <\272\271\315=\254,\313\275t\221\210<"
-    "\3479\351=\026\036\341\272\356V\021=\352F\213=\353|j;kC\002>\372\320z>\374\333\024>"
-    "\3537w<\213\211L\273\246d1\2749\035\017=\343g\035=\340\351\357<x\031\007>\377\204\264<"
-    "|\020\021>\206w\370=\343\022\255\275\230\2756=\240\370\371\275\264\360Y=\350\303\007\275\344\270\326<"
-    "\257\227\205=\032;\031=\240\220$\275P\357\353<\322\032\247=k\334\263\271\212~\303\274\340\030\014;"
-    "J\314\223\274\334X\212\275\233s\247\275\333\363\244:\320\240\351\275n%\015\276\360=l=\032'\240="
-    "\000\331\362\273d\247\033\275K\013G\275\254\3761\275\1772\260\275\232\323\326\275xfz=\347&\301\275"
-    "\262\274\001\276 \241\241<\177\327u<\373b\356\274R$6>\036\212\352\272L\213t\275\331\305\002\276"
-    "L\354\310\275\004\324\205=\03079\275\313\023\010\275\273\077F=\342\015\260<\042G:\2752P\221="
-    "\2667\275<\036,\257=D\216V=\014\010b=\020KM=\256\036\251<\366!\223\274\332 \030<"
-    "Y;s=^\364\215\274\365\322\300\274\232\277\202\275C\007\004>x\370\317=\336\177X\275Q\343\220\275"
-    "\216A\011\276\237\260\240=T\246k>E4\372<[\372\354\275\024\3452=\022\277\334\275\240\252\311<"
-    "'\035}=\213Nk\275\236\256\314<\002[K\274\300(\323=BJ\204\274\037\247\356;\324\240\326\275"
-    "\033X\243<\257M_\276\375tE=6\037\042\275\274\374\016>\314\357\373<\270\134\255\273\012\267\000<"
-    " B\327=\000\373>>\363 \274\274BY.\276cuK\275\021QO=\261YU\276\241\134\034>"
-    "\237\307\022>\374\373\344\275x\331H\275\012\354X>d\257\003\276\264\365\004\275'7\243\275\034\325\264\275"
-    "(g\031\275\351=\202=5`\134>4\231\227\274\003t=>\363\207\011>T\363\034>\356\307\214\275"
-    "\357\315\352=M\343\016\275 \340S=|\010h\275\366\306\017=\026\376:\275\226G\252\275\134\275\042="
-    "X\350\027\276u;\077>\274\225b=k\274\306=\263\323\377\275\371\355Q=\377CI\275\037\2210="
-    "\025\226\002\275\315ve<\224\270(\276h\216\246\275\231\005\015\276-\347Z\275I0\232=`\233\006="
-    "\030\015t\273\317(\005\275\333\333\241<\237\034\352<\235)\002\2744\371<>j'@\276\227N\242\275"
-    "c:\352==\270\353<\217\024\266\275\262\316\002\276\262!(>b\026\211>\263\013\013\276\222\017\265\275"
-    "\326W~=\007\317\214\276!Z\220=\347F\276\275\330u\277\275\264F\256\275\024\203\017\276\202\272\312\275"
-    "\276\305\307;\262\004m\276\223\035#=-e\222=\007\374\013=:7I\276\034\257\266=\322\024\004\276"
-    "\332\371\314=\351\364r\275\037C\324\274\367\345z=\304\020\030>\015\364\330<\340\363\042=\372B\006>"
-    ";J\365<l!l=Pr\000=\325C3>\032s\203\274\260\266\033\276G\205\363\275'fR="
-    "n\331\244=\327`\246>{\352\003=\224\330i=\374\003\324=\316\355y\275\032\377$>\002Q\017>"
-    "\276\266`>\364>x=CVW\276w\332\374\275\331\265\243\275\217d6\274\233\354\220=\246\347\226<"
-    "\267\015\206\275\307\311\210\274\366\077\207<:v5=r\275\022\276\003T\227=\030\221\300\275\367\273\350="
-    "\336\031\226=\253BW=\003E\214\274\134\314\251=P\261k\276\266!<<h!\247\275\320\337\001="
-    "\340t=\2740\250\232\274>k\315\274\223\340m=\374\237\037>P)2\274\244\250\006>,\335[\275"
-    "\270\207\001\276\242\032\032>\306\375N=\273\261\367\274\000\016\000:\264\235\300<cd\377=\377\256\343="
-    "\020C\003\274\004\351\213\276\316\001\233\275\177\373<=\022\240E\276C\0244\276.:^\276\017\351\257="
-    "\200\264\225\276(nG\275\034\252\215\275\340\012\247\274\010\264\265\274\240\035\301\275\254;\326\275v\3009\276"
-    "\014y\260=O\374a\2753\233\035=V\240\026\275 \206\010=[;>\275~7\034\276\023 w\275"
-    "\227\3513\276g}\253\274\304$\320=\274\021\352<\042\256\212>/\244\210=\333\377\354=\273P`<"
-    "(\020$\276\313\233\214\275\356M\005\275.5\012\276p;=\276\200\252\014\275S\2315>\240\372\326\273"
-    "\246\022^<ak\226=F*\037>\2225\024=\030\255\267\275@a\376<\273\224M>\322\242\035>"
-    "\262\316\025\275@0Q>\0137\261\275\034\301\220>\232.\363=v\334J>\0421\006>\006\220E>"
-    "}c\000>\320\253\002>H\000\026<\340\016o\2754\015H\276\332i\034>\000;\274\272\004\272\230>"
-    "`T\233\275HR\221\2751\312\232=\2366\001\276+\004\027\273g\262\231\275\203+\273=^*\020\275"
-    "8N\256\275n(\036\276\273\301\224\275|/\030\276\322A6=\326pb<\134\337\000\275\320\237\221\273"
-    "\247\304\253\275 o\302\275\226z\035:\356U/\275\333\347\274\274\220\030d\274:T\013\275_\322\227="
-    "R\313y>\254\242\012\276\002\314\031\276\002\304\370=^U\375=\022\251!\275\326\324\012>D\224\237\275"
-    "\016o\230\275\211\274\014\276\000\203+=7q\020\275fr\262<\274\021\020>#\023\305\275\004\354\233="
-    "b]\022<\253\352$9\036r\321\275\024\326\042\276w\230l\275\244sk\274.\375\301\275\007\031\011="
-    "Rd\277=\374\017\215\2756>\264\274V\313m\272\207m\230=\233W<\275\373\277\366\274\337\014p\275"
-    "\300\356\277\273\314\233\252=@\256\276;n\200c\275\314&\003>y\357\026=+\232\226;\023\352\034="
-    ";$\303<\0427\027\276\2608\352\275\004V*\275\276]0\276\362\365!\276\333\206y=\374\026\230="
-    "\322sX\276\340\204\367;\330@\263\275bP\271<\026!P\275\271\026\250\275\343\323Q\275b\134\244\275"
-    "\340B\242<\000\314[\276\026t\240\275\207\201c\275j\013\303=\000@\206\266pP\355\275\34648="
-    "\212(\013\276,c\365\275\230\246\320=\013\026\322=\275\246\015>\377]\327\274q\265\234\275,Y&\275"
-    "\207\307\035=\2024\220<D^;<$\270\331=\024\3171\275\313*\031\276\302\036\277=\300q\334="
-    "\222\276\042\276\346(]\275\3667\374=\262\204~=`O\225\274\253c\243<z\005\253\275H\324\230\275"
-    "S\302\255\275#\020\262>\351\247\207=\326d\344:\255\037\033>\273\330\234=\346.]<Hh\001\275"
-    "\014g\212=\200,\266=;(\341\274\207\221\307\274\235\367!\276+\251`;\216\340\000\275\263\260\217="
-    "\3268\224\274\320k\205=\276\334\256\274\216k\336\274\370~B\276\232\341\243\275\226\134\304\274{PT\276"
-    "]Z\251\2746k\304\273D\023\217\275B}\347\275\264\350\235\275\210\245]>;\005\211>\2342\226\275"
-    "\276\200\215\275\027dX\276gbM\274\000ZM\271\341\235\013\276\240\222\310\272(\364\257\275s|\264\275"
-    "\034[\042\276*=P\275\020A\244=\240X@=:\360\261=\260Vm\273\254x\007\275\036\273\331\273"
-    "\205\275\026=\275\327\232=d\304\020\275\374!\225\274F\301N=\230\376\250\275b<\272= oT\275"
-    "T\221\211\275\022\200\216=\306aj<\220\315,\273L \360=\025\026\247\274@C\263=\000\305\023\275"
-    "0\267\211\275\360n}\275;\230\022=\3427+=\002\256\342\275\024W\271\273\336EV<R\240\257\274"
-    "\303\016\312<\347P\237\275(\034s\274\252\012\216\275\323\267\002=\237\360-\274\077\224`\275\347\353G\275"
-    "\077\327\231<\324\033W>\274B\266\274C\003u\274\366*\303=k\221\325=\0253\221=&!G\275"
-    "7\370[>\036HU=\206/D=F~\033=6!A<l\233\351=\204\005\010>8\204\013>"
-    "\013\226\226;@J\332:9E\027\275H\036\347\273\232\245_<Q\332\026<,\374+>\030\011L<"
-    "\027\014:>\303Q\036=\2252\236\274\036\032\322\273\024\354,\276\337-\211\274\254\252\327\275\020\215\207\274"
-    "\177/\346=\304\273\201=\1346\077<P<w=\323\032\035>{\217\356\274C\006\200\275mz\220<"
-    "\243>\342\274\350De\275\036\303\322\275\026\250\255<PW(\274\235\012&\276\020$}\275\276nW\275"
-    "\211 \220<v:\322\275\357\221V<$\002*\276\3367\244\275\302.\000\276*`\001\275\277\315\262\275"
-    ",m\351\275\253\004\021\273\237\023\243\274\256`g<N\010->z\243\214\274\227\015\022\275\263\0025\276"
-    "@/:<\375_\210=\352B\035\275'\377\220=\276\034\315\274\262\037\201=\320\327\250\2753\251O<"
-    "\022N]=\370E\265=\023sf=k\305U=\347\001\307\273\300J=<\254D\204<R\226\203\273"
-    "`rV<\246\274\263\272\354\032V;\346\311K=\312\234\225\275\323p\315\274\377\377><\077)b\275"
-    "f\345.\276\247'A=\240mM=\354\242\232\275\024\253t\2740\312,<\337\032\206\275\312\026*="
-    "\334\036)=\206=\013>\347\265D\275v\305\260<6V\003\275Sf\355\275g}\274=.\237\007\275"
-    "xT\017\275\202'\304=P\371h=\327U\362=cT\376<\376\302\364\273#\261\300=\232a\027\275"
-    "\246@\365\275\000\011\027\275\372L\014=\341\001\222=\312D\217\275\006\357B<_I\300=\242p\233\274"
-    "$\011\022\275X\0105\275\246g\366;\212Ah\275\250\225\002\275\356\230\215\274\0134\253;\306\307J\274"
-    "\353\242;;a\316\026>\266\247>\273\343\317\354<\242\350\255=\032s\303=\317h\213\275\023O/\275"
-    "\240}2>w1\304<C\306i=\353\316\206<\253\327\325<\372\027\335=+b\331=.v\257="
-    "\027\273\032=\027\266\246=\353\370\257<\366\314\030;\346\275\215\274\003\224e\274\2124\031>6\250$\275"
-    "\220\253%>\312j\264=>6\237\274\337\3241\275\243\042\322\275\177\311\363<4\200\026\274\227\300-<"
-    "\257kU<:\235\245<\242\024)\2740\346v\275\372m\251=/q\351<B\361\247\2743\244!\275"
-    "' p=c\327\375;\324\264\261\275\353\261\006<\024o<\275\305Z \276o\205\244=.\253|="
-    "\077\353*=>\2252\276<\235\201\275^+\321\274>\300\305\275m\355\203\275x\270\336<dq\314<"
-    "7=\256\275\2535\214<\366\366\317\272+\256<\273\201\375\031>\254|k=x\034\251\274\270i\200\275"
-    "\264t\217\274\333\303\277\272\333\371$<\356W\256<\270\333\214=L7\206=\363\331\312\274\010;\312="
-    "\340\254\262<\026\007j<\233\304`=\265\343\014=_)`=#\325\267\275\221\230\010\276\252K\371<"
+    "k\022\035\277\315C\276\276\357\316W\277\273SQ\277=\346\253\276\017\024\337\271b\236;\077\272\225\301\276"
+    "\362w\377\276\217j1>v\362w>\304I\215\275h\340=\077Y\002\316>u\365b\077g\003\243\276"
+    "+\207\267\077\024\237#\077QG\244\276v\300\254\276\027\217\237\274\303\343\013>\223\242\227\275<!\310\276"
+    "\036}\267\276q\023*\276\307\004\014>n\030\025\077Q\226\376\275\254\370\364\276sY\226>\022\214\265\276"
+    "\234\250\253\276*\027\371\276|#\350=8\275\264>\340\015C\077\201\255\341=\221\027\207\276\337\023\317\275"
+    "\2221\020\276h\331*;\366\015\312\276\256\000\035\277=\373\350>X\3707\277\026c\326>\377\332\302\276"
+    "\311\243\352\276\016\314\007\077\222\177\255>\355\204\023\077}\353\014\077\206A\230\276\015\240S\077\217\312m>"
+    "\273z}\275 i\232\276\301\222\355<\204\300:>\372\254\037\277\340\361\370\275\222,9\2776`\303\276"
+    "\206\353v=\317%\274\274\252\027*=\304\077\322>\344\001\235>\013\224\033\277\341\357t\276D\026\350\276"
+    "\343p1\077\313=\202\277\003\267\206=\266\034\305>f7\023\077%M\011>G\251\210\275\245\332\233\275"
+    "\201\301\022\276|\241\377>\336H\003\077/\202\336\276\362\261\026\277,}\255=\340m\365>\363\006\020\077"
+    "W\376\207>\221\243%\274\315\220\375=\212\213\336\276\350\307M\277\312)\206>@#\205>\032\306\317>"
+    "}5#\077\236v\345=\253\274W\276\266\355\210\077\264\257|=m5\370=n\377\232\276\272\335Y>"
+    "\245B\211\276M\015[\077\276>M\077\007\001\201>\322\312\353=\351\242\002\275\300\224\340>\247m\342\276"
+    "L\363-\276i\343\267=gT\226\276\200\234\271>\361O\271>\234\026\237>\362\265\335\276\373aB\275"
+    "\002\274A\277X-[>\376\014\377\275\242\307i\277\230\343\222\276\255D\031\077\215\042<\276\3445\015\277"
+    "\012\207\024\077\331\012\253\276\236\213\215\276$G\032\277\221B9\277a\004\042\276\033\311\024\077\077d\311\276"
+    "!\217\274>\305\231\227>\303\377\033\077\030\367`\276\343\220)\277\340\010\370=\256o\205;\241\204\010\277"
+    "\315l:>X\370\224>\271\257]\277\134);\077:\370a>|Kj=\033\237G>\300\320N\272"
+    "C$\367\276/\376\233\276\013\347\303>\227!\200>\012\365\004\277i]\214\276\356\254\034\277\003\335k\276"
+    "\210F4>\260E/\277\324\005\370\276~nQ\0770\313<\077\367\031\355>\266dT\276\274\263\301>"
+    "/\207\357=y$\020\276\245O\222=\014\377\234\276\026\026O\276\275\271\001\077\370\014\004>\035\025w>"
+    "\302\206\365=\007\327\014\077t_\364=\254\024\013\077v\365\314>\303\310\000\277\2703\216\277\364\264\275\276"
+    "u\204F\276\2374\233\276\2627\026\077C\340\235=se)\276d\363\300<\361PV\275;y}\276"
+    "\025\177\134>\334\251P>\263j\030\276zc\0109W\323\300=)&\253\276\262\221$\077\016+|\275"
+    "!W\011\077\253\273\305\276\233\0145\276\316\2650\0772\206<\077r\204\021>\207\341q\276\177\276X\277"
+    "\004V#>\327F\241>ZM%\077\204\323\265\276~\3138\077Mcq\276\223\310\006\277\363\205\033\276"
+    "\207\031.>.y\313<H&s\276\214\232\364=\354\207k\275\026\334\271\276\013\177A>\251\233\354>"
+    "Z\263\324\276f\011\030\277\225P\232\276\324\217\000\077\376\275\005\277\305\224(\274I\352Y>L\2467>"
+    "\005\020v\276\311`f\276\011\204d>\364e\020\276\266VU\077\351E\277>\214\005\264\276h\324\325>"
+    "\332\311\344\276+#\337=\337\042\201\275\011\350\270\276\232\322+\276SC\337\276\360\032\013>L9\032\277"
+    "K0y\2761!\202=y\265\042>\336\223'=_m\134><\264\214\274\015\264\004;\177O\357="
+    "\011\302\020\077\206*.>\376\306\361>\332\343h\276\366j\023\277r\011V\276y2\201> :K>"
+    "\354\224\351\276\036\034\305=\211*p\276\254{(\276L\2657\077)\222\206>\276\246\036\276\344\035\202>"
+    "\233\262\265\276Z\364;\277\357\304\022\277\017) \077\006\374*>\370]a<G\373(\077Sv\342="
+    "l\013\027\077\242$8\276\376`\344\2756\205\316>8N\037\277\262,#\274\371\211\321\275\262A\025\077"
+    "\307\077\364>\0034R\276\362\242\010=\237\365>=v\016\032>`\365\357==5\222\276\336a\177\276"
+    "wi\211>'PB\276\256\013\014=\274Rk>\325\2075>\363\3604>\312\224\216>~\264\021\277"
+    "\212Z\036>\306\250\300\276\301\022\225>I\343\271>\200o\020\077~\235\042>\353v\347>\026\364\212\276"
+    "3\2074>\310\016\215>\012\362\375\275\037\246\004\276\241\031\027\277P\3478>\216\200\001\276j\377s>"
+    "\240\313p\275\330#\347\276\346c\332\276q\017\022\077t\010\317\2763v\306>f\257\263<5\230\033>"
+    "\300W\376\274\001\025\374\275\365\320\267\276uT\233\077\323E\334\276\253;\352\275\320\334H>YB\323\275"
+    "\007\016[=/KC\077\241\353\305>,\314\373\275\320\214\367>\023\0775>AH\251\276\202j\301\276"
+    "\265\347\333\275\016E\251>\352CI>\006\033\310=/\204\234\276\365\250\263=\235\015\252\27633\231\276"
+    "\011\347\032\277\257b\323>\201\006\254\276\270\360r\277Z\347\240;g~B>N\251\204\277\325\276\305>"
+    "\272K\201\276\357\325\004\276K\203\256>\202\363\340\276g\006\313>\034\241\224\276\271\213\304>\355w\206>"
+    "yI\340\276\366V\227\2766\276\334\276\322\224\310>\200\327\011\277\015\315\332\275\275\331\245>'u\016>"
+    "\231\367\374\276u\271\377=_\2136=\244\010\217>\204\273\205<\204\305\375\276\010\344]\275\343\031\222<"
+    "*\213u>\301\313\305\276\341\264\021\277i\036<\077\351\356\223\275\011\360\356\2767\260\213\275$\306p\276"
+    "\322x\333=eg\373\276h.\216\275\011v!\275\036X\026\277\342\373\202>\363\307\332>\013^\336\276"
+    "\364\266\334<\304\232\031\077a\263(\275\036\3024\277mqu\276\247\004o\276,Np\276\317\023\366<"
+    "*p\332\276wn_\273\354\003\017\276P\002H>\337\011t>\231 \316>8\254\244\276p\304j\275"
+    "=N\000\276\274\031\375>#\323\322\276B\262\233\276U\0254>\253\306\204>$@g\277\255\335!>"
+    "\323\015\376=\034\270\244>\270\017\223\276\302\372\016\276\257\231h\276\027_:\077P;\316>\203\077\370\276"
+    "N\363\310>\345p\216\276B\274\177>\340\362\205\275\351\362\251=\030\226\037\276\0306E\276\376\204\015\274"
+    "\215m3\077\033\224\257\276\205\232^\276!I\024>t\371-\077SS\267\275\000\366\376\276\0334\023\276"
+    "\026\242\033>\2225\032\276:\301\267>m\024\001\277\023\352\265=mc\277>u\002\324\276\306\313\322\275"
+    "^7}\277\307\207\232\276\206\355\002>\372G\363>o\324C\077\334\366\274>6\321\042\277\230\2066>"
+    "\2533 \276\020\237h\276td&\077\362g\224\077\344\342d\275Nn\276\276\020}\177\077[\304\353="
+    "\275\010;\077\303v\371\276\242\227\274>\342)\275\275\261\305\300>M\303I\077c'8\077\241\374\307="
+    "\314\025\316\276\033\204\211>\200]\003\277|\267\364>\224\313\261\275\341&P\2766\310\354\276Q\367\253>"
+    "\2342\032\077\341\272\225\277\336\225\004\275\266\032\362\276\362\274F\277\364q\335\275\363k\260\275\316\322\134\276"
+    "\023\025g>\371\301`=Qx\023\277s\036\233>0\235\242>{ \302>\346x\222>*\224\274>"
+    "\001\336\342\275\275\077\340\275\217#>>X\247\300>\3021\333\276\0002\006\077>=\355>h\377\210\276"
+    "\260\0001=\3212\372\275h\203\215\276\371\361\215=\373\264~>\0070\377\275|\351\300\276M\252\331\273"
+    "5\2172\275\201\005\305\276\257\201\005>\252\034G>\326Y\234\276\313\251\255>'\000\011\077\214\273G<"
+    "\201Ow=\301=2\277\271\000\010>}\314;\077x\261\226\276n-1<\353\364\017\276z\006\213>"
+    "\024\312\323\274Z\304\324\276H:\034\0776\077\245\276\005\240\023\277X\000\024\277\361\254c\276[\003\006\277"
+    "\371\277Y\277\001\334\364\276\200.\025\276\276&\360\276\244\0266\077\027\236\227\276\212\345\246>\373y\226>"
+    "+\354\217\276\354\2751>LE\242\276DA\202\273\230N\177>\275\200\344\275\017\002u\277\036\235G="
+    "\270I\335>\356V\244>\3567\210\276\210\265\017=Sa\275=SGh\2752z\332\276\373\270\260\275"
+    "\241\261\000\276\365u\017\276g|\275=\343\311\216>AJ\342=\340j\244>h\355\204\277\311x \277"
+    "\357\0272\276\244\304\207\275\326y\011\277\252f\331\2768\317\375=\3245d\276\307p\250\275\346\004\243\276"
+    "N\320\341>\310\000\354>t\321\003\275\007\343-\077\216\225e\077Qg\023\277\364\020[\277\274|\306="
+    "/wj>\230\246\202=3\2135\276s!\324=\322M\232>\366\356 \276\260\204\005\077\273\270\033\277"
+    "\310\263\035\277\223H\022>b\004\014\275D3\370\275\375\341C\276\3221\211>\376\027\324\276\261~\272>"
+    "$2/>\077Rx\277\236\252\202\276awG\077\022\374\013\077\270kn\276%\202;>c\011\232\275"
+    "lwY=\1772\221>\272\273^>\011}[\277)\030\220=S\177|\277\227]\216>\322\371\042\277"
+    "\273\036\212>\242\346\362\275\332Y8>DJ\341>7\002\015\277D\262\241=\277\244\204>\027\013!\276"
+    "\026\371\314\276\317^\207>\334\214\276\275\344\346\023\2771%\031\277\331\3763\277\244\355,\277Wz\232>"
+    "\345}d>\364\347n\276\207\362\253>\341\325\266\276\001\263\256>\014\035k\276\245\212\042\276AL\203\276"
+    "\231&\021>\245\207W>\313AC\276\030U9\277O\226\000>\243\344\263\276\240\240\257>\211\265\307\276"
+    "\005\301\277>\262\351\307<\134\360\245\274\244)\016=%\253_\276a/)=x9i>N\305\213="
+    "\177:8\077\3224P\277s\027\207\077\256\244\360\276\340\255L\276\230\301\352\276\224[\373\276j\302\376\275"
+    "\233[\276=N\205\012\077\316y\270\274%\312\247>\250\270 >\317\366\020\077A\015\036<E\303\003\077"
+    "Q%\344=\372!\271<\203\204\357>\311!\223\276\305\324\012\077\276\214\217\276\331\014\233>\305\274\220\276"
+    "4'G\275\0321\317\275\213\343\322>\367!e>\365\242\253\276\213R\204=\200\277\017\277C\003A>"
+    "s\036\206>\272\371\031\077\247h(\275 J\264>p\303\320>@!4\277=\304\276\276,\200\026\277"
+    "\3407=\276\247\032/\275b\207$\276\032\351\320<\362O\247\276`3\252\276Lc\002\077`-\000\077"
+    "\237<\234>q\3007\277\274\250\035\275j\247(>H%f\275\227\314o>^b\303\276\310og\077"
+    "(\227\362\2761(\346\275\342\364Q=\3459\250=i\214\031\276C)\206\276\003\252\375\276#\004\021>"
+    "u1\205>I6\366>_\256\224\276\375$\245>\232\011\341\276\203E3\077\300\355\013=>\357P>"
+    "\222\254\310>\265\215\210\277\256\316\261\276\312\230c\077\007\242\030\077\202\0359\276{\357\303>\340\375\325\276"
+    "\231_P\077\350\342\255\276\254L\030\077\022\345\033\077]\216\325\276\003\211\241>7\304s<S\257\240\276"
+    "\017\024\005\077d#\314>\310\204\353\275\317\2678\276\263\273\036\276\014C \276X\254\226\277\011|\330\276"
+    "\370&\004\276=\313\354\276\373\300\017\273\276\314\264\276~\335\211\276b\042)\277\026\362\215\276'v\077\275"
+    "Y;s>^\364\215\275\365\322\300\275\232\277\202\276C\007\004\077x\370\317>\336\177X\276Q\343\220\276"
+    "X\350\027\277u;\077\077\274\225b>k\274\306>\263\323\377\276\371\355Q>\377CI\276\037\2210>"
+    "\216A\011\277\237\260\240>T\246k\077E4\372=[\372\354\276\024\3452>\022\277\334\276\240\252\311="
+    "\025\226\002\276\315ve=\224\270(\277h\216\246\276\231\005\015\277-\347Z\276I0\232>`\233\006>"
+    "'\035}>\213Nk\276\236\256\314=\002[K\275\300(\323>BJ\204\275\037\247\356<\324\240\326\276"
+    "\030\015t\274\317(\005\276\333\333\241=\237\034\352=\235)\002\2754\371<\077j'@\277\227N\242\276"
+    "\033X\243=\257M_\277\375tE>6\037\042\276\274\374\016\077\314\357\373=\270\134\255\274\012\267\000="
+    "c:\352>=\270\353=\217\024\266\276\262\316\002\277\262!(\077b\026\211\077\263\013\013\277\222\017\265\276"
+    " B\327>\000\373>\077\363 \274\275BY.\277cuK\276\021QO>\261YU\277\241\134\034\077"
+    "\326W~>\007\317\214\277!Z\220>\347F\276\276\330u\277\276\264F\256\276\024\203\017\277\202\272\312\276"
+    "\237\307\022\077\374\373\344\276x\331H\276\012\354X\077d\257\003\277\264\365\004\276'7\243\276\034\325\264\276"
+    "\276\305\307<\262\004m\277\223\035#>-e\222>\007\374\013>:7I\277\034\257\266>\322\024\004\277"
+    "(g\031\276\351=\202>5`\134\0774\231\227\275\003t=\077\363\207\011\077T\363\034\077\356\307\214\276"
+    "\332\371\314>\351\364r\276\037C\324\275\367\345z>\304\020\030\077\015\364\330=\340\363\042>\372B\006\077"
+    "\357\315\352>M\343\016\276 \340S>|\010h\276\366\306\017>\026\376:\276\226G\252\276\134\275\042>"
+    ";J\365=l!l>Pr\000>\325C3\077\032s\203\275\260\266\033\277G\205\363\276'fR>"
+    "\217v\374\276w=\241\277\331.\302\275pq\231\276vn\302\276\277\255\020>\036\337\025\277w7J\276"
+    "\177\334K\276d\363\364\276Cq\263\276\221\243f\275\206,>>_\251\016>\240[\341=\335\277\241>"
+    "t{\226=\316\205\026\277\302\2368>m\033<\0774d\034\077\345\027\256\275\233\033G>\242\372\223\276"
+    "X\206\364=\335\342\227\276\354\276B:iZc>H\220\313\276\303\334\216\276\374\243\023\277\004\322&\276"
+    "\015\220\334\274\370t\271\276\212\324\233=\224mt\276\235\221\375>/7M>\360a\330\273\330o\346\275"
+    "\207\241\030\077\261~\204>\037\034\007>\360L9\077\201+\331>\077\000\261\276\354\016\201\276\017i\257>"
+    "J\265E\276P\366 \276\246\310\202\2762\3159\277fh\004\077\001\330\236\275\231&!\275\027]\255;"
+    "\315w\004\277\337\277\303\276\272U\306\275\261v\237=\340\205[>`|\010\275\232QZ\277\270\211/\277"
+    "2N\241>\347\230\031\276*\016\027<\32015\276\247;z\276\353\263\327\275\365@\370\276U<r\274"
+    "xH\024\276\007h\334>7\247\352>\023\313W\277B2\311=#\250\272\276L\215\264\276\222o,\277"
+    "cL\271>1fN\276\376]\011\276Y{\233\275\034\372\303>\333\341#=\020|\270\276\360\326_\276"
+    "\344\2171\276_\201\355\275G\036\341\275*\351\320=\211\201\344=\317Z\345\276\022~\270\275\3034/\277"
+    "R\224\303=X\350\300>\247\244\355\275\221\276\206\276\365\033\177=\317kY=\353tU\077o\354\016\275"
+    "\077i1>\222\016\321>\010\341\224\276\301\035\230>-\032\020\277\266lt\274\3761\261\276j4\004\277"
+    "\206\337x>\023\307,>k\210a\2758\042\004>\231\352\257\275m)\026=\227\372#>e[\233>"
+    "q\363E>\237\007\344>\042[\010<$\245\332=5\307\272\276\334\236\033\077\271\261e\077\356\244S\276"
     "\201\332h\276\012\351\036\277-\332\213\2736\235Y>\005\323A\277\373\2719\276E\376-\276\371\363\267\276"
-    "\375\237Z\277\345P\267\275|\315$>\345\360\355\275\267\302\251>a\233\273\274Fc@\276q\344\243="
-    "\376\2350>\36431\077\306\330\214\276\355\227\270<O\020D\275\206C\024\277]\250\012\077P\272\031\276"
-    ".\042\247\276C\3226\077\021P)>v\367\305>\255I\234>\0221\352\275^\326\014\077dhh\276"
-    "4\205*\277z*\367\276\005\260n>\177q\002\077l\007\374\276u\236\002\2756}\007\077~A\214\276"
-    "\360\2104\276\317 \202\276n\326\335<L\013\027\277\005\311\003>(\344Q\275u\215\215\275\250\027\303\275"
-    "I\254\321=\365\023\201\077\214\324\224\276\372Aw=\257\024\266>j\377\355>\354C\024\2764pR\276"
-    "R\277\206\077\273\240\206>'\300\206>k.a>\272\352\240='36\077\346\321L\077\245C \077"
     "]\011\215>\247\315\177=\0038\320\275\341\276\343\275`c\351=\237|\206\275d<\200\077\274`\001\276"
+    "\375\237Z\277\345P\267\275|\315$>\345\360\355\275\267\302\251>a\233\273\274Fc@\276q\344\243="
     "\217\371\207\077\012\203\273>\024\305F=\314\225\213\275\246<-\277Nh\275=\030h\326\276\206\236O\275"
+    "\376\2350>\36431\077\306\330\214\276\355\227\270<O\020D\275\206C\024\277]\250\012\077P\272\031\276"
     "\322\215\302>h\377\220>B\251\200\274\334\027\350\274\002f7\077\220\344>\276\314q{\275\333\240a<"
+    ".\042\247\276C\3226\077\021P)>v\367\305>\255I\234>\0221\352\275^\326\014\077dhh\276"
     "\212\344\256\274\204\2361\276\321\324\365\276\026/]>\260\202\252\276\235\253\234\277\316\370C>8\352\354="
+    "4\205*\277z*\367\276\005\260n>\177q\002\077l\007\374\276u\236\002\2756}\007\077~A\214\276"
     "ZM\355=V^\016\277\216]b\276\234\251\366\276\236\234\337\276\207\246\367\276\042\000\002>\260Y\264\275"
+    "\360\2104\276\317 \202\276n\326\335<L\013\027\277\005\311\003>(\344Q\275u\215\215\275\250\027\303\275"
     "po\032\277Mf\215>\024\235\325\275\200\242\032\275\232\204l\077\267\213\242>6&\204\276w\344\026\277"
+    "I\254\321=\365\023\201\077\214\324\224\276\372Aw=\257\024\266>j\377\355>\354C\024\2764pR\276"
     "\251\277\362\275Og\202>\307\353q\2755&\134>\304\217\215\274\375\361\267>6\011\271\276M\005P>"
+    "R\277\206\077\273\240\206>'\300\206>k.a>\272\352\240='36\077\346\321L\077\245C \077"
     "\031RJ>\366`\200>\227\246\232>\006v\255==\345%>\000\026\251\275Nmn\276\356e\344<"
     "'\373\134\277\022\234\205\077\011t\204\077i\015\266\277\245\215\227\277\023\3378>\3747x>\027%\323>"
     "\203\243\042\277\004\225\212\077\022\260l\277\207\334\134\276\207\027S>\240\334\342>-(\254\077\233\344\000@"
     "\3541\202=\311i\207\276\004\324[=\307\254\314<\077\001~=\332\007[\274\236\362`\275\355\263m="
-    "\025:s=\200\270\254=\000\000\000\000\000\000\000\000$e\001\275\013P\203\275\3671\225;\004~\314\274"
-    ";\365\352=\320\273\321\273\313\355w=\244\331D\275rX\252=k\210\000\275\000\000\000\000\000\000\000\000"
+    "\025:s=\200\270\254=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "$e\001\275\013P\203\275\3671\225;\004~\314\274;\365\352=\320\273\321\273\313\355w=\244\331D\275"
+    "rX\252=k\210\000\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "o<\007=\341)1\275&U(\273\023+\316<\031b\347\274=\016\274\274\343g'\275}\201U\274"
-    "\232\212\351\273-Y\002=\000\000\000\000\000\000\000\000\320d+<|\224\351\275\247\325\033=1\035\005>"
-    "\246\026\371\275\350\307\030\276\206.\036>\015\021\250=~/\367\275\226;f\276\000\000\000\000\000\000\000\000"
+    "\232\212\351\273-Y\002=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\320d+<|\224\351\275\247\325\033=1\035\005>\246\026\371\275\350\307\030\276\206.\036>\015\021\250="
+    "~/\367\275\226;f\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\011m\016;N0*\275b\134q=\017&\007\275d\264\264\275\345V\311=\365\230S<\317\013x;"
-    "\032\307\213\275\276g:=\000\000\000\000\000\000\000\000\037k\010=\317\220\003\276\213\330\300=\364f\200\273"
-    "\333!A\274\032a\245\273\030\365\361<\367\235\3729'\221\374\275\240\007;=\000\000\000\000\000\000\000\000"
+    "\032\307\213\275\276g:=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\037k\010=\317\220\003\276\213\330\300=\364f\200\273\333!A\274\032a\245\273\030\365\361<\367\235\3729"
+    "'\221\374\275\240\007;=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\275\331\333;H\034\340<O\001\271\275}\226\247\274d\350\377\274\006\301\301;\301\236\351<\334\303\235\274"
-    "\345\356\343<\263\375.=\000\000\000\000\000\000\000\000xa\203\274\216\034\375\275\351\274o=\374\032\344="
-    "\032;\003\276\375l\014\275\023\354\033\276]\302X=\253-\233\274w\245\266=\000\000\000\000\000\000\000\000"
+    "\345\356\343<\263\375.=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "xa\203\274\216\034\375\275\351\274o=\374\032\344=\032;\003\276\375l\014\275\023\354\033\276]\302X="
+    "\253-\233\274w\245\266=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "Jkj=\352BF\274@\012~\275\212\305S<\017\367\025=x\207\250\275\304\302X=\231\270\254\275"
-    "\006\251l=3sB=\000\000\000\000\000\000\000\000\234\220\001\275\364\302\327<\2009w=\263\305\014\275"
-    "\371O\261\275\265\253\241=o\007^\2757M[<\300>\001=f\322\304<\000\000\000\000\000\000\000\000"
+    "\006\251l=3sB=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\234\220\001\275\364\302\327<\2009w=\263\305\014\275\371O\261\275\265\253\241=o\007^\2757M[<"
+    "\300>\001=f\322\304<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "`\015\232=>\036\317=\375\300\216\275\322\274\037\2759\360\230<A>\033<\024\372_=Bw*\275"
-    "\342\377J\274\364k\005\274\000\000\000\000\000\000\000\000\216\353\000<>\001\010\275\246+\312=\011\030N="
-    "\030<\333\275\356A\265\274\365b{\275+P\237=\220*\210\275~\342\260=\000\000\000\000\000\000\000\000"
+    "\342\377J\274\364k\005\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\216\353\000<>\001\010\275\246+\312=\011\030N=\030<\333\275\356A\265\274\365b{\275+P\237="
+    "\220*\210\275~\342\260=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "{\221f<\336f\265<\363\251\024\275PM\015\276\374q6\275U\001\273=:\232\037=\376\327.="
-    "\016\035\226\275/\214\241=\000\000\000\000\000\000\000\000\005\360\011=9\252\362\275&\241C\274\237Y\010\275"
-    "\277\230\343\275\367\030\252<\355\223J\275$\000(<\000\020^=\365\243:=\000\000\000\000\000\000\000\000"
+    "\016\035\226\275/\214\241=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\005\360\011=9\252\362\275&\241C\274\237Y\010\275\277\230\343\275\367\030\252<\355\223J\275$\000(<"
+    "\000\020^=\365\243:=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\270/\214\271\263c\233\275\326K\033=\375\134a=],\325\275\021j\210\274\200\325\271\275{\351\255<"
-    "\352yE\274\032\023B;\000\000\000\000\000\000\000\000\256|\202<C\033T\275c6\035<+\206\261;"
-    "\303\006\274\275\012k\343<M\304\012\276\360\271\226\273o\351\355=\036B\304=\000\000\000\000\000\000\000\000"
+    "\352yE\274\032\023B;\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\256|\202<C\033T\275c6\035<+\206\261;\303\006\274\275\012k\343<M\304\012\276\360\271\226\273"
+    "o\351\355=\036B\304=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\345R\300<\245\347\033\275E\035a\275/\206\005\274\216\247Z\275\335M\304\273@\210\305\274i\365%\275"
-    "~@\373\274:'\011<\000\000\000\000\000\000\000\000\300.\134\275m\232o\276\015\207\334<\200\234\034>"
-    "e\014\001\275\207\215\020\276\235L \275e!l=S\3410<\334M.=\000\000\000\000\000\000\000\000"
+    "~@\373\274:'\011<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\300.\134\275m\232o\276\015\207\334<\200\234\034>e\014\001\275\207\215\020\276\235L \275e!l="
+    "S\3410<\334M.=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\220\316\274\274P\2756=\274'\352\275\274m\236<\327\327\255<\266\006\266\275m\271$=p/u\275"
-    "\252\242N<%\211\205\275\000\000\000\000\000\000\000\000\230\211\257<0x\331=>4\315\275\372\207<="
-    "\362\224U\275\330\225\244=\236Y1\274r\235n\274\323J\024=\016NQ\276\000\000\000\000\000\000\000\000"
+    "\252\242N<%\211\205\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\230\211\257<0x\331=>4\315\275\372\207<=\362\224U\275\330\225\244=\236Y1\274r\235n\274"
+    "\323J\024=\016NQ\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\211\363Z\275\273\273\007>\261T\000\275\245\323\226=l4M\2759\211\305\274\243\016,\275{p\021="
-    "\206E\306\275\014u\316<\000\000\000\000\000\000\000\000\335L\213=\030V\350\275\233\323\342<\377\337\007>"
-    "\211\256\264\275\374s\246=\275\325\342\275\001J\245=\354\335\334\274*P\323\274\000\000\000\000\000\000\000\000"
+    "\206E\306\275\014u\316<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\335L\213=\030V\350\275\233\323\342<\377\337\007>\211\256\264\275\374s\246=\275\325\342\275\001J\245="
+    "\354\335\334\274*P\323\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "l\2164\275\324\011\225\275J\3457=\230\025\201\276\177\014\203=j\370\252<s\326\016\276L\332\025\276"
-    "\214\077\212=\214\207\251=\000\000\000\000\000\000\000\000\134@@\274\372\220\336\275\366\2716=\303\331/>"
-    "[\257\010\2763U\260\275\300\322>=\014\253T=\322\242!\275\225\216\207\275\000\000\000\000\000\000\000\000"
+    "\214\077\212=\214\207\251=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\134@@\274\372\220\336\275\366\2716=\303\331/>[\257\010\2763U\260\275\300\322>=\014\253T="
+    "\322\242!\275\225\216\207\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\214\033\253=\263\276\234=\221\0152=7\264\351\275\271\021&>\247\262\272=\355\012\234=`\015\252\276"
-    "\2035\314\275\360\266\325\275\000\000\000\000\000\000\000\000\315-\335<\251\377\362=\340\333\354\275k+\236\275"
-    "\222\010\345:5\374\301<\250n\210\2731\373\341\274aAn\275\375:\207=\000\000\000\000\000\000\000\000"
+    "\2035\314\275\360\266\325\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\315-\335<\251\377\362=\340\333\354\275k+\236\275\222\010\345:5\374\301<\250n\210\2731\373\341\274"
+    "aAn\275\375:\207=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "nA\206<>\262j=\036\311\014\274\255\305\207=\011\325\320<\216\234\373<'$\357\272G\016\213\275"
-    "\352\226\037<\037v6\275\000\000\000\000\000\000\000\000,'\335\275=\374\312\274B\010]=\011\336/="
-    "M\233\341<\042p\032=\017PZ=\346<\277\275Q;\306<\035o\006\275\000\000\000\000\000\000\000\000"
+    "\352\226\037<\037v6\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    ",'\335\275=\374\312\274B\010]=\011\336/=M\233\341<\042p\032=\017PZ=\346<\277\275"
+    "Q;\306<\035o\006\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\354,!\275\017:V=B\232o\274d;\321=\311\300\306=i\274\005\276\222\305p\275\273L\355\274"
-    "\2249\021\276\264\025\266=\000\000\000\000\000\000\000\000\244n5\274\225Ax=\226\013X\274J!\373\274"
-    "Y\300\372\273\270\031f<o\353\317<\377\032\037\275\227\323/\275NW\357<\000\000\000\000\000\000\000\000"
+    "\2249\021\276\264\025\266=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\244n5\274\225Ax=\226\013X\274J!\373\274Y\300\372\273\270\031f<o\353\317<\377\032\037\275"
+    "\227\323/\275NW\357<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\371f5\275\021\037\015\274\217&\227\274\035\321\002\275\347\213\320\275\023\214_<m\012\035\275\014J\315;"
-    "\236\236\256=\257\250l=\000\000\000\000\000\000\000\000\344\220\211<\221\340\334\275\353\257\332\273\257\373\013\275"
-    "mZ\370\274\360\265\177;\262~\001\275%\365b\273\267.\372<\306\257\012\275\000\000\000\000\000\000\000\000"
+    "\236\236\256=\257\250l=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\344\220\211<\221\340\334\275\353\257\332\273\257\373\013\275mZ\370\274\360\265\177;\262~\001\275%\365b\273"
+    "\267.\372<\306\257\012\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\256(\273\274\257\373\356=\210\335{\273\027H\342\272>J%\275\077\274\216=G\374\035\274\021\011\237\267"
-    "\326\312\263\275\263c\225\275\000\000\000\000\000\000\000\000\006\037\000\276\030\367\036=\236\311\253\275\001\207\337\275"
-    "\017\217\310;\317\243l>$\361\231;\021\265\351<\035_\335\273\205N\256\276\000\000\000\000\000\000\000\000"
+    "\326\312\263\275\263c\225\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\006\037\000\276\030\367\036=\236\311\253\275\001\207\337\275\017\217\310;\317\243l>$\361\231;\021\265\351<"
+    "\035_\335\273\205N\256\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\273\360\034<\263\374\033=S\025\227\275:J7=\223+\005\2752\232\006\275\354\366\234<\265'\252<"
-    "\225\250x\275\023\021\256\274\000\000\000\000\000\000\000\000D\235)\2757\013<>\303\025\235\275\263)\321="
-    "\211i\242<\232\313\333=_\2414\275\227\025\351;\235\012U\275\005]\341<\000\000\000\000\000\000\000\000"
+    "\225\250x\275\023\021\256\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "D\235)\2757\013<>\303\025\235\275\263)\321=\211i\242<\232\313\333=_\2414\275\227\025\351;"
+    "\235\012U\275\005]\341<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\252\204\374\275\267\367\230=t\232\235\275\225\036\373\275\177\367\251\275\010\342\266=\275\217@=f\240C="
-    "T\323\213\275\247\216\273=\000\000\000\000\000\000\000\000\267\012\025\271fp\226\275\266\005\343:\015\355]="
-    "&\312\012\276\030\202\216=\242\006 \273\212\036\220='\310\225\271Pe\257\274\000\000\000\000\000\000\000\000"
+    "T\323\213\275\247\216\273=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\267\012\025\271fp\226\275\266\005\343:\015\355]=&\312\012\276\030\202\216=\242\006 \273\212\036\220="
+    "'\310\225\271Pe\257\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "'\346\012\275rF\240\275\207\353\236\2747d{=\216_\011>\255C\010<,\267i=\3153\250\275"
-    "\341\246\004>\331!\370\275\000\000\000\000\000\000\000\000v\375\342=\2142\375\275\271\254\205=\011\042\263\271"
-    "\225.\364\274\221\232\304=EG-\275\345p\003\273\245\342\240=\3077\227\275\000\000\000\000\000\000\000\000"
+    "\341\246\004>\331!\370\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "v\375\342=\2142\375\275\271\254\205=\011\042\263\271\225.\364\274\221\232\304=EG-\275\345p\003\273"
+    "\245\342\240=\3077\227\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "8\252\335\274\243w\224<\300KL<\317\370\345\274\371P\303=\253\215(<\0038M=\226\334I\275"
-    "r\225\244\275\201\227\205\273\000\000\000\000\000\000\000\000\370\354\341;#F\302=\241\222\247\274\233\042\306="
-    "z\201V\276\001T\332=\360\3145\276u\005z=a\316P\274\260\353\343\275\000\000\000\000\000\000\000\000"
+    "r\225\244\275\201\227\205\273\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\370\354\341;#F\302=\241\222\247\274\233\042\306=z\201V\276\001T\332=\360\3145\276u\005z="
+    "a\316P\274\260\353\343\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\025\300\001=C\323h=u\035\004\275\014\022)\276\011\002\230=a\007\376<\341\311\260\275\242qg="
-    "\274\3452\275K\177\012\275\000\000\000\000\000\000\000\000R\305L\275\363\220\241<\212f\317<\307F\246\275"
-    "\006\301#\275\005i\016=|R\203<\227\015\377;\370aN\275<\232\134=\000\000\000\000\000\000\000\000"
+    "\274\3452\275K\177\012\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "R\305L\275\363\220\241<\212f\317<\307F\246\275\006\301#\275\005i\016=|R\203<\227\015\377;"
+    "\370aN\275<\232\134=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\177\226M\275&\243:\276L\346\350\273\316\022\270\274\3745Z\275\242\021\351\275B*+>/\334\014="
-    "\242\213\236\274\200\375\007>\000\000\000\000\000\000\000\000\357]\311\275|\2048\273%\327\212<2c\322="
-    "7r4<\227\210\343\275\303^\243\275\004\016\321;\202\324\225=8\224\276=\000\000\000\000\000\000\000\000"
+    "\242\213\236\274\200\375\007>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\357]\311\275|\2048\273%\327\212<2c\322=7r4<\227\210\343\275\303^\243\275\004\016\321;"
+    "\202\324\225=8\224\276=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\023\265\364=\010\251;;%\334\243\274J\200g=\020}+\276\001\342\006\276\325\134\367\275\211HV="
-    "\307`\025=\265~7=\000\000\000\000\000\000\000\000X\2766>r\077A\276:\011\360<\031\247\330\275"
-    "\337\2452\276\350e\332=\264^\207\276\262\325\320;\003\253\301=\311u\211\274\000\000\000\000\000\000\000\000"
+    "\307`\025=\265~7=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "X\2766>r\077A\276:\011\360<\031\247\330\275\337\2452\276\350e\332=\264^\207\276\262\325\320;"
+    "\003\253\301=\311u\211\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\230\361\337=ZI\210\275\256\305\254\275\031\200\365\275t\337\036>il\261=\244'}\275\363\202\025>"
-    "\224\254b\276Yz\226<\000\000\000\000\000\000\000\000 \357\244\2749\323\037=\323/\330\274\356\340O\275"
-    ";\254\255<\233\2238=e\272\010<Z\370:<\277w\017=oo\345\272\000\000\000\000\000\000\000\000"
+    "\224\254b\276Yz\226<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    " \357\244\2749\323\037=\323/\330\274\356\340O\275;\254\255<\233\2238=e\272\010<Z\370:<"
+    "\277w\017=oo\345\272\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "L\036\257\275\267\232\001\275\327\240\266\275e\223\230\275*\035\367=2^ >\267=\235<\357\263\266="
-    "M]\302\275\2111\333\275\000\000\000\000\000\000\000\000}&\341;\354\372\211\276\314\364\362\274k\364\200="
-    " t\030\276\336\221\342<k\300\244\274\234\366\324\273\322x\210<\360QJ>\000\000\000\000\000\000\000\000"
+    "M]\302\275\2111\333\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "}&\341;\354\372\211\276\314\364\362\274k\364\200= t\030\276\336\221\342<k\300\244\274\234\366\324\273"
+    "\322x\210<\360QJ>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "AW\307\275\255uC\275\222\333\022>!\200\026\275b\036\254\275\035\303->v\206E\275\364\227\364="
-    "\311\225]\274(\325\255\276\000\000\000\000\000\000\000\000u\373\267\275R\001\012\275t\364\207\274\226aN\275"
-    "r\011\363\275*g'>ma'\275w|\252=\354\360\222;&\330\261\275\000\000\000\000\000\000\000\000"
+    "\311\225]\274(\325\255\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "u\373\267\275R\001\012\275t\364\207\274\226aN\275r\011\363\275*g'>ma'\275w|\252="
+    "\354\360\222;&\330\261\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\300y\362\275\256\261\244=\345\024~\275#\217\352\275'\241\264=9m\364\275\304\352\211<\372n(\275"
-    "x\350{\273\256\030\336\274\000\000\000\000\000\000\000\000(J)='\343T\274\213\205\037\275\204\2070\275"
-    "x\321\302\275\333\253\372<\276\267\315\275\255:\213\274C\327\326<\240\310\316=\000\000\000\000\000\000\000\000"
+    "x\350{\273\256\030\336\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "(J)='\343T\274\213\205\037\275\204\2070\275x\321\302\275\333\253\372<\276\267\315\275\255:\213\274"
+    "C\327\326<\240\310\316=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "JP\356;\235\021\265=\005\002\005;:P\217<f1M\275!\341\205=\026Ho\275\243\213\007="
-    "\031k(<\302\343\134<\000\000\000\000\000\000\000\000_\027\003>z\241\316\275\204\345\177\2756\313\277\275"
-    "p\301e\276\357~H\275\347\363.\276v(\015=\230\337\253=t82>\000\000\000\000\000\000\000\000"
+    "\031k(<\302\343\134<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "_\027\003>z\241\316\275\204\345\177\2756\313\277\275p\301e\276\357~H\275\347\363.\276v(\015="
+    "\230\337\253=t82>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "[h\207=\277\314{\275]\312\223=r\355\344\275\273\025\026>r\257\305\275\220+O\276d\365\210\275"
-    "_\203\240=\367pc<\000\000\000\000\000\000\000\000#\037\201\272\311 \255=\225\242I=\012\234\275\275"
-    "\307\306\222\275\312\2453>\361\301l\275\2473.\275a\200'\275\031\252\236<\000\000\000\000\000\000\000\000"
+    "_\203\240=\367pc<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "#\037\201\272\311 \255=\225\242I=\012\234\275\275\307\306\222\275\312\2453>\361\301l\275\2473.\275"
+    "a\200'\275\031\252\236<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "8N\031\275\042\324\347:\260\362\016\275H\240\273\274ZL\031=\031\214!>B{\346<I\324\240<"
-    "\343\321y\2742>\373\275\000\000\000\000\000\000\000\000<\326\211\276KZ\235\273\303\274\321\275\243x\367="
-    "\201\2702\276lm\020\276\367\342\177=Lnj>8\250\222\276\367K >\000\000\000\000\000\000\000\000"
+    "\343\321y\2742>\373\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "<\326\211\276KZ\235\273\303\274\321\275\243x\367=\201\2702\276lm\020\276\367\342\177=Lnj>"
+    "8\250\222\276\367K >\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     ".\332\3779\374\230\205\274\230\321\302=Y\211E\275g\251\007\276\361\006\311\275\014\336`<\300\337a="
-    "\242\337\203\274\315\255P=\000\000\000\000\000\000\000\000D\077\351=\240\221e\274\366\221\205\274\246\224\200\275"
-    "7f\331\2759p\307=\3379\203=\325\237\226\274y[\042\2752.\031\274\000\000\000\000\000\000\000\000"
+    "\242\337\203\274\315\255P=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "D\077\351=\240\221e\274\366\221\205\274\246\224\200\2757f\331\2759p\307=\3379\203=\325\237\226\274"
+    "y[\042\2752.\031\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\026\312\330=\027<6=\224\023\245=\246\243A>\204\241\371=j\302O<\026\255\020\276\333\263\224\276"
-    "\325\265\334\275\236\355\240\275\000\000\000\000\000\000\000\000\354\022\077\275\242\350o=\035\267`\274^,\240\275"
-    "\367\344\244\272\311\353\032=\033\361\217\275i\220Z<\253\253'=Zd\360\274\000\000\000\000\000\000\000\000"
+    "\325\265\334\275\236\355\240\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\354\022\077\275\242\350o=\035\267`\274^,\240\275\367\344\244\272\311\353\032=\033\361\217\275i\220Z<"
+    "\253\253'=Zd\360\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\367\225>\275\310\200\012=\204m\027\276\321\363O\276y\270\024=\215\027\242<o\373\354\275{\247Y="
-    ":`\350=\267x\223=\000\000\000\000\000\000\000\000F\236#<\3710C\274\264d\320<\345\353\010>"
-    "5\371a\275\037\361\272\274\333ok=\000\201\000\275.F\333\275 l[\275\000\000\000\000\000\000\000\000"
+    ":`\350=\267x\223=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "F\236#<\3710C\274\264d\320<\345\353\010>5\371a\275\037\361\272\274\333ok=\000\201\000\275"
+    ".F\333\275 l[\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\274\351\007<\256\377Y<\271\214\235\275C\246;\275\237\006w=\357\257\204=X\010\010=|\007\021\276"
-    "@g\270\274\263\023\016;\000\000\000\000\000\000\000\000S\327!=\377:V=\012\310\357\275\246\202R\275"
-    "\361^\013\2738s\215\274\020A\232\274}S1\276\030\2166\271\271}\306=\000\000\000\000\000\000\000\000"
+    "@g\270\274\263\023\016;\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "S\327!=\377:V=\012\310\357\275\246\202R\275\361^\013\2738s\215\274\020A\232\274}S1\276"
+    "\030\2166\271\271}\306=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\340u\034\274\367K\323\274\225_\332=\001A\203=\3227Z=\023\356\325\2746A\241\274\271\001\023="
-    "\251:\376\275\007f\020\276\000\000\000\000\000\000\000\000\366\234\213\275\036\235\334;\216>\273\275\236\377n="
-    "k\306\011\276\022\226)=\354M\215\276\350\134a=Z&\250=s\260\307=\000\000\000\000\000\000\000\000"
+    "\251:\376\275\007f\020\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\366\234\213\275\036\235\334;\216>\273\275\236\377n=k\306\011\276\022\226)=\354M\215\276\350\134a="
+    "Z&\250=s\260\307=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "X\366\036\275\021v\200<\002\011\250=f\224\005=k1\372\274vm\230=\3772\305=\326v\202="
-    "Q\242\013\276\273\036\205\276\000\000\000\000\000\000\000\000\376\321^\275\032\205C=\013\000c\275\214[\333\275"
-    "P\030\267=~\330\210=a:\265<\252\326\312\275\005\220\261\274.\275\203=\000\000\000\000\000\000\000\000"
+    "Q\242\013\276\273\036\205\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\376\321^\275\032\205C=\013\000c\275\214[\333\275P\030\267=~\330\210=a:\265<\252\326\312\275"
+    "\005\220\261\274.\275\203=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "x*\371\274\233\320\357=\313\307\225\274\260\014T<\210%R\275\251y\030=V\332\210<\211\241\034="
-    "\330\341\336<'<N\275\000\000\000\000\000\000\000\000\002\177\032\274B\262,\276\327\311\004=\360\233\342="
-    "\346p\211>9\034\206\274\216\360\011=\264\242h\276\031\240*\276:U\000\274\000\000\000\000\000\000\000\000"
+    "\330\341\336<'<N\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\002\177\032\274B\262,\276\327\311\004=\360\233\342=\346p\211>9\034\206\274\216\360\011=\264\242h\276"
+    "\031\240*\276:U\000\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\255\360\003=l\3002>%\240q\275\256\027\267=\352\254p\275\025S\003=[\362\032\275l\210\233\275"
-    "\255\004\237<_z\000\276\000\000\000\000\000\000\000\000\203\227(=uih=y\327\261\275G\316\026\276"
-    "S\000\204=E()=\033e\224\275K\322\031\275\253~9<PU\267=\000\000\000\000\000\000\000\000"
+    "\255\004\237<_z\000\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\203\227(=uih=y\327\261\275G\316\026\276S\000\204=E()=\033e\224\275K\322\031\275"
+    "\253~9<PU\267=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\221o\267=\033\350\030=T\354\017\276\342\361\032\276O\030\266=\353\007\203=\313u1:\233y\246<"
-    "C\370\353=\035\270P<\000\000\000\000\000\000\000\000,\242\014>`\004O\275\354\177*\276\363;\355\275"
-    "Fgh=F\242\042=\344\001\306;\334<\243\274\312\203\236<5\376\244\274\000\000\000\000\000\000\000\000"
+    "C\370\353=\035\270P<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    ",\242\014>`\004O\275\354\177*\276\363;\355\275Fgh=F\242\042=\344\001\306;\334<\243\274"
+    "\312\203\236<5\376\244\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\363l\234<SXJ>\345S\206\275\011!(\274j}\372<Bh\213<u\042\377<\2714(\275"
-    "\216\211\323<X~\212\275\000\000\000\000\000\000\000\000\334M>=\333\357\250\273\213w-=sX\236="
-    "\015\361\321<SJ\222\275\357\011\206\275\322\006\015;d\014\007\276\211\346\277\274\000\000\000\000\000\000\000\000"
+    "\216\211\323<X~\212\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\334M>=\333\357\250\273\213w-=sX\236=\015\361\321<SJ\222\275\357\011\206\275\322\006\015;"
+    "d\014\007\276\211\346\277\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\232\251\326\275\302\332\214\274p\255\231=\361\031]==\200/\275yC\002\276u\023f\275\325\012Q="
-    "\374I\324=.+\300=\000\000\000\000\000\000\000\000~_\077=6\365K<L)\224=\331/\267="
-    "\356\023\310\275\357\010D=&\314\342\274\022q+=\231\364\216\274\354r|\275\000\000\000\000\000\000\000\000"
+    "\374I\324=.+\300=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "~_\077=6\365K<L)\224=\331/\267=\356\023\310\275\357\010D=&\314\342\274\022q+="
+    "\231\364\216\274\354r|\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "CJa\275\001:\017>/\134.\274|\210%=\022\352^\275\022z\374\274\225J\027\274\370:\216<"
-    "\356}D\275\340\276\311<\000\000\000\000\000\000\000\000P\271\302\2759\010]\275\2614\204=\013V\345\275"
-    "\313+\223\275\012s\207=\0048\014\276\315\036\216\275n,\364=t\355N=\000\000\000\000\000\000\000\000"
+    "\356}D\275\340\276\311<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "P\271\302\2759\010]\275\2614\204=\013V\345\275\313+\223\275\012s\207=\0048\014\276\315\036\216\275"
+    "n,\364=t\355N=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "D\323\216=+\360\236\275\376\363\200=\271\325\003\275~l\220=\230\2602=\207\361\325\274#~\331\275"
-    "\307\333|\275\321\240\305<\000\000\000\000\000\000\000\000\014#\307\275\300\216^\276x\000g\273Ta_<"
-    "n\332+\275\011=\276=\267\246L\275E\366\366\275y\336\225<\244\201\222=\000\000\000\000\000\000\000\000"
+    "\307\333|\275\321\240\305<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\014#\307\275\300\216^\276x\000g\273Ta_<n\332+\275\011=\276=\267\246L\275E\366\366\275"
+    "y\336\225<\244\201\222=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\360\354\355\274\354\341K\275\221\034D<\360\316\320\275Y\362j=\275\201S=\037\001&>\246\013\361\275"
-    "\177u\011\276^\255\211=\000\000\000\000\000\000\000\000\276jj<\007C\022>{*\025\276!\241s="
-    "I\024I<*[\362\275=\027\000\273\271\001\221<Fb\030\274'9\361:\000\000\000\000\000\000\000\000"
+    "\177u\011\276^\255\211=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\276jj<\007C\022>{*\025\276!\241s=I\024I<*[\362\275=\027\000\273\271\001\221<"
+    "Fb\030\274'9\361:\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\022m\200\275R\3113>k)\241\271\2229\037\276tCa\276\302o\356<\021%\313<y'1="
-    "\356R\300\275R\247\310<\000\000\000\000\000\000\000\000@:\212\274\031%!9\260\374\340<'\212,="
-    "\324\007%\275\203K\326\273\240\025\204=Mko\275\360\350\014<g\217q=\000\000\000\000\000\000\000\000"
+    "\356R\300\275R\247\310<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "@:\212\274\031%!9\260\374\340<'\212,=\324\007%\275\203K\326\273\240\025\204=Mko\275"
+    "\360\350\014<g\217q=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\313\012+\275LWl=\332Bp=\351\247\210=\352\077\235=\363H\264\275\316\237E\276\023\303\227\274"
-    "1\363\246=\0124\331\275\000\000\000\000\000\000\000\000\300\031\006\276\024\303\010=u>\271\275\215\270\016>"
-    "\346\275\331<\016v\011\2763<$=\223\2248=\341\260\210\275 \215O\274\000\000\000\000\000\000\000\000"
+    "1\363\246=\0124\331\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\300\031\006\276\024\303\010=u>\271\275\215\270\016>\346\275\331<\016v\011\2763<$=\223\2248="
+    "\341\260\210\275 \215O\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\324\006+\2764\242\300\275\233\375$<\322\016x\276\360Um=\306\372\032=-\210\314<\315[n\276"
-    "\324\260\031>\235\3575>\000\000\000\000\000\000\000\000\300\217\014=\202S\205\273\042\036\036\275\360\306<>"
-    "\2521\374<e\031\253\274\353\314\011\276\266\375H\275\274\335\303\272\260>@\274\000\000\000\000\000\000\000\000"
+    "\324\260\031>\235\3575>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\300\217\014=\202S\205\273\042\036\036\275\360\306<>\2521\374<e\031\253\274\353\314\011\276\266\375H\275"
+    "\274\335\303\272\260>@\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\233\030\271\274U&\001>w\277!\275\0333\001;\347#k\273\371\307\211\2755_\205\275\324\034m\274"
-    "q\223\341=\267n\006\275\000\000\000\000\000\000\000\000KW\350\275\027\277\350\275\323\312\234\275Q\317\247="
-    "\016\251\244\274\331\235_\276S\240\300\275!R\353<\037%`>\313*\326=\000\000\000\000\000\000\000\000"
+    "q\223\341=\267n\006\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "KW\350\275\027\277\350\275\323\312\234\275Q\317\247=\016\251\244\274\331\235_\276S\240\300\275!R\353<"
+    "\037%`>\313*\326=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\246M\255=\312i\374\274\344\322\202<\216B\262\275W\241\315\274\012D)\276\347\315\340\274\321L\276="
-    "&R\014<\015;J=\000\000\000\000\000\000\000\000\350n\307\274\252\245g<\0370f\275\255k\315<"
-    "-\366\232\275\206+\036=\317\323]=\020\243\332<\345o\205=\353\026\014\275\000\000\000\000\000\000\000\000"
+    "&R\014<\015;J=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\350n\307\274\252\245g<\0370f\275\255k\315<-\366\232\275\206+\036=\317\323]=\020\243\332<"
+    "\345o\205=\353\026\014\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\261v\267\275\026@\011\276\334\345O9\0137,\276\004\326\246\274\355\177J\275\317z\224=\233\257\363;"
-    "\254\007\326=Y=%=\000\000\000\000\000\000\000\000(\346\343\274\2657d\275\134\022\322<@\004\222\275"
-    "`\341\360\275\256\240O<m\342\001=G\231\210=\340\013\233=\345\316\233\273\000\000\000\000\000\000\000\000"
+    "\254\007\326=Y=%=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "(\346\343\274\2657d\275\134\022\322<@\004\222\275`\341\360\275\256\240O<m\342\001=G\231\210="
+    "\340\013\233=\345\316\233\273\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "n\227\271<%Pm\275\253\354\320\275\201\026\326=B,/\275\016h\220\2744\333x=\342L\364\272"
-    "\270^\246=\224F\000\275\000\000\000\000\000\000\000\000c\360\271<\214T\226\275(\005\337;/\010\325\275"
-    "\305\232<\275\337\340\222=Qo\001>\220X\237<q\2701\273\3014\326;\000\000\000\000\000\000\000\000"
+    "\270^\246=\224F\000\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "c\360\271<\214T\226\275(\005\337;/\010\325\275\305\232<\275\337\340\222=Qo\001>\220X\237<"
+    "q\2701\273\3014\326;\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\357\375\026\275\201\370\304\275\232\225e=u\220\273=\016=\245=t\243\001\274E\033\305<MyP\275"
-    "X\216\334<$,\033\275\000\000\000\000\000\000\000\000nvR\275a4\265\273<[\037<\375\036\236\276"
-    "\351\355\357<\3762]\276QU\276\275d\042\020=\237\217\323=R\253V>\000\000\000\000\000\000\000\000"
+    "X\216\334<$,\033\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "nvR\275a4\265\273<[\037<\375\036\236\276\351\355\357<\3762]\276QU\276\275d\042\020="
+    "\237\217\323=R\253V>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "F%P\276A\306\015\275\370\323\260\275\356\320\371<NgO;\214\336\307=\042\335\017>t\024\035="
-    "\232y*\276\2540c\276\000\000\000\000\000\000\000\000\306\042X\272M\215s\274\255\373\307\275\200\235\313;"
-    "\324\240w=\215\374\240\275\225\334j\273{\030\005\275\001\226\012>\317\357\354<\000\000\000\000\000\000\000\000"
+    "\232y*\276\2540c\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\306\042X\272M\215s\274\255\373\307\275\200\235\313;\324\240w=\215\374\240\275\225\334j\273{\030\005\275"
+    "\001\226\012>\317\357\354<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\254\240\341=%\267i\275\217\262v<\263\315\316\274\302\267x\2737Uk=\376\367\177;;f\255\274"
-    "\366^1\274v\233J\276\000\000\000\000\000\000\000\000\237\254F\273g\315\034\274e\240\223\274\337\340\317\275"
-    "^\227\225=\377K\015\276\253\203A\275\221]C=\257\014\201\275\227C\356=\000\000\000\000\000\000\000\000"
+    "\366^1\274v\233J\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\237\254F\273g\315\034\274e\240\223\274\337\340\317\275^\227\225=\377K\015\276\253\203A\275\221]C="
+    "\257\014\201\275\227C\356=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\224\337\253=XT\372=]Vg\275\177\0145\276\304\360}<\004\350.\274%\077\017=\210\216\235\273"
-    "\221\077\366\275\212\270\006\275\000\000\000\000\000\000\000\000H=^=I\325s=\034@\270\275q\011\026="
-    "\211\235\251\275\236j\211:\134\363\315\275\036m\207\275\300\375\317=\221\343\255=\000\000\000\000\000\000\000\000"
+    "\221\077\366\275\212\270\006\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "H=^=I\325s=\034@\270\275q\011\026=\211\235\251\275\236j\211:\134\363\315\275\036m\207\275"
+    "\300\375\317=\221\343\255=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\015jC=\362&8\276\006\240p=`Zn>\233Q\021>\315\032\307\275\206\231\325\274\030]\034="
-    "\353\236\217=~Iu\276\000\000\000\000\000\000\000\000\221&\012=\260Y\257\275\340$I\275\323\357\274="
-    "\262\240\023>\217\2203\276\232\335\276\274i\027\212<\330\264\261<\353\243u\272\000\000\000\000\000\000\000\000"
+    "\353\236\217=~Iu\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\221&\012=\260Y\257\275\340$I\275\323\357\274=\262\240\023>\217\2203\276\232\335\276\274i\027\212<"
+    "\330\264\261<\353\243u\272\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\317\204\014\276\263\020\026\276\231\221.=\230\315'>^\307\301\275N\242\017\276\350\207r\274\003\263\036\275"
-    "\013qM>\013H\025\275\000\000\000\000\000\000\000\000\215un\275\344R\376\275\234\323\213=\361IK="
-    ",T#=\345\310\222=}\003\243<\323\363\370=\267\273\134\274\203\2415\276\000\000\000\000\000\000\000\000"
+    "\013qM>\013H\025\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\215un\275\344R\376\275\234\323\213=\361IK=,T#=\345\310\222=}\003\243<\323\363\370="
+    "\267\273\134\274\203\2415\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "dr\301\274RA\334\2756\272\006\275%\007\341=6Ds\274a0\302=\311CN\275p\031O\275"
-    "\236\260\245\273W\242\313\275\000\000\000\000\000\000\000\000\331$\341\274\330\225;\276g\270/\275\011\266&\275"
-    "y\321\247<\037\015\017\276G\354\327=\007dE=\301*\324=\250\301A=\000\000\000\000\000\000\000\000"
+    "\236\260\245\273W\242\313\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\331$\341\274\330\225;\276g\270/\275\011\266&\275y\321\247<\037\015\017\276G\354\327=\007dE="
+    "\301*\324=\250\301A=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\213\215\305\275\226\244\310\274\301\213\011\273kF\226\275\245\346\026\275$\217X\275\015\333\034\276|\036\201\274"
-    "\042\360$>e\272\203=\000\000\000\000\000\000\000\000\024Rx=\326E\134\275\263\246\252;\026\360\240\274"
-    "\270\356\212=\010\373\215=\016\000\266\275\271!\263=\355\260\200;\035(\232\275\000\000\000\000\000\000\000\000"
+    "\042\360$>e\272\203=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\024Rx=\326E\134\275\263\246\252;\026\360\240\274\270\356\212=\010\373\215=\016\000\266\275\271!\263="
+    "\355\260\200;\035(\232\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\205f\200\275\337\272\372\274\263\032\026<\375C\213=\212\336\302;\237\244\265\275\213~Y<[o\017="
-    "u\210\363=z\005V=\000\000\000\000\000\000\000\000\012\223\252=\036\374B\274\352\355\233\275\221\335\213\276"
-    "\004W\025\275n-+\274\177\241X<\347\321\201<\35535\276!_\336=\000\000\000\000\000\000\000\000"
+    "u\210\363=z\005V=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\012\223\252=\036\374B\274\352\355\233\275\221\335\213\276\004W\025\275n-+\274\177\241X<\347\321\201<"
+    "\35535\276!_\336=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "U\375\364<\322j\316:\011/\077\274\002\030G=\366\371\375\274\234\3048=+h\237=\253L\257="
-    "\227G\001\276\025\353\372\274\000\000\000\000\000\000\000\000\340\0028\273[@]\275\326\351\240\274Y#\274<"
-    "e#\001>\217I\241=\0313\365\274<{\206=6\177l=f1\315\275\000\000\000\000\000\000\000\000"
+    "\227G\001\276\025\353\372\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\340\0028\273[@]\275\326\351\240\274Y#\274<e#\001>\217I\241=\0313\365\274<{\206="
+    "6\177l=f1\315\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "qv&\275$+\322\275\231g\366\274\307q\030=G\273\351\274\357\001\321\275\226\201\314\275\236\303\252;"
-    ">v\364=\333.l=\000\000\000\000\000\000\000\000<\355\253\275\351~\215=\235\305N;l\177$\275"
-    "\260\326/\275\324\276\011\276g\322B\275f\306\004>\374\235\204\275\262\010x=\000\000\000\000\000\000\000\000"
+    ">v\364=\333.l=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "<\355\253\275\351~\215=\235\305N;l\177$\275\260\326/\275\324\276\011\276g\322B\275f\306\004>"
+    "\374\235\204\275\262\010x=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "5\002c<\255\005\003>LG%\275\344D\375\273\367\004\225\274G\006\355\275*g\330\275\217h\015="
-    "F\2113\275\244\246\015\272\000\000\000\000\000\000\000\000\277\252\214\276\350\203g\275\373\216\346\275\017\015\341\275"
-    "\320\332\211=\323\222\265<\031\215q>\200\351\203=\177\326>\276\375\032\217<\000\000\000\000\000\000\000\000"
+    "F\2113\275\244\246\015\272\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\277\252\214\276\350\203g\275\373\216\346\275\017\015\341\275\320\332\211=\323\222\265<\031\215q>\200\351\203="
+    "\177\326>\276\375\032\217<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\337\271\245\275\260\202\242\274/\203\370=\343+\020=\035\243C>5\253\005>\3313\225\276)\361\023\275"
-    "e\256\273\274\301\236\326\275\000\000\000\000\000\000\000\000\367\354\226=/\307k\274~F\201:\315\000\370\274"
-    "-f\025=[\350\344\273\226\336\262;7\237\205\275\305\354\214\275q[\025<\000\000\000\000\000\000\000\000"
+    "e\256\273\274\301\236\326\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\367\354\226=/\307k\274~F\201:\315\000\370\274-f\025=[\350\344\273\226\336\262;7\237\205\275"
+    "\305\354\214\275q[\025<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "^\224\236=\236\021B=Z\037\022\275\020R\356\275\234\275\327\275\367\240\242\275\220J*;Y\232\346<"
-    ",\016\277=\013\241|\275\000\000\000\000\000\000\000\000bpf\276\324\024\333<\344.\244\275\374\270\271\275"
-    "\304\016\220\275]\134;\275L\324\373\274\225\276G\275\206\201Q\276\2654K>\000\000\000\000\000\000\000\000"
+    ",\016\277=\013\241|\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "bpf\276\324\024\333<\344.\244\275\374\270\271\275\304\016\220\275]\134;\275L\324\373\274\225\276G\275"
+    "\206\201Q\276\2654K>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "Nt\254\274\222\212*>r)\241\2756\250\212=\237\342d\273\001\003\352\275\235u\370=\336\221O\275"
-    "\367Z\024\276U\334\011\276\000\000\000\000\000\000\000\000\304\036\272<\237\032\024=\322\230\177<Ta\031\276"
-    "\323\354V=\223\215\314\275\333v\303<\206b\2719.XC\275U!\304\275\000\000\000\000\000\000\000\000"
+    "\367Z\024\276U\334\011\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\304\036\272<\237\032\024=\322\230\177<Ta\031\276\323\354V=\223\215\314\275\333v\303<\206b\2719"
+    ".XC\275U!\304\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "P\334G\275\335\012\011\276\012\260\377=\0377\233<\005A\334\275\306#\312<\377\302=\276\232\010\343="
-    "8\214&\275Fs\321=\000\000\000\000\000\000\000\000\225i\012\276\001\3133\27669\237=k\364\274<"
-    "$V\312\275\304\303\322<\206\2307=\334\374\321<\213\367\236\274\010\254\303=\000\000\000\000\000\000\000\000"
+    "8\214&\275Fs\321=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\225i\012\276\001\3133\27669\237=k\364\274<$V\312\275\304\303\322<\206\2307=\334\374\321<"
+    "\213\367\236\274\010\254\303=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     ";\220\254\275\320l-<m'\303=\010\003\274=\275Q_\275N\352\222=\320\260\331\273\020\371\027\274"
-    "1\372\211\276\355\370,<\000\000\000\000\000\000\000\000Dcc=$\214\326=6\331\330\275\351P\311\275"
-    "\316\325\273=\311s\235\2754G\261=\035\367\221\275e^L=\252\037\204\275\000\000\000\000\000\000\000\000"
+    "1\372\211\276\355\370,<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "Dcc=$\214\326=6\331\330\275\351P\311\275\316\325\273=\311s\235\2754G\261=\035\367\221\275"
+    "e^L=\252\037\204\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\276\020K\275\247\353i\275\3037%=\362\373\244=\226\006\316\274se\000<x#\032=\326\311B\274"
-    "\266\242J<\305p\032=\000\000\000\000\000\000\000\0008+\214\274\257mW=\177|\241\275L\357\244\275"
-    "\343L\353=\250]{\274\312\334\311\275i\351\345\275\336\030D\275\216\021\331=\000\000\000\000\000\000\000\000"
+    "\266\242J<\305p\032=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "8+\214\274\257mW=\177|\241\275L\357\244\275\343L\353=\250]{\274\312\334\311\275i\351\345\275"
+    "\336\030D\275\216\021\331=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\015\307\020\274\362\346\205\275A\301\325;ub^\276X\333\210\275\177\255\212\273\215\200\234=\030\214\020>"
-    "\001\275\254=\363\037\011\276\000\000\000\000\000\000\000\000\023)\207=\247s\233=mC\220<\345>\365\275"
-    "\217\036A\274\254\375\003\276\300/\012>\302a\261=n\270Z\275\266\042\025\276\000\000\000\000\000\000\000\000"
+    "\001\275\254=\363\037\011\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\023)\207=\247s\233=mC\220<\345>\365\275\217\036A\274\254\375\003\276\300/\012>\302a\261="
+    "n\270Z\275\266\042\025\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "SQ\313=\263\260\343\274\365\214\250\274\236d\211\273\223\030\012\275p\230\366\27584\366<\226*\021\275"
-    "n\037\364<\0048\325\275\000\000\000\000\000\000\000\000\365Y\362=\245\263\234\275\271\314~\274H\246\026\276"
-    "\322J\252<|BJ<\021-\350=\271i\225\275K85>%\235\372\275\000\000\000\000\000\000\000\000"
+    "n\037\364<\0048\325\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\365Y\362=\245\263\234\275\271\314~\274H\246\026\276\322J\252<|BJ<\021-\350=\271i\225\275"
+    "K85>%\235\372\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\210\311J\275\0771\032\275\360W\200=\224\234\220\276\177H\203\275-\270\246=\277\370\002\274\262\002f="
-    "l\243N>\244\012\266\275\000\000\000\000\000\000\000\000\216Q\220\275\2375&\275}\317\042\275}\006\307\275"
-    "h[\004=9\026\320\274G\305\206\275\253\031\223\275\333\376@>\233~L=\000\000\000\000\000\000\000\000"
+    "l\243N>\244\012\266\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\216Q\220\275\2375&\275}\317\042\275}\006\307\275h[\004=9\026\320\274G\305\206\275\253\031\223\275"
+    "\333\376@>\233~L=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\343\361f<5\353\213=\012i\353\274\261d\304=\305j^=\001\223\323\274\210\350\203\275f!1\274"
-    "\340J\227\274\314\363d\275\000\000\000\000\000\000\000\000\236\353\012\276\377h\221=\264\366{\2750\031 \275"
-    "I\213\030\275\276n\301<\022\311*\275\342x\024>\004^o\275\365cc\275\000\000\000\000\000\000\000\000"
+    "\340J\227\274\314\363d\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\236\353\012\276\377h\221=\264\366{\2750\031 \275I\213\030\275\276n\301<\022\311*\275\342x\024>"
+    "\004^o\275\365cc\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "XHa\275\350\334\005>\365j\361<vh\256<\362\272\031=\234\177\207=\264\320\230=\214/\264="
-    "\002=\310\275\210\317\236\275\000\000\000\000\000\000\000\000\230j\203\275w\246^=\272\271w\275\325\034\007\274"
-    "\300W\240=\314\200\224\274\373\352\375\275Y\351\243\274f\267I\276D\2461>\000\000\000\000\000\000\000\000"
+    "\002=\310\275\210\317\236\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\230j\203\275w\246^=\272\271w\275\325\034\007\274\300W\240=\314\200\224\274\373\352\375\275Y\351\243\274"
+    "f\267I\276D\2461>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "Ro\034<dL#\275\246m\313\275\026\017P=\242\236\134\275\306\227u\275@s\246\274\211\345i<"
-    ")}T=\303\361\302:\000\000\000\000\000\000\000\000\317h\027\276\330`G\275O\042\272<\345-%>"
-    "\313\000.>\350J\307\274\333\033\013\2755\017\216\276\245\352\221\275\177fK>\000\000\000\000\000\000\000\000"
+    ")}T=\303\361\302:\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\317h\027\276\330`G\275O\042\272<\345-%>\313\000.>\350J\307\274\333\033\013\2755\017\216\276"
+    "\245\352\221\275\177fK>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\206~\203\273#\210G\276\345\322\011>\035\320\016\276\301\254\260<\036y\317<&\037\001\275\305\204M\275"
-    "\371\253\042<\365.\351=\000\000\000\000\000\000\000\000\027\312o<\3760\240=\274y\262<g6\200="
-    "\2063\302\273\223\323\262\274\247R\326\274\344^\012<>\343(\275\202\347\006\276\000\000\000\000\000\000\000\000"
+    "\371\253\042<\365.\351=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\027\312o<\3760\240=\274y\262<g6\200=\2063\302\273\223\323\262\274\247R\326\274\344^\012<"
+    ">\343(\275\202\347\006\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "U\352\323<\347\232O\275\223\033\370\273\000r\245<\362Q\205\275\334\030\370<\3369\263\274/b\034>"
-    "\305\0303\276i\207\251<\000\000\000\000\000\000\000\000}J\014\276\202\262R\275AU8=\026\340{<"
-    "\353\326\372<\325-;\2737[\033\276\177L\210\275Q\042:>\017X\023\275\000\000\000\000\000\000\000\000"
+    "\305\0303\276i\207\251<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "}J\014\276\202\262R\275AU8=\026\340{<\353\326\372<\325-;\2737[\033\276\177L\210\275"
+    "Q\042:>\017X\023\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\034W\023<8x\350=\2045\342\274>2/=\263\341\227<\023\353\231<\025m5\275\237\245\254;"
-    "\314_\260\275\232>Z\275\000\000\000\000\000\000\000\000U\276\312\274d\344Z=\210\334\035=\236\321\257\275"
-    "\331\223;=\324\261\016>^\365\234\275\264\353x\2756bV=\231\005\217\275\000\000\000\000\000\000\000\000"
+    "\314_\260\275\232>Z\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "U\276\312\274d\344Z=\210\334\035=\236\321\257\275\331\223;=\324\261\016>^\365\234\275\264\353x\275"
+    "6bV=\231\005\217\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "+\200W=[\235\226\275)\334\363\275\247q\237=\303|S=\374\344i\275\257\301/=L\260\346\275"
-    "W\305\217\274h\027/\274\000\000\000\000\000\000\000\000.\360\240\273\034\207\025=!\337\317\273\332o\326\275"
-    "\003\343(=\360\213u=p\375\334:\270\364\204\274\333\367\355=\250\203\323\275\000\000\000\000\000\000\000\000"
+    "W\305\217\274h\027/\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    ".\360\240\273\034\207\025=!\337\317\273\332o\326\275\003\343(=\360\213u=p\375\334:\270\364\204\274"
+    "\333\367\355=\250\203\323\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\236\331p=M+X<\251}\356\274\006\360\214=\265\326\221<M\260e\275.\216\371\273\266\373\303="
-    "t\227;\275\304r\003\276\000\000\000\000\000\000\000\000\366=h\274\323oY=\200i7\275\346\276L\276"
-    "\272\313\257=\007\263\236\2752\377\022\276\012\251\331=h\027g\276\012\303U;\000\000\000\000\000\000\000\000"
+    "t\227;\275\304r\003\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\366=h\274\323oY=\200i7\275\346\276L\276\272\313\257=\007\263\236\2752\377\022\276\012\251\331="
+    "h\027g\276\012\303U;\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\306x\031=\352;,=KM\241\275\220\362r:+\303\274\2744!\017<O2\214\274\217T\324\275"
-    "/\366p;\224\267J<\000\000\000\000\000\000\000\000<\244\270<\370\017\024\275\376N\343;\022\356\001="
-    "~F\361=\301\316\376\274l\307%=\300\272\253\275P\234x\274\0201H=\000\000\000\000\000\000\000\000"
+    "/\366p;\224\267J<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "<\244\270<\370\017\024\275\376N\343;\022\356\001=~F\361=\301\316\376\274l\307%=\300\272\253\275"
+    "P\234x\274\0201H=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "%\351\337\274]:\232\273\247\012\310\274\341Q\346\274+\323{\275=\330\332<z\350\311=\2703\134<"
-    "\275\231N\274\277\260\201\273\000\000\000\000\000\000\000\000*Y\256\275\215\326\033\276l\230\341\2753\361\000="
-    "j2\224\275\022\077\001\276\022\270\345=ad\226=\030\315\134\273\261\016z=\000\000\000\000\000\000\000\000"
+    "\275\231N\274\277\260\201\273\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "*Y\256\275\215\326\033\276l\230\341\2753\361\000=j2\224\275\022\077\001\276\022\270\345=ad\226="
+    "\030\315\134\273\261\016z=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "y\001\225\275\036\225i\275\327X\007>\326k\004\276V\015\031;\377\247\347\275\215G\274<\371\206\245;"
-    "\344\240\332=\353 \265\275\000\000\000\000\000\000\000\000\304\004\355<L\000/\276C\234b=\312n\327\275"
-    "\211x\206\2756F\302<\010\337 =i\002\315=\273\200\014>\362\036\324\274\000\000\000\000\000\000\000\000"
+    "\344\240\332=\353 \265\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\304\004\355<L\000/\276C\234b=\312n\327\275\211x\206\2756F\302<\010\337 =i\002\315="
+    "\273\200\014>\362\036\324\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "2\020\255\275\177p\275\275\372\301\377=\374\327\000\2769_!=\236\217)\275\361\376\263=\257@\236="
-    "\342\205\231=\353\317\272\275\000\000\000\000\000\000\000\000\221\260\212\273\177\037\325\274\325\0230\276O54\275"
-    "\222D[\275\036rc=\2641\361\274\255*\025\275\036P\220\274\213\215\337=\000\000\000\000\000\000\000\000"
+    "\342\205\231=\353\317\272\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\221\260\212\273\177\037\325\274\325\0230\276O54\275\222D[\275\036rc=\2641\361\274\255*\025\275"
+    "\036P\220\274\213\215\337=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\335\011\211\274\263\026\001\276\221\014q;\207cp\275\030\023q\274B\354\273\274\362\370\357==i\224\275"
-    "\241U\312\275\347P\377<\000\000\000\000\000\000\000\000\377j\241\275\355\204O\276QX\225=\232\3235="
-    "\271\027\001=\205\260\361<u\025\334=\030\273\203\2731\276\337=`\272\311\275\000\000\000\000\000\000\000\000"
+    "\241U\312\275\347P\377<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\377j\241\275\355\204O\276QX\225=\232\3235=\271\027\001=\205\260\361<u\025\334=\030\273\203\273"
+    "1\276\337=`\272\311\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "|K\010>\177\214\351\275\320CM\275TU\307\275\251WV\275\243\236\345\275\242\251A=\352\303:>"
-    "d)\242\275\230\251\361=\000\000\000\000\000\000\000\000\311\306\346\273AH\006\276\333z\254\275\212UX="
-    "\303m\015=r\206\263\275\021\015F=\237L\311<\001\335\001>u\226:\273\000\000\000\000\000\000\000\000"
+    "d)\242\275\230\251\361=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\311\306\346\273AH\006\276\333z\254\275\212UX=\303m\015=r\206\263\275\021\015F=\237L\311<"
+    "\001\335\001>u\226:\273\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "Q\267\373\274F\372u=^\205\013\276U#l>(\254\260\275&\015\263=\304)l=!6\244\275"
-    "\321\257\344=\217\365\351\275\000\000\000\000\000\000\000\000\355\262\366:\211q\200\273\353\077\261\275\331\354a\275"
-    "\220v:<\237>\265\275\324\350E\275A\336=\275[9\214=S\351\361<\000\000\000\000\000\000\000\000"
+    "\321\257\344=\217\365\351\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\355\262\366:\211q\200\273\353\077\261\275\331\354a\275\220v:<\237>\265\275\324\350E\275A\336=\275"
+    "[9\214=S\351\361<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\240\332\020\275\234\2459\276\375\227\266<u\224\010>\240\232\027>n\210\245\274q\251\262<\375RN\275"
-    "\005m\005=|{[\275\000\000\000\000\000\000\000\000\030\233\031\274\205\356+\276\225ri=\314t\263\275"
-    "R\233\035>\301\213n\2757L\367\274\315\210n=C\337\260=V\353\005=\000\000\000\000\000\000\000\000"
+    "\005m\005=|{[\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\030\233\031\274\205\356+\276\225ri=\314t\263\275R\233\035>\301\213n\2757L\367\274\315\210n="
+    "C\337\260=V\353\005=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\355/j=\021\253D\275\351v(>\323\031V\276\246\221\324=;\265\216\274]\220\024\276\251sO="
-    "\022@(\275\315f\270\274\000\000\000\000\000\000\000\000\343\264\234\275\210YN\275b\325\374=Dj}="
-    "\315\370\325\273I\371\013\275e\255\005\274\026\0223\275\034&]\274P\253\341\274\000\000\000\000\000\000\000\000"
+    "\022@(\275\315f\270\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\343\264\234\275\210YN\275b\325\374=Dj}=\315\370\325\273I\371\013\275e\255\005\274\026\0223\275"
+    "\034&]\274P\253\341\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\005\260$<Z\262\271=\306#\214=o\314\026\276\042\042\260<\015b\341\275\2114;\276\241)\307="
-    "=\353$\275\315\206\324=\000\000\000\000\000\000\000\000\177N\224=\001*+\276\237\375\023\275J\344\203="
-    "\003@\276=}\217\303\272\232\134]=\217k\262=\373!\304\275\273\355\313<\000\000\000\000\000\000\000\000"
+    "=\353$\275\315\206\324=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\177N\224=\001*+\276\237\375\023\275J\344\203=\003@\276=}\217\303\272\232\134]=\217k\262="
+    "\373!\304\275\273\355\313<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\077Y\221=4'\200\2747i\252=\267H\204\275\307\036\217<q\375\210\273G\255#\276\220\250z\275"
-    "#1K;\313\376\335\274\000\000\000\000\000\000\000\000dA\012\275\373\230\260\275\240K\200=\212\3564<"
-    "\024\205:=\312\333\225\275)#\237\274F\336;=6\273f<Y\221Y\275\000\000\000\000\000\000\000\000"
+    "#1K;\313\376\335\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "dA\012\275\373\230\260\275\240K\200=\212\3564<\024\205:=\312\333\225\275)#\237\274F\336;="
+    "6\273f<Y\221Y\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\300\324\305=@\024\263=\215u\001\276d\204\305=\3030\261\273P\356\361\274\262\276\215\275\267G\364\273"
-    "\2204\311\274\030\345\311;\000\000\000\000\000\000\000\0002\025\220\274\304\202\301\275\267>\031\276\312\267\022>"
-    "\252\213u\275\366/w;\364\212,>\000\077\257=\257,\307\275o\025\357\274\000\000\000\000\000\000\000\000"
+    "\2204\311\274\030\345\311;\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "2\025\220\274\304\202\301\275\267>\031\276\312\267\022>\252\213u\275\366/w;\364\212,>\000\077\257="
+    "\257,\307\275o\025\357\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\325\026\227\275\270\010<=\336hF\275\216\270\224<\210\006~;\362#h<\265iX\275\223\177\260\274"
-    "\263\247M=HN\306\274\000\000\000\000\000\000\000\000\254\251\225;\345v\252\275\026\207G\275\231U$>"
-    "oXJ>\031\030\266\275\026\330\254;\350/\217=\224\015C=]\224\021\276\000\000\000\000\000\000\000\000"
+    "\263\247M=HN\306\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\254\251\225;\345v\252\275\026\207G\275\231U$>oXJ>\031\030\266\275\026\330\254;\350/\217="
+    "\224\015C=]\224\021\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\3303\273=pf\260\275\363\223G=\326ML\275\326\016\327=\326\017\323\273T\232\335\275\014\340N="
-    "\332\373\336\275TjQ=\000\000\000\000\000\000\000\000v\020\220=\233FE\275\260`\235\275\304\036$="
-    "zD\224=L%\223\274\227]\321\275\237\313\304<uM\212\275N\177\231\273\000\000\000\000\000\000\000\000"
+    "\332\373\336\275TjQ=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "v\020\220=\233FE\275\260`\235\275\304\036$=zD\224=L%\223\274\227]\321\275\237\313\304<"
+    "uM\212\275N\177\231\273\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\375\375\302<\000\331\264\274\034\232\261\275\300v\200=ADF\275\302N\220\274P ^\273\362{\027="
-    "\223\344\357\274I\355\031=\000\000\000\000\000\000\000\000\014=<\276T\271!\276boL\276n\376->"
-    "p$\204=8\276g\275\273L)=\361\334\353=g\0161>v\377\230\276\000\000\000\000\000\000\000\000"
+    "\223\344\357\274I\355\031=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\014=<\276T\271!\276boL\276n\376->p$\204=8\276g\275\273L)=\361\334\353="
+    "g\0161>v\377\230\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "'\370g=\033\370A\274\227^@<-\332\351<\362\364\304=>q4=\035\275\227\275\257\3232\274"
-    "\225\264\267\275<m\216\275\000\000\000\000\000\000\000\000\273+\001<\036G_<\257\226!=\026c\245\275"
-    "\042\256;=\334(\274\274\236A\261<\022f\313\273\214\337\256\275O\310Y=\000\000\000\000\000\000\000\000"
+    "\225\264\267\275<m\216\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\273+\001<\036G_<\257\226!=\026c\245\275\042\256;=\334(\274\274\236A\261<\022f\313\273"
+    "\214\337\256\275O\310Y=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "P\374\015>\365\337\001>\353\265\354<2\360M\274\335\260\003\276\022\204\362\275\016%\317=\000\250\320="
-    "\011m\225;\335T\025\276\000\000\000\000\000\000\000\000\202_\037<\276B\021=#\003\243=\214\134\030\276"
-    "\244\261\030=\3443\335\275\317\206t=\301XN=j\254\344\273\007Y\362<\000\000\000\000\000\000\000\000"
+    "\011m\225;\335T\025\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\202_\037<\276B\021=#\003\243=\214\134\030\276\244\261\030=\3443\335\275\317\206t=\301XN="
+    "j\254\344\273\007Y\362<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "8\365\275<\201B\337\273;V\036>T\206\233\276v\017X\276\251$\362\275\324Dq=\206\232\315="
-    "\011\0776\275Z;\014\275\000\000\000\000\000\000\000\000\342\266\320\275\205e\254=\227\2045=\042'\375\275"
-    "\214&\330=\201\336\027=\237$\003\2762\246F\274\332|8\274\0771\235\275\000\000\000\000\000\000\000\000"
+    "\011\0776\275Z;\014\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\342\266\320\275\205e\254=\227\2045=\042'\375\275\214&\330=\201\336\027=\237$\003\2762\246F\274"
+    "\332|8\274\0771\235\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "J\023\332\273\300V_\276}w\273\274\010\177\033<\242\325\077>{*\013>I\252\034\2769\224\361\275"
-    "L\372\011>a\225P\276\000\000\000\000\000\000\000\000\250f\367<\000jM\275)\134Z\273;$\255\274"
-    "\360>\271=_\302W=\246#\3539\256\250\241\275\023\272U\273\304\226\323:\000\000\000\000\000\000\000\000"
+    "L\372\011>a\225P\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\250f\367<\000jM\275)\134Z\273;$\255\274\360>\271=_\302W=\246#\3539\256\250\241\275"
+    "\023\272U\273\304\226\323:\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\212!\257<\027E\315=\236\327$<\305]\366:\030\254\316=\327\262E\275\201\375l\276\005\240\270\275"
-    "\250\251\334<\334\177\277=\000\000\000\000\000\000\000\000\3528\243=\177\327\006\274R\272\310=v\024\265\275"
-    "g\020\031\275\372\353\335\275\312\026\223<\362\134\220<\002n\027=\351 }\274\000\000\000\000\000\000\000\000"
+    "\250\251\334<\334\177\277=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\3528\243=\177\327\006\274R\272\310=v\024\265\275g\020\031\275\372\353\335\275\312\026\223<\362\134\220<"
+    "\002n\027=\351 }\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\020)\024=^;\205\274/\354\023\275`\0269\275.]\026\275xv1\275\3153\333=\005\360\021\275"
-    "S\271{;\264I\011=\000\000\000\000\000\000\000\000&\223\004= \353\327<\250\005\252=\177\2215\275"
-    "\362%\007>\317\227\257\274\205\037\360:\300k\002\276\242\216\034\276q\316\034=\000\000\000\000\000\000\000\000"
+    "S\271{;\264I\011=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "&\223\004= \353\327<\250\005\252=\177\2215\275\362%\007>\317\227\257\274\205\037\360:\300k\002\276"
+    "\242\216\034\276q\316\034=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "4\275\253=.6-\276\243\366\204\273B\313\332\275\026;\226=\265IR=\203\341k\2752\357\257="
-    "\247\234\020>\316\244\220\276\000\000\000\000\000\000\000\000\233\327\001=|\352Z\275\036\234\031>,C\270\275"
-    "}\313\243\275\373\274\200=\350Zo\275Nk\361;\212Z\307=\330\311\134\275\000\000\000\000\000\000\000\000"
+    "\247\234\020>\316\244\220\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\233\327\001=|\352Z\275\036\234\031>,C\270\275}\313\243\275\373\274\200=\350Zo\275Nk\361;"
+    "\212Z\307=\330\311\134\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\030h\250\275pKP=V\233\022=g\360\254=\305\273\332\275\362o`=\016%\033\275Q|\300\273"
-    "\030K\245\275So\211=\000\000\000\000\000\000\000\000\0359\023\275\003\301\223;{Z\012=\326\037|="
-    "v\342!=\303T}\2758!@\275\322\251\272\275\353\367\251\274S\020\022\275\000\000\000\000\000\000\000\000"
+    "\030K\245\275So\211=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\0359\023\275\003\301\223;{Z\012=\326\037|=v\342!=\303T}\2758!@\275\322\251\272\275"
+    "\353\367\251\274S\020\022\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     ",\361#\273`\031d\275\365`\260<\2242\333;\301~\032\275\320\232S\274\312\217`<\352u\257\275"
-    "\342\227\021\276\251\230\316=\000\000\000\000\000\000\000\000P\035|\275\341(\260=o!&\275\013L\223="
-    "\277v\364<X\363\335<-6\007\275L\363 =\1773\363\275\177\215\273\275\000\000\000\000\000\000\000\000"
+    "\342\227\021\276\251\230\316=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "P\035|\275\341(\260=o!&\275\013L\223=\277v\364<X\363\335<-6\007\275L\363 ="
+    "\1773\363\275\177\215\273\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\217\236\301=>\233\002>cAv\274\335\243<\276\017!Y\274)\266\013\275\017\314\330=\042\356\260\275"
-    "\232\014\327=V\256\000\275\000\000\000\000\000\000\000\000\134\250!<\245\244\201\274\007\242\215\274\313=m="
-    "fj\233=\327\0776\274\244\3645\275X^2\275\260\337\022\276\364\330;=\000\000\000\000\000\000\000\000"
+    "\232\014\327=V\256\000\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\134\250!<\245\244\201\274\007\242\215\274\313=m=fj\233=\327\0776\274\244\3645\275X^2\275"
+    "\260\337\022\276\364\330;=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\036`\217\275|/\217<\267\217\373=t\376\001\2769\027\320=\224\372M=\2601\207\275\200\314\222\274"
-    "-\265,=\374\213>\275\000\000\000\000\000\000\000\000\371Io;\001\256\327\274\235\272#=\357 \016="
-    "L\245J\2742[\274\274\244\321y=\014\362h\275\277\077\320;\242\353|\272\000\000\000\000\000\000\000\000"
+    "-\265,=\374\213>\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\371Io;\001\256\327\274\235\272#=\357 \016=L\245J\2742[\274\274\244\321y=\014\362h\275"
+    "\277\077\320;\242\353|\272\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\267x\015\275\216\274\3558%\012\032=W\261;\276F\246\006\275J\012q=\024\355\335\274Hl\313;"
-    "\240\242\016>e\326\304\275\000\000\000\000\000\000\000\000\025W\335<\344\221\255<\212Ov=B$\022\273"
-    "\002\354)\274y\261\375\274a\242\330=!3/<\207e\005\275\3462P;\000\000\000\000\000\000\000\000"
+    "\240\242\016>e\326\304\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\025W\335<\344\221\255<\212Ov=B$\022\273\002\354)\274y\261\375\274a\242\330=!3/<"
+    "\207e\005\275\3462P;\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "4;b=\013\350\336\275\250\322`=\337R-\276\2052\237\274\035\305\236=\273\2108\275q\002)>"
-    "$\365\307=\021\252\015\276\000\000\000\000\000\000\000\000Jt\023\275\340\275\011>\352\301\214<v\204\027\275"
-    "\204\222\320\274\2424\266=`\300\323\273Y#$;\244lb\275vV \275\000\000\000\000\000\000\000\000"
+    "$\365\307=\021\252\015\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "Jt\023\275\340\275\011>\352\301\214<v\204\027\275\204\222\320\274\2424\266=`\300\323\273Y#$;"
+    "\244lb\275vV \275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\237W\254\272W\270\326<\337\231/<O\006C\2743\271]\275\216\213\361;2\233\220\275\264\275\340\275"
-    "w\316Q\276\004\006\351=\000\000\000\000\000\000\000\000\237\037f=|\253\004\275!\2477\274\235_\206="
-    "\372x\261\275\363g=\274\310\003P=\226\255u=\243\240N\275\276\010,=\000\000\000\000\000\000\000\000"
+    "w\316Q\276\004\006\351=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\237\037f=|\253\004\275!\2477\274\235_\206=\372x\261\275\363g=\274\310\003P=\226\255u="
+    "\243\240N\275\276\010,=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\374\321\213\274Jl\245\275\320\207\302\274!cn\275\363\341\327;\271N\267=$\225Z\275\213\305\266="
-    "\363\251\321\275\320g\341<\000\000\000\000\000\000\000\000kJ\235<\243_<<-y@<\354\323\300<"
-    "\253\077\323<\024\345\306\274\326\356\316<\340\021\207<0\370'\275\326Mg\275\000\000\000\000\000\000\000\000"
+    "\363\251\321\275\320g\341<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "kJ\235<\243_<<-y@<\354\323\300<\253\077\323<\024\345\306\274\326\356\316<\340\021\207<"
+    "0\370'\275\326Mg\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\262r!=\200\035\300\275y\2173=\303\032\274\2744\201\042\276\303\372\341\275\244]\310=n\027\241\276"
-    "\034(\266=\242\370r\275\000\000\000\000\000\000\000\000\343,\301\274\221\360\227=z\037\215=\232\3309;"
-    "#\213B=wfv=\372\236\364<`\026v;\214\346#=\037\373\027\275\000\000\000\000\000\000\000\000"
+    "\034(\266=\242\370r\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\343,\301\274\221\360\227=z\037\215=\232\3309;#\213B=wfv=\372\236\364<`\026v;"
+    "\214\346#=\037\373\027\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\275x\203<\260o\327\2731I\312=\077\245s=\023\344\331\273\373\205\314\273\345\227t\2754\324'\275"
-    "\245wa\275`\210\032<\000\000\000\000\000\000\000\000\221Y\222=\353\336\277\273W\011\016<W4\207="
-    "Wx+\2741\301<=\006\223F=\320d\257\274+u\262\275@\234\030\275\000\000\000\000\000\000\000\000"
+    "\245wa\275`\210\032<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\221Y\222=\353\336\277\273W\011\016<W4\207=Wx+\2741\301<=\006\223F=\320d\257\274"
+    "+u\262\275@\234\030\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "sv\305\275F\246\307\275\255)\230=+\026\201=\342\333\300\27549%\276\267\0130>=B\343\274"
-    "5If>\077\330\236\276\000\000\000\000\000\000\000\000N\272\006<\325\316`\275\216\346Y\275\220\370C="
-    "\255\351~<WR\026\2769#\271=R\232\343=\337\077]\276Zp\223=\000\000\000\000\000\000\000\000"
+    "5If>\077\330\236\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "N\272\006<\325\316`\275\216\346Y\275\220\370C=\255\351~<WR\026\2769#\271=R\232\343="
+    "\337\077]\276Zp\223=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "T\353\367;x\332\036=\005\037\200\275\324VT\274\322\377\367<\077=M\275/k}=\013#\001>"
-    "owi\2762\224\367<\000\000\000\000\000\000\000\000\024\315\013=L\2514=O\0203=\336\012#="
-    "\233~\203\275\312\322\305;r\231\012=\260\015\042\276\277d\263\275\376\002y\274\000\000\000\000\000\000\000\000"
+    "owi\2762\224\367<\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\024\315\013=L\2514=O\0203=\336\012#=\233~\203\275\312\322\305;r\231\012=\260\015\042\276"
+    "\277d\263\275\376\002y\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     ";U\203\274\005\343\235=\267r\333;\275\325!\275\304\300\347;B\332\256\2754R\210\274\221\222\241="
-    "X\265\327=~s\317\275\000\000\000\000\000\000\000\0005\204p\274|\011$=\211\2533>a\207\264\273"
-    "\247O\265\275_\363\272\273\266\134&<V\222d\275\257\002@\273\245<\210\275\000\000\000\000\000\000\000\000"
+    "X\265\327=~s\317\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "5\204p\274|\011$=\211\2533>a\207\264\273\247O\265\275_\363\272\273\266\134&<V\222d\275"
+    "\257\002@\273\245<\210\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "pI\253<\266\323\321\275\201\352-=\351*\227\275x\314:\274\007\310z<\011\003\005=\011*\216;"
-    "\334\177\376\275\002S\265=\000\000\000\000\000\000\000\000+<\217<\233\317\231=q\374n\276\021\374\211="
-    "\305\224\202\275r\361\015\275\273G-<\027'\231\275P\215A\275\273\342\301=\000\000\000\000\000\000\000\000"
+    "\334\177\376\275\002S\265=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "+<\217<\233\317\231=q\374n\276\021\374\211=\305\224\202\275r\361\015\275\273G-<\027'\231\275"
+    "P\215A\275\273\342\301=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "9\315l=.\330}=\211\316\307=\366/\213\275\225\347L\276\240\015U\275;c\335\275\315\223\222<"
-    ">\356H\276SH\225=\000\000\000\000\000\000\000\000\310\011s=\360\347\200\275D\251F\274\372\261\274="
-    "\215\025\224\275\363\005F=\264\3760\273\323Z\211\275\257r\006=\317W,\275\000\000\000\000\000\000\000\000"
+    ">\356H\276SH\225=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\310\011s=\360\347\200\275D\251F\274\372\261\274=\215\025\224\275\363\005F=\264\3760\273\323Z\211\275"
+    "\257r\006=\317W,\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\232\250\027\275\222\014\216\275\264\205\005\276z}\221\275\024\213\246=\313\037)\275\3119\244<\017H\351="
-    "\300\220><e\037S=\000\000\000\000\000\000\000\000\324+c\275O\244\010>\221\346\256\275\042\230\253="
-    "\024K\273\274\345\234.\275Z\314\246\274i8\375\274\216n7\274I\364\221=\000\000\000\000\000\000\000\000"
+    "\300\220><e\037S=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\324+c\275O\244\010>\221\346\256\275\042\230\253=\024K\273\274\345\234.\275Z\314\246\274i8\375\274"
+    "\216n7\274I\364\221=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\030:\032\275rFB>\214\000\340;\233\320\231\275\006\266\240<\321\023t<\300\376\321\274\302d\254<"
-    "\333\235\227\275h\213\035\276\000\000\000\000\000\000\000\000\264\313\273<\042\017|=\245\377\224\274u\233\361<"
-    "I%\256\275\250\235\201\275[\302:\274G\312\251\275Nk\201=\204\3235\275\000\000\000\000\000\000\000\000"
+    "\333\235\227\275h\213\035\276\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\264\313\273<\042\017|=\245\377\224\274u\233\361<I%\256\275\250\235\201\275[\302:\274G\312\251\275"
+    "Nk\201=\204\3235\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     " \250\335\273\224\333*>~e\326=&\377\256\274\310\373\207\274\016\223j\2758\240\355\274\134h\031="
-    "\246F\303\276=\373\204=\000\000\000\000\000\000\000\000\077NQ<\034C\207=Ha\264=\230\000\333<"
-    "\353\216)\275d\341\300\275\177\277y\272r\201^;\233\340\231\275s@\341\274\000\000\000\000\000\000\000\000"
+    "\246F\303\276=\373\204=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\077NQ<\034C\207=Ha\264=\230\000\333<\353\216)\275d\341\300\275\177\277y\272r\201^;"
+    "\233\340\231\275s@\341\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     " \230\032>P\332\337\275\257\354\254<\274I\274\274\335\327E\275\225\226,=\271\220\366\274[RP\276"
-    "\245\343(\276\0344,=\000\000\000\000\000\000\000\000Z\020$=t]\335=\263\276x\274\372Y)="
-    "\373\004\206=\203z\362<\244\333\333<&9\251\274\326\366\010\276\221\017\210\274\000\000\000\000\000\000\000\000"
+    "\245\343(\276\0344,=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "Z\020$=t]\335=\263\276x\274\372Y)=\373\004\206=\203z\362<\244\333\333<&9\251\274"
+    "\326\366\010\276\221\017\210\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\345\022\265=\264\217F=\216\024\210\274\361u\003=G\272\343=\016e\023\2757l\253\275\2676\367="
-    "\311\310\203\275\031\330B;\000\000\000\000\000\000\000\000In%\274\271\204\263=\222\235\353\274\367\212\263="
-    "\344o\034\272\320{\217\275\251t\004=\266\350\274\275b\265\042=\370\010\252\275\000\000\000\000\000\000\000\000"
+    "\311\310\203\275\031\330B;\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "In%\274\271\204\263=\222\235\353\274\367\212\263=\344o\034\272\320{\217\275\251t\004=\266\350\274\275"
+    "b\265\042=\370\010\252\275\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "N\322\213<|\366\263<\347 \221\275|Wd=\272V)\275\352h~\275\347I\271<\360\240\350\275"
-    "\232\272\324;\341z(\274\000\000\000\000\000\000\000\000o\077#=\365\351\235=\201\262\211<P\202\017="
-    "Fm\020\275\254,#\275\230\300F=XyH;\3210'=1\340\256\274\000\000\000\000\000\000\000\000"
+    "\232\272\324;\341z(\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "o\077#=\365\351\235=\201\262\211<P\202\017=Fm\020\275\254,#\275\230\300F=XyH;"
+    "\3210'=1\340\256\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "a\200\320<\221M\346<\217G2\275\202:\327\274\307nY\274V\330\305\274B\226\222=\033\302\305\275"
-    "\034\307\253=\241~w;\000\000\000\000\000\000\000\000\370g\037\276y\306\031>9\327\220=\274E2\275"
-    "\034\334\365\275\326`\033\276\231\216!\2750\225\225\276\007\312\134\271>\201\026>\000\000\000\000\000\000\000\000"
+    "\034\307\253=\241~w;\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\370g\037\276y\306\031>9\327\220=\274E2\275\034\334\365\275\326`\033\276\231\216!\2750\225\225\276"
+    "\007\312\134\271>\201\026>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\241ex\274\303\042\023>\375\250\325\274\256\203\317\275\301\324U=\331HT=a\262\001\276\023\377\006\275"
-    "\134m\213\275\221<\363\274\000\000\000\000\000\000\000\000\344}\334\274\324\206\231=\307<h>\220\246\016\276"
-    "\011w\241\275\364X9\275\037\177\336\274\276\343~\276\306\314\001\276L\031\252\273\000\000\000\000\000\000\000\000"
+    "\134m\213\275\221<\363\274\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\344}\334\274\324\206\231=\307<h>\220\246\016\276\011w\241\275\364X9\275\037\177\336\274\276\343~\276"
+    "\306\314\001\276L\031\252\273\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\374\360\306<\274\213\242\275P\334\346\270gI>\274 \270\235\274/\034t\275\211\024\341<g:U\275"
-    "x\021\277=E\207\017=\000\000\000\000\000\000\000\000\277\027\206\274=\344o\275ZW\364\275\021\232\030>"
-    "\306\344\307\275\231C\010\276+\357\002=)U'<\177\361\345\274\356WU=\000\000\000\000\000\000\000\000"
+    "x\021\277=E\207\017=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "\277\027\206\274=\344o\275ZW\364\275\021\232\030>\306\344\307\275\231C\010\276+\357\002=)U'<"
+    "\177\361\345\274\356WU=\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     "\030\3125\2751\331\241\2753\032\243\274\177\357\300\273m/\363\274\017\244T\275\332\371\373\272\035Z\377\274"
-    "\010-R=\227\322><\000\000\000\000\000\000\000\000$\001\013=\374\012\256=\036m\267=\361\001\347\275"
-    "\357\277\010\275\267\264\042\276\320\2358=\012\3034\276\230A\305=\362\373\006>\000\000\000\000\000\000\000\000"
+    "\010-R=\227\322><\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
+    "$\001\013=\374\012\256=\036m\267=\361\001\347\275\357\277\010\275\267\264\042\276\320\2358=\012\3034\276"
+    "\230A\305=\362\373\006>\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"
     ",\227=\2750@K:\357\006f\274\356\272\352\274\004y\252</'\031=\235\344F=\311V\023\275"
     "]\231\013=\215\000B="
     "\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000\000"

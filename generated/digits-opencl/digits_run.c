@@ -1,11 +1,9 @@
 // One run: checking its inputs and outputs, and the services that the generated code calls.
-#define _DEFAULT_SOURCE
 #include "digits_runtime.h"
 
 #include "digits_scalar.h"
 
 #include <string.h>
-#include <time.h>
 
 size_t digits_type_bytes(int32_t type) {
     switch (type) {
@@ -43,7 +41,10 @@ static digits_status bind_extent(digits_context *run, const digits_port *port, i
     if (expected >= 0 && extent != expected)
         return FAIL_RUN(run, DIGITS_ERROR_SHAPE,
                         "axis %d of input '%s' must be %lld%s, but is %lld", axis, port->name,
-                        (long long)expected, dim < 0 ? "" : " to match an earlier axis",
+                        (long long)expected,
+                        dim < 0                           ? ""
+                        : run->held_dims[dim] == expected ? " to match the state"
+                                                          : " to match an earlier axis",
                         (long long)extent);
     if (dim < 0)
         return DIGITS_OK;
@@ -57,7 +58,7 @@ static digits_status bind_extent(digits_context *run, const digits_port *port, i
     return DIGITS_OK;
 }
 
-static digits_status bind_input(digits_context *run, const digits_port *port,
+digits_status digits_bind_input(digits_context *run, const digits_port *port,
                                 const digits_tensor *tensor) {
     if (tensor->type != port->type)
         return FAIL_RUN(run, DIGITS_ERROR_ARGUMENT, "input '%s' must have type %d, but has type %d",
@@ -86,18 +87,23 @@ static void bind_output(digits_tensor *tensor, const digits_port *port,
 static digits_status bind_and_run(digits_context *run, const digits_tensor *inputs) {
     const digits_info *info = &digits_compiled.info;
     for (int dim = 0; dim < info->dim_count; dim++)
-        run->dims[dim] = -1;
+        run->dims[dim] = run->held_dims[dim];
     for (int i = 0; i < info->input_count; i++)
-        TRY(bind_input(run, &info->inputs[i], &inputs[i]));
+        TRY(digits_bind_input(run, &info->inputs[i], &inputs[i]));
+    TRY(digits_bind_state(run));
     run->inputs = inputs;
     run->backwards = false;
+    run->launch_count = 0;
     run->pool_bytes_wanted = 0;
     memset(run->pool_blocks, 0,
            (size_t)digits_compiled.pool_block_count * sizeof *run->pool_blocks);
     // Even after a failure, the device must be done with the caller's memory.
-    const digits_status status = digits_compiled.run(run);
+    const digits_status status = run->model->set->run(run);
     const digits_status waited = digits_target_wait(run);
-    return status != DIGITS_OK ? status : waited;
+    TRY(status);
+    TRY(waited);
+    digits_commit_state(run);
+    return DIGITS_OK;
 }
 
 digits_status digits_run_tensors(digits_context *context, const digits_tensor *inputs,
@@ -105,13 +111,14 @@ digits_status digits_run_tensors(digits_context *context, const digits_tensor *i
     const digits_info *info = &digits_compiled.info;
     if (!context)
         return DIGITS_ERROR_ARGUMENT;
-    if (!outputs || (!inputs && info->input_count))
+    if ((!outputs && info->output_count) || (!inputs && info->input_count))
         return FAIL_RUN(context, DIGITS_ERROR_ARGUMENT, "the inputs or the outputs are NULL");
     context->message[0] = '\0';
     for (int i = 0; i < info->output_count; i++)
         bind_output(&context->outputs[i], &info->outputs[i], &outputs[i]);
     const digits_status status = bind_and_run(context, inputs);
-    memcpy(outputs, context->outputs, (size_t)info->output_count * sizeof *outputs);
+    for (int i = 0; i < info->output_count; i++)
+        outputs[i] = context->outputs[i];
     return status;
 }
 
@@ -210,26 +217,38 @@ const digits_step *digits_get_step(int position) {
                : NULL;
 }
 
-void digits_profile(digits_context *context, double *seconds) {
-    context->profile = seconds;
+int digits_uses_step(const digits_context *context, int position) {
+    const digits_kernel_set *set = context->model->set;
+    return position >= set->first_site && position < set->first_site + set->site_count;
 }
 
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+const char *digits_schedules(const digits_context *context) {
+    return context->model->set->name;
+}
+
+int64_t digits_launch_count(const digits_context *context) {
+    return context->launch_count;
+}
+
+static digits_status launch_timed(digits_context *run, int step, const int64_t *args, int count) {
+    TRY(digits_target_wait(run));
+    const double start = run->read_clock();
+    TRY(digits_target_launch(run, step, args, count));
+    TRY(digits_target_wait(run));
+    run->profile[step] += run->read_clock() - start;
+    return DIGITS_OK;
+}
+
+void digits_profile(digits_context *context, double *seconds) {
+    context->profile = seconds;
+    context->launch_timed = launch_timed;
 }
 
 digits_status digits_launch(digits_context *run, int step, const int64_t *args, int count) {
-    const int kernel = digits_compiled.sites[step].kernel;
     if (args[0] <= 0)
         return DIGITS_OK;
-    if (!run->profile)
-        return digits_target_launch(run, kernel, args, count);
-    TRY(digits_target_wait(run));
-    const double start = seconds_now();
-    TRY(digits_target_launch(run, kernel, args, count));
-    TRY(digits_target_wait(run));
-    run->profile[step] += seconds_now() - start;
-    return DIGITS_OK;
+    run->launch_count++;
+    if (!run->profile || run->target_profiles)
+        return digits_target_launch(run, step, args, count);
+    return run->launch_timed(run, step, args, count);
 }

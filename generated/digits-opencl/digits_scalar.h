@@ -45,6 +45,7 @@ SCALAR_FUNCTION uint64_t unsigned_mod(uint64_t a, uint64_t b) {
         return a > b || (a_is_nan) ? a : b;                                                        \
     }
 
+EXTREMES(int32_t, min_int32, max_int32, false)
 EXTREMES(int64_t, min_int, max_int, false)
 EXTREMES(uint64_t, min_unsigned, max_unsigned, false)
 EXTREMES(float, min_float, max_float, a != a)
@@ -72,6 +73,16 @@ SCALAR_FUNCTION int64_t size_product(int64_t a, int64_t b) {
 
 REINTERPRET(float_bits, float, uint32_t)
 REINTERPRET(float_from_bits, uint32_t, float)
+
+// Adding this to a float below 2^22 in size leaves the nearest integer in the low bits.
+#define ROUNDER 12582912.0f
+#define ROUNDER_BITS 0x4b400000
+
+// The nearest integer from `low` to `high`, with ties to even. NaN gives `low`.
+SCALAR_FUNCTION int32_t round_within(float x, float low, float high) {
+    x = low < x ? x : low;
+    return (int32_t)float_bits((high < x ? high : x) + ROUNDER) - ROUNDER_BITS;
+}
 
 SCALAR_FUNCTION int64_t truncate_float(float x) {
     return TRUNCATE(x);

@@ -12,6 +12,7 @@
 #ifndef ISA
 #define ISA ISA_PORTABLE
 #endif
+#define DOT_PRODUCTS 0 // whether it has VNNI, or on Arm, sdot
 
 // Multiply-adds are fused exactly where the code says so, under every compiler.
 #if defined(__clang__)
@@ -33,13 +34,20 @@
 
 #if ISA == ISA_AVX512
 #define LANES 16
+#define HAS_AVX512
 #define TARGET __attribute__((target("avx512f,avx512dq,avx512vl,avx512bw,avx2,fma")))
 #elif ISA == ISA_AVX2
 #define LANES 8
 #define TARGET __attribute__((target("avx2,fma")))
 #else
 #define LANES 4
+#if DOT_PRODUCTS && defined(__aarch64__) && defined(__clang__)
+#define TARGET __attribute__((target("dotprod")))
+#elif DOT_PRODUCTS && defined(__aarch64__)
+#define TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
+#else
 #define TARGET
+#endif
 #endif
 
 #if LANES > 4 && !defined(__x86_64__)
@@ -179,6 +187,11 @@ VECTOR_FUNCTION vfloat v_load_where(const float *from, vmask mask) {
 VECTOR_FUNCTION vfloat v_fma(vfloat a, vfloat b, vfloat c) {
 #if defined(__aarch64__) && !defined(__clang__)
     return __builtin_aarch64_fmav4sf(a, b, c);
+#elif defined(__aarch64__) && __clang_major__ >= 17
+    return __builtin_elementwise_fma(a, b, c);
+#elif defined(__aarch64__)
+    typedef signed char vbytes __attribute__((vector_size(16)));
+    return (vfloat)__builtin_neon_vfmaq_v((vbytes)c, (vbytes)a, (vbytes)b, 41); // 41: four floats
 #else
     return (vfloat){FMA(a[0], b[0], c[0]), FMA(a[1], b[1], c[1]), FMA(a[2], b[2], c[2]),
                     FMA(a[3], b[3], c[3])};
@@ -225,6 +238,9 @@ VECTOR_FUNCTION void v_store_first(float *to, vfloat v, int64_t count) {
 #endif
 
 #include "digits_math.h"
+#include "digits_narrow.h"
+
+#include "digits_integer.h"
 
 #endif
 #endif

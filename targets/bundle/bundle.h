@@ -11,16 +11,21 @@ typedef struct {
     Part part; // what a C file is linked into
 } BundleFile;
 
+typedef LIST(BundleFile) BundleFiles;
+
 typedef enum { WEIGHTS_BY_SIZE, WEIGHTS_EMBEDDED, WEIGHTS_IN_FILE } WeightsHome;
 
 typedef struct {
     const char *name;
     const Executable *executable;
     bool embeds_weights;
-    LIST(BundleFile) files;
+    BundleFiles files;
 } Bundle;
 
 Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights);
+
+// Only a C file is a `part` of anything.
+void add_text_file(Bundle *bundle, const char *name, const char *text, Part part);
 
 // The whole text of one of the bundle's source files.
 const char *bundle_text(const Bundle *bundle, const char *file_name);
@@ -28,7 +33,13 @@ const char *bundle_text(const Bundle *bundle, const char *file_name);
 // Replaces only files that an earlier bundle left there, and leaves nothing if it fails.
 void write_bundle(const Bundle *bundle, const char *folder);
 
+// As atomic, but it keeps no list of its files: the caller has checked that they may be replaced.
+void replace_together(BundleFiles files, const char *folder);
+
 // ---- The generated files
+
+// Whether symbols that start with this name would clash with those of the system's headers.
+bool is_system_prefix(const char *name, bool uses_opencl);
 
 // Gives runtime text, whose names start with `bundle_`, this bundle's own prefix.
 const char *with_prefix(const Bundle *bundle, const char *text);

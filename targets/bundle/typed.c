@@ -1,6 +1,7 @@
 // The typed interface: NAME.h, the function NAME_run behind it, and the example that calls it.
 #include "bundle/bundle.h"
 
+#include "bundle/freestanding.h"
 #include "bundle_runtime.h"
 
 #include <inttypes.h>
@@ -10,6 +11,7 @@ typedef struct {
     const char *name;
     const Port *port;
     bool has_capacity;
+    bool is_held; // a dimension that only the state has, and so is no parameter
 } Parameter;
 
 typedef LIST(Parameter) Parameters;
@@ -44,11 +46,11 @@ static Parameters port_parameters(Table *taken, const char *prefix, Ports ports,
 static Signature signature_of(const Graph *graph) {
     Table taken = {0};
     Signature signature = {{0},
-                           port_parameters(&taken, "in", graph->inputs, false),
-                           port_parameters(&taken, "out", graph->outputs, true)};
+                           port_parameters(&taken, "in", passed_ports(graph->inputs), false),
+                           port_parameters(&taken, "out", passed_ports(graph->outputs), true)};
     FOR_EACH (dim, graph->dims)
-        PUSH(signature.dims,
-             (Parameter){unique_name(&taken, "dim", dim->variable->name), NULL, false});
+        PUSH(signature.dims, (Parameter){unique_name(&taken, "dim", dim->variable->name),
+                                         .is_held = !is_given(graph, dim)});
     return signature;
 }
 
@@ -60,7 +62,8 @@ static const char *declaration_of(const Bundle *bundle, const Signature *signatu
     Strings parts = {0};
     PUSH(parts, format("%s_context *context", bundle->name));
     FOR_EACH (dim, signature->dims)
-        PUSH(parts, format("int64_t %s", dim.name));
+        if (!dim.is_held)
+            PUSH(parts, format("int64_t %s", dim.name));
     FOR_EACH (input, signature->inputs)
         PUSH(parts, format("const %s *%s", element_type(input), input.name));
     FOR_EACH (output, signature->outputs)
@@ -106,14 +109,36 @@ static void define_context_bytes(Text *text, const Bundle *bundle) {
     int64_t scratch;
     if (executable->target->machine->is_device || !bounded_workspace(executable, &shared, &scratch))
         return;
-    shared += BOOKKEEPING_BYTES((int64_t)executable->graph->dims.count, memory->slot_bytes.count,
-                                memory->pool_blocks, executable->graph->outputs.count);
+    shared +=
+        BOOKKEEPING_BYTES((int64_t)executable->graph->dims.count, memory->slot_bytes.count,
+                          memory->pool_blocks, passed_ports(executable->graph->outputs).count);
+    if (executable->target->is_freestanding) {
+        define_static_context_bytes(text, bundle,
+                                    shared - CONTEXT_HEADER_BYTES + FREESTANDING_HEADER_BYTES +
+                                        round_up(scratch, BUFFER_ALIGNMENT));
+        return;
+    }
     text_printf(text, "\n// Enough for `context_memory`%s.\n",
                 memory->pool_blocks ? ", with the default pool" : "");
     text_printf(
         text, "#define %s_CONTEXT_BYTES(threads) (%" PRId64 " + (size_t)(threads) * %" PRId64 ")\n",
         upper_case(bundle->name), shared + (memory->pool_blocks ? DEFAULT_POOL_BYTES : 0),
         THREAD_HEADER_BYTES + round_up(scratch, BUFFER_ALIGNMENT));
+}
+
+static void document_state(Text *text, const Bundle *bundle) {
+    const Graph *graph = bundle->executable->graph;
+    if (graph->states.count)
+        text_printf(text, "\n// The context keeps these from run to run, until %s_reset.\n",
+                    bundle->name);
+    FOR_EACH (state, graph->states) {
+        Port port = graph->inputs.at[state.input];
+        text_printf(text, "//   %s\n",
+                    as_comment(format("%s[%s], \"%s\" from \"%s\", %s",
+                                      type_name(port.tensor->type), documented_shape(port.tensor),
+                                      port.name, graph->outputs.at[state.output].name,
+                                      state.axis < 0 ? "written anew" : "appended in place")));
+    }
 }
 
 const char *print_header(const Bundle *bundle) {
@@ -145,15 +170,18 @@ const char *print_header(const Bundle *bundle) {
     define_counts(&text, prefix, signature.inputs);
     define_counts(&text, prefix, signature.outputs);
     define_context_bytes(&text, bundle);
+    document_state(&text, bundle);
     text_printf(&text,
                 "\n// Runs the model once. Tensors are row-major, and a capacity counts elements. "
                 "Afterwards\n"
                 "// %s_output gives each output's shape, and %s_error the cause of a failure.\n",
                 name, name);
     FOR_EACH (dim, graph->dims)
-        text_printf(&text, "//   %-24s \"%s\", from %" PRId64 " to %s\n",
-                    signature.dims.at[dim_index].name, as_comment(dim->variable->name), dim->lo,
-                    dim->hi == MAX_EXTENT ? "its entry in max_dims" : format("%" PRId64, dim->hi));
+        if (!signature.dims.at[dim_index].is_held)
+            text_printf(&text, "//   %-24s \"%s\", from %" PRId64 " to %s\n",
+                        signature.dims.at[dim_index].name, as_comment(dim->variable->name), dim->lo,
+                        dim->hi == MAX_EXTENT ? "its entry in max_dims"
+                                              : format("%" PRId64, dim->hi));
     document_ports(&text, signature.inputs);
     document_ports(&text, signature.outputs);
     text_printf(&text, "%s;\n\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
@@ -184,15 +212,18 @@ const char *print_typed_run(const Bundle *bundle) {
             upper_case(bundle->name), upper_case(type_name(tensor->type)), tensor->shape.rank,
             tensor->shape.rank ? join(input_extents(&signature, tensor), ", ") : "0", input.name);
     }
-    text_printf(&text, "%s    %s_tensor wanted[] = {\n", signature.inputs.count ? "    };\n" : "",
-                bundle->name);
+    text_printf(&text, "%s", signature.inputs.count ? "    };\n" : "");
+    if (signature.outputs.count)
+        text_printf(&text, "    %s_tensor wanted[] = {\n", bundle->name);
     FOR_EACH (output, signature.outputs)
         text_printf(&text, "        {.data = %s, .capacity = %s * sizeof *%s},\n", output.name,
                     output.has_capacity ? format("%s_capacity", output.name)
                                         : format("%" PRId64, fixed_count(output.port)),
                     output.name);
-    text_printf(&text, "    };\n    return %s_run_tensors(context, %s, wanted);\n}\n", bundle->name,
-                signature.inputs.count ? "given" : "NULL");
+    text_printf(&text, "%s    return %s_run_tensors(context, %s, %s);\n}\n",
+                signature.outputs.count ? "    };\n" : "", bundle->name,
+                signature.inputs.count ? "given" : "NULL",
+                signature.outputs.count ? "wanted" : "NULL");
     return text_string(&text);
 }
 
@@ -203,10 +234,12 @@ const char *print_example(const Bundle *bundle) {
     Text cleanup = {0};
     Strings arguments = {0};
     Strings dims = {0};
+    PUSH(arguments, "context");
     FOR_EACH (dim, signature.dims) {
         text_printf(&setup, "    const int64_t %s = count > %d ? atoll(words[%d]) : %" PRId64 ";\n",
                     dim.name, dim_index + 1, dim_index + 1, MAX(graph->dims.at[dim_index]->lo, 1));
-        PUSH(arguments, dim.name);
+        if (!dim.is_held)
+            PUSH(arguments, dim.name);
         PUSH(dims, dim.name);
     }
     text_printf(&setup,

@@ -1,41 +1,109 @@
-// The OpenCL target: one task, which is one register tile, for each work-item. A buffer is passed
-// as a memory object and an offset, so that the whole workspace can be one allocation.
+// The OpenCL target: one set of kernels for GPUs, and one for CPU devices. A buffer is passed as a
+// memory object and an offset, so that the whole workspace can be one allocation.
 #include "target.h"
 
-static void print_parameters(Printer *printer, const Kernel *kernel) {
-    Text *out = printer->out;
+enum { PANEL_WIDTH = 16 };
+
+// Every GPU has 32 KiB of local memory, of which some drivers keep a little.
+static const Machine gpu = {.name = "gpu",
+                            .lanes = 4,
+                            .registers = 20,
+                            .l1_bytes = 32 << 10,
+                            .l2_bytes = 1 << 20,
+                            .is_device = true,
+                            .panel_width = PANEL_WIDTH,
+                            .is_gpu = true,
+                            .group_size = 256,
+                            .local_bytes = 31 << 10};
+
+// The driver splits a vector of 16 to suit the processor, so eight of them fit AVX2 and NEON too.
+static const Machine cpu_device = {.name = "cpu",
+                                   .lanes = 16,
+                                   .registers = 8,
+                                   .l1_bytes = 32 << 10,
+                                   .l2_bytes = 512 << 10,
+                                   .is_device = true,
+                                   .panel_width = PANEL_WIDTH};
+
+static void print_signature(Text *out, const Kernel *kernel) {
     text_printf(out, "(long tasks");
     FOR_EACH (buffer, kernel->buffers)
-        text_printf(out, ",\n        __global char *%s_memory, long %s_offset", buffer.flat->name,
-                    buffer.flat->name);
+        if (is_parameter(&buffer))
+            text_printf(out, ",\n        __global char *%s_memory, long %s_offset",
+                        buffer.flat->name, buffer.flat->name);
     for (int i = 0; i < kernel->scalars.count; i++)
         text_printf(out, ", long argument%d", i);
+    if (has_scratch(kernel))
+        text_printf(out, ",\n        __global char *scratch, long scratch_bytes");
     text_printf(out, ") {\n");
-    print_line(printer, "const int64_t task = get_global_id(0);");
-    print_line(printer, "if (task >= tasks)");
-    print_line(printer, "    return;");
-    FOR_EACH (buffer, kernel->buffers) {
-        const char *type = format("__global %s%s *", buffer.is_written ? "" : "const ",
-                                  storage_type(buffer.flat->type));
-        const char *name = buffer.flat->name;
-        print_line(printer, "%srestrict %s = (%s)(%s_memory + %s_offset);", type, name, type, name,
-                   name);
-    }
-    FOR_EACH (scalar, kernel->scalars)
-        print_scalar_parameter(printer, scalar, format("argument%d", scalar_index));
 }
 
-const Target *opencl_target(bool vectorizes) {
-    static const Machine machine = {"opencl", 4, 20, 32 << 10, 1 << 20, .is_device = true};
-    static const char *const files[] = {"bundle_opencl.c", NULL};
+static void print_buffer(Printer *printer, const KernelBuffer *buffer) {
+    const char *name = buffer->flat->name;
+    const char *element = storage_type(buffer->flat->type);
+    const char *type = format("__global %s%s *", buffer->is_written ? "" : "const ", element);
+    if (buffer->flat->holds_halves)
+        print_line(printer, "__local half_t *%s = (__local half_t *)shared_float32;", name);
+    else if (buffer->flat->storage == STORAGE_LOCAL)
+        print_line(printer, "__local ALIGNED %s %s[%d];", element, name, (int)buffer->local_count);
+    else if (is_parameter(buffer))
+        print_line(printer, "%srestrict %s = (%s)(%s_memory + %s_offset);", type, name, type, name,
+                   name);
+    else // other work-items write it, which `restrict` would deny
+        print_line(printer, "%s%s = (%s)(GROUP_SCRATCH + %s);", type, name, type,
+                   scalar_text_of(printer, buffer->scratch_offset));
+}
+
+// A kernel with scratch runs as a fixed number of work-groups, which take tasks in turn.
+static void print_task(Printer *printer, const Kernel *kernel) {
+    const char *type = index_type(printer, kernel->task);
+    if (kernel->item)
+        print_line(printer, "const %s item = get_local_id(0);", index_type(printer, kernel->item));
+    if (has_scratch(kernel)) {
+        print_line(printer, "FOR_EACH_TASK(%s, task) {", type);
+        printer->indent++;
+    } else if (kernel->item) {
+        print_line(printer, "const %s task = get_group_id(0);", type);
+        print_line(printer, "(void)tasks, (void)task;");
+    } else {
+        print_line(printer, "if (get_global_id(0) >= (size_t)tasks)");
+        print_line(printer, "    return;");
+        print_line(printer, "const %s task = get_global_id(0);", type);
+        print_line(printer, "(void)task;");
+    }
+}
+
+static void print_parameters(Printer *printer, const Kernel *kernel) {
+    print_signature(printer->out, kernel);
+    FOR_EACH (scalar, kernel->scalars)
+        print_scalar_parameter(printer, scalar, format("argument%d", scalar_index));
+    FOR_EACH (buffer, kernel->buffers)
+        print_buffer(printer, &buffer);
+    print_task(printer, kernel);
+}
+
+static Target *new_target(const Machine *machine, int lanes) {
+    static const char *const files[] = {"bundle_opencl.h",         "bundle_opencl.c",
+                                        "bundle_opencl_cache.c",   "bundle_opencl_device.c",
+                                        "bundle_opencl_error.c",   "bundle_opencl_guard.c",
+                                        "bundle_opencl_launch.c",  "bundle_opencl_memory.c",
+                                        "bundle_opencl_program.c", NULL};
     Target *target = NEW(Target);
     *target = (Target){.name = "opencl",
-                       .machine = vectorizes ? &machine : scalar_machine(&machine),
-                       .dialect = {"", machine.lanes},
+                       .machine = machine,
+                       .dialect = {"", lanes, .has_short_indices = machine->is_gpu,
+                                   .tells_alignment = machine->is_gpu},
                        .needs = "PROCESSOR_ANY",
                        .runtime_files = files,
                        .libraries = "-lm -lOpenCL",
                        .print_parameters = print_parameters,
                        .kernel_qualifiers = "__kernel void"};
+    return target;
+}
+
+const Target *opencl_target(bool vectorizes) {
+    Target *target = new_target(vectorizes ? &gpu : scalar_machine(&gpu), gpu.lanes);
+    if (vectorizes)
+        target->alternative = new_target(&cpu_device, cpu_device.lanes);
     return target;
 }

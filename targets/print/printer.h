@@ -8,6 +8,8 @@
 typedef struct {
     const char *float_suffix; // of a <math.h> function on float32
     int lanes;
+    bool has_short_indices; // an index whose range allows it is computed in 32 bits
+    bool tells_alignment;   // of vectors, which some GPUs otherwise load one element at a time
 } Dialect;
 
 // What has a name in one block of the output.
@@ -43,6 +45,9 @@ const char *declare_name(Printer *printer, const void *object, const char *hint)
 // A variable that no statement declares is printed by its own name.
 Expr *verbatim(Type type, const char *text);
 
+// The type in which this value is computed.
+const char *index_type(const Printer *printer, const Expr *e);
+
 const char *c_type(Type type);       // in which values are computed
 const char *storage_type(Type type); // in which they are stored
 
@@ -51,6 +56,8 @@ const char *storage_type(Type type); // in which they are stored
 // These return C text, and may first print lines that name parts of it.
 const char *scalar_text_of(Printer *printer, Expr *e);
 const char *vector_text_of(Printer *printer, Expr *e);
+
+const char *vector_type(const Expr *e);
 
 // The name that `e` has been given, or NULL.
 const char *name_of(const Printer *printer, const Expr *e);

@@ -12,6 +12,16 @@ const char *c_type(Type type) {
     return type == TYPE_BOOL ? "bool" : storage_type(type);
 }
 
+// The text of a short index may be 32 bits wide; that of any other int64 is always 64.
+static bool is_short(const Printer *printer, const Expr *e) {
+    return printer->dialect->has_short_indices && e->type == TYPE_I64 && !(e->flags & HAS_DATA) &&
+           e->lo > INT32_MIN && e->hi <= INT32_MAX;
+}
+
+const char *index_type(const Printer *printer, const Expr *e) {
+    return is_short(printer, e) ? "int32_t" : e->flags & IS_HALF ? "half_t" : c_type(e->type);
+}
+
 const char *storage_type(Type type) {
     if (type == TYPE_F32 || type == TYPE_F64)
         return c_type(type);
@@ -143,11 +153,14 @@ static const char *real_operation(const Printer *printer, const Expr *e, const c
 }
 
 // Index arithmetic, written as a person would: no parentheses that precedence makes needless.
-static const char *index_operation(const Expr *e, const char *a, const char *b) {
+static const char *index_operation(const Printer *printer, const Expr *e, const char *a,
+                                   const char *b) {
     const Expr *left = e->args[0];
     const Expr *right = e->args[1];
     bool is_sum = e->op == OP_ADD;
-    if (!(left->flags & HAS_WRAP) && (left->op == OP_MUL || (is_sum && left->op == OP_ADD)))
+    if (!is_short(printer, e) && is_short(printer, left) && is_short(printer, right))
+        a = wrapped(TYPE_I64, a);
+    else if (!(left->flags & HAS_WRAP) && (left->op == OP_MUL || (is_sum && left->op == OP_ADD)))
         a = unparenthesized(a);
     if (is_sum && is_constant(right) && right->lo < 0 && right->lo != INT64_MIN)
         return format("(%s - %" PRId64 ")", a, -right->lo);
@@ -165,7 +178,8 @@ static const char *integer_division(const Expr *e, const char *a, const char *b)
     return e->type == TYPE_I64 ? text : wrapped(e->type, text);
 }
 
-static const char *integer_operation(const Expr *e, const char *a, const char *b) {
+static const char *integer_operation(const Printer *printer, const Expr *e, const char *a,
+                                     const char *b) {
     Type type = e->type;
     // Signed overflow is undefined in C, so what may wrap is computed unsigned.
     const char *wide = type_bits(type) == 64 ? "(uint64_t)" : "(uint32_t)";
@@ -174,12 +188,14 @@ static const char *integer_operation(const Expr *e, const char *a, const char *b
     case OP_SUB:
     case OP_MUL:
         if (type == TYPE_I64 && !(e->flags & HAS_WRAP))
-            return index_operation(e, a, b);
+            return index_operation(printer, e, a, b);
         return wrapped(type, format("(%s%s %s %s%s)", wide, a, op_name(e->op), wide, b));
     case OP_DIV:
     case OP_MOD: return integer_division(e, a, b);
     case OP_MIN:
     case OP_MAX: {
+        if (is_short(printer, e->args[0]) && is_short(printer, e->args[1]))
+            return call(format("%s_int32", op_name(e->op)), a, b);
         const char *text =
             call(format("%s_%s", op_name(e->op), type == TYPE_U64 ? "unsigned" : "int"), a, b);
         return type_bits(type) == 64 ? text : wrapped(type, text);
@@ -218,7 +234,7 @@ static const char *choice_text(Printer *printer, Expr *e) {
     const char *choice =
         format("(%s%s)", text_string(&text), scalar_text_of(printer, e->args[e->count - 1]));
     // A choice between small literals would have type int.
-    return is_integer(e->type) ? wrapped(e->type, choice) : choice;
+    return is_integer(e->type) && !is_short(printer, e) ? wrapped(e->type, choice) : choice;
 }
 
 static const char *operation_text(Printer *printer, Expr *e) {
@@ -227,16 +243,21 @@ static const char *operation_text(Printer *printer, Expr *e) {
     if (e->op == OP_SELECT || e->op == OP_PICK)
         return choice_text(printer, e);
     if (e->op >= OP_LANE_SUM && e->op <= OP_LANE_MAX)
-        return call(format("v_%s", op_name(e->op)), vector_text_of(printer, e->args[0]), NULL);
+        return call(format(is_float(e->type) ? "v_%s" : "v_int_%s", op_name(e->op)),
+                    vector_text_of(printer, e->args[0]), NULL);
+    if (e->op == OP_WORD)
+        return format("load_word(&%s)", element_text(printer, e->args[0]));
     const char *args[3] = {0};
     for (int i = 0; i < e->count; i++)
         args[i] = scalar_text_of(printer, e->args[i]);
+    if (e->op == OP_ROUND_WITHIN)
+        return format("round_within(%s, %s, %s)", unparenthesized(args[0]), args[1], args[2]);
     if (e->op == OP_CAST || e->op == OP_BITCAST)
         return (e->op == OP_CAST ? cast_text : bitcast_text)(e->type, e->args[0]->type, args[0]);
     if (e->type == TYPE_BOOL)
         return logic_operation(e, args[0], args[1]);
     return is_float(e->type) ? real_operation(printer, e, args)
-                             : integer_operation(e, args[0], args[1]);
+                             : integer_operation(printer, e, args[0], args[1]);
 }
 
 const char *scalar_text_of(Printer *printer, Expr *e) {
@@ -247,8 +268,11 @@ const char *scalar_text_of(Printer *printer, Expr *e) {
         return name;
     name = e->op == OP_VARIABLE ? table_get(&printer->variables, e) : name_of(printer, e);
     if (name && e->flags & IS_VECTOR)
-        return format(e->type == TYPE_BOOL ? "v_mask_lane(%s, lane)" : "v_lane(%s, lane)", name);
+        return format(e->type == TYPE_BOOL ? "v_mask_lane(%s, lane)"
+                      : is_float(e->type)  ? "v_lane(%s, lane)"
+                                           : "v_int_lane(%s, lane)",
+                      name);
     if (name || e->op == OP_VARIABLE)
         return name ? name : e->variable->name;
-    return maybe_name(printer, e, c_type(e->type), operation_text(printer, e), false);
+    return maybe_name(printer, e, index_type(printer, e), operation_text(printer, e), false);
 }

@@ -118,12 +118,19 @@ static void print_for(Printer *printer, const Stmt *stmt) {
     // The limit is evaluated once.
     if (stmt->limit->depth > 1 || stmt->limit->flags & (printer->unstable | HAS_LOAD)) {
         const char *name = numbered(printer, "stop");
-        print_line(printer, "const int64_t %s = %s;", name, limit);
+        print_line(printer, "const %s %s = %s;", index_type(printer, stmt->limit), name, limit);
         limit = name;
     }
     const char *counter = declare_name(printer, stmt->target, stmt->target->variable->name);
     const char *step = stmt->step == 1 ? "++" : format(" += %" PRId64, stmt->step);
-    print_line(printer, "for (int64_t %s = %s; %s < %s; %s%s) {", counter, from, counter,
+    // The counter passes its range at the end.
+    const char *type = index_type(printer, stmt->limit);
+    if (!same_text(type, index_type(printer, stmt->value)) ||
+        stmt->limit->hi > INT32_MAX - stmt->step)
+        type = "int64_t";
+    if (stmt->text)
+        print_line(printer, "#pragma %s", stmt->text);
+    print_line(printer, "for (%s %s = %s; %s < %s; %s%s) {", type, counter, from, counter,
                strpbrk(limit, "?&|^<>=") ? format("(%s)", limit) : limit, counter, step);
     print_body(printer, stmt->body);
     print_line(printer, "}");
@@ -175,10 +182,11 @@ static void print_call(Printer *printer, const Stmt *stmt) {
 
 static void print_declaration(Printer *printer, const Stmt *stmt) {
     const Variable *variable = stmt->target->variable;
-    const char *value = value_text(printer, stmt->value, variable->is_vector);
-    const char *type = !variable->is_vector          ? c_type(variable->type)
-                       : variable->type == TYPE_BOOL ? "vmask"
-                                                     : "vfloat";
+    const char *value =
+        value_text(printer, stmt->value,
+                   variable->is_vector && (!variable->is_half || stmt->value->flags & IS_HALF));
+    const char *type =
+        variable->is_vector ? vector_type(stmt->target) : index_type(printer, stmt->target);
     bool is_dim = variable->kind == VARIABLE_INPUT_DIM; // its name comes from the model
     print_line(
         printer, "%s%s %s = %s;", is_dim || variable->kind == VARIABLE_FIXED ? "const " : "", type,

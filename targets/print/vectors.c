@@ -1,92 +1,13 @@
-// Vector expressions: float32 values and masks. Whatever the runtime's vector header cannot do is
-// done one lane at a time, so a schedule may vectorise any formula.
-#include "ir/polynomial.h"
-#include "print/printer.h"
+// Vector expressions: float32 values, integers of up to 32 bits, and masks. Whatever the runtime's
+// vector headers cannot do is done one lane at a time, so a schedule may vectorise any formula.
+#include "print/ramp.h"
 
 #include <string.h>
 
-static Expr *lane_count(const Expr *lane) {
-    return plus(lane->variable->most, 1);
-}
-
-// The lane variable of `e`; a partial one if there are two. NULL if there is none.
-static Expr *find_lane(const Printer *printer, Expr *e) {
-    Exprs variables = parts_of(e, OP_VARIABLE);
-    Expr *found = NULL;
-    FOR_EACH (variable, variables)
-        if (is_variable(variable, VARIABLE_LANE) &&
-            (!found || is_value(lane_count(found), printer->dialect->lanes)))
-            found = variable;
-    return found;
-}
-
-static bool is_vector(const Expr *e) {
-    return e->flags & IS_VECTOR;
-}
-
-static bool is_float32(const Expr *e) {
-    return type_carrier(e->type) == TYPE_F32;
-}
-
-// An index as start + stride * lane. `stride` is NULL if it is not of that form.
-typedef struct {
-    Expr *start, *stride, *count;
-} Ramp;
-
-static Ramp ramp_of(const Printer *printer, Expr *index) {
-    Expr *lane = find_lane(printer, index);
-    Expr *stride = lane ? stride_of(index, lane) : NULL;
-    Expr *start = stride ? sub(index, mul(stride, lane)) : index;
-    return is_vector(start) || !stride || is_vector(stride)
-               ? (Ramp){0}
-               : (Ramp){start, stride, lane_count(lane)};
-}
-
-// A comparison of indices holds in the first few lanes, or in all but those.
-static Ramp threshold_of(const Printer *printer, const Expr *e) {
-    if (e->args[0]->type != TYPE_I64 || e->op == OP_EQUAL || e->flags & HAS_DATA)
-        return (Ramp){0};
-    Ramp ramp = ramp_of(printer, plus(sub(e->args[1], e->args[0]), e->op == OP_AT_MOST));
-    return ramp.stride && (is_value(ramp.stride, 1) || is_value(ramp.stride, -1)) ? ramp
-                                                                                  : (Ramp){0};
-}
-
-static bool is_native(const Printer *printer, Expr *e) {
-    switch (e->op) {
-    case OP_VARIABLE: return !is_variable(e, VARIABLE_LANE);
-    case OP_LOAD: {
-        Ramp ramp = e->type == TYPE_F32 ? ramp_of(printer, e->args[0]) : (Ramp){0};
-        return ramp.stride && (!is_vector(load_guard(e)) || is_value(ramp.stride, 1));
-    }
-    case OP_ADD:
-    case OP_SUB:
-    case OP_MUL:
-    case OP_DIV:
-    case OP_MIN:
-    case OP_MAX:
-    case OP_NEGATE:
-    case OP_FMA:
-    case OP_ABS:
-    case OP_SQRT:
-    case OP_EXP:
-    case OP_TANH:
-    case OP_ERF:
-    case OP_SELECT: return is_float32(e);
-    case OP_CAST:
-        return e->type == TYPE_F32 && (is_float32(e->args[0]) || e->args[0]->type == TYPE_BOOL);
-    case OP_LESS:
-    case OP_AT_MOST:
-    case OP_EQUAL: return is_float32(e->args[0]) || threshold_of(printer, e).stride;
-    case OP_AND:
-    case OP_OR:
-    case OP_XOR:
-    case OP_NOT: return e->type == TYPE_BOOL;
-    default: return false;
-    }
-}
-
-static const char *vector_type(const Expr *e) {
-    return e->type == TYPE_BOOL ? "vmask" : "vfloat";
+const char *vector_type(const Expr *e) {
+    if (e->flags & IS_HALF)
+        return "vhalf";
+    return e->type == TYPE_BOOL ? "vmask" : is_float(e->type) ? "vfloat" : "vint";
 }
 
 static const char *argument(Printer *printer, Expr *e) {
@@ -103,9 +24,22 @@ static const char *address_text(Printer *printer, const Expr *access, Expr *star
     return is_value(start, 0) ? name : format("%s + %s", name, scalar_text_of(printer, start));
 }
 
-// OpenCL C 1.2 has no pointers that can point to either kind of memory.
-static const char *address_space(const Printer *printer, const Expr *access) {
-    return table_get(&printer->variables, access->tensor) ? "_private" : "";
+static const char *element_suffix(const Expr *access) {
+    return access->type == TYPE_F32 ? "" : format("_%s", type_name(access->type));
+}
+
+// Of a whole vector's load or store. OpenCL C 1.2 has no pointers to more than one kind of memory.
+static const char *access_suffix(const Printer *printer, const Expr *access, Ramp ramp) {
+    if (access->flags & IS_HALF)
+        return "_half";
+    const char *space = "";
+    if (table_get(&printer->variables, access->tensor))
+        space = "_private";
+    else if (printer->dialect->tells_alignment &&
+             (type_bits(access->type) != 16 || access->type == TYPE_F16) &&
+             is_value(modulo(ramp.start, integer(printer->dialect->lanes)), 0))
+        space = access->tensor->storage == STORAGE_LOCAL ? "_local" : "_aligned";
+    return format("%s%s", element_suffix(access), space);
 }
 
 static const char *load_text(Printer *printer, const Expr *e) {
@@ -117,19 +51,60 @@ static const char *load_text(Printer *printer, const Expr *e) {
     if (is_vector(guard))
         return format("v_load_where(%s, %s%s)", address, vector_text_of(printer, guard),
                       is_partial ? format(" & v_first(%s)", count) : "");
-    const char *text = format("v_load%s(%s)", address_space(printer, e), address);
+    const char *text = format("v_load%s(%s)", access_suffix(printer, e, ramp), address);
     if (!is_value(ramp.stride, 1))
         text = format("v_load_strided(%s, %s, %s)", address, scalar_argument(printer, ramp.stride),
                       count);
     else if (is_partial)
-        text = format("v_load_first(%s, %s)", address, count);
-    return is_true(guard)
-               ? text
-               : format("(%s ? %s : v_splat(0.0f))", scalar_text_of(printer, guard), text);
+        text = format("v_load_first%s(%s, %s)", element_suffix(e), address, count);
+    return is_true(guard) ? text
+                          : format("(%s ? %s : %s)", scalar_text_of(printer, guard), text,
+                                   vector_text_of(printer, like(e, 0)));
+}
+
+// Brings 32-bit lanes into a type's range.
+static const char *wrapped_lanes(Type type, const char *text) {
+    int bits = type_bits(type);
+    return bits == 32        ? text
+           : is_signed(type) ? format("v_sign_extend(%s, %d)", unparenthesized(text), bits)
+                             : format("(%s & %d)", text, (1 << bits) - 1);
+}
+
+static const char *cast_text(const Expr *e, const char *a) {
+    const Expr *from = e->args[0];
+    if (from->type == TYPE_BOOL)
+        return format(is_float(e->type) ? "v_select(%s, v_splat(1.0f), v_splat(0.0f))" : "(%s & 1)",
+                      a);
+    if (is_narrow(e->type))
+        return format("v_round_%s(%s)", type_name(e->type), unparenthesized(a));
+    if (is_float(e->type))
+        return is_float(from->type) ? a : format("v_to_float(%s)", unparenthesized(a));
+    bool fits = from->lo >= type_lowest(e->type) && from->hi <= type_highest(e->type);
+    return fits ? a : wrapped_lanes(e->type, a);
+}
+
+static const char *integer_text(const Expr *e, const char *const *args, Strings plain) {
+    switch (e->op) {
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL:
+        if (!(e->flags & HAS_WRAP))
+            return format("(%s %s %s)", args[0], op_name(e->op), args[1]);
+        // Signed overflow is undefined, in vectors too.
+        return wrapped_lanes(e->type, format("AS_INTS(AS_UNSIGNED(%s) %s AS_UNSIGNED(%s))",
+                                             plain.at[0], op_name(e->op), plain.at[1]));
+    case OP_MIN:
+    case OP_MAX:
+    case OP_SELECT: return format("v_int_%s(%s)", op_name(e->op), join(plain, ", "));
+    case OP_ROUND_WITHIN:
+    case OP_DOT_NIBBLES:
+    case OP_DOT: return format("v_%s(%s)", op_name(e->op), join(plain, ", "));
+    default: return format("(%s %s %s)", args[0], op_name(e->op), args[1]);
+    }
 }
 
 static const char *comparison_text(Printer *printer, const Expr *e) {
-    if (is_float32(e->args[0])) {
+    if (e->args[0]->type != TYPE_I64) {
         const char *a = vector_text_of(printer, e->args[0]);
         return format("(vmask)(%s %s %s)", a, op_name(e->op), vector_text_of(printer, e->args[1]));
     }
@@ -142,6 +117,17 @@ static const char *comparison_text(Printer *printer, const Expr *e) {
 static const char *native_text(Printer *printer, Expr *e) {
     if (e->op == OP_LOAD)
         return load_text(printer, e);
+    if (e->op == OP_WORD)
+        return format(
+            "v_load_words(%s)",
+            address_text(printer, e->args[0], ramp_of(printer, e->args[0]->args[0]).start));
+    if (e->op == OP_SHR) {
+        const char *value = vector_text_of(printer, e->args[0]);
+        Expr *count = cast(TYPE_I32, e->args[1]);
+        return format(
+            "(%s >> %s)", value,
+            scalar_text_of(printer, binary(OP_AND, count, like(count, type_bits(e->type) - 1))));
+    }
     if (e->op >= OP_LESS && e->op <= OP_EQUAL)
         return comparison_text(printer, e);
     bool is_uniform_choice = e->op == OP_SELECT && !is_vector(e->args[0]);
@@ -157,9 +143,9 @@ static const char *native_text(Printer *printer, Expr *e) {
     if (e->op == OP_NEGATE || e->op == OP_NOT)
         return format("(%c%s)", e->op == OP_NOT ? '~' : '-', args[0]);
     if (e->op == OP_CAST)
-        return e->args[0]->type == TYPE_BOOL
-                   ? format("v_select(%s, v_splat(1.0f), v_splat(0.0f))", plain.at[0])
-                   : args[0];
+        return cast_text(e, args[0]);
+    if (is_integer(e->type))
+        return integer_text(e, args, plain);
     if (!strpbrk(op_name(e->op), "+-*/&|^")) {
         // A constant bound is never NaN, which saves a test.
         bool is_bound = (e->op == OP_MIN || e->op == OP_MAX) && is_constant(e->args[1]) &&
@@ -177,7 +163,7 @@ static const char *native_text(Printer *printer, Expr *e) {
 static void name_native_parts(Printer *printer, Expr *e, Table *seen) {
     if (!is_vector(e) || !e->count || name_of(printer, e) || !table_add(seen, e))
         return;
-    if (is_float32(e) && e->op != OP_LOAD && is_native(printer, e)) {
+    if (e->type != TYPE_BOOL && e->op != OP_LOAD && is_native(printer, e)) {
         const char *text = vector_text_of(printer, e);
         if (!name_of(printer, e))
             maybe_name(printer, e, vector_type(e), text, true);
@@ -188,8 +174,13 @@ static void name_native_parts(Printer *printer, Expr *e, Table *seen) {
 }
 
 static void begin_lane_loop(Printer *printer, Expr *const *parts, int part_count, Expr *count) {
-    print_line(printer, "for (int64_t lane = 0; lane < %s; lane++) {",
-               scalar_text_of(printer, count));
+    const char *limit = scalar_text_of(printer, count);
+    // A GPU keeps an array in registers only if its loop is sure to be unrolled.
+    if (printer->dialect->tells_alignment && !is_constant(count))
+        print_line(printer, "for (int lane = 0; lane < LANES; lane++) if (lane < %s) {", limit);
+    else
+        print_line(printer, "for (%s lane = 0; lane < %s; lane++) {", index_type(printer, count),
+                   limit);
     printer->indent++;
     printer->lane_loop = NEW(Names);
     for (int i = 0; i < part_count; i++)
@@ -209,18 +200,23 @@ static const char *lane_by_lane_text(Printer *printer, Expr *e) {
                   : printer->active_lanes ? printer->active_lanes
                                           : integer(printer->dialect->lanes);
     const char *array = declare_name(printer, NEW(char), "lanes");
-    print_line(printer, "ALIGNED float %s[LANES] = {0};", array);
+    print_line(printer, "ALIGNED %s %s[LANES] = {0};", is_integer(e->type) ? "int32_t" : "float",
+               array);
     begin_lane_loop(printer, &e, 1, count);
     print_line(printer, "%s[lane] = %s;", array, scalar_argument(printer, e));
     end_lane_loop(printer);
-    return format(e->type == TYPE_BOOL ? "(vmask)(v_load_private(%s) > v_splat(0.0f))"
-                                       : "v_load_private(%s)",
+    return format(e->type == TYPE_BOOL  ? "(vmask)(v_load_private(%s) > v_splat(0.0f))"
+                  : is_integer(e->type) ? "v_load_int32_private(%s)"
+                                        : "v_load_private(%s)",
                   array);
 }
 
 const char *vector_text_of(Printer *printer, Expr *e) {
     if (!is_vector(e))
-        return format(e->type == TYPE_BOOL ? "v_first(%s ? LANES : 0)" : "v_splat(%s)",
+        return format(e->type == TYPE_BOOL  ? "v_first(%s ? LANES : 0)"
+                      : is_integer(e->type) ? "v_int_splat(%s)"
+                      : e->flags & IS_HALF  ? "v_half_splat(%s)"
+                                            : "v_splat(%s)",
                       e->type == TYPE_BOOL ? scalar_text_of(printer, e)
                                            : scalar_argument(printer, e));
     const char *name =
@@ -236,7 +232,7 @@ void print_vector_store(Printer *printer, Expr *target, Expr *value) {
     Ramp ramp = ramp_of(printer, target->args[0]);
     Expr *guard = load_guard(target);
     printer->active_lanes = lane_count(find_lane(printer, target));
-    if (target->type != TYPE_F32 || !ramp.stride || !is_value(ramp.stride, 1) || is_vector(guard)) {
+    if (!is_native_store(printer, target)) {
         name_native_parts(printer, value, &(Table){0});
         begin_lane_loop(printer, (Expr *[]){target->args[0], guard, value}, 3,
                         printer->active_lanes);
@@ -244,12 +240,16 @@ void print_vector_store(Printer *printer, Expr *target, Expr *value) {
         end_lane_loop(printer);
         return;
     }
+    // The store itself narrows.
+    if (value->op == OP_CAST && target->type != TYPE_F32 && is_native(printer, value) &&
+        !name_of(printer, value) && value->args[0]->type != TYPE_BOOL)
+        value = value->args[0];
     const char *text = argument(printer, value);
     const char *address = address_text(printer, target, ramp.start);
     const char *call =
         is_value(ramp.count, printer->dialect->lanes)
-            ? format("v_store%s(%s, %s);", address_space(printer, target), address, text)
-            : format("v_store_first(%s, %s, %s);", address, text,
+            ? format("v_store%s(%s, %s);", access_suffix(printer, target, ramp), address, text)
+            : format("v_store_first%s(%s, %s, %s);", element_suffix(target), address, text,
                      scalar_argument(printer, ramp.count));
     if (!is_true(guard))
         print_line(printer, "if (%s)", scalar_argument(printer, guard));

@@ -2,9 +2,11 @@
 // one row of a packed panel, and multiplies it by one broadcast value for each row of the tile.
 // All axes that the panel ignores count as one run of rows, so a convolution needs no im2col.
 #include "ir/polynomial.h"
-#include "schedule/schedule.h"
 
-enum { FLOATS_PER_LINE = 16 };
+#include "passes/codes.h"
+#include "schedule/products.h"
+
+enum { LINE_BYTES = 64 };
 
 typedef struct {
     const Job *job;
@@ -13,19 +15,22 @@ typedef struct {
     Expr *line;    // of the image, if a run of rows is one line
     const int *row_axes;
     Dims row_extents, planned_rows; // of this task, and of a typical one
+    const SplitRow *split_row;      // if there is one row, and it has been split
 } Panel;
 
 static AxisValues place_of_row(const Panel *panel, Expr *row) {
-    AxisValues at = panel->at;
-    Dims index = unflatten_index(row, panel->row_extents);
-    for (int i = 0; i < index.rank; i++)
-        at.at[panel->row_axes[i]] = add(panel->job->box[panel->row_axes[i]].start, index.at[i]);
-    return at;
+    return move_to_row(panel->job, panel->at, panel->row_axes, panel->row_extents, row);
 }
 
 // Names the part of a load's offset that the reduction does not change. Rows that lie a constant
 // distance apart then share one base address.
 static Expr *with_base(const Job *job, Table *bases, Expr *operand) {
+    if (operand->op != OP_LOAD && operand->flags & HAS_LOAD) {
+        Expr **args = NEW_ARRAY(Expr *, operand->count);
+        for (int i = 0; i < operand->count; i++)
+            args[i] = with_base(job, bases, operand->args[i]);
+        return expr_rebuild(operand, args);
+    }
     if (operand->op != OP_LOAD)
         return operand;
     Expr *offset = operand->args[0];
@@ -97,38 +102,57 @@ static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
     end(job->code);
 }
 
+// The factor's load of what it multiplies by, and not of a scale or a zero point.
+static const Expr *first_load(const Expr *factor) {
+    while (factor->op != OP_LOAD && factor->count)
+        factor = factor->args[0];
+    return factor;
+}
+
 static bool streams_weights(const Job *job) {
     enum { FEW_BYTES = 16 << 10 };
-    const Expr *factor = job->node->factor;
-    return !job->machine->is_device && job->tile->lanes > 1 && job->tile->rows > 1 &&
-           factor->op == OP_LOAD && factor->tensor->is_constant &&
-           tensor_bytes(factor->tensor)->lo > FEW_BYTES;
+    const Expr *weights = first_load(job->node->factor);
+    // One row of float32 is all loads, which the processor runs ahead of by itself.
+    return job->tile->lanes > 1 && (job->tile->rows > 1 || widens_factor(job->node)) &&
+           weights->op == OP_LOAD && weights->tensor->is_constant &&
+           tensor_bytes(weights->tensor)->lo > FEW_BYTES;
 }
+
+typedef struct {
+    const Panel *panel;
+    Expr *number; // among the panel's tiles; NULL for a remainder
+} Prefetcher;
 
 // Weights come from memory, and a panel's first tile would wait for all of it. So each tile
 // fetches its share of the next panel, a little at every step.
-static void prefetch_next_panel(const Panel *panel, Expr *tile_number, const AxisValues *k) {
+static void prefetch_next_panel(const void *context, const AxisValues *k) {
+    const Prefetcher *prefetcher = context;
+    const Panel *panel = prefetcher->panel;
     const Job *job = panel->job;
-    int64_t width = job->tile->granule[job->tile->vector_axis];
-    int64_t tiles = (int64_t)typical_count(panel->planned_rows) / job->tile->rows;
-    if (!streams_weights(job) || !tile_number || tiles < 1)
+    const Tile *tile = job->tile;
+    int64_t tiles = (int64_t)typical_count(panel->planned_rows) / tile->rows;
+    if (!streams_weights(job) || !prefetcher->number || tiles < 1)
         return;
+    const Expr *weights = first_load(job->factor);
+    int64_t width =
+        (int64_t)tile->granule[tile->vector_axis] * (tile->has_dots ? tile->depth_group : 1);
     int64_t share = ceil_quotient(width, tiles);
-    Expr *depth = element_count(job->node->extents);
-    Dims step = job->node->extents;
+    Dims steps = job->node->extents;
     AxisValues start = panel->at;
-    start.at[job->tile->vector_axis] = panel->column;
-    for (int axis = 0; axis < step.rank; axis++) {
-        step.at[axis] = k->at[MAX_RANK + axis];
+    start.at[tile->vector_axis] = panel->column;
+    for (int axis = 0; axis < steps.rank; axis++)
         start.at[MAX_RANK + axis] = integer(0);
-    }
-    Expr *next = add(substitute(job->factor->args[0], &start), times(depth, width));
-    Expr *fetched =
-        times(add(mul(tile_number, depth), flatten_index(step, job->node->extents)), share);
-    for (int64_t line = 0; line < share; line += FLOATS_PER_LINE)
+    steps.rank -= tile->depth_group > 1;
+    Dims step = steps;
+    for (int axis = 0; axis < steps.rank; axis++)
+        step.at[axis] = k->at[MAX_RANK + axis];
+    Expr *depth = element_count(steps);
+    Expr *next = add(substitute(weights->args[0], &start), times(depth, width));
+    Expr *fetched = times(add(mul(prefetcher->number, depth), flatten_index(step, steps)), share);
+    for (int64_t line = 0; line < share; line += LINE_BYTES / type_bytes(weights->type))
         emit(job->code,
              (Stmt){.kind = STMT_PREFETCH,
-                    .target = load(job->factor->tensor, DIMS(plus(add(next, fetched), line)))});
+                    .target = load(weights->tensor, DIMS(plus(add(next, fetched), line)))});
 }
 
 // Rows at or past `stop`, if there is one, repeat the last and are not stored.
@@ -136,34 +160,26 @@ static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int ro
     const Job *job = panel->job;
     int vectors = job->tile->vectors;
     Table bases = {0};
-    Expr *data[MOST_ROWS];
-    Expr *weights[MOST_VECTORS];
-    Expr *sums[MOST_ROWS][MOST_VECTORS];
+    Products tile = {.rows = rows,
+                     .split_row = panel->split_row,
+                     .begin_step = prefetch_next_panel,
+                     .context = &(Prefetcher){panel, tile_number}};
     for (int r = 0; r < rows; r++) {
         AxisValues at = place_of_row(panel, stop && r ? minimum(plus(first, r), plus(stop, -1))
                                                       : plus(first, r));
-        data[r] = with_base(job, &bases, substitute(job->term, &at));
+        tile.data[r] = with_base(job, &bases, substitute(job->term, &at));
     }
     for (int v = 0; v < vectors; v++) {
         AxisValues at = panel->at;
         at.at[job->tile->vector_axis] =
             lanes_from(job, plus(panel->column, (int64_t)v * job->tile->lanes), NULL);
-        weights[v] = with_base(job, &bases, substitute(job->factor, &at));
+        tile.weights[v] = with_base(job, &bases, substitute(job->factor, &at));
     }
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < vectors; v++)
-            sums[r][v] = new_accumulator(job);
-
-    // Taps are not unrolled: the C compiler would keep what they share, and spill the sums for it.
-    AxisValues k = {0};
-    int opened = begin_reduction(job, job->node->extents.rank, &k);
-    prefetch_next_panel(panel, tile_number, &k);
-    for (int r = 0; r < rows; r++)
-        for (int v = 0; v < vectors; v++)
-            assign(job->code, sums[r][v],
-                   multiply_add(substitute(data[r], &k), substitute(weights[v], &k), sums[r][v]));
-    end_loops(job, opened);
-    finish_tile(panel, first, rows, stop, sums);
+            tile.sums[r][v] = new_accumulator(job);
+    (tile.split_row ? emit_split_products : emit_products)(job, &tile);
+    finish_tile(panel, first, rows, stop, tile.sums);
 }
 
 static void emit_rows(const Panel *panel) {
@@ -226,6 +242,53 @@ static void emit_panel(Panel panel) {
     end_loops(job, lines);
 }
 
+// Splits a task's one row for all its panels, if that is of use and `is_needed` holds.
+static void prepare_one_row(Panel *panel, Expr *is_needed) {
+    const Job *job = panel->job;
+    if (!can_split_row(job))
+        return;
+    SplitRow *row = NEW(SplitRow);
+    *row = declare_split_row(job);
+    AxisValues at = place_of_row(panel, integer(0));
+    begin_when(job->code, is_needed);
+    split_row(job, row, substitute(job->term, &at));
+    end(job->code);
+    panel->split_row = row;
+}
+
+// One row has too few sums to keep the multipliers busy, and one stream of weights is too few to
+// fill the memory bus. So it takes several panels at once. Returns the first panel that is left.
+static Expr *emit_one_row(Panel panel, Expr *first, Expr *stop) {
+    Job job = *panel.job;
+    Tile tile = *job.tile;
+    int axis = tile.vector_axis;
+    int width = tile.granule[axis];
+    int64_t columns = tile.spans[axis].step ? tile.spans[axis].size
+                                            : planned_extent(result_of(job.node)->shape.at[axis]);
+    int count = panels_for_one_row(job.node, ceil_quotient(columns, width));
+    if (count == 1 || job.machine->is_gpu)
+        return first;
+    // A split row has three sums for each vector, and is bound by arithmetic.
+    if (can_split_row(&job))
+        count = 1;
+    tile.rows = 1;
+    tile.vectors *= count;
+    tile.granule[axis] *= count;
+    job.tile = &tile;
+    panel.job = &job;
+    Expr *groups =
+        choose(equal(element_count(panel.row_extents), integer(1)),
+               maximum(divide(sub(stop, first), integer(count)), integer(0)), integer(0));
+    groups = let(job.code, "groups", groups);
+    panel.row_extents = panel.planned_rows = dims_filled(panel.row_extents.rank, integer(1));
+    prepare_one_row(&panel, less(integer(0), groups));
+    Expr *group = begin_for(job.code, "group", integer(0), groups);
+    panel.column = times(add(first, times(group, count)), width);
+    emit_tile(&panel, integer(0), integer(0), 1, NULL);
+    end(job.code);
+    return add(first, times(groups, count));
+}
+
 void schedule_contraction(const Job *job) {
     int rank = result_of(job->node)->shape.rank;
     int order[MAX_RANK];
@@ -240,7 +303,7 @@ void schedule_contraction(const Job *job) {
             Expr *extent = result_of(job->node)->shape.at[order[i]];
             dims_push(&panel.planned_rows,
                       span.step ? minimum(integer(span.size), extent) : extent);
-            dims_push(&panel.row_extents, maximum(sub(range.stop, range.start), integer(0)));
+            dims_push(&panel.row_extents, range_size(range));
         } else {
             panel.at.at[order[i]] = begin_for(job->code, "i", range.start, range.stop);
             opened++;
@@ -248,9 +311,11 @@ void schedule_contraction(const Job *job) {
     }
     Range columns = job->box[job->tile->vector_axis];
     Expr *width = integer(job->tile->granule[job->tile->vector_axis]);
-    panel.column = mul(begin_for(job->code, "panel", divide(columns.start, width),
-                                 ceil_divide(columns.stop, width)),
-                       width);
+    Expr *stop = ceil_divide(columns.stop, width);
+    Expr *first = emit_one_row(panel, divide(columns.start, width), stop);
+    if (is_value(element_count(panel.row_extents), 1))
+        prepare_one_row(&panel, boolean(true));
+    panel.column = mul(begin_for(job->code, "panel", first, stop), width);
     emit_panel(panel);
     end_loops(job, opened);
 }

@@ -2,6 +2,7 @@
 // and hands each stage to its loop builder.
 #include "schedule/kernel.h"
 
+#include "passes/gpu.h"
 #include "passes/memory.h"
 
 #include "schedule/schedule.h"
@@ -14,6 +15,7 @@ typedef struct {
     Table flat_of;   // owner -> flat tensor
     Table window_of; // a stage's result -> the part of it that scratch holds, as a piece
     int name_counts[4];
+    Tensor *local_arrays[MOST_STAGES];
     Rewriter flattener;
 } Lowering;
 
@@ -37,7 +39,7 @@ static Tensor *flat_buffer(Lowering *lowering, Tensor *owner) {
     flat->name = format("%s%d", names[kind], lowering->name_counts[kind]++);
     flat->is_mutable = is_written && owner->is_mutable;
     table_set(&lowering->flat_of, owner, flat);
-    PUSH(lowering->kernel->buffers, (KernelBuffer){flat, owner, is_written || kind == 3, NULL});
+    PUSH(lowering->kernel->buffers, (KernelBuffer){flat, owner, is_written || kind == 3});
     return flat;
 }
 
@@ -58,8 +60,9 @@ static Expr *flattened(Lowering *lowering, Expr *e) {
     return e ? rewrite(&lowering->flattener, e) : NULL;
 }
 
-static Expr *new_task(Expr *count) {
-    return new_variable((Variable){
+void count_tasks(Kernel *kernel, Expr *count) {
+    kernel->task_count = count;
+    kernel->task = new_variable((Variable){
         .kind = VARIABLE_FIXED, .type = TYPE_I64, .name = "task", .hi = MAX(count->hi, 2) - 1});
 }
 
@@ -77,8 +80,8 @@ static Dims locate_task(Lowering *lowering) {
         is_empty = step ? is_empty : either(is_empty, at_most(shape.at[order[i]], integer(0)));
     }
     Expr *count = element_count(counts);
+    count_tasks(lowering->kernel, count);
     lowering->kernel->task_count = choose(is_empty, integer(0), count);
-    lowering->kernel->task = new_task(count);
     Dims digits = unflatten_index(lowering->kernel->task, counts);
     Dims position = shape;
     for (int i = 0; i < shape.rank; i++)
@@ -113,16 +116,31 @@ static void place_in_scratch(Lowering *lowering, const Node *stage, Dims positio
     for (int i = 0; i < shape.rank; i++)
         piece->whole->order[i] = result->order[i];
     table_set(&lowering->window_of, result, piece);
-    flat_buffer(lowering, piece->whole);
     Kernel *kernel = lowering->kernel;
+    Tensor **array = &lowering->local_arrays[stage->tile->local_array];
+    if (*array) {
+        table_set(&lowering->flat_of, piece->whole, *array);
+        return;
+    }
+    Tensor *flat = flat_buffer(lowering, piece->whole);
+    if (stage->tile->local_array) {
+        *array = flat;
+        flat->storage = STORAGE_LOCAL;
+        flat->is_mutable = true;
+        LAST(kernel->buffers).local_count = (int64_t)largest_box(stage);
+        return;
+    }
     LAST(kernel->buffers).scratch_offset = kernel->scratch_bytes;
     kernel->scratch_bytes = add(kernel->scratch_bytes, aligned_bytes(tensor_bytes(piece->whole)));
 }
 
 static void lower_stage(Lowering *lowering, const Node *node, Dims position) {
     Tensor *result = result_of(node);
-    Job job = {
-        .code = &lowering->code, .node = node, .tile = node->tile, .machine = lowering->machine};
+    Job job = {.kernel = lowering->kernel,
+               .code = &lowering->code,
+               .node = node,
+               .tile = node->tile,
+               .machine = lowering->machine};
     job.term = flattened(lowering, node->term);
     job.factor = flattened(lowering, node->factor);
     job.value = flattened(lowering, node->value);
@@ -141,18 +159,30 @@ static void lower_stage(Lowering *lowering, const Node *node, Dims position) {
     case TILE_WINDOW: schedule_window(&job); break;
     case TILE_ROW: schedule_row(&job); break;
     case TILE_CONTRACTION: schedule_contraction(&job); break;
+    case TILE_SHARED_MAP: schedule_shared_map(&job); break;
+    case TILE_SHARED_ROW:
+    case TILE_SHARED_COLUMN: schedule_shared_reduction(&job); break;
+    case TILE_SHARED_CONTRACTION: schedule_shared_contraction(&job); break;
     }
+    lowering->kernel->multiplies_bytes |= node->tile->has_dots && node->tile->depth_group == 4;
     lowering->kernel->flops += typical_count(result->shape) * typical_count(node->extents) *
                                (node->term && reduced_term(node)->op == OP_MUL ? 2 : 1);
 }
 
 static void lower_compute(Lowering *lowering) {
     const Node *root = lowering->kernel->node;
+    Kernel *kernel = lowering->kernel;
+    kernel->group_size = root->tile->team.size;
+    if (kernel->group_size)
+        kernel->item = new_variable((Variable){.kind = VARIABLE_FIXED,
+                                               .type = TYPE_I64,
+                                               .name = "item",
+                                               .hi = kernel->group_size - 1});
     Dims position = locate_task(lowering);
-    FOR_EACH (stage, root->stages) {
+    FOR_EACH (stage, root->stages)
         place_in_scratch(lowering, stage, position);
+    FOR_EACH (stage, root->stages)
         lower_stage(lowering, stage, position);
-    }
     lower_stage(lowering, root, position);
 }
 
@@ -167,8 +197,7 @@ static void lower_program(Lowering *lowering) {
     Code *code = &lowering->code;
     Dims extents = kernel->node->extents;
     Expr *total = element_count(extents);
-    kernel->task_count = lowering->machine->is_device ? total : minimum(total, integer(MOST_TASKS));
-    kernel->task = new_task(kernel->task_count);
+    count_tasks(kernel, lowering->machine->is_gpu ? total : minimum(total, integer(MOST_TASKS)));
     Expr *item = kernel->task;
     if (kernel->task_count != total)
         item = begin_for(code, "item", divide(mul(kernel->task, total), kernel->task_count),
@@ -184,6 +213,14 @@ static void lower_program(Lowering *lowering) {
         end(code);
 }
 
+bool is_parameter(const KernelBuffer *buffer) {
+    return !buffer->scratch_offset && buffer->flat->storage != STORAGE_LOCAL;
+}
+
+bool has_scratch(const Kernel *kernel) {
+    return !is_value(kernel->scratch_bytes, 0);
+}
+
 // Keeps the buffers that the body still uses, and finds the scalars that it needs.
 static void find_parameters(Kernel *kernel) {
     Exprs exprs = {0};
@@ -197,12 +234,12 @@ static void find_parameters(Kernel *kernel) {
         table_add(&used, part->tensor);
     int kept = 0;
     FOR_EACH (buffer, kernel->buffers) {
-        if (!table_get(&used, buffer.flat))
+        if (buffer.owner && !table_get(&used, buffer.flat))
             continue;
         kernel->buffers.at[kept++] = buffer;
         if (buffer.scratch_offset)
             PUSH(exprs, buffer.scratch_offset);
-        else
+        else if (is_parameter(&buffer))
             kernel->bytes += typical_count(buffer.owner->shape) * type_bytes(buffer.owner->type);
     }
     kernel->buffers.count = kept;

@@ -10,6 +10,23 @@ Expr *lanes_from(const Job *job, Expr *start, Expr *stop) {
                                : lanes));
 }
 
+Expr *lanes_within(const Job *job, Expr *start) {
+    Expr *extent = result_of(job->node)->shape.at[job->tile->vector_axis];
+    return lanes_from(job, start,
+                      is_value(modulo(extent, integer(job->tile->lanes)), 0) ? NULL : extent);
+}
+
+Expr *range_size(Range range) {
+    return maximum(sub(range.stop, range.start), integer(0));
+}
+
+Op lane_fold(Op combine) {
+    return combine == OP_ADD   ? OP_LANE_SUM
+           : combine == OP_MUL ? OP_LANE_PRODUCT
+           : combine == OP_MIN ? OP_LANE_MIN
+                               : OP_LANE_MAX;
+}
+
 Expr *new_accumulator(const Job *job) {
     Expr *initial = identity_of(job->node->combine, job->term->type);
     return (job->tile->lanes > 1 ? mutable_vector : mutable)(job->code, "sum", initial);
@@ -43,4 +60,11 @@ int begin_reduction(const Job *job, int count, AxisValues *at) {
 void end_loops(const Job *job, int count) {
     while (count--)
         end(job->code);
+}
+
+AxisValues move_to_row(const Job *job, AxisValues at, const int *axes, Dims extents, Expr *row) {
+    Dims index = unflatten_index(row, extents);
+    for (int i = 0; i < index.rank; i++)
+        at.at[axes[i]] = add(job->box[axes[i]].start, index.at[i]);
+    return at;
 }

@@ -1,13 +1,6 @@
 // Row reductions: vectors run along the reduced axis, and are folded once for each result.
 #include "schedule/schedule.h"
 
-static Op lane_fold(Op combine) {
-    return combine == OP_ADD   ? OP_LANE_SUM
-           : combine == OP_MUL ? OP_LANE_PRODUCT
-           : combine == OP_MIN ? OP_LANE_MIN
-                               : OP_LANE_MAX;
-}
-
 // Accumulates the vector at `start`. Lanes at or past `stop`, if there is one, change nothing.
 static void add_vector(const Job *job, AxisValues at, Expr *total, Expr *start, Expr *stop) {
     at.at[job->tile->vector_axis] = lanes_from(job, start, stop);

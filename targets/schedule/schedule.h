@@ -2,6 +2,7 @@
 #pragma once
 
 #include "passes/tile.h"
+#include "schedule/kernel.h"
 
 // The places [start, stop) of an axis. `start` is a multiple of the axis's granule.
 typedef struct {
@@ -10,6 +11,7 @@ typedef struct {
 
 // A node whose loads have been flattened to offsets into the kernel's buffers.
 typedef struct {
+    Kernel *kernel;
     Code *code;
     const Node *node;
     const Tile *tile;
@@ -22,12 +24,23 @@ typedef struct {
 void schedule_window(const Job *job);
 void schedule_row(const Job *job);
 void schedule_contraction(const Job *job);
+void schedule_shared_map(const Job *job);
+void schedule_shared_reduction(const Job *job);
+void schedule_shared_contraction(const Job *job);
 
 // ---- Shared by the builders (loops.c)
 
 // `start` plus each lane, for as many lanes as lie before `stop`. Just `start` in scalar code.
 Expr *lanes_from(const Job *job, Expr *start, Expr *stop);
 
+// Likewise, up to the end of the result's vectorised axis.
+Expr *lanes_within(const Job *job, Expr *start);
+
+// Moves `at` to one of a contraction's rows, which run through `extents` places of these `axes`.
+AxisValues move_to_row(const Job *job, AxisValues at, const int *axes, Dims extents, Expr *row);
+
+Expr *range_size(Range range);
+Op lane_fold(Op combine);
 Expr *new_accumulator(const Job *job);
 void accumulate(const Job *job, Expr *total, Expr *term);
 

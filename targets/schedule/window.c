@@ -190,7 +190,7 @@ static void emit_vector_loops(Nest nest) {
     Expr *body_end = end_of_whole_steps(range, width);
     // A short formula is written twice, so that only its last vector pays for being partial.
     if (body_end == range.stop || job->term || job->value->depth > SHORT_FORMULA ||
-        job->machine->is_device) {
+        job->machine->is_gpu) {
         emit_vectors(nest, range.start, range.stop, body_end != range.stop);
         return;
     }

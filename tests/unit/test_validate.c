@@ -1,3 +1,4 @@
+#include "clang_headers.h"
 #include "pipeline.h"
 #include "unit.h"
 
@@ -40,4 +41,11 @@ Test(validate, so_does_a_warning) {
 
 Test(validate, so_does_c_that_is_not_opencl_c) {
     expect_report(true, "register int x = 0; (void)x;", "'register'");
+}
+
+Test(validate, finds_the_headers_of_clang_after_they_moved) {
+    const char *found = find_clang_resources("/no/such/clang/1.0.0");
+    cr_expect(
+        is_same_file(path_join(found, "include/stddef.h"), CLANG_RESOURCE_DIR "/include/stddef.h"),
+        "%s", found);
 }

@@ -1,0 +1,79 @@
+// Writes a bundle, and says what it holds.
+#include "cli/commands.h"
+
+#include "bundle/amalgamation.h"
+#include "cli/depfile.h"
+#include "support/terminal.h"
+
+static const char *describe_workspace(const Executable *executable) {
+    int64_t shared;
+    int64_t scratch;
+    const char *pool =
+        executable->memory->pool_blocks ? ", and a pool for data-dependent sizes" : "";
+    if (!bounded_workspace(executable, &shared, &scratch))
+        return format("depends on the input sizes%s", pool);
+    if (executable->target->is_freestanding)
+        return format("%s, static%s", format_bytes(shared + scratch), pool);
+    return format("%s%s%s", format_bytes(shared),
+                  scratch ? format(" plus %s per thread", format_bytes(scratch)) : "", pool);
+}
+
+static void write_products(const Options *options, const Bundle *bundle, const char *folder) {
+    Strings sources = files_read();
+    FOR_EACH (source, sources)
+        if (is_same_file(source, options->depfile))
+            fail_as(FAILURE_USAGE, "--depfile would overwrite '%s', which is being read", source);
+    show_progress("writing %s", folder);
+    (options->amalgamates ? write_amalgamation : write_bundle)(bundle, folder);
+    clear_progress();
+    if (options->depfile)
+        write_depfile(options->depfile, path_join(folder, format("%s.h", bundle->name)), sources);
+}
+
+static void print_next_steps(FILE *out, const Options *options, const Bundle *bundle,
+                             const char *folder) {
+    const char *name = bundle->name;
+    fprintf(out, "wrote %s\n", as_terminal_text(folder));
+    if (options->amalgamates) {
+        fprintf(out, "next: include %s.h, compile %s.c and %s_runtime.c, and link with %s\n", name,
+                name, name, bundle->executable->target->libraries);
+        return;
+    }
+    const char *make = as_terminal_text(format("make -C %s", as_shell_word(folder)));
+    fprintf(out, "next: %s        # builds lib%s.a; %s.h tells how to call it\n",
+            styled(out, STYLE_COMMAND, make), name, name);
+    fprintf(out, "      %s  # times it\n", styled(out, STYLE_COMMAND, format("%s bench", make)));
+}
+
+static void print_state(FILE *out, const Graph *graph) {
+    int caches = 0;
+    FOR_EACH (state, graph->states)
+        caches += state.axis >= 0;
+    if (graph->states.count)
+        fprintf(out, "state:     %d appended in place, %d written anew in each run\n", caches,
+                graph->states.count - caches);
+}
+
+void command_compile(const Options *options) {
+    CompileOptions compile_options = options->compile;
+    if (!compile_options.name)
+        compile_options.name = default_name(options->path, &compile_options);
+    Compiled compiled = compile(options->path, &compile_options);
+    const Bundle *bundle = compiled.bundle;
+    const Executable *executable = bundle->executable;
+    const Target *target = executable->target;
+    const char *folder = options->output_folder
+                             ? options->output_folder
+                             : format("generated/%s-%s", bundle->name, target->name);
+    write_products(options, bundle, folder);
+    FILE *out = compile_options.dumped_stage ? stderr : stdout;
+    int launches = executable->launches.count;
+    fprintf(out, "%d node%s became %d kernel%s (%d distinct) for %s\n", compiled.node_count,
+            plural(compiled.node_count), launches, plural(launches), executable->functions.count,
+            target->isa ? target->isa : target->name);
+    fprintf(out, "weights:   %s, %s\n", format_bytes(executable->weights->bytes),
+            bundle->embeds_weights ? "embedded" : format("in %s.weights", bundle->name));
+    fprintf(out, "workspace: %s\n", describe_workspace(executable));
+    print_state(out, executable->graph);
+    print_next_steps(out, options, bundle, folder);
+}

@@ -1,0 +1,74 @@
+// Runs a model once, or times it.
+#include "cli/commands.h"
+#include "run/data.h"
+#include "run/preparation.h"
+#include "run/runner.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+static const char *summarize(const Port *port, const Tensor *tensor) {
+    enum { SHOWN = 10 };
+    int64_t count = static_count(tensor);
+    Text text = {0};
+    text_printf(&text, "%s: %s%s\n ", port->name, type_name(tensor->type),
+                dims_text(tensor->shape));
+    int64_t best = 0;
+    double least = INFINITY;
+    double most = -INFINITY;
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++) {
+        Scalar element = scalar_read(tensor->type, tensor->data, i);
+        double value = scalar_cast(TYPE_F64, tensor->type, element).real;
+        if (i <= SHOWN)
+            text_printf(&text, " %s", i < SHOWN ? scalar_text(tensor->type, element) : "...");
+        best = value > most ? i : best;
+        least = fmin(least, value);
+        most = fmax(most, value);
+        sum += value;
+    }
+    if (count > 1)
+        text_printf(&text, "\n  mean %g, smallest %g, largest %g at index %" PRId64,
+                    sum / (double)count, least, most, best);
+    if (count > 1 && is_float(tensor->type) && port->labels.count == count)
+        text_printf(&text, " (%s)", port->labels.at[best]);
+    return as_terminal_text(text_string(&text));
+}
+
+static void save_outputs(const Options *options, Ports ports, Tensor **outputs) {
+    make_folders(options->save_folder);
+    for (int first = 0, number = 0; first < ports.count;
+         first += value_width(ports, first), number++) {
+        const char *path =
+            path_join(options->save_folder,
+                      format("output_%d.%s", number, options->saves_protobuf ? "pb" : "npy"));
+        if (options->saves_protobuf)
+            write_value(path, ports.at + first, value_width(ports, first), outputs + first);
+        else if (value_width(ports, first) == 1)
+            write_npy(path, outputs[first]);
+        else
+            unsupported("'%s' is a sequence or an optional; use --save-format pb",
+                        ports.at[first].name);
+    }
+}
+
+void command_run(const Options *options) {
+    Compiled compiled = compile_to_run(options->path, options->compile);
+    const Graph *graph = graph_of(compiled);
+    Tensor **inputs = read_inputs(&options->run, graph, options->run.data_folder);
+    Runner runner = build_runner(compiled.bundle);
+    Tensor **outputs = run_once(&runner, inputs, options->run.driver_flags);
+    if (options->save_folder)
+        save_outputs(options, graph->outputs, outputs);
+    else
+        FOR_EACH (port, graph->outputs)
+            puts(summarize(&port, outputs[port_index]));
+}
+
+void command_bench(const Options *options) {
+    Compiled compiled = compile_to_run(options->path, options->compile);
+    Tensor **inputs = read_inputs(&options->run, graph_of(compiled), options->run.data_folder);
+    Runner runner = build_runner(compiled.bundle);
+    run_timed(&runner, inputs, options->run.driver_flags);
+}

@@ -1,0 +1,74 @@
+// A copy of a graph for later passes to change. It shares inputs, weights and symbols.
+#include "ir/graph.h"
+
+typedef struct {
+    Table tensors, nodes; // original -> copy
+    Rewriter loads;
+} Copier;
+
+static Tensor *copy_tensor(Copier *copier, Tensor *tensor) {
+    if (!tensor || (!tensor->producer && !tensor->whole) || tensor->storage == STORAGE_WEIGHTS)
+        return tensor;
+    Tensor *copy = table_get(&copier->tensors, tensor);
+    if (!copy) {
+        copy = NEW(Tensor);
+        *copy = *tensor;
+        copy->producer = tensor->producer ? table_get(&copier->nodes, tensor->producer) : NULL;
+        copy->whole = copy_tensor(copier, tensor->whole);
+        table_set(&copier->tensors, tensor, copy);
+    }
+    return copy;
+}
+
+static Tensors copy_tensors(Copier *copier, Tensors tensors) {
+    Tensors copies = {0};
+    FOR_EACH (tensor, tensors)
+        PUSH(copies, copy_tensor(copier, tensor));
+    return copies;
+}
+
+static Expr *copy_load(Expr *part, void *copier) {
+    return part->op == OP_LOAD
+               ? load_if(load_guard(part), copy_tensor(copier, part->tensor), load_index(part))
+               : part;
+}
+
+static Region *copy_region(Copier *copier, const Region *region, Region *outer) {
+    Region *copy = NEW(Region);
+    *copy = (Region){.outer = outer, .yields = copy_tensors(copier, region->yields)};
+    FOR_EACH (original, region->nodes) {
+        Node *node = table_get(&copier->nodes, original);
+        *node = *original;
+        node->region = copy;
+        node->tile = NULL;
+        node->decisions = (__typeof__(node->decisions)){0};
+        node->results = copy_tensors(copier, node->results);
+        node->operands = copy_tensors(copier, node->operands);
+        node->body = rewrite_stmts(&copier->loads, node->body);
+        Expr **formulas[] = {&node->value, &node->term, &node->factor, &node->limit, &node->again};
+        for (int i = 0; i < COUNT_OF(formulas); i++)
+            if (*formulas[i])
+                *formulas[i] = rewrite(&copier->loads, *formulas[i]);
+        for (int i = 0; i < 2; i++)
+            if (node->regions[i])
+                node->regions[i] = copy_region(copier, node->regions[i], copy);
+        PUSH(copy->nodes, node);
+    }
+    return copy;
+}
+
+Graph *copy_graph(const Graph *graph) {
+    Copier copier = {.loads = {copy_load, &copier, HAS_LOAD, {0}}};
+    Nodes nodes = all_nodes(graph->body);
+    FOR_EACH (node, nodes)
+        table_set(&copier.nodes, node, NEW(Node));
+    Graph *copy = NEW(Graph);
+    *copy = *graph;
+    copy->body = copy_region(&copier, graph->body, NULL);
+    copy->outputs = (Ports){0};
+    FOR_EACH (port, graph->outputs) {
+        port.tensor = copy_tensor(&copier, port.tensor);
+        PUSH(copy->outputs, port);
+    }
+    return copy;
+}

@@ -1,0 +1,20 @@
+"""Compiles an ONNX model to native code, and calls it with NumPy arrays.
+
+session = dnnc.InferenceSession("model.onnx")
+outputs = session.run(None, {"image": image})
+"""
+
+from dnnc._session import InferenceSession, SessionOptions, get_available_providers
+from dnnc._values import NodeArg
+from dnnc.errors import CompileError, Error, InvalidArgument, RunError
+
+__all__ = [
+    "CompileError",
+    "Error",
+    "InferenceSession",
+    "InvalidArgument",
+    "NodeArg",
+    "RunError",
+    "SessionOptions",
+    "get_available_providers",
+]

@@ -1,0 +1,19 @@
+"""The `dnnc` command, which is the program that this package carries."""
+
+import os
+import signal
+import sys
+
+from dnnc._build import find_program
+
+
+def main() -> None:
+    program = find_program()
+    # Python ignores these, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(program, [program, *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""Runs a model on arrays of any size, finding the memory that a bundle leaves to its caller."""
+
+import contextlib
+import math
+import os
+import threading
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from dnnc._library import FIRST_DIM, Array, Context, Model, Status, describe
+from dnnc._values import stored_dtype
+from dnnc.errors import InvalidArgument, RunError
+
+UNBOUNDED = 2**31 - 1
+
+
+class Runner:
+    """Each run takes a context that is idle, or makes one, so threads never wait for each other.
+    State lives in a context, so a model with state has only one, which cannot be replaced."""
+
+    def __init__(self, model: Model, threads: int, max_memory: int) -> None:
+        self.model = model
+        self._threads = threads
+        self._max_memory = max_memory
+        self._idle: list[Context] = []
+        self._dtypes = [stored_dtype(port) for port in model.outputs]
+        self._declared = [port.shape[: port.rank] for port in model.outputs]
+        self._is_fixed = all(extent >= 0 for shape in self._declared for extent in shape)
+        self._room = [0] * len(model.outputs)  # in elements, for outputs of a computed size
+        self._dim_places = [
+            (FIRST_DIM - extent, position, axis)
+            for position, port in enumerate(model.inputs)
+            for axis, extent in enumerate(port.shape[: port.rank])
+            if extent <= FIRST_DIM
+        ]
+        self._least = [dim.min for dim in model.dims]
+        self._most = [dim.max for dim in model.dims]
+        self._turn = threading.Lock() if model.has_state else contextlib.nullcontext()
+        if model.has_state:
+            if open_dims := [dim.name.decode() for dim in model.dims if dim.max >= UNBOUNDED]:
+                raise InvalidArgument(
+                    f"a model with state needs `dims` to pin or bound {', '.join(open_dims)}"
+                )
+            self._idle.append(Context(model, threads, self._most))
+
+    def reset(self) -> None:
+        if self.model.has_state:
+            with self._turn:
+                self._idle[0].reset()
+
+    def run(self, inputs: Sequence[Array], given: Mapping[int, Array]) -> list[Array]:
+        """Takes and returns one array for each port. `given` has the caller's own outputs."""
+        dims = self._least.copy()
+        for dim, position, axis in self._dim_places:
+            # What is out of range is left for the run to refuse, with the cause.
+            if axis < inputs[position].ndim:
+                dims[dim] = min(max(dims[dim], inputs[position].shape[axis]), self._most[dim])
+        with self._turn:
+            while True:
+                context = self._take_context(dims)
+                try:
+                    outputs = self._attempt(context, inputs, dims, given)
+                except _PoolOverflow as overflow:
+                    pool_bytes = min(2 * overflow.wanted, self._max_memory)
+                    context = Context(self.model, self._threads, context.max_dims, pool_bytes)
+                else:
+                    return outputs
+                finally:
+                    self._idle.append(context)
+
+    def _take_context(self, dims: list[int]) -> Context:
+        try:
+            context = self._idle.pop()
+        except IndexError:
+            return Context(self.model, self._threads, dims)
+        fits = dims == context.max_dims or all(map(int.__le__, dims, context.max_dims))
+        if self.model.has_state or (fits and context.pid == os.getpid()):
+            return context
+        # Sizes that creep up, such as a decoder's, should seldom need a new context.
+        roomy = [
+            had if needed <= had else min(max(needed, 2 * had), most)
+            for needed, had, most in zip(dims, context.max_dims, self._most, strict=True)
+        ]
+        pool_bytes = context.pool_bytes
+        del context
+        try:
+            return Context(self.model, self._threads, roomy, pool_bytes)
+        except RunError:
+            return Context(self.model, self._threads, dims, pool_bytes)
+
+    def _new_output(self, position: int, dims: list[int]) -> Array:
+        if self._is_fixed:
+            return np.empty(self._declared[position], self._dtypes[position])
+        shape = [dims[FIRST_DIM - n] if n <= FIRST_DIM else n for n in self._declared[position]]
+        room = self._room[position]
+        return np.empty(room if room or -1 in shape else shape, self._dtypes[position])
+
+    def _foreseen_shapes(self, dims: list[int]) -> list[tuple[int, ...]]:
+        """With -1 for an extent that the inputs do not tell."""
+        told = {FIRST_DIM - dim: dims[dim] for dim, _, _ in self._dim_places}
+        return [tuple(told.get(n, max(n, -1)) for n in shape) for shape in self._declared]
+
+    def _expect_shapes(self, given: Mapping[int, Array], shapes: Sequence[tuple[int, ...]]) -> None:
+        for position, array in given.items():
+            if -1 not in shapes[position] and shapes[position] != array.shape:
+                raise InvalidArgument(
+                    f"output '{self.model.outputs[position].name.decode()}' has the shape "
+                    f"{shapes[position]}, but its array in `out` has {array.shape}"
+                )
+
+    def _attempt(
+        self, context: Context, inputs: Sequence[Array], dims: list[int], given: Mapping[int, Array]
+    ) -> list[Array]:
+        if given and self.model.has_state:  # a run that succeeds cannot be taken back
+            self._expect_shapes(given, self._foreseen_shapes(dims))
+        input_tensors = describe(self.model.inputs, inputs)
+        outputs = [
+            given[i] if i in given else self._new_output(i, dims) for i in range(len(self._room))
+        ]
+        while True:
+            tensors = describe(self.model.outputs, outputs)
+            status = context.run(input_tensors, tensors)
+            if not status and self._is_fixed and not given:
+                return outputs
+            shapes = [tuple(tensor.shape[: tensor.rank]) for tensor in tensors]
+            if status == Status.POOL and not self.model.has_state:
+                wanted = context.pool_bytes_wanted()
+                if wanted + 64 <= self._max_memory:
+                    raise _PoolOverflow(wanted)
+                raise RunError(f"the run needs at least {wanted} bytes, which exceeds max_memory")
+            if status not in (Status.OK, Status.CAPACITY):
+                raise context.error(status)
+            self._expect_shapes(given, shapes)
+            if status == Status.OK:
+                break
+            if not self._make_room(outputs, shapes):
+                raise context.error(status)
+        for array, shape in zip(outputs, shapes, strict=True):
+            if array.shape != shape:
+                array.resize(shape, refcheck=False)  # in place, giving back what was spare
+        return outputs
+
+    def _make_room(self, outputs: list[Array], shapes: Sequence[tuple[int, ...]]) -> bool:
+        """A run may learn only at its end that an output is too small, so growth leaves room."""
+        has_grown = False
+        for position, shape in enumerate(shapes):
+            count = math.prod(shape)
+            if -1 in shape or count <= outputs[position].size:
+                continue
+            most = self._max_memory // outputs[position].itemsize
+            if count > most:
+                name = self.model.outputs[position].name.decode()
+                raise RunError(f"output '{name}' has the shape {shape}, which exceeds max_memory")
+            room = self._room[position] = min(max(count, 2 * self._room[position]), most)
+            outputs[position] = np.empty(room, self._dtypes[position])
+            has_grown = True
+        return has_grown
+
+
+class _PoolOverflow(Exception):
+    def __init__(self, wanted: int) -> None:
+        self.wanted = wanted

@@ -1,0 +1,17 @@
+"""What dnnc raises. Each message names the cause."""
+
+
+class Error(Exception):
+    """The base of the others."""
+
+
+class CompileError(Error):
+    """The model is damaged or unsupported, or the C compiler is missing or failed."""
+
+
+class InvalidArgument(Error, ValueError):
+    """An option is wrong, or an input's name, type, shape or values do not fit the model."""
+
+
+class RunError(Error, RuntimeError):
+    """There is too little memory, no such device, or a processor that cannot run the build."""

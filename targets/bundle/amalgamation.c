@@ -1,0 +1,104 @@
+// A bundle's library as three sources, whose names a build system can know in advance.
+//
+// The kernels keep a file to themselves, so that they are compiled just as in a full bundle.
+#include "bundle/amalgamation.h"
+
+#include "bundle_runtime.h"
+
+#include <string.h>
+
+static const char mark[] = "// Amalgamated by dnnc.";
+
+typedef struct {
+    const Bundle *bundle;
+    Text features; // macros that must precede every system header
+    Text body;
+    Table included;
+} Joiner;
+
+static const char *included_header(const Bundle *bundle, const char *line) {
+    FOR_EACH (file, bundle->files)
+        if (starts_with(line, "#include") &&
+            starts_with(line, format("#include \"%s\"", file.name)))
+            return file.name;
+    return NULL;
+}
+
+static const char *defined_feature(const char *line) {
+    static const char *const features[] = {"_DEFAULT_SOURCE", "_GNU_SOURCE", "_DARWIN_C_SOURCE"};
+    for (int i = 0; starts_with(line, "#define _") && i < COUNT_OF(features); i++)
+        if (starts_with(line + strlen("#define "), features[i]))
+            return features[i];
+    return NULL;
+}
+
+static bool is_first_use(Joiner *joiner, const char *name) {
+    bool is_first = !table_get_named(&joiner->included, name);
+    table_set_named(&joiner->included, name, name);
+    return is_first;
+}
+
+static void append_file(Joiner *joiner, const char *name) {
+    if (!is_first_use(joiner, name))
+        return;
+    text_printf(&joiner->body, "\n// ---- %s\n", name);
+    for (const char *line = bundle_text(joiner->bundle, name); *line;) {
+        size_t length = strcspn(line, "\n");
+        const char *header = included_header(joiner->bundle, line);
+        const char *feature = defined_feature(line);
+        if (header)
+            append_file(joiner, header);
+        else if (!feature)
+            text_printf(&joiner->body, "%.*s\n", (int)length, line);
+        else if (is_first_use(joiner, feature))
+            text_printf(&joiner->features, "#ifndef %s\n#define %s\n#endif\n", feature, feature);
+        line += length + (line[length] == '\n');
+    }
+}
+
+static BundleFile joined(Joiner *joiner, const char *name, const char *first_include) {
+    BundleFile file = {name};
+    PUSH(file.contents,
+         bytes_of(format("%s\n%s%s", mark, text_string(&joiner->features), first_include)));
+    PUSH(file.contents, bytes_of(text_string(&joiner->body)));
+    return file;
+}
+
+static BundleFile library_source(const Bundle *bundle, bool holds_kernels) {
+    const char *kernels = format("%s.c", bundle->name);
+    Joiner joiner = {bundle};
+    is_first_use(&joiner, format("%s.h", bundle->name));
+    is_first_use(&joiner, format("%s_api.h", bundle->name));
+    FOR_EACH (file, bundle->files)
+        if (file.part == PART_OF_LIBRARY && same_text(file.name, kernels) == holds_kernels)
+            append_file(&joiner, file.name);
+    return joined(&joiner, holds_kernels ? kernels : format("%s_runtime.c", bundle->name),
+                  format("#include \"%s.h\"\n", bundle->name));
+}
+
+static bool is_replaceable(const char *path) {
+    if (!path_exists(path))
+        return true;
+    const char *start = ends_with(path, ".weights") ? WEIGHTS_MAGIC : mark;
+    Bytes contents = read_file(path);
+    return contents.count >= strlen(start) && !memcmp(contents.at, start, strlen(start));
+}
+
+void write_amalgamation(const Bundle *bundle, const char *folder) {
+    BundleFiles files = {0};
+    FOR_EACH (file, bundle->files)
+        if (ends_with(file.name, ".weights"))
+            PUSH(files, file);
+    PUSH(files, library_source(bundle, true));
+    PUSH(files, library_source(bundle, false));
+    Joiner header = {bundle};
+    append_file(&header, format("%s.h", bundle->name));
+    PUSH(files, joined(&header, format("%s.h", bundle->name), ""));
+
+    FOR_EACH (file, files)
+        if (!is_replaceable(path_join(folder, file.name)))
+            fail("'%s' exists and --amalgamate did not write it; move it away, or choose another "
+                 "folder with -o",
+                 path_join(folder, file.name));
+    replace_together(files, folder);
+}

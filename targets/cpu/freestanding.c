@@ -1,0 +1,22 @@
+// The CPU without an operating system. A vector instruction set keeps its own machine; without
+// one, the machine is a microcontroller, on which bytes are scarcer than cycles.
+#include "target.h"
+
+const Target *freestanding_target(const char *isa, bool vectorizes) {
+    static const char *const files[] = {"bundle_cpu.c",        "bundle_processor.h",
+                                        "bundle_libc.h",       "bundle_no_system.c",
+                                        "bundle_no_threads.h", NULL};
+    Target *target = NEW(Target);
+    *target = *cpu_target(isa ? isa : "portable", vectorizes);
+    target->is_freestanding = true;
+    target->runtime_files = files;
+    target->libraries = "-lm";
+    if (target->dialect.lanes == 1) {
+        Machine *microcontroller = NEW(Machine);
+        *microcontroller = *target->machine;
+        microcontroller->saves_memory = true;
+        target->machine = microcontroller;
+        target->dialect.has_short_indices = true;
+    }
+    return target;
+}

@@ -1,0 +1,117 @@
+#include "print/ramp.h"
+
+#include "ir/polynomial.h"
+
+Expr *lane_count(const Expr *lane) {
+    return plus(lane->variable->most, 1);
+}
+
+Expr *find_lane(const Printer *printer, Expr *e) {
+    Exprs variables = parts_of(e, OP_VARIABLE);
+    Expr *found = NULL;
+    FOR_EACH (variable, variables)
+        if (is_variable(variable, VARIABLE_LANE) &&
+            (!found || is_value(lane_count(found), printer->dialect->lanes)))
+            found = variable;
+    return found;
+}
+
+bool is_vector(const Expr *e) {
+    return e->flags & IS_VECTOR;
+}
+
+bool is_float32(const Expr *e) {
+    return type_carrier(e->type) == TYPE_F32;
+}
+
+Ramp ramp_of(const Printer *printer, Expr *index) {
+    Expr *lane = find_lane(printer, index);
+    Expr *stride = lane ? stride_of(index, lane) : NULL;
+    Expr *start = stride ? sub(index, mul(stride, lane)) : index;
+    return is_vector(start) || !stride || is_vector(stride)
+               ? (Ramp){0}
+               : (Ramp){start, stride, lane_count(lane)};
+}
+
+Ramp threshold_of(const Printer *printer, const Expr *e) {
+    if (e->args[0]->type != TYPE_I64 || e->op == OP_EQUAL || e->flags & HAS_DATA)
+        return (Ramp){0};
+    Ramp ramp = ramp_of(printer, plus(sub(e->args[1], e->args[0]), e->op == OP_AT_MOST));
+    return ramp.stride && (is_value(ramp.stride, 1) || is_value(ramp.stride, -1)) ? ramp
+                                                                                  : (Ramp){0};
+}
+
+static bool is_16_bit_float(Type type) {
+    return type == TYPE_F16 || type == TYPE_BF16;
+}
+
+// Local and private memory only have the accesses of whole vectors of 32-bit elements.
+static bool is_contiguous_access(const Printer *printer, Expr *access) {
+    Type type = access->type;
+    Ramp ramp = ramp_of(printer, access->args[0]);
+    if (!ramp.stride || !is_value(ramp.stride, 1) || is_vector(load_guard(access)))
+        return false;
+    if (access->tensor->storage == STORAGE_LOCAL || table_get(&printer->variables, access->tensor))
+        return (type == TYPE_F32 || type == TYPE_I32) &&
+               is_value(ramp.count, printer->dialect->lanes);
+    return type == TYPE_F32 || is_16_bit_float(type) || (fits_int32(type) && type_bits(type) >= 8);
+}
+
+bool is_native_store(const Printer *printer, Expr *target) {
+    return is_contiguous_access(printer, target);
+}
+
+static bool is_native_load(const Printer *printer, Expr *e) {
+    if (e->type != TYPE_F32 || e->tensor->storage == STORAGE_LOCAL)
+        return is_contiguous_access(printer, e);
+    Ramp ramp = ramp_of(printer, e->args[0]);
+    return ramp.stride && (!is_vector(load_guard(e)) || is_value(ramp.stride, 1));
+}
+
+static bool is_native_cast(const Expr *e) {
+    Type from = e->args[0]->type;
+    if (fits_int32(e->type))
+        return fits_int32(from) || from == TYPE_BOOL;
+    if (e->type == TYPE_F32)
+        return is_float32(e->args[0]) || fits_int32(from) || from == TYPE_BOOL;
+    return is_16_bit_float(e->type) && is_float32(e->args[0]);
+}
+
+bool is_native(const Printer *printer, Expr *e) {
+    switch (e->op) {
+    case OP_VARIABLE: return !is_variable(e, VARIABLE_LANE);
+    case OP_LOAD: return is_native_load(printer, e);
+    case OP_ADD:
+    case OP_SUB:
+    case OP_MUL:
+    case OP_MIN:
+    case OP_MAX:
+    case OP_SELECT: return is_float32(e) || fits_int32(e->type);
+    case OP_DIV:
+    case OP_NEGATE:
+    case OP_FMA:
+    case OP_ABS:
+    case OP_SQRT:
+    case OP_EXP:
+    case OP_TANH:
+    case OP_ERF: return is_float32(e);
+    case OP_ROUND_WITHIN:
+    case OP_FROM_HALF:
+    case OP_DOT_NIBBLES:
+    case OP_JOIN_PLANES:
+    case OP_WORD:
+    case OP_DOT: return true;
+    case OP_CAST: return is_native_cast(e);
+    case OP_LESS:
+    case OP_AT_MOST:
+    case OP_EQUAL:
+        return is_float32(e->args[0]) || fits_int32(e->args[0]->type) ||
+               threshold_of(printer, e).stride;
+    case OP_SHR: return fits_int32(e->type) && !is_vector(e->args[1]);
+    case OP_AND:
+    case OP_OR:
+    case OP_XOR: return e->type == TYPE_BOOL || fits_int32(e->type);
+    case OP_NOT: return e->type == TYPE_BOOL;
+    default: return false;
+    }
+}

@@ -1,0 +1,143 @@
+// The reduction of one register tile of a contraction, for each kind of operand: floats, weights
+// that are widened on the way, and integers that a dot product takes a word at a time.
+#include "schedule/products.h"
+
+static int looped_axes(const Job *job) {
+    return job->node->extents.rank - (job->tile->depth_group > 1);
+}
+
+Widening widening_of(const Job *job, Expr *factor) {
+    unsigned moving = ~0U << (MAX_RANK + MAX(looped_axes(job) - 1, 0));
+    Widening widening = {factor};
+    if (factor->op != OP_MUL || factor->type != TYPE_F32 || factor->args[1]->axes & moving)
+        return widening;
+    widening = (Widening){factor->args[0], NULL, factor->args[1]};
+    if (widening.code->op == OP_SUB && !(widening.code->args[1]->axes & moving))
+        widening = (Widening){widening.code->args[0], widening.code->args[1], widening.scale};
+    return widening;
+}
+
+// A nibble needs no shift if it is converted where it lies, and the product is scaled by `*unit`.
+static Expr *unshifted(Expr *code, Expr **unit) {
+    enum { TOP_NIBBLE = 28 };
+    *unit = like(code, 1);
+    const Expr *nibble = code->op == OP_CAST ? code->args[0] : code;
+    const Expr *shifted = nibble->op == OP_AND ? nibble->args[0] : nibble;
+    if (nibble->op != OP_AND || shifted->op != OP_SHR || shifted->args[1]->hi >= TOP_NIBBLE ||
+        !is_constant(shifted->args[1]))
+        return code;
+    int64_t weight = (int64_t)1 << shifted->args[1]->lo;
+    *unit = like(code, 1 / (double)weight);
+    return cast(code->type, binary(OP_AND, shifted->args[0],
+                                   mul(nibble->args[1], like(nibble, (double)weight))));
+}
+
+static Expr *word_at(Expr *operand, const AxisValues *k) {
+    Expr *first = substitute(operand->args[0], k);
+    return expr_make(OP_WORD, TYPE_I32, 1, &first);
+}
+
+static void add_dots(const Job *job, const Products *tile, const AxisValues *k) {
+    for (int r = 0; r < tile->rows; r++)
+        for (int v = 0; v < job->tile->vectors; v++)
+            assign(job->code, tile->sums[r][v],
+                   expr_make(OP_DOT, TYPE_I32, 3,
+                             (Expr *[]){word_at(tile->data[r], k), word_at(tile->weights[v], k),
+                                        tile->sums[r][v]}));
+}
+
+static void add_products(const Job *job, const Products *tile, const Widening *widenings,
+                         const AxisValues *k) {
+    Expr *weights[MOST_VECTORS];
+    for (int v = 0; v < job->tile->vectors; v++) {
+        Widening widening = widenings[v];
+        Expr *unit = like(widening.code, 1);
+        weights[v] = substitute(widening.code, k);
+        if (widening.zero) {
+            weights[v] = unshifted(weights[v], &unit);
+            weights[v] = multiply_add(weights[v], unit, widening.zero);
+        }
+        weights[v] = widening.scale ? mul(weights[v], widening.scale) : weights[v];
+    }
+    for (int r = 0; r < tile->rows; r++)
+        for (int v = 0; v < job->tile->vectors; v++)
+            assign(job->code, tile->sums[r][v],
+                   multiply_add(substitute(tile->data[r], k), weights[v], tile->sums[r][v]));
+}
+
+// One row has no use for a widened weight but one product. So it sums the products of a block's
+// bare codes, and the data for the zero point's sake, and scales those once.
+typedef struct {
+    Expr *codes[MOST_VECTORS];
+    Expr *data;
+} BlockSums;
+
+static void add_bare_products(const Job *job, const Products *tile, const Widening *widenings,
+                              const BlockSums *block, const AxisValues *k) {
+    Expr *data = substitute(tile->data[0], k);
+    for (int v = 0; v < job->tile->vectors; v++) {
+        Expr *unit;
+        Expr *code = unshifted(substitute(widenings[v].code, k), &unit);
+        assign(job->code, block->codes[v], multiply_add(mul(data, unit), code, block->codes[v]));
+    }
+    if (widenings[0].zero)
+        assign(job->code, block->data, add(block->data, data));
+}
+
+// At the start of a block. The zero point is negated, to be added.
+static void name_parameters(const Job *job, Widening *widenings, const AxisValues *k) {
+    for (Widening *w = widenings; w < widenings + job->tile->vectors && w->scale; w++) {
+        w->scale = let(job->code, "scale", substitute(w->scale, k));
+        w->zero = w->zero ? let(job->code, "offset", negate(substitute(w->zero, k))) : NULL;
+    }
+}
+
+static void add_block(const Job *job, const Products *tile, const Widening *widenings,
+                      const BlockSums *block) {
+    for (int v = 0; v < job->tile->vectors; v++) {
+        Widening w = widenings[v];
+        Expr *centred =
+            w.zero ? multiply_add(w.zero, block->data, block->codes[v]) : block->codes[v];
+        assign(job->code, tile->sums[0][v], multiply_add(centred, w.scale, tile->sums[0][v]));
+    }
+}
+
+// Taps are not unrolled: the C compiler would keep what they share, and spill the sums for it.
+void emit_products(const Job *job, const Products *tile) {
+    int vectors = job->tile->vectors;
+    int looped = looped_axes(job);
+    Widening widenings[MOST_VECTORS] = {0};
+    for (int v = 0; v < vectors; v++)
+        widenings[v] = widening_of(job, tile->weights[v]);
+    bool sums_blocks = widenings[0].scale && tile->rows == 1;
+    AxisValues k = {0};
+    int opened = begin_reduction(job, looped - 1, &k);
+    BlockSums block = {0};
+    for (int v = 0; v < vectors && sums_blocks; v++)
+        block.codes[v] = new_accumulator(job);
+    if (sums_blocks)
+        block.data = mutable(job->code, "data", like(job->term, 0));
+    else
+        name_parameters(job, widenings, &k);
+
+    if (looped)
+        k.at[MAX_RANK + looped - 1] =
+            begin_for(job->code, "k", integer(0), job->node->extents.at[looped - 1]);
+    tile->begin_step(tile->context, &k);
+    for (int step = 0; step < (job->tile->has_dots ? 1 : job->tile->depth_group); step++) {
+        if (looped < job->node->extents.rank)
+            k.at[MAX_RANK + looped] = integer(step);
+        if (job->tile->has_dots)
+            add_dots(job, tile, &k);
+        else if (sums_blocks)
+            add_bare_products(job, tile, widenings, &block, &k);
+        else
+            add_products(job, tile, widenings, &k);
+    }
+    end_loops(job, looped > 0);
+    if (sums_blocks) {
+        name_parameters(job, widenings, &k);
+        add_block(job, tile, widenings, &block);
+    }
+    end_loops(job, opened);
+}

@@ -1,15 +1,18 @@
 """Compares dnnc with ONNX Runtime, OpenVINO, PyTorch and TensorFlow.
 
 Peers that are missing are installed into .venv. Outputs are checked before they are timed, and
-the exit status is 1 if dnnc fails on any model.
+the exit status is 1 if dnnc fails on any model. With `-t opencl` it checks and times the zoo on
+your GPU, beside the CPU target and those of the frameworks' GPU back ends that are installed.
 """
 
 import argparse
 import itertools
 import sys
+import tempfile
 from pathlib import Path
 
 from harness.environment import BASICS, FRAMEWORKS, find_dnnc, require
+from harness.opencl import Device, default_peers, use_device
 from harness.options import (
     add_build_options,
     add_timing_options,
@@ -17,8 +20,9 @@ from harness.options import (
     counts,
     exit_with,
     progress,
+    usable_cores,
 )
-from harness.peers import PEERS
+from harness.peers import CPU_PEERS, PEERS
 
 
 def peers(text: str) -> list[str]:
@@ -33,6 +37,28 @@ def dimension(text: str) -> tuple[str, int]:
     return label, count(size)
 
 
+def gemm_shape(text: str) -> tuple[int, int, int]:
+    rows, columns, depth = map(count, text.split("x"))
+    return rows, columns, depth
+
+
+def add_opencl_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("-t", dest="target", choices=["cpu", "opencl"], default="cpu")
+    parser.add_argument(
+        "--device", help="for OpenCL, as for dnnc; by default a GPU if there is one"
+    )
+    parser.add_argument(
+        "--schedules", choices=["gpu", "cpu"], help="for OpenCL; by default those for the device"
+    )
+    parser.add_argument(
+        "--gemm",
+        type=gemm_shape,
+        nargs="*",
+        metavar="MxNxK",
+        help="for OpenCL, time matrix products against CLBlast; by default the zoo's large ones",
+    )
+
+
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -44,9 +70,9 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--peers",
         type=peers,
-        default=list(PEERS),
         metavar="NAME,...",
-        help=f"by default {','.join(PEERS)}; the last two run only the zoo's models",
+        help=f"by default {','.join(CPU_PEERS)}; the last two run only the zoo's models. "
+        f"For OpenCL there are also {','.join(name for name in PEERS if name not in CPU_PEERS)}",
     )
     parser.add_argument(
         "--batches",
@@ -68,9 +94,29 @@ def make_parser() -> argparse.ArgumentParser:
         action="store_true",
         help="skip the time to a first result, memory, size and build times",
     )
+    add_opencl_options(parser)
     add_timing_options(parser)
     add_build_options(parser)
     return parser
+
+
+def settle_target(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Device | None:
+    """Fills in the defaults that depend on the target."""
+    if options.target == "cpu":
+        options.peers = options.peers or list(CPU_PEERS)
+        if options.device or options.schedules or options.gemm is not None:
+            parser.error("--device, --schedules and --gemm need -t opencl")
+        if not set(options.peers) <= set(CPU_PEERS):
+            parser.error(f"without -t opencl, the peers are {','.join(CPU_PEERS)}")
+        return None
+    device = use_device(find_dnnc(options.dnnc), options.device, options.schedules)
+    progress(f"OpenCL on {device}")
+    options.peers = options.peers or (
+        default_peers(device) if options.gemm is None else ["clblast"]
+    )
+    if options.threads is parser.get_default("threads"):
+        options.threads = [usable_cores()]
+    return device
 
 
 def main() -> bool:
@@ -78,12 +124,13 @@ def main() -> bool:
     options = parser.parse_args()
     if sys.platform != "linux" and not options.latency_only:
         parser.error("memory is measured only on Linux; give --latency-only")
+    device = settle_target(parser, options)
     require(*BASICS, "matplotlib", *({"openvino"} & set(options.peers)))
 
-    from harness import cases, chart, comparison, record, report
+    from harness import cases, chart, comparison, gemms, record, report
     from zoo import NETWORKS
 
-    models = list(dict.fromkeys(options.models or NETWORKS))
+    models = list(dict.fromkeys(options.models or (NETWORKS if options.gemm is None else [])))
     for model in models:
         if model not in NETWORKS and not Path(model).exists():
             parser.error(f"{model} is neither a file nor one of {', '.join(NETWORKS)}")
@@ -102,6 +149,7 @@ def main() -> bool:
         seconds=options.seconds,
         tolerance=options.tolerance,
         latency_only=options.latency_only,
+        target=options.target,
     )
     # Files come first, so that a bad one ends the run before the zoo has taken its time.
     files = [Path(model) for model in models if model not in NETWORKS]
@@ -109,18 +157,26 @@ def main() -> bool:
         *(cases.file_cases(path, options.batches, dict(options.dim)) for path in files),
         (cases.zoo_case(name, batch) for batch in options.batches for name in names),
     )
-    rows = list(comparison.compare(all_cases, settings))
+    with tempfile.TemporaryDirectory(prefix="dnnc-gemms-") as folder:
+        products = [] if options.gemm is None else gemms.gemm_cases(options.gemm, Path(folder))
+        rows = list(comparison.compare(itertools.chain(all_cases, products), settings))
     summaries = comparison.summarise(rows)
 
     details, overview = report.details(rows), report.overview(rows, summaries)
-    print(overview if options.latency_only else details + overview)
-    (options.out / "compare.md").write_text(details + overview)
-    results = {"summary": summaries, "results": rows}
+    heading = f"OpenCL on {device}\n\n" if device else ""
+    print(heading + (overview if options.latency_only else details + overview))
+    (options.out / "compare.md").write_text(heading + details + overview)
+    results = {"target": options.target, "device": device, "summary": summaries, "results": rows}
     record.write_json(options.out / "compare.json", settings.dnnc, results)
     if summaries:
-        chart.draw_chart(rows, summaries, options.out / "compare")
+        chart.draw_chart(
+            rows, summaries, options.out / "compare", str(device or record.processor())
+        )
         progress("and beside it compare.md, compare.svg and compare.png")
-    return not any(row.runtimes["dnnc"].failure for row in rows)
+    ours = ("dnnc", "cpu_target", "other_schedules")
+    return not any(
+        row.runtimes[name].failure for row in rows for name in ours if name in row.runtimes
+    )
 
 
 if __name__ == "__main__":

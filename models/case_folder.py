@@ -43,9 +43,9 @@ def run_model_file(model: Path, inputs: Tensors) -> dict[str, Array]:
     return _run(_open_session(model), inputs)
 
 
-def write_data_sets(folder: Path, data_sets: Sequence[Tensors]) -> None:
+def write_data_sets(folder: Path, data_sets: Sequence[Tensors], is_quantized: bool = False) -> None:
     """Writes each set of inputs, with ONNX Runtime's outputs, as `test_data_set_N`."""
-    session = _open_session(folder / MODEL_FILE)
+    session = _open_session(folder / MODEL_FILE, is_quantized)
     for index, inputs in enumerate(data_sets):
         data_folder = folder / f"test_data_set_{index}"
         data_folder.mkdir(exist_ok=True)
@@ -54,10 +54,14 @@ def write_data_sets(folder: Path, data_sets: Sequence[Tensors]) -> None:
         _write_tensors(data_folder, "output", _run(session, in_graph_order))
 
 
-def _open_session(model: Path) -> Any:
+def _open_session(model: Path, is_quantized: bool = False) -> Any:
     options = onnxruntime.SessionOptions()
     # Expected values should come from the graph as written, not from a peer's rewrite of it.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if is_quantized:
+        # On AVX2 its integer products saturate, unless the optimiser is there to pick exact ones.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.add_session_config_entry("session.x64quantprecision", "1")
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(str(model), options, providers=["CPUExecutionProvider"])

@@ -8,12 +8,11 @@ import torch
 import transformers
 
 import speech
-from case_folder import Array, Tensors, run_reference, write_data_sets
-from samples import SENTENCES, photograph, tokenised_paragraphs
+from case_folder import Array, Tensors, write_data_sets
+from samples import SENTENCES, photograph
 from torch_export import TensorsOnly, export
 
 DETR = "facebook/detr-resnet-50"
-DISTILGPT2 = "distilbert/distilgpt2"
 VIT = "google/vit-base-patch16-224"
 WHISPER = "openai/whisper-tiny"
 
@@ -75,48 +74,6 @@ def write_whisper_decoder(folder: Path) -> None:
     symbolic = {"input_ids": BATCH_AND_SEQUENCE, "encoder_hidden_states": BATCH}
     export(TensorsOnly(model, decode), folder, data_sets[1], ["logits"], symbolic)
     write_data_sets(folder, data_sets)
-
-
-def write_distilgpt2(folder: Path) -> None:
-    model = transformers.AutoModelForCausalLM.from_pretrained(DISTILGPT2)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(DISTILGPT2)
-    config = model.config
-    slots = [f"{layer}.{part}" for layer in range(config.n_layer) for part in ("key", "value")]
-
-    def inputs(batch: int, past: int, new: int) -> dict[str, Array]:
-        """The `new` tokens that follow the first `past` of a text, with a cache of zeros."""
-        ids = tokenised_paragraphs(tokenizer, batch, past + new)["input_ids"]
-        cache_shape = (batch, config.n_head, past, config.n_embd // config.n_head)
-        return {
-            "input_ids": ids[:, past:].copy(),
-            "attention_mask": np.ones_like(ids),
-            "position_ids": np.tile(np.arange(past, past + new, dtype=np.int64), (batch, 1)),
-            **{f"past_key_values.{slot}": np.zeros(cache_shape, np.float32) for slot in slots},
-        }
-
-    symbolic = {
-        "input_ids": BATCH_AND_SEQUENCE,
-        "attention_mask": {0: "batch", 1: "total_sequence"},
-        "position_ids": BATCH_AND_SEQUENCE,
-        **{f"past_key_values.{slot}": {0: "batch", 2: "past_sequence"} for slot in slots},
-    }
-    outputs = ["logits", *(f"present.{slot}" for slot in slots)]
-    export(TensorsOnly(model, _step_with_cache), folder, inputs(2, 5, 3), outputs, symbolic)
-
-    # The two uses of a cache: a prompt with none yet, and one more token after a prompt.
-    prompt = inputs(batch=1, past=0, new=9)
-    earlier = run_reference(folder, inputs(batch=2, past=0, new=13))
-    cache = {f"past_key_values.{slot}": earlier[f"present.{slot}"] for slot in slots}
-    write_data_sets(folder, [prompt, inputs(batch=2, past=13, new=1) | cache])
-
-
-def _step_with_cache(model: Any, ids: Any, mask: Any, positions: Any, *past: Any) -> Any:
-    cache = transformers.DynamicCache()
-    for layer, (key, value) in enumerate(zip(past[::2], past[1::2], strict=True)):
-        cache.update(key, value, layer)
-    result = model(ids, attention_mask=mask, position_ids=positions, past_key_values=cache)
-    present = [part for layer in cache.layers for part in (layer.keys, layer.values)]
-    return result.logits, *present
 
 
 def _image_inputs(prepare: Any, indices: list[int]) -> Tensors:

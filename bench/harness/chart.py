@@ -9,7 +9,6 @@ from matplotlib.figure import Figure
 
 from harness.comparison import Row, Summary
 from harness.peers import TITLES
-from harness.record import processor
 from harness.report import baseline_title
 
 BAR_COLOUR = "#8dbbe8"
@@ -18,6 +17,12 @@ MARKS = {
     "openvino": ("D", "#d9730d"),
     "pytorch": ("^", "#b0306a"),
     "tensorflow": ("s", "#2a7f4f"),
+    "cpu_target": ("P", "#1f5fa8"),
+    "other_schedules": ("X", "#777777"),
+    "clblast": ("v", "#6a3d9a"),
+    "onnxruntime_cuda": ("h", "#222222"),
+    "openvino_gpu": ("d", "#d9730d"),
+    "pytorch_cuda": (">", "#b0306a"),
 }
 # The salt keeps the SVG's identifiers the same from run to run.
 STYLE: Any = {
@@ -28,7 +33,7 @@ STYLE: Any = {
 }
 
 
-def draw_chart(rows: Sequence[Row], summaries: Sequence[Summary], stem: Path) -> None:
+def draw_chart(rows: Sequence[Row], summaries: Sequence[Summary], stem: Path, machine: str) -> None:
     """Shows the smallest batch, as `stem`.svg and `stem`.png."""
     batch = summaries[0].batch
     summaries = [summary for summary in summaries if summary.batch == batch]
@@ -52,8 +57,7 @@ def draw_chart(rows: Sequence[Row], summaries: Sequence[Summary], stem: Path) ->
         handles = [legend[title] for title in titles]
         figure.legend(handles, titles, loc="outside lower center", ncols=5, frameon=False)
         figure.suptitle(
-            f"Speed relative to {baseline_title(rows)}; higher is better\n"
-            f"Batch {batch}, {processor()}",
+            f"Speed relative to {baseline_title(rows)}; higher is better\nBatch {batch}, {machine}",
             fontsize=10,
         )
         figure.savefig(stem.with_suffix(".svg"), metadata={"Date": None})

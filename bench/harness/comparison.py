@@ -15,7 +15,7 @@ from harness.deploy import Build, build_bundle
 from harness.environment import run
 from harness.footprint import measure_footprint
 from harness.options import progress, usable_cores
-from harness.peers import BASELINES, PEERS, TITLES
+from harness.peers import PEERS, TITLES, baselines
 from harness.race import Result, race
 from harness.runtimes import Job
 
@@ -31,6 +31,7 @@ class Settings:
     seconds: float
     tolerance: float
     latency_only: bool
+    target: str
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,8 @@ def summarise(rows: Sequence[Row]) -> list[Summary]:
 def _build(case: Case, folder: Path, settings: Settings) -> Build | BenchmarkError:
     folder.mkdir()
     try:
-        return build_bundle(settings.dnnc, case.model, folder / "bundle", settings.dnnc_flags)
+        flags = ["-t", settings.target, *settings.dnnc_flags]
+        return build_bundle(settings.dnnc, case.model, folder / "bundle", flags)
     except BenchmarkError as error:
         return error
 
@@ -93,7 +95,7 @@ def _compare_case(
     for peer in settings.peers:
         if PEERS[peer].framework in (None, case.framework):
             try:
-                paths[peer] = _model_for(peer, case, folder)
+                paths[peer] = _model_for(peer, case, folder, settings)
             except BenchmarkError as error:
                 failures[peer] = str(error)
 
@@ -108,7 +110,7 @@ def _compare_case(
         for name, result in results.items():
             if result.latency:
                 result.samples_per_second = 1e3 * case.batch / result.latency.median_ms
-                if not settings.latency_only:
+                if not settings.latency_only and name not in ("other_schedules", "clblast"):
                     result.footprint = measure_footprint(jobs[name])
         if isinstance(build, Build) and results["dnnc"].footprint:
             results["dnnc"].footprint.update(
@@ -119,8 +121,12 @@ def _compare_case(
         yield row
 
 
-def _model_for(peer: str, case: Case, folder: Path) -> Path:
-    if peer == "pytorch":
+def _model_for(peer: str, case: Case, folder: Path, settings: Settings) -> Path:
+    if peer == "cpu_target":
+        return build_bundle(settings.dnnc, case.model, folder / peer, []).folder
+    if peer == "other_schedules":
+        return folder / "bundle"
+    if PEERS[peer].framework == "torch":
         saved = folder / "model.pt2"
         arguments = [case.name, str(case.batch), str(saved)]
         run([sys.executable, "-m", "harness.save_pytorch", *arguments], ROOT / "bench")
@@ -130,8 +136,8 @@ def _model_for(peer: str, case: Case, folder: Path) -> Path:
 
 def _speedup(results: dict[str, Result]) -> float | None:
     medians = {name: result.latency.median_ms for name, result in results.items() if result.latency}
-    baselines = [medians[name] for name in BASELINES if name in medians]
-    return min(baselines) / medians["dnnc"] if baselines and "dnnc" in medians else None
+    others = [medians[name] for name in baselines(results) if name in medians]
+    return min(others) / medians["dnnc"] if others and "dnnc" in medians else None
 
 
 def _describe(row: Row) -> str:

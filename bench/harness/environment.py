@@ -24,15 +24,16 @@ FRAMEWORKS = {
 _PACKAGES = {"skimage": "scikit-image", "sklearn": "scikit-learn", "tensorflow": "tensorflow-cpu"}
 
 
-def run(command: Sequence[str | Path], folder: Path | None = None) -> str:
-    """Returns what the command prints, or fails with the end of its messages."""
+def run(command: Sequence[str | Path], folder: Path | None = None, messages: bool = False) -> str:
+    """Returns what the command prints, or fails with the end of its messages. With `messages`,
+    those are returned too."""
     done = subprocess.run(
         command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
     )
     if done.returncode:
-        messages = (done.stderr or done.stdout).strip()[-2000:]
-        raise BenchmarkError(f"{Path(command[0]).name} ended with {done.returncode}: {messages}")
-    return done.stdout
+        last_words = (done.stderr or done.stdout).strip()[-2000:]
+        raise BenchmarkError(f"{Path(command[0]).name} ended with {done.returncode}: {last_words}")
+    return done.stdout + (done.stderr if messages else "")
 
 
 def require(*modules: str) -> None:

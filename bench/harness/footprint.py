@@ -4,19 +4,23 @@ import statistics
 import struct
 from pathlib import Path
 
-from harness.bundle_api import MAX_RANK, TYPES
+from onnx.helper import np_dtype_to_tensor_dtype
+
 from harness.environment import run
 from harness.runtimes import Job
 from harness.worker import Worker
 
 STARTS = 3
 
+HEADER_RANK = 12
+
 
 def measure_footprint(job: Job) -> dict[str, float]:
     """Returns medians over a few starts, with the files already in the system's cache."""
-    if job.runtime == "dnnc":
+    is_bundle = job.runtime in ("dnnc", "cpu_target")
+    if is_bundle:
         _build_programs(job)
-    start = _start_bundle if job.runtime == "dnnc" else _start_peer
+    start = _start_bundle if is_bundle else _start_peer
     starts = [start(job) for _ in range(STARTS)]
     return {key: statistics.median(figures[key] for figures in starts) for key in starts[0]}
 
@@ -31,8 +35,9 @@ def _build_programs(job: Job) -> None:
     run(["make", f"VPATH={source.parent}", "model_bench", source.stem], job.path)
     with (job.path / "inputs").open("wb") as file:
         for port, array in enumerate(job.inputs.values()):
-            shape = array.shape + (0,) * (MAX_RANK - array.ndim)
-            header = (port, TYPES[array.dtype.name], array.ndim, *shape)  # A BenchTensorHeader.
+            shape = array.shape + (0,) * (HEADER_RANK - array.ndim)
+            header = (port, np_dtype_to_tensor_dtype(array.dtype), array.ndim, *shape)
+            # A BenchTensorHeader, then the elements.
             file.write(struct.pack(f"{len(header)}q", *header) + array.tobytes())
 
 

@@ -34,7 +34,7 @@ def positive(text: str) -> float:
     return float(text)
 
 
-def add_build_options(parser: argparse.ArgumentParser) -> None:
+def add_build_options(parser: argparse.ArgumentParser, has_tolerance: bool = True) -> None:
     parser.add_argument("--dnnc", metavar="PATH", help="by default $DNNC, or else build/dnnc")
     parser.add_argument(
         "--dnnc-flags",
@@ -43,16 +43,17 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
         metavar="FLAGS",
         help="compile options, as in --dnnc-flags=--no-winograd",
     )
-    parser.add_argument(
-        "--tolerance",
-        type=positive,
-        default=2e-4,
-        metavar="ERROR",
-        help="the largest error over the largest expected magnitude; by default 2e-4",
-    )
+    if has_tolerance:
+        parser.add_argument(
+            "--tolerance",
+            type=positive,
+            default=2e-4,
+            metavar="ERROR",
+            help="the largest error over the largest expected magnitude; by default 2e-4",
+        )
 
 
-def add_timing_options(parser: argparse.ArgumentParser) -> None:
+def add_timing_options(parser: argparse.ArgumentParser, has_seconds: bool = True) -> None:
     parser.add_argument(
         "--threads",
         type=counts,
@@ -60,12 +61,13 @@ def add_timing_options(parser: argparse.ArgumentParser) -> None:
         metavar="N,...",
         help="by default one, and all",
     )
-    parser.add_argument(
-        "--seconds",
-        type=positive,
-        default=3.0,
-        help="of timed runs, for each runtime and configuration; by default 3",
-    )
+    if has_seconds:
+        parser.add_argument(
+            "--seconds",
+            type=positive,
+            default=3.0,
+            help="of timed runs, for each runtime and configuration; by default 3",
+        )
     parser.add_argument(
         "--out",
         type=Path,

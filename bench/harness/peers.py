@@ -1,5 +1,6 @@
 """The runtimes that dnnc is compared with."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 
@@ -9,14 +10,34 @@ class Peer:
     framework: str | None = None  # If any, it runs only the zoo's models that come from there.
 
 
-PEERS = {
+CPU_PEERS = {
     "onnxruntime": Peer("ONNX Runtime"),
     "openvino": Peer("OpenVINO"),
     "pytorch": Peer("PyTorch", "torch"),
     "tensorflow": Peer("TensorFlow", "keras"),
 }
 
-# The speed-up is over the faster of these.
-BASELINES = ("onnxruntime", "openvino")
+# For the OpenCL target.
+PEERS = CPU_PEERS | {
+    "cpu_target": Peer("dnnc's CPU target"),
+    "other_schedules": Peer("dnnc's other schedules"),
+    "clblast": Peer("CLBlast", "gemm"),
+    "onnxruntime_cuda": Peer("ONNX Runtime CUDA"),
+    "openvino_gpu": Peer("OpenVINO GPU"),
+    "pytorch_cuda": Peer("PyTorch CUDA", "torch"),
+}
+
+_BASELINES = (
+    ("clblast",),
+    ("onnxruntime_cuda", "openvino_gpu", "pytorch_cuda"),
+    ("cpu_target",),
+    ("onnxruntime", "openvino"),
+)
 
 TITLES = {"dnnc": "dnnc"} | {name: peer.title for name, peer in PEERS.items()}
+
+
+def baselines(runtimes: Collection[str]) -> list[str]:
+    """The speed-up is over the fastest of these: the runtimes of the first kind that takes part."""
+    kinds = ([name for name in kind if name in runtimes] for kind in _BASELINES)
+    return next(filter(None, kinds), [])

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harness.comparison import Row, Summary
 from harness.markdown import figure, table
-from harness.peers import BASELINES, TITLES
+from harness.peers import TITLES, baselines
 from harness.race import Result
 
 _KEY = ("Model", "Batch", "Threads")
@@ -31,7 +31,7 @@ def runtimes_in(rows: Sequence[Row]) -> list[str]:
 
 
 def baseline_title(rows: Sequence[Row]) -> str:
-    titles = [TITLES[name] for name in runtimes_in(rows) if name in BASELINES]
+    titles = [TITLES[name] for name in baselines(runtimes_in(rows))]
     return ("the faster of " if len(titles) > 1 else "") + " and ".join(titles)
 
 

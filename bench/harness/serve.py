@@ -14,8 +14,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from harness.bundle_api import Array, aligned_array
-from harness.runtimes import RUNTIMES, Job, prepare_imports
+from harness.arrays import Array, aligned_array
+from harness.peers import CPU_PEERS
+from harness.runtimes import RUNTIMES, Job, limit_drivers, prepare_imports
 
 WARM_UP_SECONDS = 0.01
 
@@ -23,7 +24,8 @@ WARM_UP_SECONDS = 0.01
 class Server:
     def __init__(self, job: Job) -> None:
         module_names, load = RUNTIMES[job.runtime]
-        prepare_imports()
+        prepare_imports(hides_gpus=job.runtime in CPU_PEERS)
+        limit_drivers(job.threads)
         self._modules = [importlib.import_module(name) for name in module_names]
         self._job = replace(job, inputs={name: _copy(a) for name, a in job.inputs.items()})
         self._imported_bytes = _memory_bytes("VmRSS")

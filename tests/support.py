@@ -76,6 +76,11 @@ def reference(model: onnx.ModelProto, inputs: Arrays) -> list[Any]:
     return list(onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, inputs))
 
 
+def saved(folder: Path, model: onnx.ModelProto) -> Path:
+    onnx.save(model, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
 def write_case(folder: Path, model: onnx.ModelProto, *data_sets: DataSet) -> Path:
     """Each data set is `inputs`, checked against ONNX Runtime, or `(inputs, expected outputs)`."""
     folder.mkdir(parents=True, exist_ok=True)

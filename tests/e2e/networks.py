@@ -67,13 +67,13 @@ class Network:
             for seed, (name, shape) in enumerate(self.shapes.items())
         }
 
-    def model(self) -> onnx.ModelProto:
+    def model(self, **options: Any) -> onnx.ModelProto:
         shapes = self.shapes if len(self.sizes) > 1 else None
         inputs = self.data(self.sizes[0])
-        return make_model(self.nodes, inputs, self.outputs, self.weights, shapes=shapes)
+        return make_model(self.nodes, inputs, self.outputs, self.weights, shapes=shapes, **options)
 
-    def write(self, folder: Path) -> Path:
-        return write_case(folder, self.model(), *map(self.data, self.sizes))
+    def write(self, folder: Path, **options: Any) -> Path:
+        return write_case(folder, self.model(**options), *map(self.data, self.sizes))
 
 
 def convolutions(net: Network) -> None:

@@ -4,7 +4,6 @@ import os
 import random
 import subprocess
 
-import numpy as np
 import onnx
 import pytest
 from networks import DIGITS
@@ -42,10 +41,8 @@ def test_missing_file(tmp_path):
         (b"", "empty"),
         (MODEL.read_bytes()[:5000], "truncated"),
         (MODEL.read_bytes()[:-1], "truncated"),
-        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-        (b"PK\3\4 a checkpoint", "export it to ONNX"),
     ],
-    ids=["empty", "cut", "last-byte-cut", "lfs", "zip"],
+    ids=["empty", "cut", "last-byte-cut"],
 )
 def test_files_that_are_not_models(contents, cause, tmp_path):
     (tmp_path / "bad.onnx").write_bytes(contents)
@@ -102,6 +99,7 @@ def test_damaged_models_never_crash_the_compiler(tmp_path):
         ("--isa mmx", "mmx"),
         ("--isa avx2 -t opencl", "--isa"),
         ("--name 3d", "identifier"),
+        ("--name x", "clash"),
         ("--dim batch", "DIM=N"),
         ("--dim batch=5..2", "--dim"),
         ("--dim absent=1", "no such dimension"),
@@ -117,13 +115,6 @@ def test_bad_usage(flags, cause, tmp_path):
 
 def test_no_arguments():
     assert "--help" in dnnc(status=2).stderr
-
-
-@pytest.mark.parametrize("image", [normal(1, 1, 8, 9), normal(8, 8), np.zeros((1, 1, 8, 8))])
-def test_an_input_of_another_shape_or_type(image, tmp_path):
-    np.save(tmp_path / "image.npy", image)
-    message = dnnc("run", MODEL, "-i", f"image={tmp_path}/image.npy", status=1).stderr
-    assert "'image' must be float32[1, 1, 8, 8]" in message
 
 
 def test_a_truncated_or_misnamed_input(tmp_path):

@@ -35,6 +35,23 @@ def test_a_copy_builds_without_warnings_and_runs(compiler, weights, target, tmp_
     assert json.loads(timing)["runs"] == 3
 
 
+@pytest.mark.parametrize(
+    ("stem", "name", "flags"),
+    [
+        ("plan", "plan", []),
+        ("bench", "bench", []),
+        ("x", "x_model", []),
+        ("open", "open", ["-t", "opencl"]),
+        ("static", "static", ["--freestanding"]),
+    ],
+)
+def test_a_name_that_the_runtime_or_the_system_uses_too(stem, name, flags, tmp_path):
+    model = shutil.copy(MODEL, tmp_path / f"{stem}.onnx")
+    dnnc(model, "-O0", *flags, "-o", tmp_path)
+    assert f" {name}_run(" in (tmp_path / f"{name}.h").read_text()
+    run("cc", "-fsyntax-only", "-Werror", *tmp_path.glob("*.c"))
+
+
 @pytest.mark.parametrize("flag", ["-ffast-math", "-ffinite-math-only"])
 def test_fast_math_stops_the_build(flag, tmp_path):
     dnnc(MODEL, "-o", tmp_path)

@@ -25,6 +25,25 @@ def test_case(case, target):
     assert all(f"{folder.name}: ok" in report for folder in case.glob("test_data_set_*"))
 
 
+# Drivers take seconds to compile a kernel with barriers, so these are a sample.
+@pytest.mark.parametrize(
+    ("name", "platform"),
+    [
+        ("exports/cnn_dynamo", "Portable"),
+        ("exports/while_append_torchscript", "Portable"),
+        ("edges/fully_masked_softmax_row", "Portable"),
+        ("exports/cnn_qdq_torchscript", "rusticl"),
+        ("exports/bert_dynamo", "rusticl"),
+        ("exports/while_if_torchscript", "rusticl"),
+        ("edges/lstm_bidirectional", "rusticl"),
+    ],
+)
+def test_case_with_the_gpu_kernels(name, platform):
+    env = os.environ | {"RUSTICL_ENABLE": "llvmpipe", "DNNC_PROGRAM_CACHE": "off"}
+    flags = ["-t", "opencl", "--device", platform, "--schedules", "gpu"]
+    assert ": ok" in dnnc("verify", ROOT / "tests/cases" / name, *flags, env=env).stdout
+
+
 @pytest.mark.skipif("DNNC_SANITIZED" not in os.environ, reason="no sanitized dnnc is given")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_compiler_is_clean_under_sanitizers(case):

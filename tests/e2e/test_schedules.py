@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shutil
 
 import pytest
 from networks import CASES, RAGGED, Network, native_isas, winograd
@@ -17,41 +16,34 @@ def test_matches_onnx_runtime(ragged_case, build):
     dnnc("verify", ragged_case, *build.split())
 
 
-def test_winograd_is_chosen_for_the_network_meant_to_test_it(tmp_path):
+@pytest.mark.parametrize("isa", ["avx2", "avx512", "neon"])
+def test_winograd_is_chosen_for_the_network_meant_to_test_it(isa, tmp_path):
     net = Network(RAGGED[0])
     winograd(net)
     command = [net.write(tmp_path) / "model.onnx", "-o", tmp_path / "out", "--dump", "algorithms"]
-    command += ["--isa", "avx2"]
+    command += ["--isa", isa]
     assert dnnc(*command).stdout != dnnc(*command, "--no-winograd").stdout
 
 
 @on_x86
-@pytest.mark.skipif(
-    not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")),
-    reason="needs a cross compiler and QEMU",
+@pytest.mark.parametrize(
+    ("compiler", "case"),
+    [
+        ("aarch64-linux-gnu-gcc", "symbolic_case"),
+        ("clang --target=aarch64-linux-gnu", "static_case"),
+    ],
 )
-def test_neon_under_emulation(symbolic_case, tmp_path):
-    # A compiler whose programs are scripts that start the emulator.
-    compiler = tmp_path / "cc"
-    compiler.write_text(
-        """#!/bin/sh -e
-        aarch64-linux-gnu-gcc -static -Wall -Wextra -Werror "$@"
-        case " $* " in *" -c "*) exit ;; esac
-        for program; do :; done
-        mv "$program" "$program.arm"
-        printf '#!/bin/sh\\nexec qemu-aarch64 "$0.arm" "$@"\\n' >"$program"
-        chmod +x "$program"
-        """
-    )
-    compiler.chmod(0o755)
-    dnnc("verify", symbolic_case, "--isa", "neon", env=os.environ | {"CC": str(compiler)})
+def test_neon_under_emulation(compiler, case, request):
+    tools = {"CC": compiler, "DNNC_EMULATOR": "qemu-aarch64 -L /usr/aarch64-linux-gnu"}
+    environment = os.environ | tools | {"CFLAGS": "-Wall -Wextra -Werror"}
+    dnnc("verify", request.getfixturevalue(case), "--isa", "neon", env=environment)
 
 
 @on_x86
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
-def test_avx512_compiles_on_any_x86(compiler, tmp_path):
-    dnnc(CASES / "exports/vit_dynamo/model.onnx", "--isa", "avx512", "-o", tmp_path)
-    run("make", "model.o", f"CC={compiler}", "CFLAGS=-O1 -Wall -Wextra -Werror", cwd=tmp_path)
+def test_avx512_compiles_on_any_x86(compiler, symbolic_case, tmp_path):
+    dnnc(symbolic_case / "model.onnx", "--isa", "avx512", "-o", tmp_path)
+    run("make", "model.o", f"CC={compiler}", "CFLAGS=-O0 -Wall -Wextra -Werror", cwd=tmp_path)
 
 
 def test_bits_do_not_depend_on_the_threads(ragged_case, tmp_path):

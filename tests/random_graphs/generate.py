@@ -1,128 +1,146 @@
-"""Grows a graph from a seed, and writes several graphs as one case for `dnnc verify`."""
+"""Grows a graph from a seed."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnx
-from support import Arrays, make_model, reference, write_case
 
-from random_graphs import control, layers, views
-from random_graphs.graph import RUNS, Graph, UnsuitableError, Value, fixed, is_fixed, replaced
-
-Step = Callable[[Graph, Value], Value]
+from random_graphs import control, layers, quantized, transformer, views
+from random_graphs.graph import (
+    NARROW_TYPES,
+    Extent,
+    Graph,
+    Odds,
+    UnsuitableError,
+    Value,
+    fixed,
+    replaced,
+)
 
 MOST_STEPS = 8
-STEPS: dict[Step, int] = {**layers.STEPS, **views.STEPS, **control.STEPS}
+ENOUGH_NODES = 30
 
-# Each graph favours a few steps, since some passes act only on a run of their like.
-IMAGE_THEME = {layers.wide_convolution: 60, layers.convolution: 30, views.pad: 12, layers.pool: 12}
-VIEW_THEME = {step: 6 * weight for step, weight in views.STEPS.items()} | {layers.matmul: 20}
-THEMES: list[Mapping[Step, int]] = [
-    STEPS,
-    STEPS | IMAGE_THEME,
-    STEPS,
-    STEPS | VIEW_THEME,
-    STEPS | IMAGE_THEME,
-]
+STEPS: Odds = {**layers.STEPS, **views.STEPS, **transformer.STEPS, **control.STEPS}
 
 
-def theme_of(g: Graph) -> Mapping[Step, int]:
-    return THEMES[g.seed % len(THEMES)]
+def favouring(*odds: Odds, times: float = 1) -> Odds:
+    return {**STEPS, **{step: times * weight for part in odds for step, weight in part.items()}}
 
 
-def first_value(g: Graph) -> Value:
-    choice = g.random.choice
-    start = g.operand if g.chance(0.25) else g.input  # a weight tests constant folding
-    if g.chance(0.9 if theme_of(g).items() >= IMAGE_THEME.items() else 0.3):
-        sides = [g.extent(choice([1, 4, 7, 9, 14, 17, 28, 37, 56]), least=3) for _ in range(2)]
-        return start([g.extent(choice([1, 1, 2])), fixed(g.size()), *sides])
-    sizes = [g.size() for _ in range(choice([1, 2, 2, 3, 3, 3, 4, 5]))]
+def image(g: Graph) -> list[Extent]:
+    sides = [g.extent(g.random.choice([1, 4, 7, 9, 14, 17, 28, 37, 56]), least=3) for _ in range(2)]
+    return [g.extent(g.random.choice([1, 1, 2])), fixed(g.size()), *sides]
+
+
+def tokens(g: Graph) -> list[Extent]:
+    width = g.size() if g.chance(0.8) else g.random.choice([192, 256, 300, 515])
+    batch = [g.extent(g.random.choice([1, 1, 2, 3]), least=1)] * g.chance(0.8)
+    return [*batch, g.extent(g.size(), least=1), fixed(width)]
+
+
+def any_shape(g: Graph) -> list[Extent]:
     if g.chance(0.3):
-        sizes[g.random.randrange(len(sizes))] = choice([0, 257, 500, 1031])
-    return start([g.extent(size) for size in sizes])
+        return image(g)
+    sizes = [g.size() for _ in range(g.random.choice([1, 2, 2, 3, 3, 3, 4, 5]))]
+    if g.chance(0.3):
+        sizes[g.random.randrange(len(sizes))] = g.random.choice([0, 257, 500, 1031])
+    return [g.extent(size) for size in sizes]
 
 
-def take_step(g: Graph) -> None:
+@dataclass(frozen=True)
+class Theme:
+    """A graph favours a few steps, since some passes act only on a run of their like."""
+
+    first_shape: Callable[[Graph], list[Extent]]
+    odds: Odds
+    narrow_share: float = 0.15  # of graphs, that start in float16 or bfloat16
+
+
+IMAGE_STEPS: Odds = {
+    layers.wide_convolution: 60,
+    layers.convolution: 30,
+    layers.inverted_residual: 15,
+    layers.scaled_layer: 20,
+    layers.pool: 12,
+    views.pad: 12,
+}
+THEMES = {
+    "mixed": Theme(any_shape, favouring(quantized.STEPS, times=0.2)),
+    "image": Theme(image, favouring(IMAGE_STEPS)),
+    "views": Theme(any_shape, favouring(views.STEPS, {layers.matmul: 3}, times=6)),
+    "quantized-image": Theme(image, favouring(quantized.STEPS, times=20), 0),
+    "quantized-tokens": Theme(tokens, favouring(quantized.STEPS, times=20), 0.1),
+    "transformer": Theme(
+        tokens, favouring(transformer.STEPS, {transformer.multi_head_attention: 4}, times=25), 0.2
+    ),
+    "control": Theme(any_shape, favouring(control.STEPS, times=6)),
+}
+USUAL_THEMES = (*THEMES, "mixed", "image", "quantized-image")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides a graph."""
+
+    seed: int
+    theme: str
+    has_doubles: bool = True
+    attempt: int = 0
+
+    # With fewer steps, the result is a part of the same graph.
+    first_step: int = 0
+    last_step: int = MOST_STEPS
+
+
+def first_value(g: Graph, theme: Theme) -> Value:
+    shape = theme.first_shape(g)
+    if quantized.convolution in theme.odds and g.chance(0.2):
+        return quantized.quantized_input(g, shape, g.random.choice(quantized.BYTES))
+    return g.operand(shape) if g.chance(0.15) else g.input(shape)  # a weight tests folding
+
+
+def take_step(g: Graph, theme: Theme) -> None:
     """Draws steps until one suits."""
     while True:
-        node_count, input_count = len(g.nodes), len(g.inputs)
+        node_count, output_count, dtype = len(g.nodes), len(g.outputs), g.dtype
         try:
             if not g.values:
-                return g.values.append(first_value(g))
-            (step,) = g.random.choices(list(theme_of(g)), list(theme_of(g).values()))
-            return g.values.append(step(g, g.values[-1]))
+                return g.values.append(first_value(g, theme))
+            (step,) = g.random.choices(list(theme.odds), list(theme.odds.values()))
+            g.values.append(step(g, g.values[-1]))
+            return g.steps.append(step)
         except UnsuitableError:
-            del g.nodes[node_count:], g.inputs[input_count:]
+            del g.nodes[node_count:], g.outputs[output_count:]
+            g.dtype = dtype
+
+
+def stored_form(x: Value) -> Value:
+    return Value(x.codes.name, x.shape, x.codes.dtype) if x.codes else x
 
 
 def pinned(g: Graph, x: Value) -> Value:
     """Outputs are written at a model's end, too far from a graph's other kernels to share a task
     with them. Joining an empty tensor makes the last step stay where it is."""
-    nothing = g.input(replaced(x.shape, 0, fixed(0)))
-    return g.apply("Concat", x.shape, x, nothing, axis=0)
+    with g.computing_in(x.dtype):
+        return g.apply("Concat", x.shape, x, g.input(replaced(x.shape, 0, fixed(0))), axis=0)
 
 
-def grow(seed: int, most_steps: int = MOST_STEPS) -> Graph:
-    """With fewer steps, the result is the beginning of the same graph."""
-    g = Graph(seed)
-    take_step(g)
-    for _ in range(min(g.random.randint(2, MOST_STEPS), most_steps)):
+def grow(recipe: Recipe) -> Graph:
+    g, theme = Graph(recipe.seed, recipe.attempt), THEMES[recipe.theme]
+    g.has_doubles = recipe.has_doubles
+    g.dtype = g.random.choice(NARROW_TYPES) if g.chance(theme.narrow_share) else np.float32
+    ends_in_codes, is_pinned = g.chance(0.3), g.chance(0.5)
+    take_step(g, theme)
+    for _ in range(min(g.random.randint(2, MOST_STEPS), recipe.last_step)):
+        if len(g.nodes) >= ENOUGH_NODES:
+            break
         if len(g.values) > 1 and g.chance(0.1):
-            g.outputs.append(g.values[-1])
-        take_step(g)
-    last = g.values[-1]
-    g.outputs.append(pinned(g, last) if last.rank and seed % 2 else last)
+            g.expose(g.values[-1])
+        take_step(g, theme)
+    if recipe.first_step:
+        start = stored_form(g.values[recipe.first_step])
+        g.inputs.append(start)
+        g.outputs = [x for x in g.outputs if x not in g.values[: recipe.first_step + 1]]
+    last = stored_form(g.values[-1]) if ends_in_codes else g.values[-1]
+    g.expose(pinned(g, last) if last.rank and is_pinned else last)
     return g
-
-
-def inputs_of(g: Graph, run: int) -> Arrays:
-    numbers = np.random.default_rng([g.seed, run])
-    return {
-        value.name: numbers.standard_normal([extent[run] for extent in value.shape], np.float32)
-        for value in g.inputs
-    }
-
-
-def model_of(graphs: Sequence[Graph]) -> onnx.ModelProto:
-    shapes: dict[str, list[int | str]] = {
-        value.name: [e[0] if is_fixed(e) else "_".join(["n", *map(str, e)]) for e in value.shape]
-        for g in graphs
-        for value in g.inputs
-    }
-    return make_model(
-        [node for g in graphs for node in g.nodes],
-        {name: array for g in graphs for name, array in inputs_of(g, 0).items()},
-        [value.name for g in graphs for value in g.outputs],
-        {name: array for g in graphs for name, array in g.weights.items()},
-        shapes=shapes,
-    )
-
-
-@dataclass(frozen=True)
-class Sample:
-    graph: Graph
-    expected: list[list[Any]]  # by run, then by output
-
-
-def sample(seed: int, most_steps: int = MOST_STEPS) -> Sample | None:
-    """None if ONNX Runtime cannot run the graph, as with some empty tensors."""
-    g = grow(seed, most_steps)
-    model = model_of([g])
-    try:
-        return Sample(g, [reference(model, inputs_of(g, run)) for run in range(RUNS)])
-    except Exception:  # its errors share no narrower class
-        return None
-
-
-def write_samples(folder: Path, samples: Sequence[Sample]) -> Path:
-    data_sets = [
-        (
-            {name: array for s in samples for name, array in inputs_of(s.graph, run).items()},
-            [array for s in samples for array in s.expected[run]],
-        )
-        for run in range(RUNS)
-    ]
-    return write_case(folder, model_of([s.graph for s in samples]), *data_sets)

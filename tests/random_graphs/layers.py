@@ -5,27 +5,42 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto
-from onnx.helper import np_dtype_to_tensor_dtype
 
 from random_graphs.graph import (
     EDGE_SIZES,
+    NARROW_TYPES,
     ONE,
     Extent,
     Graph,
+    Odds,
     Value,
     fixed,
     need,
     product,
     replaced,
     size_of,
+    type_number,
 )
 from random_graphs.views import factor_of, permuted
 
-ACTIVATIONS = ("Relu", "Relu", "Tanh", "Sigmoid", "Erf", "Abs", "Neg", "Sin", "Elu", "HardSwish")
+ACTIVATIONS = (
+    *("Relu", "Relu", "Relu", "Tanh", "Sigmoid", "Erf", "Abs", "Neg", "Sin", "Elu"),
+    *("HardSwish", "HardSigmoid", "LeakyRelu", "Gelu", "Softplus"),
+)
+MOST_PRODUCTS = 1e8
 
 
 def activation(g: Graph, x: Value) -> Value:
+    if g.chance(0.1):
+        return g.apply("Clip", x.shape, x, g.real(0), g.real(g.random.choice([1.5, 6])))
+    if g.chance(0.1):
+        return g.apply("Mul", x.shape, x, g.apply("Sigmoid", x.shape, x))
     return g.apply(g.random.choice(ACTIVATIONS), x.shape, x)
+
+
+def change_precision(g: Graph, x: Value) -> Value:
+    g.dtype = g.random.choice(NARROW_TYPES) if g.dtype is np.float32 else np.float32
+    return g.apply("Cast", x.shape, x, to=type_number(g.dtype))
 
 
 def broadcast_operand(g: Graph, x: Value) -> Value:
@@ -52,18 +67,18 @@ def integer_mask(g: Graph, x: Value) -> Value:
     """Integers come straight from an input, so that they are exact."""
     source = g.input([extent if g.chance(0.7) else ONE for extent in x.shape])
     dtype = g.random.choice([np.int32, np.int64])
-    whole = g.node("Cast", g.scaled(source, 4), to=np_dtype_to_tensor_dtype(np.dtype(dtype)))
+    whole = g.node("Cast", g.node("Mul", source, g.real(4)), to=type_number(dtype))
     for operator in g.random.choices(["Div", "Mod", "Sub", "Max", "Min"], k=2):
         whole = g.node(operator, whole, g.constant(g.random.choice([-3, -2, 2, 3]), dtype))
-    return g.apply("Add", x.shape, x, g.node("Cast", whole, to=TensorProto.FLOAT))
+    return g.apply("Add", x.shape, x, g.node("Cast", whole, to=type_number(g.dtype)))
 
 
 def in_double(g: Graph, x: Value) -> Value:
-    need(x.rank > 1 and min(x.shape[-1]))
+    need(g.has_doubles and x.rank > 1 and min(x.shape[-1]))
     depth, width = size_of(x.shape[-1]), g.size()
     operands = [x.name, g.weight([depth, width], 1 / math.sqrt(depth))]
     y = g.node("MatMul", *(g.node("Cast", name, to=TensorProto.DOUBLE) for name in operands))
-    return g.apply("Cast", [*x.shape[:-1], fixed(width)], y, to=TensorProto.FLOAT)
+    return g.apply("Cast", [*x.shape[:-1], fixed(width)], y, to=type_number(g.dtype))
 
 
 def running_sum(g: Graph, x: Value) -> Value:
@@ -77,6 +92,19 @@ def batch_norm(g: Graph, x: Value) -> Value:
     channels = [size_of(x.shape[1])]
     statistics = [g.weight(channels) for _ in range(3)]
     return g.apply("BatchNormalization", x.shape, x, *statistics, g.weight(channels, 0.1, 1))
+
+
+def scaled_layer(g: Graph, x: Value) -> Value:
+    """A product, then constant scales and shifts, of which some can fold into its weights."""
+    x = g.random.choice([convolution, convolution, transposed_convolution, matmul, gemm])(g, x)
+    for _ in range(g.random.randint(1, 3)):
+        if g.chance(0.3):
+            x = batch_norm(g, x)
+            continue
+        axis = g.random.choice([1, 1, x.rank - 1, g.axis(x)])
+        numbers = g.weight([size_of(x.shape[axis]), *[1] * (x.rank - 1 - axis)], 0.15, 1)
+        x = g.apply(g.random.choice(["Mul", "Mul", "Div", "Add", "Sub"]), x.shape, x, numbers)
+    return x
 
 
 def softmax(g: Graph, x: Value) -> Value:
@@ -120,6 +148,17 @@ def matmul(g: Graph, x: Value) -> Value:
     return g.scaled(y, 1 / math.sqrt(max(*depth, 1)))
 
 
+def gemm(g: Graph, x: Value) -> Value:
+    need(x.rank == 2 and not x.is_ever_empty)
+    flip_a, flip_b = g.chance(0.3), g.chance(0.5)
+    rows, depth = x.shape[::-1] if flip_a else x.shape
+    columns = fixed(g.size())
+    other = g.operand([columns, depth] if flip_b else [depth, columns])
+    bias = g.operand(g.random.choice([[columns], [rows, ONE], [rows, columns], []]))
+    attributes = {"transA": int(flip_a), "transB": int(flip_b), "beta": g.random.choice([1.0, 0.5])}
+    return g.apply("Gemm", [rows, columns], x, other, bias, alpha=max(depth) ** -0.5, **attributes)
+
+
 def attention(g: Graph, x: Value) -> Value:
     need(x.rank > 1 and not x.is_ever_empty)
     keys = permuted(g, g.operand(x.shape), [*range(x.rank - 2), x.rank - 1, x.rank - 2])
@@ -150,21 +189,26 @@ def window(g: Graph, x: Value, is_plain: bool) -> tuple[list[Extent], dict[str, 
     }
 
 
-def convolution(g: Graph, x: Value) -> Value:
+def plan_convolution(g: Graph, x: Value) -> tuple[list[Extent], list[int], dict[str, Any]]:
+    """The result's shape, the weights' sizes, and the attributes."""
     extents, attributes = window(g, x, g.chance(0.6))
     channels = size_of(x.shape[1])
-    groups = g.random.choice([1, 1, 1, channels, factor_of(g, channels)])
+    groups = g.random.choice([1, 1, 1, channels, channels, factor_of(g, channels)])
     outputs = groups * (g.size() if groups < 4 else g.random.choice([1, 1, 1, 2, 5]))
     sizes = [outputs, channels // groups, *attributes["kernel_shape"]]
-    need(max(product([x.shape[0], *extents])) * math.prod(sizes) < 3e8)
+    need(max(product([x.shape[0], *extents])) * math.prod(sizes) < MOST_PRODUCTS)
+    return [x.shape[0], fixed(outputs), *extents], sizes, attributes | {"group": groups}
+
+
+def convolution(g: Graph, x: Value) -> Value:
+    shape, sizes, attributes = plan_convolution(g, x)
     scale = 1 / math.sqrt(math.prod(sizes[1:]))
     if g.chance(0.1):
         weights = g.scaled(g.input([fixed(size) for size in sizes]), scale).name
     else:
         weights = g.weight(sizes, scale)
-    bias = [g.weight([outputs])] if g.chance(0.6) else []
-    shape = [x.shape[0], fixed(outputs), *extents]
-    return g.apply("Conv", shape, x, weights, *bias, group=groups, **attributes)
+    bias = [g.weight(sizes[:1])] if g.chance(0.6) else []
+    return g.apply("Conv", shape, x, weights, *bias, **attributes)
 
 
 def wide_convolution(g: Graph, x: Value) -> Value:
@@ -174,6 +218,30 @@ def wide_convolution(g: Graph, x: Value) -> Value:
     sizes = [g.random.choice(EDGE_SIZES[:-3]), size_of(x.shape[1]), *attributes["kernel_shape"]]
     weights = g.weight(sizes, 1 / math.sqrt(math.prod(sizes[1:])))
     return g.apply("Conv", [x.shape[0], fixed(sizes[0]), *extents], x, weights, **attributes)
+
+
+def pointwise(g: Graph, x: Value, outputs: int) -> Value:
+    sizes = [outputs, size_of(x.shape[1]), 1, 1]
+    operands = g.weight(sizes, 1 / math.sqrt(sizes[1])), g.weight([outputs])
+    return g.apply("Conv", replaced(x.shape, 1, fixed(outputs)), x, *operands)
+
+
+def global_pool(g: Graph, x: Value) -> Value:
+    need(x.rank > 2 and not x.is_ever_empty)
+    return g.apply("GlobalAveragePool", [*x.shape[:2], *[ONE] * (x.rank - 2)], x)
+
+
+def inverted_residual(g: Graph, x: Value) -> Value:
+    need(x.rank == 4 and not x.is_ever_empty)
+    channels, hidden = size_of(x.shape[1]), g.random.choice(EDGE_SIZES)
+    y = activation(g, pointwise(g, x, hidden))
+    extents, attributes = window(g, y, g.chance(0.6))
+    weights = g.weight([hidden, 1, *attributes["kernel_shape"]], 1 / 3)
+    y = g.apply("Conv", [*y.shape[:2], *extents], y, weights, group=hidden, **attributes)
+    if g.chance(0.25):  # squeeze and excite
+        y = g.apply("Mul", y.shape, y, activation(g, pointwise(g, global_pool(g, y), hidden)))
+    y = pointwise(g, activation(g, y), channels)
+    return g.apply("Add", x.shape, x, y) if y.shape == x.shape else y
 
 
 def transposed_convolution(g: Graph, x: Value) -> Value:
@@ -196,21 +264,26 @@ def pool(g: Graph, x: Value) -> Value:
     return g.apply("AveragePool", shape, x, count_include_pad=g.random.randint(0, 1), **attributes)
 
 
-STEPS = {
+STEPS: Odds = {
     activation: 6,
     binary: 7,
+    change_precision: 1,
     where: 1,
     integer_mask: 1,
     in_double: 1,
     running_sum: 1,
     batch_norm: 1,
+    scaled_layer: 5,
     softmax: 2,
     layer_norm: 1,
     reduce: 4,
     matmul: 5,
+    gemm: 3,
     attention: 1,
     convolution: 10,
     transposed_convolution: 1,
     wide_convolution: 2,
+    inverted_residual: 2,
     pool: 4,
+    global_pool: 1,
 }

@@ -2,9 +2,12 @@
 
 import operator
 
+import numpy as np
+
 from random_graphs.graph import (
     ONE,
     Graph,
+    Odds,
     Value,
     each,
     fixed,
@@ -78,6 +81,18 @@ def slice_axis(g: Graph, x: Value) -> Value:
     return g.apply("Slice", replaced(x.shape, axis, extent), x, *operands)
 
 
+def split(g: Graph, x: Value) -> Value:
+    axis = g.axis(x)
+    size = size_of(x.shape[axis])
+    need(size > 1)
+    sizes = [cut := g.random.randint(1, size - 1), size - cut]
+    names = g.results(2, "Split", x, g.constant(sizes), axis=axis)
+    parts = [g.value(names[i], replaced(x.shape, axis, fixed(sizes[i]))) for i in range(2)]
+    g.random.shuffle(parts)
+    g.expose(parts[0])
+    return parts[1]
+
+
 def concat(g: Graph, x: Value) -> Value:
     axis = g.axis(x)
     parts = [x]
@@ -133,17 +148,17 @@ def upsample(g: Graph, x: Value) -> Value:
     need(x.rank == 4 and not x.is_ever_empty)
     scale = g.random.choice([2, 2, 4])
     shape = [*x.shape[:2], *(product([extent, fixed(scale)]) for extent in x.shape[2:])]
-    scales = g.weight([4], 0, 1)
-    g.weights[scales][2:] = scale
+    scales = g.constant([1, 1, scale, scale], np.float32)
     return g.apply("Resize", shape, x, "", scales, mode=g.random.choice(["nearest", "linear"]))
 
 
-STEPS = {
+STEPS: Odds = {
     transpose: 4,
     merge_axes: 2,
     split_axes: 3,
     shuffle_channels: 1,
     slice_axis: 4,
+    split: 1,
     concat: 3,
     pad: 4,
     gather: 1,

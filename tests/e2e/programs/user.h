@@ -2,20 +2,12 @@
 #pragma once
 
 #include "digits.h"
+#include "expect.h"
 
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define EXPECT(condition) expect(condition, #condition, __LINE__)
-
-static inline void expect(bool holds, const char *condition, int line) {
-    if (holds)
-        return;
-    fprintf(stderr, "line %d: expected %s\n", line, condition);
-    exit(1);
-}
 
 static inline void read_sample(float *image) {
     const long bytes = sizeof(float[DIGITS_IN_IMAGE_COUNT]);

@@ -1,0 +1,79 @@
+"""Networks that reach every GPU schedule, and are small enough for an interpreter."""
+
+import re
+
+import numpy as np
+from networks import Network
+
+# No extent is a multiple of a vector or a tile. The last are smaller than either.
+RAGGED = (
+    {"batch": 2, "height": 5, "width": 7, "tokens": 21},
+    {"batch": 1, "height": 3, "width": 2, "tokens": 3},
+)
+
+
+def convolutions(net: Network) -> None:
+    x = net.input("batch", 6, "height", "width")
+    y = net.node("Relu", net.conv(x, 12, 6, 3, 3, pads=[1, 1, 1, 1]))
+    y = net.conv(y, 12, 1, 3, 3, group=12, pads=[1, 1, 1, 1])
+    net.outputs += [net.conv(y, 19, 12, 1, 1), net.conv(x, 9, 2, 3, 2, group=3, strides=[2, 1])]
+    net.output("MaxPool", y, kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1)
+    net.output("GlobalAveragePool", y)
+    net.output("MaxPool", x, kernel_shape=[2, 2], pads=[1, 0, 0, 1])
+    # A row of known width is what lets a work-item take several places of it.
+    z = net.node("Transpose", net.input(1, "height", 18, 132), perm=[0, 3, 1, 2])
+    z = net.conv(z, 132, 1, 1, 3, group=132, pads=[0, 1, 0, 1])
+    net.output("Transpose", z, perm=[0, 2, 3, 1])
+
+
+def products(net: Network) -> None:
+    x = net.input(1, "height", 45)
+    net.output("Gelu", net.node("MatMul", x, net.weight(45, 21)))
+    net.output("MatMul", x, net.input(45, "width"))
+    net.output("MatMul", net.input(3, 301), net.weight(301, 10))
+    net.output("MatMul", net.input(1, 301), net.weight(301, 23))
+    net.output("Gemm", net.input(1, 301), net.input(5, 301), transB=1)
+    net.output("Gemm", net.input("width", 13), net.input("width", "height"), transA=1, alpha=0.5)
+    whole = net.node("Cast", x, to=6)
+    net.output("MatMul", whole, net.constant(np.arange(45 * 6, dtype=np.int32).reshape(45, 6)))
+
+
+def rows(net: Network) -> None:
+    x = net.input("batch", "height", "width")
+    net.output("Softmax", x)
+    net.output("LogSoftmax", x, axis=1)
+    net.output("ReduceMax", x, net.constant([0, 2]))
+    net.output("CumSum", x, net.constant(1))
+    net.output("ReduceSum", net.input(3, 1031), net.constant([1]))
+    net.output("ReduceMean", net.input(301, 7), net.constant([0]))
+
+
+def norm(net: Network) -> None:
+    net.output("LayerNormalization", net.input("height", 77), net.weight(77), net.weight(77))
+
+
+def wide_softmax(net: Network) -> None:
+    net.output("Softmax", net.input("height", 260))
+
+
+def attention(net: Network) -> None:
+    queries, keys, values = (net.input("batch", 1, "tokens", 10) for _ in range(3))
+    scores = net.node("MatMul", queries, net.node("Transpose", keys, perm=[0, 1, 3, 2]))
+    masked = net.node("Add", scores, net.input("batch", 1, 1, "tokens"))
+    net.output("MatMul", net.node("Softmax", masked), values)
+
+
+def gpu_networks() -> dict[str, Network]:
+    """Each with static sizes, and with symbolic ones, for which the tiles are larger."""
+    networks: dict[str, Network] = {}
+    for add_to in convolutions, products, rows, norm, wide_softmax, attention:
+        for kind, sizes in ("static", RAGGED[:1]), ("symbolic", RAGGED):
+            add_to(networks.setdefault(f"{add_to.__name__}-{kind}", Network(*sizes)))
+    return networks
+
+
+def gpu_kernels(source: str) -> list[str]:
+    """The text of each kernel of a bundle's GPU set."""
+    kernels = re.search(r"\n#ifndef CPU_KERNELS\n(.*)\n#else\n", source, re.DOTALL)
+    assert kernels
+    return kernels[1].split("__kernel void ")[1:]

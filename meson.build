@@ -155,6 +155,7 @@ sources = files(
   'compiler/ops/linear.c',
   'compiler/ops/loss.c',
   'compiler/ops/ml.c',
+  'compiler/ops/multi_head.c',
   'compiler/ops/normalize.c',
   'compiler/ops/operator.c',
   'compiler/ops/pad.c',

@@ -1,5 +1,5 @@
 // The rest of what ONNX Runtime's own domain adds to a transformer.
-#include "ops/tensors.h"
+#include "ops/heads.h"
 
 Tensor *normalized(Tensor *x, Tensor *scale, Tensor *bias, double epsilon, bool centres) {
     Dims shape = x->shape;
@@ -39,6 +39,33 @@ static Tensor *build_skip_norm(Call *call) {
     return cast_tensor(x->type,
                        normalized(sum, input(call, 2), centres ? optional_input(call, 3) : NULL,
                                   float_attribute(call, "epsilon", 1e-12), centres));
+}
+
+static Expr *plus_embedding(const Call *call, int table, Tensor *ids, Dims shape, Expr *value) {
+    Tensor *rows = rows_at(input_of_rank(call, table, 2, 2), ids, dims_slice(shape, 0, 2));
+    expect_shape(rows, shape, "embeddings");
+    return add(value, cast(value->type, element(rows)));
+}
+
+// Output 1 counts each row's tokens, for an Attention to come. Without a mask it is zero.
+static Tensor *build_embedding_norm(Call *call) {
+    enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
+    Dims tokens = input_of_rank(call, IDS, 2, 2)->shape;
+    Tensor *words = rows_at(input_of_rank(call, WORDS, 2, 2), input(call, IDS), tokens);
+    Tensor *places = optional_input(call, POSITION_IDS) ? input(call, POSITION_IDS)
+                                                        : map(tokens, index_over(tokens).at[1]);
+    Expr *value = plus_embedding(call, POSITIONS, places, words->shape, element(widened(words)));
+    if (optional_input(call, SEGMENT_IDS))
+        value = plus_embedding(call, SEGMENTS, input(call, SEGMENT_IDS), words->shape, value);
+    Tensor *sum = map(words->shape, value);
+    Tensor *mask = optional_input(call, MASK);
+    Expr *is_token =
+        mask ? equal(broadcast_element(mask, tokens), number(mask->type, 1)) : boolean(false);
+    Tensor *counts = reduce_axes(OP_ADD, tokens, axis_range(1, 2, 2), cast(TYPE_I32, is_token));
+    set_output(call, 1, reshape(counts, DIMS(tokens.at[0])));
+    set_output(call, 2, cast_tensor(words->type, sum));
+    return cast_tensor(words->type, normalized(sum, input(call, SCALE), input(call, BIAS),
+                                               float_attribute(call, "epsilon", 1e-12), true));
 }
 
 static Tensor *build_biased_gelu(Call *call) {
@@ -95,11 +122,11 @@ static Tensor *build_block_gather(Call *call) {
     int64_t per_byte = data->type == TYPE_U8 ? 8 / bits : 1;
     Dims table = dims_with(data->shape, rank - 1, times(data->shape.at[rank - 1], per_byte));
     Dims blocks = dims_with(table, blocked, ceil_divide(table.at[blocked], integer(block)));
-    expect_shape(scales, blocks, "the scales");
+    expect_shape(scales, blocks, "scales");
     if (zeros)
         expect_shape(
             zeros, dims_with(blocks, rank - 1, ceil_divide(blocks.at[rank - 1], integer(per_byte))),
-            "the zero points");
+            "zero points");
 
     Tensor *indices = checked_indices(input(call, 1), table.at[axis]);
     Dims shape = dims_join(dims_join(dims_slice(table, 0, axis), indices->shape),
@@ -119,6 +146,7 @@ static Tensor *build_block_gather(Call *call) {
 const Operator fused_operators[] = {
     {"SimplifiedLayerNormalization", build_simplified_norm},
     {"com.microsoft.BiasGelu", build_biased_gelu, false},
+    {"com.microsoft.EmbedLayerNormalization", build_embedding_norm},
     {"com.microsoft.FastGelu", build_biased_gelu, true},
     {"com.microsoft.FusedMatMul", build_fused_matmul, .note = "no transposed batch"},
     {"com.microsoft.GatherBlockQuantized", build_block_gather,

@@ -1,5 +1,4 @@
-// The attention operators of ONNX Runtime's own domain, which its optimiser and its builder of
-// language models write.
+// The attention operators that ONNX Runtime's builder of language models writes.
 #include "ops/heads.h"
 
 static Tensor *tokens_by_batch(const Tensor *x, Expr *value) {
@@ -35,11 +34,6 @@ static Tensor *build_rotary(Call *call) {
                     "'rotary_embedding_dim' and twice the number of angles");
     bool interleaves = int_attribute(call, "interleaved", 0);
     return like_first_input(call, rotated_at(call, x, positions, 2, interleaves));
-}
-
-static Expr *with_bias(const Call *call, int position, Dims shape, Expr *score) {
-    Tensor *bias = optional_input(call, position);
-    return bias ? add(score, cast(score->type, broadcast_element(bias, shape))) : score;
 }
 
 // ---- GroupQueryAttention
@@ -104,7 +98,7 @@ static Tensor *placed(const Call *call, const Placement *placement, int position
     if (!placement->starts)
         return after_past(call, position, recent);
     Tensor *past = input_of_rank(call, position, 4, 4);
-    expect_shape(past, dims_with(recent->shape, TOKENS, placement->past), "the past's sizes");
+    expect_shape(past, dims_with(recent->shape, TOKENS, placement->past), "past keys or values");
     if (past->type != recent->type)
         fail("the past must hold %s, not %s", type_name(recent->type), type_name(past->type));
     Dims shape = dims_with(recent->shape, TOKENS, placement->total);
@@ -217,68 +211,9 @@ static Tensor *build_group_query_attention(Call *call) {
     return like_first_input(call, grouped_product(weights, value));
 }
 
-// ---- MultiHeadAttention
-
-// The one bias holds the query's, the key's and the value's. Heads that come apart have had theirs.
-static Tensor *biased_heads(const Call *call, int position) {
-    enum { BIAS = 3 };
-    Tensor *x = input_of_rank(call, position, 3, position ? 4 : 3);
-    if (x->shape.rank == 4)
-        return x;
-    if (optional_input(call, BIAS)) {
-        Tensor *bias = input_of_rank(call, BIAS, 1, 1);
-        Expr *start = times(input(call, 0)->shape.at[2], position);
-        require(at_most(add(start, x->shape.at[2]), bias->shape.at[0]), "the bias is too short");
-        Expr *own = broadcast_element(slice_axis(bias, 0, start, x->shape.at[2]), x->shape);
-        x = map(x->shape, add(element(x), cast(x->type, own)));
-    }
-    return split_heads(x, size_attribute(call, "num_heads"));
-}
-
-// The mask counts each row's keys, or marks them, for all queries or for each.
-static Expr *is_unpadded(Tensor *mask, Dims shape) {
-    Dims i = index_over(shape);
-    if (mask->shape.rank == 1)
-        return less(i.at[3], cast(TYPE_I64, element_along(mask, shape, BATCH)));
-    Dims own = dims_insert(mask->shape, HEADS, integer(1));
-    own = own.rank == 3 ? dims_insert(own, TOKENS, integer(1)) : own;
-    Tensor *marks = reshape(mask, own);
-    Expr *is_marked = less(number(mask->type, 0), element(marks));
-    Expr *stored = broadcast_element(map(own, cast(TYPE_F32, is_marked)), shape);
-    return less(like(stored, 0), stored);
-}
-
-static Tensor *build_multi_head_attention(Call *call) {
-    enum { PADDING = 4, BIAS, PAST_KEYS, PAST_VALUES, SHARED_LENGTH };
-    if (!optional_input(call, 2) || optional_input(call, SHARED_LENGTH) || wants_output(call, 3))
-        unsupported("packed inputs, a shared past and the output 'qk' are not supported");
-    Tensor *query = biased_heads(call, 0);
-    Tensor *key = after_past(call, PAST_KEYS, biased_heads(call, 1));
-    Tensor *value = after_past(call, PAST_VALUES, biased_heads(call, 2));
-    set_output(call, 1, key);
-    set_output(call, 2, value);
-    Tensor *scores = scores_of(call, query, key);
-    Dims shape = scores->shape;
-    Dims i = index_over(shape);
-    Expr *score = with_bias(call, BIAS, shape, element(scores));
-    if (optional_input(call, PADDING)) {
-        Expr *filter = like(score, float_attribute(call, "mask_filter_value", -10000));
-        score = choose(is_unpadded(input_of_rank(call, PADDING, 1, 3), shape), score,
-                       add(score, filter));
-    }
-    if (int_attribute(call, "unidirectional", 0)) {
-        Expr *past =
-            optional_input(call, PAST_KEYS) ? input(call, PAST_KEYS)->shape.at[TOKENS] : integer(0);
-        score = choose(at_most(i.at[3], add(past, i.at[TOKENS])), score, lowest(score->type));
-    }
-    return like_first_input(call, grouped_product(softmax_of_rows(map(shape, score)), value));
-}
-
 const Operator fused_attention_operators[] = {
     {"com.microsoft.GroupQueryAttention", build_group_query_attention,
      .note = "no quantised or evicting cache"},
-    {"com.microsoft.MultiHeadAttention", build_multi_head_attention,
-     .note = "no packed inputs or shared past"},
     {"com.microsoft.RotaryEmbedding", build_rotary, .note = "no packed batching"},
     {0},
 };

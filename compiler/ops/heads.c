@@ -36,6 +36,8 @@ Tensor *grouped_product(Tensor *a, Tensor *b) {
 }
 
 Tensor *scaled(const Call *call, Tensor *x, Expr *features) {
+    if (!is_float(x->type))
+        fail("the queries must be floats, not integers");
     Expr *value = element(x);
     Expr *scale = like(value, float_attribute(call, "scale", 0));
     if (is_value(scale, 0))
@@ -91,7 +93,7 @@ static Tensor *all_rotated(Tensor *x, Tensor *cosines, Tensor *sines, bool is_in
 
 Tensor *rotated(Tensor *x, Tensor *cosines, Tensor *sines, bool is_interleaved) {
     Expr *features = x->shape.at[FEATURES];
-    expect_shape(sines, cosines->shape, "the sines");
+    expect_shape(sines, cosines->shape, "sines");
     Expr *turned = times(cosines->shape.at[2], 2);
     require(at_most(turned, features), "%s rotated features do not fit heads of %s",
             expr_text(turned), expr_text(features));

@@ -251,7 +251,7 @@ static Tensor *directed_weights(const Pass *pass, int position, int direction, i
     int scale = IN_SCALES + 2 * (position - IN_W);
     Quantized all = {input(call, position), weight_parameter(call, scale),
                      weight_parameter(call, scale + 1)};
-    expect_shape(all.codes, DIMS(integer(directions), shape.at[1], shape.at[0]), "the weights");
+    expect_shape(all.codes, DIMS(integer(directions), shape.at[1], shape.at[0]), "weights");
     return move_axis(take_index(dequantized(all), 0, integer(direction)), 0, 1);
 }
 

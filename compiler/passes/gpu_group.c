@@ -68,7 +68,6 @@ typedef struct {
     double work;         // the terms of one task
     double widest;       // the most of them in one stage that is no contraction
     double product_rows; // 0 without a contraction
-
 } Load;
 
 static Load measure(const Run *run) {
@@ -88,7 +87,6 @@ static Load measure(const Run *run) {
         load.work += work;
         load.widest = fmax(load.widest, node->factor ? 0 : work);
         load.product_rows = fmax(load.product_rows, node->factor ? rows : 0);
-
         load.tasks = typical_count(result_of(node)->shape) / results;
     }
     return load;

@@ -96,6 +96,41 @@ def test_multi_head_attention_and_rotary(tmp_path):
     check(tmp_path, make_model(nodes, inputs, outputs, weights, domains=MICROSOFT), inputs)
 
 
+def test_the_optimised_bert_and_gpt2(tmp_path):
+    def inputs(batch, tokens, past):
+        random = np.random.default_rng(tokens)
+        lengths = random.integers(1, tokens + 1, (batch, 1))
+        return {
+            "ids": random.integers(0, 11, (batch, tokens), np.int32),
+            "segments": random.integers(0, 2, (batch, tokens), np.int32),
+            "mask": (np.arange(tokens) < lengths).astype(np.int32),
+            "places": random.integers(0, 9, (1, tokens), np.int32),
+            "past": normal(2, batch, 2, past, 8),
+            "extra": normal(1, 2, tokens, tokens),
+        }
+
+    tables = {"words": normal(11, 16), "positions": normal(9, 16), "kinds": normal(2, 16)}
+    weights = tables | {"gamma": normal(16), "beta": normal(16, seed=1)}
+    weights |= {"w": normal(16, 48) / 4, "b": normal(48)}
+    bert = ["ids", "segments", *tables, "gamma", "beta", "mask"]
+    gpt2 = ["ids", "", "words", "positions", "", "gamma", "beta", "", "places"]
+    layer = ["x", "w", "b"]
+    uneven = {"num_heads": 2, "qkv_hidden_sizes": [12, 12, 24], "scale": 0.2}
+    nodes = [
+        fused("EmbedLayerNormalization", bert, ["x", "lengths"]),
+        fused("EmbedLayerNormalization", gpt2, ["a", "zeros", "sum"], epsilon=0.1),
+        fused("Attention", [*layer, "lengths"], ["c"], num_heads=4),
+        fused("Attention", [*layer, "mask", "", "extra"], ["d"], **uneven),
+        fused("Attention", [*layer, "", "past"], ["e", "present"], num_heads=2, unidirectional=1),
+    ]
+    shapes = {name: ["batch", "tokens"] for name in ("ids", "segments", "mask")}
+    shapes |= {"places": [1, "tokens"], "past": [2, "batch", 2, "earlier", 8]}
+    shapes["extra"] = [1, 2, "tokens", "tokens"]
+    outputs = ["x", "lengths", "zeros", "sum", "present", *"acde"]
+    model = make_model(nodes, inputs(3, 7, 0), outputs, weights, shapes=shapes, domains=MICROSOFT)
+    check(tmp_path, model, inputs(3, 7, 0), inputs(1, 2, 5))
+
+
 def test_norms_activations_and_products(tmp_path):
     inputs = {"x": normal(2, 3, 20), "skip": normal(2, 3, 20, seed=1)}
     weights = {name: normal(20, seed=seed) for seed, name in enumerate(["gamma", "beta", "bias"])}

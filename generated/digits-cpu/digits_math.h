@@ -1,5 +1,5 @@
 // Vector functions that are the same for every instruction set. This is both C and OpenCL C.
-// The coefficients are minimax fits of the relative error.
+// The coefficients are minimax fits of the relative error, or plainly those of a Taylor series.
 #ifndef DIGITS_MATH_H
 #define DIGITS_MATH_H
 
@@ -9,6 +9,11 @@ VECTOR_FUNCTION vfloat v_load_strided(GLOBAL const float *from, int64_t stride, 
         return v_load_first(from, count);
     if (stride == 0 && count > 0)
         return v_splat(*from);
+#ifdef STRIDED_LANES
+    // A vector that is put together in memory has to wait for each of the stores.
+    if (count == LANES)
+        return (vfloat){STRIDED_LANES(from, stride)};
+#endif
     ALIGNED float lanes[LANES] = {0};
     for (int64_t lane = 0; lane < count; lane++)
         lanes[lane] = from[lane * stride];
@@ -115,5 +120,70 @@ VECTOR_FUNCTION vfloat v_erf(vfloat x) {
     q = v_horner(v_horner(q, z, 5.005307198e-1f), z, 1.0f);
     return v_clamp(x * p / q, -1.0f, 1.0f);
 }
+
+#ifdef __OPENCL_C_VERSION__
+
+#define v_expm1(x) expm1(x)
+#define v_log(x) log(x)
+#define v_log1p(x) log1p(x)
+#define v_sin(x) sin(x)
+#define v_cos(x) cos(x)
+
+#else
+
+VECTOR_FUNCTION vfloat v_expm1(vfloat x) {
+    vfloat p = v_horner(v_horner(v_splat(1.0f / 5040), x, 1.0f / 720), x, 1.0f / 120);
+    p = v_horner(v_horner(v_horner(p, x, 1.0f / 24), x, 1.0f / 6), x, 0.5f);
+    return v_select(v_fabs(x) < v_splat(0.4f), v_fma(p * x, x, x), v_exp(x) - v_splat(1));
+}
+
+// x = 2^n m, with m between the roots of 1/2 and 2, and log m = 2 atanh((m - 1) / (m + 1)).
+VECTOR_FUNCTION vfloat v_log(vfloat x) {
+    const vmask is_subnormal = x < v_splat(0x1p-126f);
+    const vmask bits =
+        AS_MASK(v_fabs(v_select(is_subnormal, x * v_splat(0x1p23f), x))) - 0x3f3504f3;
+    const vfloat n =
+        AS_FLOATS((bits >> 23) - (is_subnormal & 23) + ROUNDER_BITS) - v_splat(ROUNDER);
+    const vfloat m = AS_FLOATS((bits & 0x7fffff) + 0x3f3504f3);
+    const vfloat s = (m - v_splat(1)) / (m + v_splat(1));
+    const vfloat z = s * s;
+    vfloat p = v_horner(v_horner(v_splat(2.0f / 9), z, 2.0f / 7), z, 2.0f / 5);
+    p = v_fma(n, v_splat(0.693147182f), v_fma(v_horner(p, z, 2.0f / 3) * z, s, s + s));
+    const vfloat edge = v_select(x == v_splat(0), v_splat(-INFINITY), v_splat(NAN));
+    return v_select(x > v_splat(0), v_select(x < v_splat(INFINITY), p, x), edge);
+}
+
+// What rounding takes from 1 + x is added back, times the slope there.
+VECTOR_FUNCTION vfloat v_log1p(vfloat x) {
+    const vfloat sum = x + v_splat(1);
+    const vfloat lost = (x - (sum - v_splat(1))) / sum;
+    return v_log(sum) + v_select(v_fabs(lost) < v_splat(INFINITY), lost, v_splat(0));
+}
+
+// sin(x + quarters pi/2), with x = n pi/2 + r. Large arguments need more of pi than is kept here.
+VECTOR_FUNCTION vfloat v_turned_sine(vfloat x, int quarters) {
+    const vfloat shifted = v_horner(x, v_splat(0.636619772f), ROUNDER);
+    const vfloat n = shifted - v_splat(ROUNDER);
+    vfloat r = v_fma(n, v_splat(4.37113883e-8f), v_fma(n, v_splat(-1.57079637f), x));
+    r = v_fma(n, v_splat(1.71512451e-15f), r);
+    const vfloat z = r * r;
+    vfloat odd = v_horner(v_horner(v_splat(1.0f / 362880), z, -1.0f / 5040), z, 1.0f / 120);
+    odd = v_fma(v_horner(odd, z, -1.0f / 6) * z, r, r);
+    vfloat even = v_horner(v_horner(v_splat(-1.0f / 3628800), z, 1.0f / 40320), z, -1.0f / 720);
+    even = v_horner(v_horner(v_horner(even, z, 1.0f / 24), z, -0.5f), z, 1.0f);
+    const vmask quadrant = (AS_MASK(shifted) & 3) + quarters;
+    vfloat y = v_select((quadrant & 1) == 0, odd, even);
+    y = v_select((quadrant & 2) == 0, y, -y);
+    const vmask is_large = v_fabs(x) > v_splat(0x1p17f);
+    if (v_lane_sum(v_select(is_large, v_splat(1), v_splat(0))) > 0)
+        for (int lane = 0; lane < LANES; lane++)
+            y[lane] = !is_large[lane] ? y[lane] : quarters ? cosf(x[lane]) : sinf(x[lane]);
+    return y;
+}
+
+#define v_sin(x) v_turned_sine(x, 0)
+#define v_cos(x) v_turned_sine(x, 1)
+
+#endif
 
 #endif

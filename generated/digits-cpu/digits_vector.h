@@ -72,13 +72,20 @@ typedef float vfloat_unaligned __attribute__((vector_size(4 * LANES), aligned(4)
 #define v_lane(v, lane) ((v)[lane])
 #define v_mask_lane(m, lane) ((m)[lane] != 0)
 
+#define FOUR_LANES(p, s, i)                                                                        \
+    (p)[(i) * (s)], (p)[((i) + 1) * (s)], (p)[((i) + 2) * (s)], (p)[((i) + 3) * (s)]
+
 #if LANES == 16
+#define STRIDED_LANES(p, s)                                                                        \
+    FOUR_LANES(p, s, 0), FOUR_LANES(p, s, 4), FOUR_LANES(p, s, 8), FOUR_LANES(p, s, 12)
 #define EACH_LANE(x) x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
 #elif LANES == 8
+#define STRIDED_LANES(p, s) FOUR_LANES(p, s, 0), FOUR_LANES(p, s, 4)
 #define EACH_LANE(x) x, x, x, x, x, x, x, x
 #define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7
 #else
+#define STRIDED_LANES(p, s) FOUR_LANES(p, s, 0)
 #define EACH_LANE(x) x, x, x, x
 #define LANE_NUMBERS 0, 1, 2, 3
 #endif

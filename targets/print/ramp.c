@@ -93,6 +93,11 @@ bool is_native(const Printer *printer, Expr *e) {
     case OP_ABS:
     case OP_SQRT:
     case OP_EXP:
+    case OP_EXPM1:
+    case OP_LOG:
+    case OP_LOG1P:
+    case OP_SIN:
+    case OP_COS:
     case OP_TANH:
     case OP_ERF: return is_float32(e);
     case OP_ROUND_WITHIN:

@@ -11,11 +11,20 @@
 
 ISA_SUITE(SUITE_NAME);
 
-typedef enum { EXP, TANH, ERF } Function;
+typedef enum { EXP, EXPM1, LOG, LOG1P, SIN, COS, TANH, ERF } Function;
 
 static TARGET __attribute__((noinline)) float approximate(Function function, float x) {
     vfloat v = v_splat(x);
-    return (function == EXP ? v_exp(v) : function == TANH ? v_tanh(v) : v_erf(v))[LANES - 1];
+    switch (function) {
+    case EXP: return v_exp(v)[LANES - 1];
+    case EXPM1: return v_expm1(v)[LANES - 1];
+    case LOG: return v_log(v)[LANES - 1];
+    case LOG1P: return v_log1p(v)[LANES - 1];
+    case SIN: return v_sin(v)[LANES - 1];
+    case COS: return v_cos(v)[LANES - 1];
+    case TANH: return v_tanh(v)[LANES - 1];
+    default: return v_erf(v)[LANES - 1];
+    }
 }
 
 static void require_processor(void) {
@@ -36,20 +45,39 @@ static void expect_accuracy(Function function, double (*exact)(double), double r
         float x = float_from_bits((uint32_t)bits);
         double expected = exact(x);
         float actual = approximate(function, x);
-        CHECK(isnan(x)
+        CHECK(isnan(expected)
                   ? isnan(actual)
                   : actual == (float)expected ||
                         fabs(actual - expected) <= relative_error * fabs(expected) + FLT_TRUE_MIN,
               "%.9g gave %.9g, not %.9g", x, actual, expected);
     }
     const float exact_points[] = {-INFINITY, -FLT_MAX, 0, FLT_MAX, INFINITY};
-    for (int i = 0; i < COUNT_OF(exact_points); i++)
-        cr_expect_eq(approximate(function, exact_points[i]), (float)exact(exact_points[i]), "at %g",
-                     exact_points[i]);
+    for (int i = 0; i < COUNT_OF(exact_points); i++) {
+        float expected = (float)exact(exact_points[i]);
+        float actual = approximate(function, exact_points[i]);
+        cr_expect(actual == expected || (isnan(actual) && isnan(expected)), "at %g",
+                  exact_points[i]);
+    }
 }
 
 ISA_TEST(SUITE_NAME, exp_is_accurate) {
     expect_accuracy(EXP, exp, 2e-7);
+}
+
+ISA_TEST(SUITE_NAME, expm1_is_accurate) {
+    expect_accuracy(EXPM1, expm1, 5e-7);
+}
+
+ISA_TEST(SUITE_NAME, logarithms_are_accurate) {
+    expect_accuracy(LOG, log, 3e-7);
+    expect_accuracy(LOG1P, log1p, 3e-7);
+    cr_expect_eq(approximate(LOG, 1), 0);
+    cr_expect_eq(approximate(LOG1P, -1), -INFINITY);
+}
+
+ISA_TEST(SUITE_NAME, sine_and_cosine_are_accurate) {
+    expect_accuracy(SIN, sin, 3e-7);
+    expect_accuracy(COS, cos, 3e-7);
 }
 
 ISA_TEST(SUITE_NAME, tanh_is_accurate) {

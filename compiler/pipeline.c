@@ -86,6 +86,9 @@ static void optimize(Compilation *compilation, const Machine *machine) {
     if (options->halves_activations)
         halve_activations(graph);
     choose_layouts(graph);
+    stage_reductions(graph);
+    if (optimizes)
+        spread_small_operands(graph);
     lay_out_caches(graph);
     finish_stage(compilation, "layout");
     pack_weights(graph, machine);

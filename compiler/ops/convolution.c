@@ -1,50 +1,6 @@
 // Convolutions.
 #include "ops/interpolate.h"
-#include "ops/tensors.h"
-#include "ops/window.h"
-
-static Tensor *zero_padded(Tensor *x, const Window *window) {
-    Dims shape = x->shape;
-    for (int axis = 0; axis < window->input.rank; axis++)
-        shape.at[2 + axis] =
-            add(shape.at[2 + axis], add(window->before.at[axis], window->after.at[axis]));
-    if (dims_equal(shape, x->shape) && dims_equal(window->before, window->after))
-        return x;
-    Dims index = index_over(shape);
-    for (int axis = 0; axis < window->input.rank; axis++)
-        index.at[2 + axis] = sub(index.at[2 + axis], window->before.at[axis]);
-    return map(shape, load_if(index_within(index, x->shape), x, index));
-}
-
-// Each output channel reads one input channel, so there is no matrix product to speak of.
-static Tensor *depthwise(Tensor *x, Tensor *weights, const Window *window, Expr *multiplier) {
-    Dims shape = dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output);
-    Dims i = index_over(shape);
-    Dims tap = reduction_over(window->kernel);
-    Dims place = input_position(window, dims_from(i, 2), tap);
-    Expr *pixel = load_if(index_within(place, window->input), x,
-                          dims_join(DIMS(i.at[0], divide(i.at[1], multiplier)), place));
-    return reduce(OP_ADD, shape, window->kernel,
-                  mul(pixel, load(weights, dims_join(DIMS(i.at[1], integer(0)), tap))));
-}
-
-static Tensor *grouped(Tensor *x, Tensor *weights, const Window *window, Expr *groups,
-                       Expr *per_group) {
-    // The group is an axis of its own, unless there is only one.
-    bool is_split = !is_value(groups, 1);
-    Dims channels = is_split ? DIMS(groups, per_group) : DIMS(per_group);
-    Dims shape = dims_join(dims_join(DIMS(x->shape.at[0]), channels), window->output);
-    Dims extents = dims_from(weights->shape, 1);
-    Dims i = index_over(shape);
-    Dims k = reduction_over(extents);
-    Expr *group = is_split ? i.at[1] : integer(0);
-    Dims place = padded_position(window, dims_from(i, 1 + channels.rank), dims_from(k, 1));
-    Dims pixel = dims_join(DIMS(i.at[0], add(mul(group, extents.at[0]), k.at[0])), place);
-    Dims weight = dims_join(DIMS(add(mul(group, per_group), i.at[channels.rank])), k);
-    Tensor *sums =
-        contract(shape, extents, load(zero_padded(x, window), pixel), load(weights, weight));
-    return reshape(sums, dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output));
-}
+#include "ops/slide.h"
 
 static Expr *read_groups(const Call *call, const char *name) {
     int64_t groups = int_attribute(call, name, 1);
@@ -53,32 +9,11 @@ static Expr *read_groups(const Call *call, const char *name) {
     return integer(groups);
 }
 
-static Expr *share_of(Expr *channels, Expr *groups) {
-    Expr *share = divide(channels, groups);
-    require(equal(mul(share, groups), channels), "%s channels do not divide into %s groups",
-            expr_text(channels), expr_text(groups));
-    return share;
-}
-
-static bool is_depthwise(const Tensor *weights, const Expr *groups) {
-    return groups->lo > 1 && is_value(weights->shape.at[1], 1);
-}
-
 static void label_with_kernel(const char *name, Dims kernel) {
     Strings sizes = {0};
     for (int axis = 0; dims_are_static(kernel) && axis < kernel.rank; axis++)
         PUSH(sizes, expr_text(kernel.at[axis]));
     cursor()->label = format("%s%s", name, join(sizes, "x"));
-}
-
-static Tensor *slide(Tensor *x, Tensor *weights, const Window *window, Expr *groups) {
-    Expr *per_group = share_of(weights->shape.at[0], groups);
-    same_extent(x->shape.at[1], mul(weights->shape.at[1], groups),
-                "the input's channels and the weights'");
-    x = contraction_operand(x);
-    weights = contraction_operand(weights);
-    return is_depthwise(weights, groups) ? depthwise(x, weights, window, per_group)
-                                         : grouped(x, weights, window, groups, per_group);
 }
 
 Tensor *convolve(const Call *call, Tensor *x, Tensor *weights) {
@@ -104,12 +39,6 @@ static Tensor *build_conv(Call *call) {
 //
 // It is an ordinary convolution whose output channels also count the places, or phases, to which
 // one input pixel writes. So nothing is multiplied by the zeros that the definition inserts.
-
-static Window pointwise_window(Dims image) {
-    Dims ones = dims_filled(image.rank, integer(1));
-    Dims zeros = dims_filled(image.rank, integer(0));
-    return (Window){image, image, ones, ones, ones, zeros, zeros};
-}
 
 // How the ordinary convolution's output channels split: groups, then phases, then the rest.
 static Dims phased_channels(const Tensor *weights, Expr *groups, Dims phases) {

@@ -33,6 +33,18 @@ static bool divides_an_axis(Expr *e) {
     return false;
 }
 
+// As reflected padding does. Each step of the reduction would have to find its place anew.
+static bool folds_a_reduction_axis(Expr *e) {
+    static const Op folds[] = {OP_MIN, OP_MAX, OP_SELECT};
+    for (int i = 0; i < COUNT_OF(folds); i++) {
+        Exprs parts = parts_of(e, folds[i]);
+        FOR_EACH (part, parts)
+            if (part->axes >> MAX_RANK)
+                return true;
+    }
+    return false;
+}
+
 // Whether a formula of the node reads the tensor's elements more than once.
 static bool is_read_again(const Node *node, bool in_reduction, const Tensor *tensor) {
     double reads =
@@ -56,8 +68,11 @@ static Expr *inline_view(Expr *part, void *context) {
         return part;
     Expr *value = inline_load(part);
     // A contraction's inner loop has no room for a guard, or for anything but a load.
-    if (site->node->kind == NODE_CONTRACT && site->in_reduction)
-        return value->op == OP_LOAD && is_true(load_guard(value)) ? value : part;
+    if (site->node->kind == NODE_CONTRACT && site->in_reduction) {
+        bool is_plain = value->op == OP_LOAD && is_true(load_guard(value));
+        return is_plain && (part->tensor->is_constant || !folds_a_reduction_axis(value)) ? value
+                                                                                         : part;
+    }
     // A window is better off reading shuffled data after it has been put in order once.
     bool is_window = site->node->kind == NODE_REDUCE && site->in_reduction &&
                      is_read_again(site->node, true, part->tensor);

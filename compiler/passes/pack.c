@@ -5,64 +5,6 @@
 
 #include <string.h>
 
-static AxisValues substitute_reduction(Node *node, Dims extents, Dims index) {
-    AxisValues values = {0};
-    for (int axis = 0; axis < index.rank; axis++)
-        values.at[MAX_RANK + axis] = index.at[axis];
-    node->term = substitute(node->term, &values);
-    node->factor = substitute(node->factor, &values);
-    node->extents = extents;
-    return values;
-}
-
-AxisValues split_reduction(Node *node, int axis, Expr *inner) {
-    Dims extents = dims_with(node->extents, axis, divide(node->extents.at[axis], inner));
-    dims_push(&extents, inner);
-    Dims k = reduction_over(extents);
-    k.at[axis] = add(mul(k.at[axis], inner), k.at[extents.rank - 1]);
-    return substitute_reduction(node, extents, dims_slice(k, 0, extents.rank - 1));
-}
-
-// Splits a reduction axis that a reshape divides, so that the inner loop only steps.
-static bool split_divided_axis(Node *node) {
-    enum { MOST_AXES = 5 };
-    Exprs quotients = parts_of(node->term, OP_DIV);
-    FOR_EACH (quotient, quotients) {
-        const Expr *dividend = quotient->args[0];
-        Expr *inner = quotient->args[1];
-        if (dividend->op == OP_ADD && is_constant(dividend->args[1]))
-            dividend = dividend->args[0];
-        int axis =
-            is_variable(dividend, VARIABLE_AXIS) ? dividend->variable->position - MAX_RANK : -1;
-        if (axis < 0 || inner->axes || node->extents.rank >= MOST_AXES ||
-            !is_value(modulo(node->extents.at[axis], inner), 0))
-            continue;
-        split_reduction(node, axis, inner);
-        return true;
-    }
-    return false;
-}
-
-// Nests the reduction loops so that the innermost runs along the data. Axes of extent 1 go.
-static void sort_reduction(Node *node) {
-    double strides[MAX_RANK];
-    const Expr *data = main_load(node);
-    for (int axis = 0; axis < node->extents.rank; axis++)
-        strides[axis] = !data ? 0 : typical_stride(data, MAX_RANK + axis, node->extents.at[axis]);
-    Dims extents = {0};
-    Dims index = node->extents;
-    for (int placed = 0; placed < index.rank; placed++) {
-        int widest = 0;
-        for (int axis = 1; axis < index.rank; axis++)
-            widest = strides[axis] > strides[widest] ? axis : widest;
-        strides[widest] = -1;
-        index.at[widest] = axis_variable(MAX_RANK + extents.rank, node->extents.at[widest]);
-        if (!is_value(node->extents.at[widest], 1))
-            dims_push(&extents, node->extents.at[widest]);
-    }
-    substitute_reduction(node, extents, index);
-}
-
 static Tensor *finish_packed(Tensor *packed, bool at_run_time) {
     packed->is_constant = packed->is_constant && !at_run_time;
     packed->producer->label = "pack";
@@ -222,8 +164,7 @@ static bool pack_weights_of(Node *node, void *context) {
     if (!is_compute(node) || !is_kernel(node))
         return true;
     if (node->kind == NODE_CONTRACT) {
-        while (split_divided_axis(node))
-            continue;
+        split_divided_axes(node);
         sort_reduction(node);
         node->tile = contraction_tile(node, packer->machine, group_depth(node, packer->machine));
         if (reads_only_constants(node->factor))

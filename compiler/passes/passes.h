@@ -59,6 +59,12 @@ void choose_algorithms(Graph *graph, const Machine *machine);
 // Chooses the order of each tensor's axes in memory.
 void choose_layouts(Graph *graph);
 
+// Gives reductions partial results, where they are long or run over groups of channels.
+void stage_reductions(Graph *graph);
+
+// Repeats the elements of a small operand, such as a group's mean, so that vectors can load it.
+void spread_small_operands(Graph *graph);
+
 // Keeps a cache in panels if contractions run their vectors along its tokens, as they do for keys.
 void lay_out_caches(Graph *graph);
 bool reads_cache_in_place(const Node *node);
@@ -95,7 +101,14 @@ Expr *main_load(const Node *node);
 
 enum { NIBBLES_PER_WORD = 8 };
 
-// Splits one of a contraction's reduction axes in two, of which the inner becomes the last of all.
+// Splits the reduction axes that a reshape divides, so that the loops only step. Returns whether
+// there were any.
+bool split_divided_axes(Node *node);
+
+// Nests the reduction loops so that the innermost runs along the data. Axes of extent 1 go.
+void sort_reduction(Node *node);
+
+// Splits one of a node's reduction axes in two, of which the inner becomes the last of all.
 // Returns the old axes in terms of the new.
 AxisValues split_reduction(Node *node, int axis, Expr *inner);
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from random_graphs import control, layers, quantized, transformer, views
+from random_graphs import control, dense, layers, quantized, transformer, views
 from random_graphs.graph import (
     NARROW_TYPES,
     Extent,
@@ -20,7 +20,7 @@ from random_graphs.graph import (
 MOST_STEPS = 8
 ENOUGH_NODES = 30
 
-STEPS: Odds = {**layers.STEPS, **views.STEPS, **transformer.STEPS, **control.STEPS}
+STEPS: Odds = {**layers.STEPS, **views.STEPS, **transformer.STEPS, **control.STEPS, **dense.STEPS}
 
 
 def favouring(*odds: Odds, times: float = 1) -> Odds:
@@ -64,9 +64,16 @@ IMAGE_STEPS: Odds = {
     layers.pool: 12,
     views.pad: 12,
 }
+DENSE_STEPS: Odds = {
+    layers.reduce: 1,
+    layers.wide_convolution: 1,
+    views.pad: 0.5,
+    views.upsample: 0.5,
+}
 THEMES = {
     "mixed": Theme(any_shape, favouring(quantized.STEPS, times=0.2)),
     "image": Theme(image, favouring(IMAGE_STEPS)),
+    "dense": Theme(dense.large_image, favouring(dense.STEPS, DENSE_STEPS, times=25)),
     "views": Theme(any_shape, favouring(views.STEPS, {layers.matmul: 3}, times=6)),
     "quantized-image": Theme(image, favouring(quantized.STEPS, times=20), 0),
     "quantized-tokens": Theme(tokens, favouring(quantized.STEPS, times=20), 0.1),

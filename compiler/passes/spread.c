@@ -1,0 +1,56 @@
+// An operand whose index divides the vectorised axis has to be gathered lane by lane. If it is
+// small, that is done once, into a tensor that has an element for each lane.
+#include "passes/passes.h"
+#include "passes/tile.h"
+
+static bool divides_axis(Expr *part, int axis) {
+    Exprs quotients = parts_of(part, OP_DIV);
+    FOR_EACH (quotient, quotients)
+        if (uses_axis(quotient, axis))
+            return true;
+    return false;
+}
+
+static Expr *spread(Expr *part, void *context) {
+    enum { FEWEST_READS = 16 };
+    const Node *node = context;
+    const Tensor *result = result_of(node);
+    if (part->op != OP_LOAD || part->type != TYPE_F32 || part->axes >> MAX_RANK ||
+        !divides_axis(part, innermost_axis(result)))
+        return part;
+    Dims shape = {0};
+    Dims index = {0};
+    AxisValues values = {0};
+    for (int i = 0; i < result->shape.rank; i++) {
+        int axis = result->order[i];
+        if (!uses_axis(part, axis))
+            continue;
+        values.at[axis] = axis_variable(shape.rank, result->shape.at[axis]);
+        dims_push(&shape, result->shape.at[axis]);
+        dims_push(&index, axis_variable(axis, result->shape.at[axis]));
+    }
+    double reads = typical_count(result->shape) * typical_count(node->extents);
+    if (reads < FEWEST_READS * typical_count(shape) || part->flags & HAS_ACCUMULATOR)
+        return part;
+    Tensor *repeated = map(shape, substitute(part, &values));
+    repeated->has_fixed_order = true;
+    if (repeated->is_constant)
+        make_weight(repeated);
+    return load(repeated, index);
+}
+
+static bool spread_operands_of(Node *node, void *context) {
+    (void)context;
+    if (!is_compute(node) || !is_kernel(node) || node->kind == NODE_CONTRACT ||
+        innermost_axis(result_of(node)) < 0)
+        return true;
+    Rewriter spreader = {spread, node, HAS_LOAD, {0}};
+    node->term = node->term ? rewrite(&spreader, node->term) : NULL;
+    node->value = rewrite(&spreader, node->value);
+    return true;
+}
+
+void spread_small_operands(Graph *graph) {
+    visit_nodes(graph->body, spread_operands_of, NULL);
+    prune(graph);
+}

@@ -42,3 +42,19 @@ def export(
         external_data=False,  # One file is easier to copy, and all of these are under 2 GB.
         verbose=False,
     )
+
+
+def export_by_tracing(
+    module: Any, folder: Path, example: Tensors, outputs: Sequence[str], symbolic: SymbolicAxes
+) -> None:
+    """With the TorchScript exporter, which wrote most of the models that people have."""
+    torch.onnx.export(
+        module,
+        tuple(torch.from_numpy(array) for array in example.values()),
+        folder / MODEL_FILE,
+        input_names=list(example),
+        output_names=list(outputs),
+        dynamic_axes={name: dict(axes) for name, axes in symbolic.items()},
+        opset_version=17,
+        dynamo=False,
+    )

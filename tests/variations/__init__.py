@@ -1,0 +1,1 @@
+"""Tries each operator on seeded variations of its cases in ONNX's backend suite."""

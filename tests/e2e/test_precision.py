@@ -146,7 +146,8 @@ def test_a_model_keeps_its_narrow_weights(dtype, target, tmp_path):
 @pytest.mark.parametrize(("kind", "share"), [("fp16", 0.52), ("int8", 0.28), ("int4", 0.19)])
 def test_weight_types_shrink_the_weights(float_case, kind, share, tmp_path):
     model = float_case / "model.onnx"
-    assert weights_bytes(model, tmp_path, "--weight-type", kind) < share * model.stat().st_size
+    flags = ["--weight-type", kind, "--isa", "avx2"]  # the vectors' width decides the padding
+    assert weights_bytes(model, tmp_path, *flags) < share * model.stat().st_size
 
 
 def errors_in(report, marker):

@@ -48,7 +48,7 @@ typedef enum {
     OP_ROUND_WITHIN, // a float32 as the nearest int32 within two whole bounds; NaN gives the low
     OP_WORD,         // in kernels: the elements that a dot product takes, from the loaded one on
     OP_DOT,          // in kernels: two such words multiplied, and added to a sum
-    OP_DOT_NIBBLES, // in kernels: likewise for a word of bytes and one of nibbles, into 16-bit sums
+    OP_DOT_NIBBLES, // in kernels: likewise for a word of bytes and one of nibbles, into part sums
     OP_JOIN_PLANES, // in kernels: the float32 of three such sums, each worth 256 of the one before
     OP_FROM_HALF,   // in kernels: the float32 of a value that IS_HALF
     OP_SELECT,      // args: condition, then, otherwise

@@ -10,7 +10,7 @@ static const struct {
     const char *needs;
     const char *extension; // with dot products of bytes
 } processors[] = {
-    {{"avx512", 16, 32, 32 << 10, 1 << 20, 2}, "PROCESSOR_AVX512", "+vnni"},
+    {{"avx512", 16, 32, 32 << 10, 1 << 20, 2, .splits_rows = true}, "PROCESSOR_AVX512", "+vnni"},
     {{"avx2", 8, 16, 32 << 10, 512 << 10, 2, .splits_rows = true}, "PROCESSOR_AVX2", "+vnni"},
     {{"neon", 4, 32, 32 << 10, 512 << 10, 2, true}, "PROCESSOR_ANY", "+dotprod"},
     {{"portable", 1, 16, 32 << 10, 256 << 10}, "PROCESSOR_ANY", ""},

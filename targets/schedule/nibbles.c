@@ -73,7 +73,7 @@ void split_row(const Job *job, const SplitRow *row, Expr *data) {
     Expr *chunk = begin_chunks(job, &k);
     Stmt *call = emit(job->code, (Stmt){.kind = STMT_CALL, .text = "SPLIT_CHUNK"});
     PUSH(call->args, substitute(data, &k));
-    PUSH(call->args, integer(chunk_words(job)));
+    PUSH(call->args, integer(chunk_words(job) * NIBBLES_PER_WORD));
     PUSH(call->args, load(row->planes, DIMS(times(chunk, chunk_words(job) * NIBBLES_PER_WORD))));
     PUSH(call->args, load(row->chunks, DIMS(times(chunk, 2))));
     end_loops(job, word_axis(job) + 1);

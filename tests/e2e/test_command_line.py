@@ -101,7 +101,7 @@ def test_colour_and_progress_appear_only_on_a_terminal(tmp_path):
 
 def test_the_summary_tells_what_to_type(tmp_path):
     summary = dnnc(MODEL, "-o", "it's here", cwd=tmp_path).stdout
-    assert re.match(r"10 nodes became \d+ kernels.*\nweights: .*kB.*\nworkspace: ", summary)
+    assert re.match(r"10 nodes became \d+ kernels? .*\nweights: .*kB.*\nworkspace: ", summary)
     advice = summary.split("next: ")[1]
     planned = run("bash", "-ec", advice, cwd=tmp_path, env=os.environ | {"MAKEFLAGS": "-n"}).stdout
     assert "rcs libmodel.a" in planned

@@ -59,6 +59,8 @@ static double compute_cycles(const Stage *stage, const Box *box, const Machine *
         int64_t passes = panels / together + panels % together;
         cycles +=
             (double)passes * panel_cycles(machine, tile->rows, tile->vectors, rows, stage->depth);
+        if (rows > 1 && stage->widens)
+            cycles += (double)panels * widening_cycles(stage->node, machine, rows);
     }
     return outer * cycles;
 }

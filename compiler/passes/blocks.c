@@ -3,7 +3,7 @@
 
 #include "bundle_scalar.h"
 #include "ir/polynomial.h"
-#include "passes/passes.h"
+#include "passes/codes.h"
 
 #include <string.h>
 
@@ -133,6 +133,7 @@ Stage *describe_stage(Node *node) {
         double steps = (double)stage->depth / (tile->form == TILE_ROW ? tile->lanes : 1);
         stage->vector_cycles += 4 + steps * 0.6 * (0.5 + formula_cycles(node->term, &(Table){0}));
     }
+    stage->widens = node->kind == NODE_CONTRACT && widens_factor(node);
     stage->one_token = for_one_token(stage);
     return stage;
 }

@@ -50,6 +50,33 @@ double panel_cycles(const Machine *machine, int tile_rows, int vectors, int64_t 
            (rows % tile_rows ? tile_cycles(machine, rows % tile_rows, vectors, depth) : 0);
 }
 
+enum { CYCLES_TO_KEEP = 2 }; // a widened vector in scratch
+
+// Blocks take four instructions for each vector. Other weights take two, which a tall tile hides.
+static double cycles_to_widen(const Node *node) {
+    enum { TALL = 8 };
+    if (node->term->type != TYPE_F32 || !widens_factor(node) || node->packs_at_run_time)
+        return 0;
+    return node->factor->op == OP_MUL ? 1.2 : node->tile->rows < TALL ? 0.5 : 0;
+}
+
+bool widens_panels_once(const Node *node, const Machine *machine, int64_t rows) {
+    const Tile *tile = node->tile;
+    double saved = cycles_to_widen(node) * (double)(ceil_quotient(rows, tile->rows) - 1);
+    return tile->lanes > 1 && !machine->is_device && dims_are_static(node->extents) &&
+           saved > CYCLES_TO_KEEP &&
+           typical_count(node->extents) * tile->granule[tile->vector_axis] * sizeof(float) <=
+               0.5 * (double)machine->l2_bytes;
+}
+
+double widening_cycles(const Node *node, const Machine *machine, int64_t rows) {
+    const Tile *tile = node->tile;
+    return typical_count(node->extents) * tile->vectors *
+           (widens_panels_once(node, machine, rows)
+                ? cycles_to_widen(node) + CYCLES_TO_KEEP
+                : cycles_to_widen(node) * (double)ceil_quotient(rows, tile->rows));
+}
+
 int remainder_rows(int tile_rows, int vectors) {
     return MIN(MAX(8 / vectors, 1), MAX(2 * tile_rows / 3, 1));
 }

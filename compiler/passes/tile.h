@@ -68,6 +68,11 @@ double product_cycles(const Machine *machine, int64_t rows, int64_t columns, int
 double panel_cycles(const Machine *machine, int tile_rows, int vectors, int64_t rows,
                     int64_t depth);
 
+// Whether a task with this many rows first widens each panel of narrow weights into scratch, rather
+// than again for each tile; and the cycles that widening a panel takes, either way.
+bool widens_panels_once(const Node *node, const Machine *machine, int64_t rows);
+double widening_cycles(const Node *node, const Machine *machine, int64_t rows);
+
 // The rows of the smaller tile that finishes a block whose height is not known.
 int remainder_rows(int tile_rows, int vectors);
 

@@ -15,7 +15,8 @@ typedef struct {
     Expr *line;    // of the image, if a run of rows is one line
     const int *row_axes;
     Dims row_extents, planned_rows; // of this task, and of a typical one
-    const SplitRow *split_row;      // if there is one row, and it has been split
+    Expr *widened;             // the factor for whole tiles, if the panel has been widened for them
+    const SplitRow *split_row; // if there is one row, and it has been split
 } Panel;
 
 static AxisValues place_of_row(const Panel *panel, Expr *row) {
@@ -159,6 +160,7 @@ static void prefetch_next_panel(const void *context, const AxisValues *k) {
 static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int rows, Expr *stop) {
     const Job *job = panel->job;
     int vectors = job->tile->vectors;
+    Expr *factor = tile_number && panel->widened ? panel->widened : job->factor;
     Table bases = {0};
     Products tile = {.rows = rows,
                      .split_row = panel->split_row,
@@ -173,7 +175,7 @@ static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int ro
         AxisValues at = panel->at;
         at.at[job->tile->vector_axis] =
             lanes_from(job, plus(panel->column, (int64_t)v * job->tile->lanes), NULL);
-        tile.weights[v] = with_base(job, &bases, substitute(job->factor, &at));
+        tile.weights[v] = with_base(job, &bases, substitute(factor, &at));
     }
     for (int r = 0; r < rows; r++)
         for (int v = 0; v < vectors; v++)
@@ -230,6 +232,12 @@ static bool takes_lines_apart(const Panel *panel) {
 static void emit_panel(Panel panel) {
     const Job *job = panel.job;
     int lines = takes_lines_apart(&panel) ? panel.row_extents.rank - 1 : 0;
+    if (widens_panels_once(job->node, job->machine, (int64_t)typical_count(panel.planned_rows))) {
+        Expr *count = element_count(dims_from(panel.row_extents, lines));
+        begin_when(job->code, at_most(integer(job->tile->rows), count));
+        panel.widened = widen_panel(job, panel.at, panel.column);
+        end(job->code);
+    }
     panel.line = integer(0);
     for (int i = 0; i < lines; i++) {
         Expr *position = begin_for(job->code, "y", integer(0), panel.row_extents.at[i]);

@@ -134,6 +134,16 @@ static void place_in_scratch(Lowering *lowering, const Node *stage, Dims positio
     kernel->scratch_bytes = add(kernel->scratch_bytes, aligned_bytes(tensor_bytes(piece->whole)));
 }
 
+Tensor *scratch_array(Kernel *kernel, const char *name, int64_t count) {
+    Tensor *flat = new_tensor(TYPE_F32, DIMS(integer(MAX_EXTENT)));
+    flat->name = format("%s%d", name, kernel->buffers.count);
+    flat->is_mutable = true;
+    PUSH(kernel->buffers, (KernelBuffer){flat, NULL, true, kernel->scratch_bytes});
+    kernel->scratch_bytes =
+        add(kernel->scratch_bytes, aligned_bytes(integer(count * type_bytes(TYPE_F32))));
+    return flat;
+}
+
 static void lower_stage(Lowering *lowering, const Node *node, Dims position) {
     Tensor *result = result_of(node);
     Job job = {.kernel = lowering->kernel,

@@ -28,5 +28,6 @@ typedef struct {
 Kernel *lower_kernel(const Node *node, const Machine *machine);
 
 void count_tasks(Kernel *kernel, Expr *count);
+Tensor *scratch_array(Kernel *kernel, const char *name, int64_t count); // of float32
 bool is_parameter(const KernelBuffer *buffer);
 bool has_scratch(const Kernel *kernel);

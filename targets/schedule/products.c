@@ -58,6 +58,8 @@ static void add_products(const Job *job, const Products *tile, const Widening *w
             weights[v] = multiply_add(weights[v], unit, widening.zero);
         }
         weights[v] = widening.scale ? mul(weights[v], widening.scale) : weights[v];
+        if (weights[v]->flags & HAS_MUTABLE)
+            weights[v] = let(job->code, "weight", weights[v]);
     }
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < job->tile->vectors; v++)
@@ -140,4 +142,28 @@ void emit_products(const Job *job, const Products *tile) {
         add_block(job, tile, widenings, &block);
     }
     end_loops(job, opened);
+}
+
+Expr *widen_panel(const Job *job, AxisValues at, Expr *column) {
+    const Tile *tile = job->tile;
+    Dims extents = job->node->extents;
+    int64_t width = tile->granule[tile->vector_axis];
+    Tensor *wide = scratch_array(job->kernel, "wide", element_count(extents)->lo * width);
+    Expr *place =
+        axis_variable(tile->vector_axis, result_of(job->node)->shape.at[tile->vector_axis]);
+    Expr *element =
+        load(wide, DIMS(add(times(flatten_index(reduction_over(extents), extents), width),
+                            sub(place, column))));
+    int opened = begin_reduction(job, looped_axes(job), &at);
+    for (int step = 0; step < tile->depth_group; step++) {
+        if (tile->depth_group > 1)
+            at.at[MAX_RANK + extents.rank - 1] = integer(step);
+        for (int v = 0; v < tile->vectors; v++) {
+            at.at[tile->vector_axis] =
+                lanes_from(job, plus(column, (int64_t)v * tile->lanes), NULL);
+            assign(job->code, substitute(element, &at), substitute(job->factor, &at));
+        }
+    }
+    end_loops(job, opened);
+    return element;
 }

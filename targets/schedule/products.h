@@ -30,6 +30,9 @@ typedef struct {
 
 void emit_products(const Job *job, const Products *tile);
 
+// Widens the panel at `at` into scratch. Returns the factor that reads it there.
+Expr *widen_panel(const Job *job, AxisValues at, Expr *column);
+
 bool can_split_row(const Job *job);
 SplitRow declare_split_row(const Job *job);
 void split_row(const Job *job, const SplitRow *row, Expr *data);

@@ -11,7 +11,7 @@ from onnx import TensorProto
 from onnx.reference import ReferenceEvaluator
 from support import make_model, write_case
 
-ROWS = ({"rows": 1}, {"rows": 11})
+ROWS = ({"rows": 1}, {"rows": 29})  # more than two tiles
 BYTES = (np.uint8, np.int8)
 
 
@@ -67,7 +67,7 @@ def write_widened_case(folder: Path) -> Path:
     net = Network(*ROWS)
 
     def product(depth: int, weights: str) -> None:
-        net.output("MatMul", net.input("rows", depth), weights)
+        net.output("MatMul", net.input(1, "rows", depth), weights)  # as tokens, which are many
 
     def dequantized(*arrays: NDArray[Any], **attributes: int) -> str:
         return net.node("DequantizeLinear", *map(net.constant, arrays), **attributes)

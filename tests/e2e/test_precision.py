@@ -117,6 +117,14 @@ def test_layers_multiply_integers_and_pass_bytes(form, tmp_path):
     assert "v_dot(" in (tmp_path / "model.c").read_text()
 
 
+@pytest.mark.parametrize("isa", ["avx2", "avx512+vnni"])
+def test_the_widened_case_reaches_the_forms_for_one_row_and_for_many(isa, widened_case, tmp_path):
+    dnnc(widened_case / "model.onnx", "--isa", isa, "-o", tmp_path)
+    source = (tmp_path / "model.c").read_text()
+    assert "v_dot_nibbles(" in source
+    assert "v_store(wide" in source
+
+
 def test_sums_that_could_overflow_stay_in_floats(tmp_path):
     net, depth = Network(), 140000
     operands = ["x", net.constant(np.full((depth, 2), -128, np.int8))]

@@ -128,6 +128,7 @@ sources = files(
   'compiler/onnx/fork.c',
   'compiler/onnx/import.c',
   'compiler/onnx/inventory.c',
+  'compiler/onnx/late_sizes.c',
   'compiler/onnx/loop.c',
   'compiler/onnx/lower.c',
   'compiler/onnx/model.c',

@@ -73,6 +73,8 @@ void bench_print_text(const BenchReport *report) {
     }
     if (report->peak_gflops > 0)
         printf("measured peak: %.0f GFLOP/s\n", report->peak_gflops);
+    if (report->step_seconds && bundle_describe()->dim_count)
+        puts("the rates assume typical sizes, and hold only if the dimensions are pinned");
     printf("median %.4g ms, p99 %.4g ms, best %.4g ms over %lld runs on ", report->median_ms,
            report->p99_ms, report->min_ms, report->runs);
     bench_print_name(stdout, bundle_device_name(report->context));

@@ -77,6 +77,12 @@ void require(Expr *condition, const char *format, ...) PRINTF_LIKE(2);
 // Requires a condition for every `reduction_over(extents)`. It guards indices that come from data.
 void require_all(Dims extents, Expr *condition, const char *message);
 
+// A margin is what an input has to spare beyond a window. It is negative only if the window's
+// result is empty, so an operator may require that it is not, where that makes its own result
+// simpler.
+void note_margin(Expr *margin);
+bool is_at_least_a_margin(Expr *size);
+
 // Requires two extents to be equal, and returns the simpler.
 Expr *same_extent(Expr *a, Expr *b, const char *what);
 

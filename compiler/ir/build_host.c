@@ -136,6 +136,20 @@ void require_all(Dims extents, Expr *condition, const char *message) {
     cursor()->label = label;
 }
 
+bool is_at_least_a_margin(Expr *size) {
+    enum { MOST_TRIED = 256 }; // of the latest, so that the time stays linear
+    for (const Region *region = cursor()->region; region; region = region->outer)
+        for (int i = MAX(region->margins.count - MOST_TRIED, 0); i < region->margins.count; i++)
+            if (sub(size, region->margins.at[i])->lo >= 0)
+                return true;
+    return false;
+}
+
+void note_margin(Expr *margin) {
+    if (margin->lo < 0 && !is_at_least_a_margin(margin))
+        PUSH(cursor()->region->margins, margin);
+}
+
 static int complexity(const Expr *extent) {
     return is_constant(extent) ? 0 : 1 + extent->depth + (extent->flags & HAS_SYMBOL ? 100 : 0);
 }

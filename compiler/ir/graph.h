@@ -24,6 +24,7 @@ typedef struct Region {
     Nodes nodes;
     Tensors yields;
     Table host_values; // what has been bound or checked here
+    Exprs margins;     // see `note_margin`
 } Region;
 
 // A loop runs regions[0] while `symbol` < `limit` and its condition holds: `value` at first, and

@@ -20,8 +20,10 @@ typedef struct {
     Definitions outputs; // of the model
 } Dataflow;
 
-// Changes the graph's own list, and leaves one that is in order as it is.
+// These change the graph's own list, and doing so again changes nothing. The first calls the
+// second.
 void put_nodes_in_order(const Onnx__GraphProto *graph);
+void delay_divided_sizes(const Onnx__GraphProto *graph);
 
 Dataflow trace_dataflow(const Model *model);
 

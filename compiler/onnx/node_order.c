@@ -77,4 +77,5 @@ void put_nodes_in_order(const Onnx__GraphProto *graph) {
     for (size_t i = 0; i < graph->n_node; i++)
         if (!entries[i].is_placed)
             graph->node[placed++] = entries[i].node;
+    delay_divided_sizes(graph);
 }

@@ -83,9 +83,27 @@ static Expr *rounds_away(Expr *a, Expr *b) {
     return both(differ(is_negative(a), is_negative(b)), cast(TYPE_BOOL, modulo(a, b)));
 }
 
+// Exporters work out a convolution's size anew, with a division that rounds towards zero. It has to
+// simplify to the convolution's own, or no later reshape would cancel.
+static bool divides_a_margin(const Call *call) {
+    Expr *scalars[2];
+    for (int i = 0; i < 2; i++) {
+        Tensor *operand = input(call, i);
+        if (operand->type != TYPE_I64 || !is_value(element_count(operand->shape), 1))
+            return false;
+        scalars[i] = element_at(operand, dims_filled(operand->shape.rank, integer(0)));
+    }
+    if (scalars[0]->lo >= 0 || scalars[1]->lo <= 0 || !is_at_least_a_margin(scalars[0]))
+        return false;
+    require(at_most(integer(0), scalars[0]), "an input is smaller than a window over it");
+    return true;
+}
+
 static Expr *quotient(const Call *call, Expr **x) {
     Expr *floored = divide(x[0], nonzero_divisor(call, x));
-    return is_float(x[0]->type) ? floored : add(floored, cast(x[0]->type, rounds_away(x[0], x[1])));
+    return is_float(x[0]->type) || divides_a_margin(call)
+               ? floored
+               : add(floored, cast(x[0]->type, rounds_away(x[0], x[1])));
 }
 
 static Expr *remainder_of(const Call *call, Expr **x) {

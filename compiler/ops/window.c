@@ -28,8 +28,11 @@ static Expr *output_extent(const Window *window, int axis, bool rounds_up) {
     Expr *stride = window->strides.at[axis];
     Expr *starts = add(window->input.at[axis], window->before.at[axis]);
     Expr *room = sub(add(starts, window->after.at[axis]), window_span(window, axis));
-    if (!rounds_up)
+    if (!rounds_up) {
+        note_margin(room);
+        note_margin(divide(room, stride));
         return plus(divide(room, stride), 1);
+    }
     // A window may hang over the end, but must not start in the padding there.
     return minimum(plus(ceil_divide(room, stride), 1), ceil_divide(starts, stride));
 }

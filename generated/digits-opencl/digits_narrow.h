@@ -206,57 +206,67 @@ VECTOR_FUNCTION vint v_dot(vint data, vint weights, vint sum) {
 
 #endif
 
-#if LANES == 8
+#if LANES > 4
 
 // ---- One row times 4-bit weights
 
-// Rounds `count` vectors of floats to 24-bit multiples of chunk[0], and sets chunk[1] to their
-// negated sum. Each vector becomes, for its even and then its odd elements, a word of their low
+// Rounds `count` floats, a multiple of 8, to 24-bit multiples of chunk[0], and sets chunk[1] to
+// their negated sum. Each eight become, for the even and then the odd ones, a word of their low
 // bytes, one of their middle bytes, one of their high bytes and one that is unused. All are signed.
 VECTOR_FUNCTION void split_chunk(const float *from, int count, int32_t *planes, float *chunk) {
-    const vint evens_first = {0, 2, 4, 6, 1, 3, 5, 7};
-    const vint transposed = {0x0c080400, 0x0d090501, 0x0e0a0602, 0,
-                             0x0c080400, 0x0d090501, 0x0e0a0602, 0};
+    const vint lane = {LANE_NUMBERS};
+    const vint evens_first = (lane & 8) | (lane & 3) << 1 | (lane & 4) >> 2;
+    const vint transposed = 0x0c080400 + (lane & 3) * 0x01010101;
     vfloat largest = v_splat(1e-30f);
     vfloat sum = v_splat(0.0f);
-    for (int i = 0; i < count; i++) {
-        largest = v_max(largest, v_fabs(v_load(from + i * LANES)));
-        sum -= v_load(from + i * LANES);
+    for (int i = 0; i < count; i += LANES) {
+        const vfloat x = count - i < LANES ? v_load_first(from + i, 8) : v_load(from + i);
+        largest = v_max(largest, v_fabs(x));
+        sum -= x;
     }
     chunk[0] = v_lane_max(largest) * 0x1p-22f;
     chunk[1] = v_lane_sum(sum);
     const vfloat steps = v_splat(1.0f / chunk[0]);
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < count; i += LANES) {
+        const vfloat x = count - i < LANES ? v_load_first(from + i, 8) : v_load(from + i);
         // Adding 128 to the lower bytes carries what taking it away again borrows.
-        vint bytes =
-            AS_INTS((AS_UNSIGNED(v_round(v_load(from + i * LANES) * steps)) + 0x8080U) ^ 0x8080U);
+        vint bytes = AS_INTS((AS_UNSIGNED(v_round(x * steps)) + 0x8080U) ^ 0x8080U);
         __asm__("vpermd %0, %1, %0\nvpshufb %2, %0, %0"
-                : "+&x"(bytes)
-                : "x"(evens_first), "x"(transposed));
-        v_store_int32(planes + i * LANES, bytes);
+                : "+&v"(bytes)
+                : "v"(evens_first), "v"(transposed));
+        __builtin_memcpy(planes + i, &bytes, (count - i < LANES ? 8 : LANES) * sizeof *planes);
     }
 }
 
 #define SPLIT_CHUNK(from, count, planes, chunk) split_chunk(&(from), count, &(planes), &(chunk))
 
+#if DOT_PRODUCTS
+
+#define v_dot_nibbles(bytes, nibbles, sums) v_dot(nibbles, bytes, sums)
+#define v_plane_sum(sums, weight) ((sums) * (weight))
+
+#else
+
 // Two products of a nibble and a byte cannot saturate, and eight such pairs fit in 16 bits.
 VECTOR_FUNCTION vint v_dot_nibbles(vint bytes, vint nibbles, vint sums) {
     vint pairs;
     __asm__("vpmaddubsw %2, %3, %1\nvpaddw %1, %0, %0"
-            : "+x"(sums), "=&x"(pairs)
-            : "x"(bytes), "x"(nibbles));
+            : "+v"(sums), "=&v"(pairs)
+            : "v"(bytes), "v"(nibbles));
     return sums;
 }
 
 // Both halves of each lane, times `weight`.
-VECTOR_FUNCTION vint v_join_halves(vint sums, int32_t weight) {
-    __asm__("vpmaddwd %1, %0, %0" : "+x"(sums) : "xm"(v_int_splat(weight * 0x10001)));
+VECTOR_FUNCTION vint v_plane_sum(vint sums, int32_t weight) {
+    __asm__("vpmaddwd %1, %0, %0" : "+v"(sums) : "vm"(v_int_splat(weight * 0x10001)));
     return sums;
 }
 
+#endif
+
 VECTOR_FUNCTION vfloat v_join_planes(vint low, vint middle, vint high) {
-    return v_fma(v_to_float(v_join_halves(high, 1)), v_splat(65536.0f),
-                 v_to_float(v_join_halves(low, 1) + v_join_halves(middle, 256)));
+    return v_fma(v_to_float(v_plane_sum(high, 1)), v_splat(65536.0f),
+                 v_to_float(v_plane_sum(low, 1) + v_plane_sum(middle, 256)));
 }
 
 #endif

@@ -205,6 +205,7 @@ sources = files(
   'compiler/passes/reductions.c',
   'compiler/passes/register_tile.c',
   'compiler/passes/requantize.c',
+  'compiler/passes/signals.c',
   'compiler/passes/split.c',
   'compiler/passes/spread.c',
   'compiler/passes/state.c',

@@ -54,6 +54,7 @@ static void optimize(Compilation *compilation, const Machine *machine) {
     bool optimizes = !options->is_unoptimized;
     Graph *graph = compilation->graph;
 
+    lengthen_signals(graph);
     // --weight-type leaves quantised weights alone, so with it even -O0 has to find them.
     bool finds_codes = optimizes || options->weight_type;
     if (finds_codes)

@@ -48,12 +48,12 @@ typedef enum {
     OP_ROUND_WITHIN, // a float32 as the nearest int32 within two whole bounds; NaN gives the low
     OP_WORD,         // in kernels: the elements that a dot product takes, from the loaded one on
     OP_DOT,          // in kernels: two such words multiplied, and added to a sum
-    OP_DOT_NIBBLES, // in kernels: likewise for a word of bytes and one of nibbles, into part sums
-    OP_JOIN_PLANES, // in kernels: the float32 of three such sums, each worth 256 of the one before
-    OP_FROM_HALF,   // in kernels: the float32 of a value that IS_HALF
-    OP_SELECT,      // args: condition, then, otherwise
-    OP_PICK,        // args: position, then the options
-    OP_LANE_SUM,    // these four fold the lanes of a vector into one scalar
+    OP_DOT_NIBBLES,  // in kernels: likewise for a word of bytes and one of nibbles, into part sums
+    OP_JOIN_PLANES,  // in kernels: the float32 of three such sums, each worth 256 of the one before
+    OP_FROM_HALF,    // in kernels: the float32 of a value that IS_HALF
+    OP_SELECT,       // args: condition, then, otherwise
+    OP_PICK,         // args: position, then the options
+    OP_LANE_SUM,     // these four fold the lanes of a vector into one scalar
     OP_LANE_PRODUCT,
     OP_LANE_MIN,
     OP_LANE_MAX,
@@ -204,6 +204,7 @@ bool expr_contains(Expr *e, const Expr *part);
 
 // The number that an extent is assumed to be when a choice has to be made at compile time.
 int64_t typical_value(Expr *e);
+void set_typical_value(Expr *variable, int64_t value);
 
 // For messages, comments and dumps.
 const char *expr_text(const Expr *e);

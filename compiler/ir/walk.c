@@ -118,10 +118,19 @@ static Expr *assume_typical(Expr *part, void *context) {
     return constant(part->type, (Scalar){.whole = MIN(MAX(guess, part->lo), part->hi)});
 }
 
-int64_t typical_value(Expr *e) {
+static Rewriter *typical_values(void) {
     static const char key;
     Rewriter *rewriter = session_singleton(&key, sizeof(Rewriter));
     rewriter->change = assume_typical;
     rewriter->wanted = ~0U;
-    return rewrite(rewriter, e)->lo;
+    return rewriter;
+}
+
+int64_t typical_value(Expr *e) {
+    return rewrite(typical_values(), e)->lo;
+}
+
+void set_typical_value(Expr *variable, int64_t value) {
+    variable->variable->typical = value;
+    typical_values()->done = (Table){0};
 }

@@ -144,13 +144,38 @@ static double blocking_cycles(const Search *search, Stage **stages, const int64_
     return kernel_cycles(task_cycles(stages, search->count, boxes, search->machine), tasks, fill);
 }
 
+// Whether each block of an open axis repeats work that grows with an open size, as the mean over a
+// whole sound would. The estimate cannot see that. Attention may, since its own work grows too.
+static bool becomes_quadratic(const Search *search, const Box *boxes, int root_axis) {
+    bool is_repeated = false;
+    for (int s = 0; s < search->count; s++) {
+        const Stage *stage = search->stages[s];
+        unsigned growing = stage->open_axes;
+        bool follows = false;
+        for (int axis = 0; axis < stage->result.tensor->shape.rank; axis++) {
+            Span span = boxes[s].along[axis];
+            growing &= span.step ? ~(1U << axis) : ~0U;
+            follows = follows || (span.step && span.source == root_axis);
+        }
+        if (growing && follows)
+            return false;
+        is_repeated = is_repeated || growing;
+    }
+    return is_repeated;
+}
+
 // A decoder's one blocking serves its prompt, and then each of the tokens that it generates.
 static void consider(Search *search, const int64_t *block) {
     enum { GENERATED_TOKENS = 32 };
     Box boxes[MOST_STAGES];
     infer_boxes(search->stages, search->count, block, boxes);
+    const Stage *root = search->stages[search->count - 1];
+    int rank = root->result.tensor->shape.rank;
+    for (int axis = 0; axis < rank; axis++)
+        if (root->open_axes >> axis & 1 && block[axis] && becomes_quadratic(search, boxes, axis))
+            return;
     double cycles = blocking_cycles(search, search->stages, block, boxes);
-    if (search->stages[search->count - 1]->one_token) {
+    if (root->one_token) {
         Stage *twins[MOST_STAGES];
         for (int s = 0; s < search->count; s++)
             twins[s] =
@@ -158,7 +183,6 @@ static void consider(Search *search, const int64_t *block) {
         cycles += GENERATED_TOKENS * blocking_cycles(search, twins, block, boxes);
     }
     if (search->candidates) {
-        int rank = search->stages[search->count - 1]->result.tensor->shape.rank;
         int values[MAX_RANK];
         for (int axis = 0; axis < rank; axis++)
             values[axis] = (int)MIN(block[axis], MAX_EXTENT);

@@ -114,6 +114,16 @@ static Stage *for_one_token(const Stage *stage) {
     return twin;
 }
 
+static unsigned open_axes_of(Dims extents) {
+    unsigned axes = 0;
+    for (int axis = 0; axis < extents.rank; axis++) {
+        const Expr *extent = extents.at[axis];
+        bool is_batch = extent->op == OP_VARIABLE && extent->variable->typical == 1;
+        axes |= (unsigned)(!is_batch && extent->hi / 4 > typical_value(extents.at[axis])) << axis;
+    }
+    return axes;
+}
+
 Stage *describe_stage(Node *node) {
     Stage *stage = NEW(Stage);
     *stage = (Stage){.node = node,
@@ -133,6 +143,8 @@ Stage *describe_stage(Node *node) {
         double steps = (double)stage->depth / (tile->form == TILE_ROW ? tile->lanes : 1);
         stage->vector_cycles += 4 + steps * 0.6 * (0.5 + formula_cycles(node->term, &(Table){0}));
     }
+    stage->open_axes = open_axes_of(result_of(node)->shape) | open_axes_of(node->extents)
+                                                                  << MAX_RANK;
     stage->widens = node->kind == NODE_CONTRACT && widens_factor(node);
     stage->one_token = for_one_token(stage);
     return stage;

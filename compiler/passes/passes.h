@@ -10,6 +10,9 @@ void prune(Graph *graph);
 // Makes state of each INPUT=OUTPUT in `pairs`, and of every past and its present if asked to.
 void keep_state(Graph *graph, Strings pairs, bool pairs_caches);
 
+// Raises the size that is assumed of an open length, if the model divides it by much.
+void lengthen_signals(Graph *graph);
+
 // Turns constant tensors into weights, unless that would make the weights grow.
 void fold_constants(Graph *graph);
 

@@ -23,6 +23,7 @@ struct Stage {
     LIST(Operand) operands;
     int64_t depth;        // of its reduction
     double vector_cycles; // for one vector of results, a contraction's products aside
+    unsigned open_axes;   // by position, of its result and its reduction; a batch does not count
     bool widens;          // a contraction's weights
     Stage *one_token;     // in a decoder, the same stage when a run adds a single token
 };

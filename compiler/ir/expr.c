@@ -114,13 +114,22 @@ static void describe_variable(Expr *e) {
     }
 }
 
+static bool is_size_arithmetic(const Expr *e) {
+    enum { DEEPEST = 200 }; // so that a limit on the work also limits the whole depth
+    return e->op != OP_LOAD && !is_float(e->type) && e->depth <= DEEPEST &&
+           !(e->flags & (HAS_LOAD | HAS_ACCUMULATOR | HAS_COUNTER | HAS_MUTABLE));
+}
+
 static void describe(Expr *e) {
     enum { MAX_DEPTH = 5000 }; // walks recurse
     for (int i = 0; i < e->count; i++) {
         e->flags |= e->args[i]->flags;
         e->axes |= e->args[i]->axes;
         e->depth = MAX(e->depth, e->args[i]->depth + 1);
+        e->work_depth = MAX(e->work_depth, e->args[i]->work_depth + 1);
     }
+    if (is_size_arithmetic(e))
+        e->work_depth = 0;
     if (e->depth > MAX_DEPTH)
         unsupported("a formula is nested more than %d deep", MAX_DEPTH);
     if (e->op >= OP_LANE_SUM && e->op <= OP_LANE_MAX)

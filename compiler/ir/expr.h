@@ -119,6 +119,7 @@ struct Expr {
     unsigned flags; // of the expression and all below it
     unsigned axes;  // one bit for the position of each axis that it depends on
     int depth;
+    int work_depth; // without the arithmetic on sizes, which no loop repeats
     int64_t lo, hi; // the range of an integer or bool
     union {
         Scalar value;

@@ -242,7 +242,7 @@ static bool narrow_node(Node *node, void *machine) {
         // Each reader of quantised values widens them itself, so that only the codes are stored.
         node->value = rewrite(&(Rewriter){read_codes, NULL, HAS_LOAD, {0}}, node->value);
         if (node->value->op != OP_LOAD && node->value->op != OP_SELECT &&
-            node->value->depth <= 12 && find_codes(node->value, &coded) &&
+            node->value->work_depth <= 12 && find_codes(node->value, &coded) &&
             is_integer(coded.code->type) && coded.code->op == OP_LOAD)
             result_of(node)->is_staged = true;
     } else if (node->kind == NODE_REDUCE) {

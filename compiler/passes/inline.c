@@ -18,11 +18,11 @@ static const Node *inlinable_map(const Expr *part) {
 // A view computes an address and nothing else, or is a trivial function of its index.
 static bool is_view(const Expr *value) {
     if (value->op != OP_LOAD)
-        return !(value->flags & HAS_LOAD) && value->depth <= 3;
+        return !(value->flags & HAS_LOAD) && value->work_depth <= 3;
     for (int i = 0; i < value->count; i++)
         if (value->args[i]->flags & HAS_LOAD)
             return false;
-    return value->depth < DEEPEST;
+    return value->work_depth < DEEPEST;
 }
 
 static bool divides_an_axis(Expr *e) {
@@ -88,7 +88,7 @@ static Expr *inline_single_use(Expr *part, void *context) {
         is_read_again(site->node, site->in_reduction, part->tensor))
         return part;
     int operand_count = site->operand_count - 1 + node_operands(producer).count;
-    if (operand_count > MOST_OPERANDS || producer->value->depth + part->depth > DEEPEST)
+    if (operand_count > MOST_OPERANDS || producer->value->work_depth + part->work_depth > DEEPEST)
         return part;
     site->operand_count = operand_count;
     site->changed = true;
@@ -228,7 +228,7 @@ static bool attach_as_epilogue(Node *node, void *context) {
                          part->tensor->storage == STORAGE_WORKSPACE &&
                          table_count(&round->users, part->tensor) == 1 &&
                          table_count(&site.load_counts, part->tensor) == 1 &&
-                         producer->value->depth + node->value->depth < DEEPEST &&
+                         producer->value->work_depth + node->value->work_depth < DEEPEST &&
                          site.operand_count + node_operands(producer).count <= MOST_OPERANDS;
         // Of two branches, the costlier hides an epilogue best.
         if (qualifies && (!best || typical_count(producer->extents) >

@@ -274,7 +274,7 @@ Tile *plain_tile(const Node *node, const Machine *machine) {
         tile->lanes = 1;
     if (!node->term)
         unroll_picks(tile, node->value);
-    else if (tile->lanes > 1 && node->term->depth <= SIMPLE_DEPTH)
+    else if (tile->lanes > 1 && node->term->work_depth <= SIMPLE_DEPTH)
         add_window_rows(tile, node, machine);
     return tile;
 }

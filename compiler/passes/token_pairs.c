@@ -21,7 +21,7 @@ static unsigned paired_axes(const Node *node) {
     enum { DEEPEST = 16 };
     const Tensor *result = result_of(node);
     if (node->kind != NODE_MAP || result->storage != STORAGE_WORKSPACE || result->has_fixed_order ||
-        result->whole || node->value->depth > DEEPEST)
+        result->whole || node->value->work_depth > DEEPEST)
         return 0;
     for (int a = 0; a < result->shape.rank; a++) {
         for (int b = 0; b < a; b++) {

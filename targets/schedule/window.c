@@ -108,7 +108,7 @@ static bool unrolls_last_tap(const Job *job) {
     enum { LONGEST = 7, SIMPLE_DEPTH = 16 };
     Dims extents = job->node->extents;
     return extents.rank && is_constant(extents.at[extents.rank - 1]) &&
-           extents.at[extents.rank - 1]->lo <= LONGEST && job->term->depth <= SIMPLE_DEPTH;
+           extents.at[extents.rank - 1]->lo <= LONGEST && job->term->work_depth <= SIMPLE_DEPTH;
 }
 
 static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count) {
@@ -189,7 +189,7 @@ static void emit_vector_loops(Nest nest) {
     int64_t width = (int64_t)job->tile->lanes * job->tile->vectors;
     Expr *body_end = end_of_whole_steps(range, width);
     // A short formula is written twice, so that only its last vector pays for being partial.
-    if (body_end == range.stop || job->term || job->value->depth > SHORT_FORMULA ||
+    if (body_end == range.stop || job->term || job->value->work_depth > SHORT_FORMULA ||
         job->machine->is_gpu) {
         emit_vectors(nest, range.start, range.stop, body_end != range.stop);
         return;

@@ -143,8 +143,8 @@ Stage *describe_stage(Node *node) {
         double steps = (double)stage->depth / (tile->form == TILE_ROW ? tile->lanes : 1);
         stage->vector_cycles += 4 + steps * 0.6 * (0.5 + formula_cycles(node->term, &(Table){0}));
     }
-    stage->open_axes = open_axes_of(result_of(node)->shape) | open_axes_of(node->extents)
-                                                                  << MAX_RANK;
+    stage->open_axes = open_axes_of(node->extents) << MAX_RANK;
+    stage->open_axes |= open_axes_of(result_of(node)->shape);
     stage->widens = node->kind == NODE_CONTRACT && widens_factor(node);
     stage->one_token = for_one_token(stage);
     return stage;

@@ -1,5 +1,5 @@
-// An open length is planned for as if it were a sentence's. That of a sound is far longer: layers
-// with strides would leave nothing of it, and later ones would be tiled for a single row.
+// The typical size of an open length suits a sentence. A sound is far longer: layers with strides
+// would leave nothing of that size, and later ones would be tiled for a single row.
 #include "passes/passes.h"
 
 typedef struct {

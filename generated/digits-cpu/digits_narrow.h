@@ -234,7 +234,7 @@ VECTOR_FUNCTION void split_chunk(const float *from, int count, int32_t *planes, 
         __asm__("vpermd %0, %1, %0\nvpshufb %2, %0, %0"
                 : "+&v"(bytes)
                 : "v"(evens_first), "v"(transposed));
-        __builtin_memcpy(planes + i, &bytes, (count - i < LANES ? 8 : LANES) * sizeof *planes);
+        __builtin_memcpy(planes + i, &bytes, count - i < LANES ? 8 * sizeof *planes : sizeof bytes);
     }
 }
 

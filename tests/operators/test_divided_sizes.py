@@ -1,5 +1,7 @@
 """Sizes that a model works out with Div, which rounds towards zero."""
 
+import re
+
 from support import dnnc, normal
 from text_models import parse, run_failure, verify
 
@@ -32,10 +34,7 @@ def test_only_a_size_that_a_window_vouches_for_is_rounded_down(tmp_path):
     """`other` is -5 / 4 and -2 / 4, which rounding down would get wrong."""
     verify(tmp_path, model(), {"x": normal(1, 2, 4, 13)}, {"x": normal(1, 2, 7, 4)})
     graph = dnnc(tmp_path / "model.onnx", "-o", tmp_path / "out", "--dump", "fold").stdout
-    assert [
-        line for line in graph.splitlines() if "% 4) == 0" in line and "'other'" not in line
-    ] == []
-    assert "% 4) == 0" in graph
+    assert set(re.findall(r"\((\w) \+ (-\d)\) % 4\) == 0", graph)) == {("h", "-9")}
 
 
 def test_an_input_smaller_than_the_window_fails_the_run(tmp_path):

@@ -244,7 +244,7 @@ static void find_parameters(Kernel *kernel) {
         table_add(&used, part->tensor);
     int kept = 0;
     FOR_EACH (buffer, kernel->buffers) {
-        if (buffer.owner && !table_get(&used, buffer.flat))
+        if ((buffer.owner || buffer.scratch_offset) && !table_get(&used, buffer.flat))
             continue;
         kernel->buffers.at[kept++] = buffer;
         if (buffer.scratch_offset)

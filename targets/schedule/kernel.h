@@ -6,7 +6,7 @@
 
 typedef struct {
     Tensor *flat;  // as the body sees it: named, and of rank 1
-    Tensor *owner; // the graph's tensor; NULL for a builder's own local memory
+    Tensor *owner; // the graph's tensor; NULL for a builder's own local memory or scratch
     bool is_written;
     Expr *scratch_offset; // in bytes, if it lies in the task's scratch and is no parameter
     int64_t local_count;  // of its elements, if it lies in local memory

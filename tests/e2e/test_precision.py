@@ -125,6 +125,16 @@ def test_the_widened_case_reaches_the_forms_for_one_row_and_for_many(isa, widene
     assert "v_store(wide" in source
 
 
+def test_lines_too_short_for_a_whole_tile_widen_no_panel(tmp_path):
+    net = Network()
+    filters = net.constant(normal(31, 13, 3, 3).astype(np.float16))
+    net.output("Conv", "x", filters, pads=[1, 0, 1, 0])
+    inputs = {"x": normal(2, 13, 55, 7).astype(np.float16)}
+    onnx.save(make_model(net.nodes, inputs, net.outputs, net.weights), tmp_path / "model.onnx")
+    dnnc(tmp_path / "model.onnx", "--isa", "neon", "-o", tmp_path / "out")
+    assert "wide" not in (tmp_path / "out" / "model.c").read_text()
+
+
 def test_sums_that_could_overflow_stay_in_floats(tmp_path):
     net, depth = Network(), 140000
     operands = ["x", net.constant(np.full((depth, 2), -128, np.int8))]

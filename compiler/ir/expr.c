@@ -6,8 +6,14 @@
 #include <math.h>
 #include <string.h>
 
+// With the hash at hand, neither a search nor growing has to visit the expressions that it passes.
 typedef struct {
-    Expr **slots;
+    Expr *e;
+    uint64_t hash;
+} Slot;
+
+typedef struct {
+    Slot *slots;
     size_t count, capacity;
     Table axes[2 * MAX_RANK + 1]; // by position, then extent; the last is for lanes
     Expr *accumulators[TYPE_COUNT];
@@ -162,41 +168,47 @@ typedef struct {
     Expr *const *args;
 } Recipe;
 
-static Expr **find_slot(Pool *p, Recipe recipe) {
-    size_t args_bytes = (size_t)recipe.count * sizeof(Expr *);
+static uint64_t hash_of(Recipe recipe) {
     uint64_t hash =
         hash_word((uint64_t)recipe.op << 8 | recipe.type, (uint64_t)recipe.payload.whole);
     for (int i = 0; i < recipe.count; i++)
         hash = hash_word(hash, (uint64_t)recipe.args[i]->id);
-    for (;; hash++) {
-        Expr **slot = &p->slots[hash & (p->capacity - 1)];
-        const Expr *e = *slot;
-        if (!e || (e->op == recipe.op && e->type == recipe.type && e->count == recipe.count &&
-                   e->value.whole == recipe.payload.whole &&
-                   (!e->count || !memcmp(e->args, recipe.args, args_bytes))))
+    return hash;
+}
+
+static bool is_made_of(const Expr *e, Recipe recipe) {
+    return e->op == recipe.op && e->type == recipe.type && e->count == recipe.count &&
+           e->value.whole == recipe.payload.whole &&
+           (!e->count || !memcmp(e->args, recipe.args, (size_t)e->count * sizeof(Expr *)));
+}
+
+// Without a recipe, it finds a free one.
+static Slot *find_slot(Pool *p, uint64_t hash, const Recipe *recipe) {
+    for (uint64_t place = hash;; place++) {
+        Slot *slot = &p->slots[place & (p->capacity - 1)];
+        if (!slot->e || (recipe && slot->hash == hash && is_made_of(slot->e, *recipe)))
             return slot;
     }
 }
 
 static void grow(Pool *p) {
-    Expr **old = p->slots;
+    const Slot *old = p->slots;
     size_t old_capacity = p->capacity;
-    p->capacity = MAX(4096, 4 * old_capacity);
-    p->slots = NEW_ARRAY(Expr *, p->capacity);
-    for (size_t i = 0; i < old_capacity; i++) {
-        Expr *e = old[i];
-        if (e)
-            *find_slot(p, (Recipe){e->op, e->type, e->value, e->count, e->args}) = e;
-    }
+    p->slots = NEW_ARRAY(Slot, MAX(4096, 2 * old_capacity));
+    p->capacity = MAX(4096, 2 * old_capacity);
+    for (size_t i = 0; i < old_capacity; i++)
+        if (old[i].e)
+            *find_slot(p, old[i].hash, NULL) = old[i];
 }
 
 static Expr *intern(Recipe recipe) {
     Pool *p = pool();
-    if (2 * p->count >= p->capacity)
+    if (4 * p->count >= 3 * p->capacity)
         grow(p);
-    Expr **slot = find_slot(p, recipe);
-    if (*slot)
-        return *slot;
+    uint64_t hash = hash_of(recipe);
+    Slot *slot = find_slot(p, hash, &recipe);
+    if (slot->e)
+        return slot->e;
     Expr *e = allocate(1, sizeof(Expr) + (size_t)recipe.count * sizeof(Expr *));
     *e = (Expr){.op = recipe.op,
                 .type = recipe.type,
@@ -207,7 +219,8 @@ static Expr *intern(Recipe recipe) {
         e->args[i] = recipe.args[i];
     describe(e);
     p->count++;
-    return *slot = e;
+    *slot = (Slot){e, hash};
+    return e;
 }
 
 static Scalar pointer_payload(const void *pointer) {

@@ -47,10 +47,7 @@ TRANSFORMERS: dict[str, tuple[dict[str, Any], bool]] = {
     "clip_vision_model": ({"image_size": 64, "patch_size": 16}, False),
     "dinov2": ({"image_size": 56, "patch_size": 8}, True),
     "segformer": ({"num_attention_heads": [1, 2, 5, 8], "depths": [1, 1, 1, 1]}, True),
-    "swin2sr": (
-        {"embed_dim": 24, "depths": [2], "num_heads": [3], "num_attention_heads": [3]},
-        False,
-    ),
+    "swin2sr": (SWIN2SR, False),
     "yolos": ({"image_size": [48, 48], "num_detection_tokens": 7}, True),
 }
 

@@ -1,4 +1,4 @@
-"""Exports PyTorch modules with `torch.onnx.export` and its defaults."""
+"""Exports PyTorch modules with `torch.onnx.export`: by its default exporter, or by tracing."""
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -25,6 +25,19 @@ class TensorsOnly(torch.nn.Module):  # type: ignore[misc]
         return self.call(self.model, *inputs)
 
 
+def _export(
+    module: Any, folder: Path, example: Tensors, outputs: Sequence[str], **settings: Any
+) -> None:
+    torch.onnx.export(
+        module,
+        tuple(torch.from_numpy(array) for array in example.values()),
+        folder / MODEL_FILE,
+        input_names=list(example),
+        output_names=list(outputs),
+        **settings,
+    )
+
+
 def export(
     module: Any, folder: Path, example: Tensors, outputs: Sequence[str], symbolic: SymbolicAxes
 ) -> None:
@@ -32,12 +45,11 @@ def export(
     shapes = tuple(dict(symbolic.get(name, {})) for name in example)
     # PyTorch sees `*inputs` as a single argument.
     shapes_by_argument = (shapes,) if isinstance(module, TensorsOnly) else shapes
-    torch.onnx.export(
+    _export(
         module,
-        tuple(torch.from_numpy(array) for array in example.values()),
-        folder / MODEL_FILE,
-        input_names=list(example),
-        output_names=list(outputs),
+        folder,
+        example,
+        outputs,
         dynamic_shapes=shapes_by_argument if symbolic else None,
         external_data=False,  # One file is easier to copy, and all of these are under 2 GB.
         verbose=False,
@@ -48,12 +60,11 @@ def export_by_tracing(
     module: Any, folder: Path, example: Tensors, outputs: Sequence[str], symbolic: SymbolicAxes
 ) -> None:
     """With the TorchScript exporter, which wrote most of the models that people have."""
-    torch.onnx.export(
+    _export(
         module,
-        tuple(torch.from_numpy(array) for array in example.values()),
-        folder / MODEL_FILE,
-        input_names=list(example),
-        output_names=list(outputs),
+        folder,
+        example,
+        outputs,
         dynamic_axes={name: dict(axes) for name, axes in symbolic.items()},
         opset_version=17,
         dynamo=False,

@@ -101,6 +101,13 @@ static Range span_range(Span span, Dims position, Expr *extent, int granule) {
     return (Range){start, minimum(plus(origin, span.size), extent)};
 }
 
+// Returns the offset of the new bytes.
+static Expr *reserve_scratch(Kernel *kernel, Expr *bytes) {
+    Expr *offset = kernel->scratch_bytes;
+    kernel->scratch_bytes = add(offset, aligned_bytes(bytes));
+    return offset;
+}
+
 static void place_in_scratch(Lowering *lowering, const Node *stage, Dims position) {
     Tensor *result = result_of(stage);
     Dims shape = result->shape;
@@ -130,17 +137,15 @@ static void place_in_scratch(Lowering *lowering, const Node *stage, Dims positio
         LAST(kernel->buffers).local_count = (int64_t)largest_box(stage);
         return;
     }
-    LAST(kernel->buffers).scratch_offset = kernel->scratch_bytes;
-    kernel->scratch_bytes = add(kernel->scratch_bytes, aligned_bytes(tensor_bytes(piece->whole)));
+    LAST(kernel->buffers).scratch_offset = reserve_scratch(kernel, tensor_bytes(piece->whole));
 }
 
 Tensor *scratch_array(Kernel *kernel, const char *name, int64_t count) {
     Tensor *flat = new_tensor(TYPE_F32, DIMS(integer(MAX_EXTENT)));
     flat->name = format("%s%d", name, kernel->buffers.count);
     flat->is_mutable = true;
-    PUSH(kernel->buffers, (KernelBuffer){flat, NULL, true, kernel->scratch_bytes});
-    kernel->scratch_bytes =
-        add(kernel->scratch_bytes, aligned_bytes(integer(count * type_bytes(TYPE_F32))));
+    Expr *offset = reserve_scratch(kernel, integer(count * type_bytes(TYPE_F32)));
+    PUSH(kernel->buffers, (KernelBuffer){flat, NULL, true, offset});
     return flat;
 }
 

@@ -11,6 +11,15 @@ static bool divides_axis(Expr *part, int axis) {
     return false;
 }
 
+// Each gets a copy of its own. A transform that reads a whole tile has dozens, and saves nothing.
+static int count_loads_of(const Node *node, const Tensor *tensor) {
+    int count = 0;
+    Exprs loads = node_loads(node);
+    FOR_EACH (part, loads)
+        count += part->tensor == tensor;
+    return count;
+}
+
 static Expr *spread(Expr *part, void *context) {
     enum { FEWEST_READS = 16 };
     const Node *node = context;
@@ -30,7 +39,8 @@ static Expr *spread(Expr *part, void *context) {
         dims_push(&index, axis_variable(axis, result->shape.at[axis]));
     }
     double reads = typical_count(result->shape) * typical_count(node->extents);
-    if (reads < FEWEST_READS * typical_count(shape) || part->flags & HAS_ACCUMULATOR)
+    double copied = typical_count(shape) * count_loads_of(node, part->tensor);
+    if (reads < FEWEST_READS * copied || part->flags & HAS_ACCUMULATOR)
         return part;
     Tensor *repeated = map(shape, substitute(part, &values));
     repeated->has_fixed_order = true;

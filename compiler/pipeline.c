@@ -1,9 +1,9 @@
-#include "pipeline.h"
+#include "compiler/pipeline.h"
 
-#include "bundle/freestanding.h"
-#include "passes/passes.h"
-#include "passes/tuning.h"
-#include "support/terminal.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/tuning.h"
+#include "compiler/support/terminal.h"
+#include "targets/bundle/freestanding.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 // From an ONNX file to a bundle.
 #pragma once
 
-#include "bundle/bundle.h"
-#include "onnx/import.h"
-#include "passes/passes.h"
+#include "compiler/onnx/lower/import.h"
+#include "compiler/passes/passes.h"
+#include "targets/bundle/bundle.h"
 
 typedef struct {
     const char *name;
@@ -37,6 +37,3 @@ Graph *import_with_state(Model *model, const CompileOptions *options);
 
 // Of a bundle that is given no --name.
 const char *default_name(const char *model_path, const CompileOptions *options);
-
-// Parses the generated C and OpenCL C with libclang. Any diagnostic is a bug in dnnc.
-void validate_bundle(const Bundle *bundle);

@@ -1,6 +1,6 @@
 // The host driver, in the loop IR: launches, checks and control flow. It is the same for both
 // targets, because an address is just an int64 that the runtime knows how to use.
-#include "executable.h"
+#include "targets/executable.h"
 
 typedef struct {
     Executable *executable;

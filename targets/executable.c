@@ -1,7 +1,7 @@
 // The kernels and the weights of an executable.
-#include "executable.h"
+#include "targets/executable.h"
 
-#include "ir/evaluate.h"
+#include "compiler/ir/evaluate.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 // An executable: a graph lowered for one machine, as kernels, weights and a host driver.
 #pragma once
 
-#include "passes/memory.h"
-#include "support/files.h"
-#include "target.h"
+#include "compiler/passes/memory.h"
+#include "compiler/support/files.h"
+#include "targets/target.h"
 
 // One distinct kernel. Launches whose kernels print alike share it.
 typedef struct {

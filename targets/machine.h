@@ -1,7 +1,7 @@
 // A machine is data: what the passes and schedules need to know to choose layouts and tiles.
 #pragma once
 
-#include "support/session.h"
+#include "compiler/support/session.h"
 
 typedef struct {
     const char *name;

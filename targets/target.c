@@ -1,5 +1,5 @@
 // What the targets share. Every argument of a launch, address or scalar, is an int64.
-#include "target.h"
+#include "targets/target.h"
 
 const Machine *scalar_machine(const Machine *machine) {
     Machine *scalar = NEW(Machine);

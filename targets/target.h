@@ -1,8 +1,8 @@
 // A target: a machine, a dialect, and the few things that its source text spells differently.
 #pragma once
 
-#include "print/printer.h"
-#include "schedule/kernel.h"
+#include "targets/print/printer.h"
+#include "targets/schedule/kernel.h"
 
 typedef struct Target {
     const char *name;

@@ -1,9 +1,9 @@
 // Writes a bundle, and says what it holds.
-#include "cli/commands.h"
+#include "compiler/cli/commands.h"
 
-#include "bundle/amalgamation.h"
-#include "cli/depfile.h"
-#include "support/terminal.h"
+#include "compiler/cli/depfile.h"
+#include "compiler/support/terminal.h"
+#include "targets/bundle/amalgamation.h"
 
 static const char *describe_workspace(const Executable *executable) {
     int64_t shared;

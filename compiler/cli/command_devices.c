@@ -1,6 +1,6 @@
 // Lists the OpenCL devices. A child process asks the drivers, with the code that bundles use.
-#include "cli/commands.h"
-#include "run/runner.h"
+#include "compiler/cli/commands.h"
+#include "compiler/tools/run/runner.h"
 
 #include <string.h>
 

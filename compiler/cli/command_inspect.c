@@ -1,8 +1,8 @@
 // Describes a model and its build, as text, as JSON or as a web page.
-#include "cli/commands.h"
-#include "cli/flags.h"
-#include "inspect/inspect.h"
-#include "support/terminal.h"
+#include "compiler/cli/commands.h"
+#include "compiler/cli/flags.h"
+#include "compiler/support/terminal.h"
+#include "compiler/tools/inspect/inspect.h"
 
 void command_inspect(const Options *options) {
     const char *page = options->page_path;

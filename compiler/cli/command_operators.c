@@ -1,6 +1,6 @@
 // Lists the supported operators.
-#include "cli/commands.h"
-#include "ops/operator.h"
+#include "compiler/cli/commands.h"
+#include "compiler/onnx/lower/operator.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 // Prints the files that `meson install` puts beside dnnc, so that the program alone is enough.
-#include "cli/commands.h"
-#include "cli/manual.h"
+#include "compiler/cli/commands.h"
+#include "compiler/cli/manual.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 // Runs a model once, or times it.
-#include "cli/commands.h"
-#include "run/data.h"
-#include "run/preparation.h"
-#include "run/runner.h"
+#include "compiler/cli/commands.h"
+#include "compiler/tools/run/data.h"
+#include "compiler/tools/run/preparation.h"
+#include "compiler/tools/run/runner.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 // Times candidate tiles and blocks, and keeps the winners in a tuning file.
-#include "cli/commands.h"
-#include "cli/flags.h"
-#include "support/terminal.h"
-#include "tune/file.h"
-#include "tune/search.h"
+#include "compiler/cli/commands.h"
+#include "compiler/cli/flags.h"
+#include "compiler/support/terminal.h"
+#include "compiler/tools/tune/file.h"
+#include "compiler/tools/tune/search.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,11 +1,11 @@
 // Checks a build against test data, or against the -O0 build.
-#include "cli/commands.h"
-#include "divergence/divergence.h"
-#include "onnx/excerpt.h"
-#include "run/data.h"
-#include "run/preparation.h"
-#include "run/runner.h"
-#include "support/terminal.h"
+#include "compiler/cli/commands.h"
+#include "compiler/onnx/write/excerpt.h"
+#include "compiler/support/terminal.h"
+#include "compiler/tools/divergence/divergence.h"
+#include "compiler/tools/run/data.h"
+#include "compiler/tools/run/preparation.h"
+#include "compiler/tools/run/runner.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 // dnnc's commands. Each returns if it succeeds, and fails otherwise.
 #pragma once
 
-#include "cli/options.h"
+#include "compiler/cli/options.h"
 
 void command_compile(const Options *options);
 void command_run(const Options *options);

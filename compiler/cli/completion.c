@@ -1,5 +1,5 @@
-#include "cli/help.h"
-#include "cli/manual.h"
+#include "compiler/cli/help.h"
+#include "compiler/cli/manual.h"
 
 #include <string.h>
 

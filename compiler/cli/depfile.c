@@ -1,7 +1,7 @@
-#include "cli/depfile.h"
+#include "compiler/cli/depfile.h"
 
-#include "support/files.h"
-#include "support/text.h"
+#include "compiler/support/files.h"
+#include "compiler/support/text.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // Reads flags' values.
-#include "cli/flags.h"
+#include "compiler/cli/flags.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 // completions all read them, so a row there is all that a new command or flag needs.
 #pragma once
 
-#include "cli/options.h"
+#include "compiler/cli/options.h"
 
 typedef struct {
     const char *name;    // empty for the command that writes a bundle

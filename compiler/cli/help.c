@@ -1,6 +1,6 @@
-#include "cli/help.h"
+#include "compiler/cli/help.h"
 
-#include "support/terminal.h"
+#include "compiler/support/terminal.h"
 
 #include <string.h>
 

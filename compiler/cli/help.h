@@ -1,7 +1,7 @@
 // The text of --help, and the pieces of it that the man page shares.
 #pragma once
 
-#include "cli/flags.h"
+#include "compiler/cli/flags.h"
 
 typedef LIST(const Flag *) Flags;
 

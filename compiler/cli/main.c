@@ -1,6 +1,6 @@
-#include "cli/help.h"
-#include "cli/parse.h"
-#include "support/terminal.h"
+#include "compiler/cli/help.h"
+#include "compiler/cli/parse.h"
+#include "compiler/support/terminal.h"
 
 #include <signal.h>
 

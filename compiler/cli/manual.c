@@ -1,6 +1,6 @@
-#include "cli/manual.h"
+#include "compiler/cli/manual.h"
 
-#include "cli/help.h"
+#include "compiler/cli/help.h"
 
 static const char *roff(const char *text) {
     text = replace_all(replace_all(text, "\\", "\\e"), "-", "\\-");

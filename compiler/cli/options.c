@@ -1,7 +1,7 @@
 // Every command and flag, as one row each. flags.h explains the columns.
-#include "bundle_runtime.h"
-#include "cli/commands.h"
-#include "cli/flags.h"
+#include "compiler/cli/commands.h"
+#include "compiler/cli/flags.h"
+#include "runtime/core/bundle_runtime.h"
 
 #include <inttypes.h>
 #include <string.h>

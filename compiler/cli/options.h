@@ -1,7 +1,7 @@
 // What the command line asks for.
 #pragma once
 
-#include "run/preparation.h"
+#include "compiler/tools/run/preparation.h"
 
 typedef struct {
     const char *path; // of the model or the case

@@ -1,7 +1,7 @@
-#include "cli/parse.h"
+#include "compiler/cli/parse.h"
 
-#include "cli/help.h"
-#include "tune/file.h"
+#include "compiler/cli/help.h"
+#include "compiler/tools/tune/file.h"
 
 #include <string.h>
 

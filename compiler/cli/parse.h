@@ -1,7 +1,7 @@
 // Reads the command line against the tables of options.c.
 #pragma once
 
-#include "cli/flags.h"
+#include "compiler/cli/flags.h"
 
 typedef struct {
     const Command *command;

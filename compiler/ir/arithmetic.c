@@ -1,5 +1,5 @@
 // Shorthands for the constructors in simplify.c, so that formulas read as formulas.
-#include "ir/expr.h"
+#include "compiler/ir/expr.h"
 
 #define BINARY(name, op)                                                                           \
     Expr *name(Expr *a, Expr *b) {                                                                 \

@@ -1,6 +1,6 @@
-#include "ir/bounds.h"
+#include "compiler/ir/bounds.h"
 
-#include "ir/polynomial.h"
+#include "compiler/ir/polynomial.h"
 
 typedef struct {
     unsigned unwanted;

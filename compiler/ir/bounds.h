@@ -2,7 +2,7 @@
 // and finds the part of a tensor that a block of a consumer reads.
 #pragma once
 
-#include "ir/expr.h"
+#include "compiler/ir/expr.h"
 
 typedef struct {
     Expr *lo, *hi; // both inclusive

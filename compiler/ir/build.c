@@ -1,8 +1,8 @@
 // The primitives that compute tensors.
-#include "ir/build.h"
+#include "compiler/ir/build.h"
 
-#include "ir/evaluate.h"
-#include "support/text.h"
+#include "compiler/ir/evaluate.h"
+#include "compiler/support/text.h"
 
 Cursor *cursor(void) {
     static const char key;

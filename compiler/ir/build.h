@@ -8,7 +8,7 @@
 //     return reduce(OP_ADD, shape, DIMS(width), load(x, dims_join(i, k)));
 #pragma once
 
-#include "ir/graph.h"
+#include "compiler/ir/graph.h"
 
 // Where new nodes go, and what they will say of their origin.
 typedef struct {

@@ -1,8 +1,8 @@
 // The primitives of control flow. Their results are row-major, and an extent that differs from
 // branch to branch, or from trip to trip, is a symbol that the host driver sets.
-#include "ir/bounds.h"
-#include "ir/build.h"
-#include "support/text.h"
+#include "compiler/ir/bounds.h"
+#include "compiler/ir/build.h"
+#include "compiler/support/text.h"
 
 Region *enter_region(void) {
     Region *region = NEW(Region);

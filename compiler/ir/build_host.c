@@ -1,7 +1,7 @@
 // The primitives that bring values to the host: sizes, conditions and checks.
-#include "ir/build.h"
-#include "ir/evaluate.h"
-#include "support/text.h"
+#include "compiler/ir/build.h"
+#include "compiler/ir/evaluate.h"
+#include "compiler/support/text.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 // A copy of a graph for later passes to change. It shares inputs, weights and symbols.
-#include "ir/graph.h"
+#include "compiler/ir/graph.h"
 
 typedef struct {
     Table tensors, nodes; // original -> copy

@@ -1,6 +1,6 @@
 // Expressions and graphs as text, for messages and for --dump.
-#include "ir/graph.h"
-#include "support/text.h"
+#include "compiler/ir/graph.h"
+#include "compiler/support/text.h"
 
 const char *op_name(Op op) {
     static const char *const names[OP_COUNT] = {[OP_CONST] = "constant",

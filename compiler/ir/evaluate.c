@@ -1,8 +1,8 @@
 // The evaluator works on a run of up to RUN elements of the innermost axis at a time, so that the
 // cost of interpreting is shared: it packs all of a model's weights.
-#include "ir/evaluate.h"
+#include "compiler/ir/evaluate.h"
 
-#include "ir/polynomial.h"
+#include "compiler/ir/polynomial.h"
 
 enum { RUN = 128 };
 

@@ -1,7 +1,7 @@
 // Interning of expressions, and what each knows of itself: its flags and its range.
-#include "ir/expr.h"
+#include "compiler/ir/expr.h"
 
-#include "ir/tensor.h"
+#include "compiler/ir/tensor.h"
 
 #include <math.h>
 #include <string.h>

@@ -5,9 +5,9 @@
 // unless the division was simplified away), and a load that may be out of range carries its guard.
 #pragma once
 
-#include "ir/type.h"
-#include "support/list.h"
-#include "support/table.h"
+#include "compiler/ir/type.h"
+#include "compiler/support/list.h"
+#include "compiler/support/table.h"
 
 // X(op, spelling): the functions of <math.h> that take one float.
 // clang-format off

@@ -1,6 +1,6 @@
-#include "ir/graph.h"
+#include "compiler/ir/graph.h"
 
-#include "support/text.h"
+#include "compiler/support/text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // The graph: SSA tensors, made by a few primitives, in nested regions.
 #pragma once
 
-#include "ir/stmt.h"
+#include "compiler/ir/stmt.h"
 
 typedef enum {
     NODE_MAP,      // result[axes] = value

@@ -1,7 +1,7 @@
-#include "ir/polynomial.h"
+#include "compiler/ir/polynomial.h"
 
-#include "bundle_scalar.h"
-#include "ir/bounds.h"
+#include "compiler/ir/bounds.h"
+#include "runtime/core/bundle_scalar.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 // not a sum or a product. It lets a reshape's divisions cancel against the strides around them.
 #pragma once
 
-#include "ir/expr.h"
+#include "compiler/ir/expr.h"
 
 // A coefficient times a sorted product of factors. The constant term's `product` is 1.
 typedef struct {

@@ -1,6 +1,6 @@
 // The meaning of each operation on known values.
-#include "bundle_scalar.h"
-#include "ir/expr.h"
+#include "compiler/ir/expr.h"
+#include "runtime/core/bundle_scalar.h"
 
 static Scalar apply_to_reals(Op op, const Scalar *args) {
     double a = args[0].real;

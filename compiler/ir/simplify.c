@@ -1,7 +1,7 @@
 // The constructors of operations, and the rewrites that they apply. A rewrite of floats never
 // changes a result; those of int64 arithmetic are in polynomial.c.
-#include "ir/bounds.h"
-#include "ir/polynomial.h"
+#include "compiler/ir/bounds.h"
+#include "compiler/ir/polynomial.h"
 
 static Expr *fold_or_make(Op op, Type type, int count, Expr **args) {
     Scalar values[3] = {0};

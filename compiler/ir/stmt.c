@@ -1,4 +1,4 @@
-#include "ir/stmt.h"
+#include "compiler/ir/stmt.h"
 
 static Stmts *current(Code *code) {
     return code->open.count ? LAST(code->open) : &code->top;

@@ -2,7 +2,7 @@
 // a small loop program are all written in it.
 #pragma once
 
-#include "ir/tensor.h"
+#include "compiler/ir/tensor.h"
 
 typedef enum {
     STMT_DECLARE,  // target = value, where the variable comes into scope

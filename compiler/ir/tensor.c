@@ -1,6 +1,6 @@
-#include "ir/tensor.h"
+#include "compiler/ir/tensor.h"
 
-#include "support/text.h"
+#include "compiler/support/text.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 // Shapes and tensors. A tensor's rank is static, and its extents are expressions.
 #pragma once
 
-#include "ir/expr.h"
+#include "compiler/ir/expr.h"
 
 typedef struct Node Node;
 

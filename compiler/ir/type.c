@@ -1,7 +1,7 @@
-#include "ir/type.h"
+#include "compiler/ir/type.h"
 
-#include "bundle_scalar.h"
-#include "support/text.h"
+#include "compiler/support/text.h"
+#include "runtime/core/bundle_scalar.h"
 
 #include <inttypes.h>
 #include <string.h>

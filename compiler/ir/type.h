@@ -4,7 +4,7 @@
 // and rounded only by a store or an explicit cast. Types of under 8 bits take a byte each.
 #pragma once
 
-#include "support/session.h"
+#include "compiler/support/session.h"
 
 typedef enum {
     TYPE_NONE = 0,

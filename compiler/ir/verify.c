@@ -1,6 +1,6 @@
 // The rules that hold between any two passes.
-#include "ir/graph.h"
-#include "support/text.h"
+#include "compiler/ir/graph.h"
+#include "compiler/support/text.h"
 
 static void expect(bool holds, const Node *node, const char *rule) {
     if (!holds)

@@ -1,5 +1,5 @@
 // Memoised walks over expressions.
-#include "ir/expr.h"
+#include "compiler/ir/expr.h"
 
 Expr *rewrite(Rewriter *rewriter, Expr *e) {
     if (!(e->flags & rewriter->wanted))

@@ -1,7 +1,7 @@
 // Estimates a kernel's cycles on a processor, and searches for the block that takes fewest.
-#include "passes/stage.h"
-#include "passes/tuning.h"
-#include "support/text.h"
+#include "compiler/passes/stage.h"
+#include "compiler/passes/tuning.h"
+#include "compiler/support/text.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 // Describes how each node reads its operands, and infers from that what one task must compute.
-#include "passes/stage.h"
+#include "compiler/passes/stage.h"
 
-#include "bundle_scalar.h"
-#include "ir/polynomial.h"
-#include "passes/codes.h"
+#include "compiler/ir/polynomial.h"
+#include "compiler/passes/codes.h"
+#include "runtime/core/bundle_scalar.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 // earlier stage must supply, by estimating cycles.
 #pragma once
 
-#include "passes/tile.h"
+#include "compiler/passes/tile.h"
 
 enum { MOST_STAGES = 10 };
 

@@ -1,6 +1,6 @@
 // Lets contractions read a cache where it lies. Whatever else stood between the two, a scale or a
 // packing copy, would pass over the whole cache for each new token.
-#include "passes/passes.h"
+#include "compiler/passes/passes.h"
 
 static bool is_cache(const Tensor *tensor) {
     return tensor->storage == STORAGE_STATE && tensor->whole;

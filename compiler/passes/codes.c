@@ -1,8 +1,8 @@
 // Finds quantised and 16-bit operands, however the model spells them, and hands each product to the
 // rewrite that suits it. It runs before constants are folded, which would widen them for good.
-#include "passes/codes.h"
+#include "compiler/passes/codes.h"
 
-#include "ir/polynomial.h"
+#include "compiler/ir/polynomial.h"
 
 #include <string.h>
 

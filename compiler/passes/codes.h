@@ -1,7 +1,7 @@
 // Operands that are stored in fewer bits than they are computed in.
 #pragma once
 
-#include "passes/passes.h"
+#include "compiler/passes/passes.h"
 
 enum { FEWEST_WEIGHTS = 1024 }; // that are worth narrowing
 

@@ -1,9 +1,9 @@
 // --weight-type: rounds the weights of products, and tables that are looked up by data, to fewer
 // bits. Each weight goes to its nearest code; nothing is calibrated.
-#include "passes/codes.h"
+#include "compiler/passes/codes.h"
 
-#include "bundle_scalar.h"
-#include "ir/evaluate.h"
+#include "compiler/ir/evaluate.h"
+#include "runtime/core/bundle_scalar.h"
 
 enum { LARGEST_FLOAT16 = 65504 };
 

@@ -1,5 +1,5 @@
 // Constant folding, and the folding of scales into weights.
-#include "passes/codes.h"
+#include "compiler/passes/codes.h"
 
 void make_weight(Tensor *tensor) {
     ASSERT(tensor->is_constant);

@@ -1,7 +1,7 @@
 // Tiles and kernels for GPUs.
 #pragma once
 
-#include "passes/blocks.h"
+#include "compiler/passes/blocks.h"
 
 // Of a work-group's local memory, what the stages of a kernel may take for their results.
 enum { LOCAL_SCRATCH_BYTES = 18 << 10 };

@@ -1,7 +1,7 @@
 // Decides which runs of nodes one work-group computes, a few rows at a time, with barriers between
 // the nodes: Softmax, the norms and attention. Nothing is computed twice, and weights, which want
 // many rows at once, stay out of such runs.
-#include "passes/gpu.h"
+#include "compiler/passes/gpu.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // A work-group reads each element of an operand once for a whole tile, so it can afford to pad or
 // to scale it on the way.
-#include "passes/gpu.h"
-#include "passes/passes.h"
+#include "compiler/passes/gpu.h"
+#include "compiler/passes/passes.h"
 
 static bool is_light(const Expr *e) {
     if (e->op == OP_LOAD || e->type == TYPE_I64) {

@@ -1,10 +1,10 @@
 // Chooses how work-items share a node. The estimates describe a large GPU of no particular make,
 // and only rank alternatives; `dnnc tune` measures them.
-#include "passes/gpu.h"
+#include "compiler/passes/gpu.h"
 
-#include "ir/polynomial.h"
-#include "passes/passes.h"
-#include "passes/tuning.h"
+#include "compiler/ir/polynomial.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/tuning.h"
 
 #include <math.h>
 

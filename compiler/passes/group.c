@@ -2,9 +2,9 @@
 // each task computes just what its block of the last node needs, and it all stays in cache. That
 // is what makes Softmax, LayerNorm, attention and inverted residuals single kernels, however they
 // were exported. Dynamic programming finds the cheapest way to cut a region into such runs.
-#include "passes/gpu.h"
-#include "passes/memory.h"
-#include "passes/passes.h"
+#include "compiler/passes/gpu.h"
+#include "compiler/passes/memory.h"
+#include "compiler/passes/passes.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 // --fp16: stores as float16 what the layers with weights read and write. The rest, such as
 // attention's masks and scores and a norm's sums, needs float32's range and mostly stays in
 // scratch.
-#include "passes/codes.h"
+#include "compiler/passes/codes.h"
 
 static bool is_layer(const Node *node) {
     return node->kind == NODE_CONTRACT && node->term->type == TYPE_F32 &&

@@ -1,7 +1,7 @@
 // Fusion of formulas: a map moves into the node that reads it, or becomes the epilogue of the
 // reduction that it reads.
-#include "ir/polynomial.h"
-#include "passes/passes.h"
+#include "compiler/ir/polynomial.h"
+#include "compiler/passes/passes.h"
 
 // Larger formulas gain nothing.
 enum { DEEPEST = 48 };

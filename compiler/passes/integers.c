@@ -4,7 +4,7 @@
 // wants them, which is d = a + Z for centred data a. Over a depth of K:
 //
 //     sum(a * (w - z)) = sum(d * w) - Z * sum(w) - z * (sum(d) - K * Z)
-#include "passes/codes.h"
+#include "compiler/passes/codes.h"
 
 typedef struct {
     Expr *source;        // the load of the data

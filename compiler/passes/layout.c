@@ -1,7 +1,7 @@
 // Layout. A contraction puts its vectorised axis last, which makes convolutions channels-last;
 // every other result follows the order of what it reads. Views have been inlined by now, so a
 // transposition in the model is only a change of strides.
-#include "passes/passes.h"
+#include "compiler/passes/passes.h"
 
 #include <math.h>
 

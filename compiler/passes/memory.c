@@ -1,9 +1,9 @@
 // Live ranges, and placement: largest first, into the best fitting gap.
-#include "passes/memory.h"
+#include "compiler/passes/memory.h"
 
-#include "ir/bounds.h"
-#include "passes/occupancy.h"
-#include "support/text.h"
+#include "compiler/ir/bounds.h"
+#include "compiler/passes/occupancy.h"
+#include "compiler/support/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

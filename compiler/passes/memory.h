@@ -1,7 +1,7 @@
 // The memory plan: where every tensor of a run lives.
 #pragma once
 
-#include "ir/graph.h"
+#include "compiler/ir/graph.h"
 
 enum { BUFFER_ALIGNMENT = 64 };
 

@@ -1,5 +1,5 @@
 // A binary tree of periods. Each keeps sorted stretches, and those that touch are joined.
-#include "passes/occupancy.h"
+#include "compiler/passes/occupancy.h"
 
 #include <stdlib.h>
 #include <string.h>

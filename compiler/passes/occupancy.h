@@ -2,7 +2,7 @@
 // separate stretches in its answer, not to the number of buffers.
 #pragma once
 
-#include "support/list.h"
+#include "compiler/support/list.h"
 
 typedef struct {
     int64_t start, stop; // `stop` is excluded

@@ -1,6 +1,6 @@
 // Only neighbours can share a kernel, so this brings together the nodes that belong together. A
 // node passes only plain computations: checks, control flow and writes to the state stay barriers.
-#include "passes/passes.h"
+#include "compiler/passes/passes.h"
 
 static bool can_be_passed(const Node *node) {
     return is_compute(node) && tensor_owner(result_of(node))->storage != STORAGE_STATE;

@@ -1,7 +1,7 @@
 // Packing. A contraction's `factor` is copied into panels, [..., panel, depth..., columns], which
 // its inner loop reads straight through. The copy is an ordinary map: for weights it is folded.
-#include "passes/codes.h"
-#include "passes/gpu.h"
+#include "compiler/passes/codes.h"
+#include "compiler/passes/gpu.h"
 
 #include <string.h>
 

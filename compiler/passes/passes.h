@@ -1,8 +1,8 @@
 // The passes over the graph. pipeline.c gives their order.
 #pragma once
 
-#include "ir/build.h"
-#include "machine.h"
+#include "compiler/ir/build.h"
+#include "targets/machine.h"
 
 // Removes what no output or check needs, and moves checks of the input sizes to the front.
 void prune(Graph *graph);

@@ -1,5 +1,5 @@
 // Dead code elimination, and the walk that the other passes share.
-#include "passes/passes.h"
+#include "compiler/passes/passes.h"
 
 void visit_nodes(Region *region, bool (*visit)(Node *node, void *context), void *context) {
     Nodes nodes = region->nodes;

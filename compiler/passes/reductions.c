@@ -1,7 +1,7 @@
 // The shape of a reduction's loops, once layouts are known. A long one becomes two, of which the
 // first makes partial results: these keep rounding errors small, and give every thread some work.
-#include "passes/passes.h"
-#include "passes/tile.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/tile.h"
 
 static AxisValues substitute_reduction(Node *node, Dims extents, Dims index) {
     AxisValues values = {0};

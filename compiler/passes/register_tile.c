@@ -1,7 +1,7 @@
 // Chooses each node's register tile from its shapes and the machine.
-#include "passes/codes.h"
-#include "passes/tile.h"
-#include "passes/tuning.h"
+#include "compiler/passes/codes.h"
+#include "compiler/passes/tile.h"
+#include "compiler/passes/tuning.h"
 
 int64_t planned_extent(Expr *extent) {
     enum { SMALL_BATCH = 8 }; // a batch that is left open is not always 1

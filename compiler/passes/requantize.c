@@ -1,7 +1,7 @@
 // The way from an integer sum to the next layer's codes scales, adds a bias, and divides by that
 // layer's scale. Here it becomes one multiply-add, with constants that are worked out beforehand.
 // As in every integer runtime, a value that lies all but on a tie may round the other way.
-#include "passes/codes.h"
+#include "compiler/passes/codes.h"
 
 static bool is_known(Expr *e) {
     return reads_only_constants(e);

@@ -1,6 +1,6 @@
 // The typical size of an open length suits a sentence. A sound is far longer: layers with strides
 // would leave nothing of that size, and later ones would be tiled for a single row.
-#include "passes/passes.h"
+#include "compiler/passes/passes.h"
 
 typedef struct {
     Exprs lengths;

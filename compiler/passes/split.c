@@ -1,6 +1,6 @@
 // A device may refuse an allocation of over 128 MiB, and a weight cannot span two. So a contraction
 // with more weights than that becomes several, which each write some of its columns.
-#include "passes/passes.h"
+#include "compiler/passes/passes.h"
 
 enum { LARGEST_WEIGHT_BYTES = 120 << 20, COLUMN_MULTIPLE = 64 };
 

@@ -1,7 +1,7 @@
 // An operand whose index divides the vectorised axis has to be gathered lane by lane. If it is
 // small, that is done once, into a tensor that has an element for each lane.
-#include "passes/passes.h"
-#include "passes/tile.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/tile.h"
 
 static bool divides_axis(Expr *part, int axis) {
     Exprs quotients = parts_of(part, OP_DIV);

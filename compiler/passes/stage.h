@@ -1,7 +1,7 @@
 // What blocks.c learns of a node, for block_search.c to estimate with.
 #pragma once
 
-#include "passes/blocks.h"
+#include "compiler/passes/blocks.h"
 
 // One index of a load: scale * (axis / divisor) + something in [lo, hi]. A scale of 0: anywhere.
 typedef struct {

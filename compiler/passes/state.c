@@ -1,9 +1,9 @@
 // State: pairs of an input and an output that stay in the context. Where the output is the input
 // with something appended, both become pieces of one buffer, and the copy of the past disappears.
-#include "bundle_runtime.h"
-#include "ir/polynomial.h"
-#include "passes/passes.h"
-#include "support/text.h"
+#include "compiler/ir/polynomial.h"
+#include "compiler/passes/passes.h"
+#include "compiler/support/text.h"
+#include "runtime/core/bundle_runtime.h"
 
 #include <ctype.h>
 #include <string.h>

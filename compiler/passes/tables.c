@@ -1,6 +1,6 @@
 // Tables that are looked up by data, such as embeddings, stay as narrow as the model has them. Each
 // reader widens just the rows that it takes.
-#include "passes/codes.h"
+#include "compiler/passes/codes.h"
 
 bool is_table_lookup(const Expr *e) {
     if (e->op != OP_LOAD || !e->tensor->is_constant || static_count(e->tensor) < FEWEST_WEIGHTS)

@@ -1,10 +1,10 @@
 // Tiling for a machine that is short of memory. Fusing more nodes keeps large tensors out of the
 // workspace, but costs scratch and recomputed halos, and only the peak matters. No local rule finds
 // that balance, so several tilings are planned in full and compared.
-#include "passes/memory.h"
-#include "passes/passes.h"
-#include "passes/tile.h"
-#include "schedule/kernel.h"
+#include "compiler/passes/memory.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/tile.h"
+#include "targets/schedule/kernel.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
 // that its kernel's tasks cover.
 #pragma once
 
-#include "ir/graph.h"
-#include "machine.h"
+#include "compiler/ir/graph.h"
+#include "targets/machine.h"
 
 // Rough rates for one core. They only rank alternatives, so one set serves all processors.
 #define L2_BYTES_PER_CYCLE 48.0

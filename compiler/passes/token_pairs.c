@@ -1,7 +1,7 @@
 // Attention's masks and scores have an element for each pair of tokens, and neither should take
 // such memory. A mask is a cheap formula, which is computed again wherever it is read. Scores stay
 // in a task's scratch, for which the nodes that make and use them must be neighbours.
-#include "passes/passes.h"
+#include "compiler/passes/passes.h"
 
 static bool is_long(Expr *extent) {
     return !is_constant(extent) && typical_value(extent) > 1;

@@ -1,6 +1,6 @@
-#include "passes/tuning.h"
+#include "compiler/passes/tuning.h"
 
-#include "support/terminal.h"
+#include "compiler/support/terminal.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 // Choices that an estimate makes, unless a measurement has made them.
 #pragma once
 
-#include "ir/graph.h"
-#include "machine.h"
+#include "compiler/ir/graph.h"
+#include "targets/machine.h"
 
 enum { MOST_PARAMETERS = MAX_RANK, MOST_CANDIDATES = 24 };
 

@@ -1,6 +1,6 @@
 // Weights that stay narrow beside float32 data. The contraction's factor becomes the formula that
 // widens them; a scale for each column moves to the epilogue, and blocks get an axis of their own.
-#include "passes/codes.h"
+#include "compiler/passes/codes.h"
 
 // The reduction axis that a parameter divides into blocks, and their size; or -1.
 static int blocked_axis(Expr *parameter, int64_t *size) {

@@ -5,9 +5,9 @@
 //     inputs   = B^T d B     a map over tiles
 //     products = the contraction of `inputs` with G g G^T over channels, at each of the positions
 //     outputs  = A^T products A, a map that keeps the convolution's epilogue
-#include "passes/codes.h"
-#include "passes/tile.h"
-#include "support/text.h"
+#include "compiler/passes/codes.h"
+#include "compiler/passes/tile.h"
+#include "compiler/support/text.h"
 
 enum { LARGEST_SIDE = 6 };
 enum { CHANNEL = MAX_RANK, TAP_Y, TAP_X }; // a convolution's reduction axes

@@ -1,6 +1,6 @@
-#include "support/files.h"
+#include "compiler/support/files.h"
 
-#include "support/text.h"
+#include "compiler/support/text.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 // Files, folders and child processes. Every function fails with the path and the system's reason.
 #pragma once
 
-#include "support/list.h"
+#include "compiler/support/list.h"
 
 typedef struct {
     const uint8_t *at;

@@ -1,7 +1,7 @@
-#include "support/json.h"
+#include "compiler/support/json.h"
 
-#include "support/files.h"
-#include "support/text.h"
+#include "compiler/support/files.h"
+#include "compiler/support/text.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
 // JSON, by cJSON, in the session's memory: nothing needs `cJSON_Delete`.
 #pragma once
 
-#include "support/list.h"
+#include "compiler/support/list.h"
 
 #include <cJSON.h>
 

@@ -1,4 +1,4 @@
-#include "support/list.h"
+#include "compiler/support/list.h"
 
 #include <limits.h>
 #include <string.h>

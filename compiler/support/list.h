@@ -1,7 +1,7 @@
 // Growable arrays in the session's memory. A zeroed list is empty.
 #pragma once
 
-#include "support/session.h"
+#include "compiler/support/session.h"
 
 #define LIST(type)                                                                                 \
     struct {                                                                                       \

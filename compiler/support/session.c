@@ -1,4 +1,4 @@
-#include "support/session.h"
+#include "compiler/support/session.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "support/table.h"
+#include "compiler/support/table.h"
 
 #include <string.h>
 

@@ -2,7 +2,7 @@
 // iteration, so that addresses can never decide the order of anything that dnnc writes.
 #pragma once
 
-#include "support/session.h"
+#include "compiler/support/session.h"
 
 typedef struct {
     struct TableSlot *slots;

@@ -1,4 +1,4 @@
-#include "support/terminal.h"
+#include "compiler/support/terminal.h"
 
 #include <stdlib.h>
 #include <string.h>

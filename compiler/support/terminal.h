@@ -1,7 +1,7 @@
 // Colour and progress, which appear only where a person is watching.
 #pragma once
 
-#include "support/text.h"
+#include "compiler/support/text.h"
 
 #include <stdio.h>
 

@@ -1,4 +1,4 @@
-#include "support/text.h"
+#include "compiler/support/text.h"
 
 #include <ctype.h>
 #include <stdarg.h>

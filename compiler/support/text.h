@@ -1,7 +1,7 @@
 // Building strings, and making a model's own text safe for the place where it will stand.
 #pragma once
 
-#include "support/list.h"
+#include "compiler/support/list.h"
 
 #include <stdarg.h>
 

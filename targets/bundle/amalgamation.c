@@ -1,9 +1,9 @@
 // A bundle's library as three sources, whose names a build system can know in advance.
 //
 // The kernels keep a file to themselves, so that they are compiled just as in a full bundle.
-#include "bundle/amalgamation.h"
+#include "targets/bundle/amalgamation.h"
 
-#include "bundle_runtime.h"
+#include "runtime/core/bundle_runtime.h"
 
 #include <string.h>
 

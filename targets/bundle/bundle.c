@@ -1,8 +1,8 @@
 // Collects a bundle's files.
-#include "bundle/bundle.h"
+#include "targets/bundle/bundle.h"
 
-#include "bundle/freestanding.h"
-#include "bundle_runtime.h"
+#include "runtime/core/bundle_runtime.h"
+#include "targets/bundle/freestanding.h"
 
 #include <string.h>
 

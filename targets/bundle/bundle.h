@@ -1,7 +1,7 @@
 // A bundle: the folder of sources and weights that a user builds and ships.
 #pragma once
 
-#include "executable.h"
+#include "targets/executable.h"
 
 typedef enum { PART_OF_LIBRARY, PART_OF_BENCH, PART_OF_EXAMPLE, PART_OF_NONE } Part;
 
@@ -36,6 +36,9 @@ void write_bundle(const Bundle *bundle, const char *folder);
 // As atomic, but it keeps no list of its files: the caller has checked that they may be replaced.
 void replace_together(BundleFiles files, const char *folder);
 
+// Parses the generated C and OpenCL C with libclang. Any diagnostic is a bug in dnnc.
+void validate_bundle(const Bundle *bundle);
+
 // ---- The generated files
 
 // Whether symbols that start with this name would clash with those of the system's headers.
@@ -50,5 +53,5 @@ const char *print_example(const Bundle *bundle);
 const char *print_model_source(const Bundle *bundle);
 const char *print_kernels(const Executable *executable);
 
-// A file of runtime/ or bench/, which the build has embedded in dnnc.
+// A file of runtime/ or bench/driver/, which the build has embedded in dnnc.
 const char *embedded_file(const char *name);

@@ -2,14 +2,26 @@
 #include <stdio.h>
 #include <string.h>
 
+// A bundle is one folder, so an #include of the project's own files loses its path.
+static void flatten_include(char *line) {
+    static const char start[] = "#include \"";
+    const char *slash = strrchr(line, '/');
+    if (slash && !strncmp(line, start, strlen(start)) && strchr(slash, '"'))
+        memmove(line + strlen(start), slash + 1, strlen(slash));
+}
+
 static int embed(FILE *out, const char *path) {
     FILE *in = fopen(path, "rb");
     if (!in)
         return 1;
     const char *slash = strrchr(path, '/');
     fprintf(out, "    if (!strcmp(name, \"%s\"))\n        return \"", slash ? slash + 1 : path);
-    for (int c; (c = fgetc(in)) != EOF;)
-        fprintf(out, c == '\n' ? "\\%03o\"\n\"" : "\\%03o", (unsigned)c);
+    for (char line[4096]; fgets(line, sizeof line, in);) {
+        flatten_include(line);
+        for (const char *c = line; *c; c++)
+            fprintf(out, "\\%03o", (unsigned char)*c);
+        fprintf(out, "\"\n\"");
+    }
     fprintf(out, "\";\n");
     return fclose(in);
 }

@@ -1,7 +1,7 @@
 // What sets a freestanding bundle's files apart: they are C99, and all their memory is static.
-#include "bundle/freestanding.h"
+#include "targets/bundle/freestanding.h"
 
-#include "bundle_runtime.h"
+#include "runtime/core/bundle_runtime.h"
 
 #include <inttypes.h>
 #include <string.h>

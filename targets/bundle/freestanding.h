@@ -1,7 +1,7 @@
 // The parts of a bundle that --freestanding changes.
 #pragma once
 
-#include "bundle/bundle.h"
+#include "targets/bundle/bundle.h"
 
 // Fails unless every input dimension has a bound.
 void expect_bounded_dims(const Graph *graph);

@@ -1,6 +1,6 @@
 // A bundle's name starts all its symbols, so it must clash neither with the runtime's private names
 // nor with the system's.
-#include "bundle/bundle.h"
+#include "targets/bundle/bundle.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 // NAME.c: the kernels, the run function, and the tables that describe both to the runtime.
-#include "bundle/bundle.h"
+#include "targets/bundle/bundle.h"
 
-#include "bundle/freestanding.h"
+#include "targets/bundle/freestanding.h"
 
 #include <inttypes.h>
 #include <string.h>

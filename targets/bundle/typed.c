@@ -1,8 +1,8 @@
 // The typed interface: NAME.h, the function NAME_run behind it, and the example that calls it.
-#include "bundle/bundle.h"
+#include "targets/bundle/bundle.h"
 
-#include "bundle/freestanding.h"
-#include "bundle_runtime.h"
+#include "runtime/core/bundle_runtime.h"
+#include "targets/bundle/freestanding.h"
 
 #include <inttypes.h>
 

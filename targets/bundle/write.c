@@ -4,7 +4,7 @@
 // folder. So each file that changes first becomes a link through `.dnnc-update/current`, and one
 // rename turns that from the old files to the new. Then the files take their links' places. If a
 // kill stops this half-way, the links still give a whole bundle, and the next run tidies up.
-#include "bundle/bundle.h"
+#include "targets/bundle/bundle.h"
 
 #include <signal.h>
 #include <stdio.h>

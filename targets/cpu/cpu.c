@@ -1,7 +1,7 @@
 // The CPU target: the machines, and a kernel as a C function that the thread pool calls per task.
-#include "target.h"
+#include "targets/target.h"
 
-#include "bundle_processor.h"
+#include "runtime/cpu/bundle_processor.h"
 
 #include <string.h>
 

@@ -1,6 +1,6 @@
 // The CPU without an operating system. A vector instruction set keeps its own machine; without
 // one, the machine is a microcontroller, on which bytes are scarcer than cycles.
-#include "target.h"
+#include "targets/target.h"
 
 const Target *freestanding_target(const char *isa, bool vectorizes) {
     static const char *const files[] = {"bundle_cpu.c",        "bundle_processor.h",

@@ -1,6 +1,6 @@
 // The OpenCL target: one set of kernels for GPUs, and one for CPU devices. A buffer is passed as a
 // memory object and an offset, so that the whole workspace can be one allocation.
-#include "target.h"
+#include "targets/target.h"
 
 enum { PANEL_WIDTH = 16 };
 

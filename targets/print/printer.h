@@ -2,8 +2,8 @@
 // of the runtime's helpers.
 #pragma once
 
-#include "ir/stmt.h"
-#include "support/text.h"
+#include "compiler/ir/stmt.h"
+#include "compiler/support/text.h"
 
 typedef struct {
     const char *float_suffix; // of a <math.h> function on float32

@@ -1,6 +1,6 @@
-#include "print/ramp.h"
+#include "targets/print/ramp.h"
 
-#include "ir/polynomial.h"
+#include "compiler/ir/polynomial.h"
 
 Expr *lane_count(const Expr *lane) {
     return plus(lane->variable->most, 1);

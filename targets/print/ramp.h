@@ -1,7 +1,7 @@
 // What the printer knows of a vector expression before it prints it.
 #pragma once
 
-#include "print/printer.h"
+#include "targets/print/printer.h"
 
 // An index as start + stride * lane. `stride` is NULL if it is not of that form.
 typedef struct {

@@ -1,5 +1,5 @@
 // Scalar expressions. Every text that is returned can stand as an operand as it is.
-#include "print/printer.h"
+#include "targets/print/printer.h"
 
 #include <inttypes.h>
 #include <math.h>

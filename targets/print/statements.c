@@ -1,5 +1,5 @@
 // Statements, and the naming of shared subexpressions.
-#include "print/printer.h"
+#include "targets/print/printer.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 // Vector expressions: float32 values, integers of up to 32 bits, and masks. Whatever the runtime's
 // vector headers cannot do is done one lane at a time, so a schedule may vectorise any formula.
-#include "print/ramp.h"
+#include "targets/print/ramp.h"
 
 #include <string.h>
 

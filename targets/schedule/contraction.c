@@ -1,10 +1,10 @@
 // Contractions. The register tile holds `rows` x `vectors` sums: each step of the reduction loads
 // one row of a packed panel, and multiplies it by one broadcast value for each row of the tile.
 // All axes that the panel ignores count as one run of rows, so a convolution needs no im2col.
-#include "ir/polynomial.h"
+#include "compiler/ir/polynomial.h"
 
-#include "passes/codes.h"
-#include "schedule/products.h"
+#include "compiler/passes/codes.h"
+#include "targets/schedule/products.h"
 
 enum { LINE_BYTES = 64 };
 

@@ -1,12 +1,12 @@
 // Lowers a node, with its stages, to a kernel: finds the task's boxes, turns indices into offsets,
 // and hands each stage to its loop builder.
-#include "schedule/kernel.h"
+#include "targets/schedule/kernel.h"
 
-#include "passes/gpu.h"
-#include "passes/memory.h"
+#include "compiler/passes/gpu.h"
+#include "compiler/passes/memory.h"
 
-#include "schedule/schedule.h"
-#include "support/text.h"
+#include "compiler/support/text.h"
+#include "targets/schedule/schedule.h"
 
 typedef struct {
     Kernel *kernel;

@@ -1,8 +1,8 @@
 // A kernel: the statements that one task runs, with its buffers and scalars as parameters.
 #pragma once
 
-#include "ir/graph.h"
-#include "machine.h"
+#include "compiler/ir/graph.h"
+#include "targets/machine.h"
 
 typedef struct {
     Tensor *flat;  // as the body sees it: named, and of rank 1

@@ -1,5 +1,5 @@
 // What the loop builders have in common.
-#include "schedule/schedule.h"
+#include "targets/schedule/schedule.h"
 
 Expr *lanes_from(const Job *job, Expr *start, Expr *stop) {
     Expr *lanes = integer(job->tile->lanes);

@@ -2,9 +2,9 @@
 // would take longer than reading it from memory. Instead the row is split, a chunk at a time, into
 // 24-bit integers, which is all the precision that the chunk's largest float32 has. Their three
 // bytes then meet the nibbles in integer instructions that take four products for each lane.
-#include "ir/polynomial.h"
-#include "passes/passes.h"
-#include "schedule/products.h"
+#include "compiler/ir/polynomial.h"
+#include "compiler/passes/passes.h"
+#include "targets/schedule/products.h"
 
 enum {
     MOST_CHUNK_WORDS = 4, // more could overflow the 16-bit sums

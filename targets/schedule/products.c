@@ -1,6 +1,6 @@
 // The reduction of one register tile of a contraction, for each kind of operand: floats, weights
 // that are widened on the way, and integers that a dot product takes a word at a time.
-#include "schedule/products.h"
+#include "targets/schedule/products.h"
 
 static int looped_axes(const Job *job) {
     return job->node->extents.rank - (job->tile->depth_group > 1);

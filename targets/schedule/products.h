@@ -1,6 +1,6 @@
 #pragma once
 
-#include "schedule/schedule.h"
+#include "targets/schedule/schedule.h"
 
 // The factor as (code - zero) * scale, where the innermost loop changes only the code.
 typedef struct {

@@ -1,5 +1,5 @@
 // Row reductions: vectors run along the reduced axis, and are folded once for each result.
-#include "schedule/schedule.h"
+#include "targets/schedule/schedule.h"
 
 // Accumulates the vector at `start`. Lanes at or past `stop`, if there is one, change nothing.
 static void add_vector(const Job *job, AxisValues at, Expr *total, Expr *start, Expr *stop) {

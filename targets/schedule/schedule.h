@@ -1,8 +1,8 @@
 // The loop builders. Each turns one compute node, over one box of its result, into statements.
 #pragma once
 
-#include "passes/tile.h"
-#include "schedule/kernel.h"
+#include "compiler/passes/tile.h"
+#include "targets/schedule/kernel.h"
 
 // The places [start, stop) of an axis. `start` is a multiple of the axis's granule.
 typedef struct {

@@ -1,6 +1,6 @@
-#include "schedule/team.h"
+#include "targets/schedule/team.h"
 
-#include "print/printer.h"
+#include "targets/print/printer.h"
 
 static bool is_alone(const Job *job) {
     return !job->kernel->node->stages.count;

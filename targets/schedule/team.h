@@ -1,7 +1,7 @@
 // What the builders for work-groups have in common.
 #pragma once
 
-#include "schedule/schedule.h"
+#include "targets/schedule/schedule.h"
 
 // Opens the loop over a node's `count` tiles, and returns the tile. Those of a node that is a
 // kernel by itself are the kernel's tasks.

@@ -2,8 +2,8 @@
 // each work-item feeds its register tile, while the next step is on its way into registers. Rows
 // and depth are each one run over several axes, so a convolution is an implicit matrix product, and
 // an operand may be any formula. Slices of the team split each step, when there are few results.
-#include "passes/gpu.h"
-#include "schedule/team.h"
+#include "compiler/passes/gpu.h"
+#include "targets/schedule/team.h"
 
 enum { MOST_FETCHES = 32 };
 

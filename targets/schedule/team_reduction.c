@@ -1,7 +1,7 @@
 // Maps and reductions for a work-group. Each result is shared by some slices of the team, which
 // take turns along the reduction. Neighbouring work-items read neighbouring elements: they are the
 // slices of one row, or the same slice of several columns. A one-row product is the second kind.
-#include "schedule/team.h"
+#include "targets/schedule/team.h"
 
 void schedule_shared_map(const Job *job) {
     Expr *unit = begin_steps(job->code, "unit", job->kernel->item, element_count(units_of_box(job)),

@@ -1,6 +1,6 @@
 // Maps and windows: vectors run along the result's innermost axis. A window, such as a pool or a
 // depthwise convolution, computes several neighbours at once, which share their loads.
-#include "schedule/schedule.h"
+#include "targets/schedule/schedule.h"
 
 typedef struct {
     Job job;

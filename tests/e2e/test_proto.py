@@ -29,7 +29,12 @@ def compare(message, official):
 @pytest.mark.quick
 def test_fields_match_the_onnx_package(tmp_path):
     described = tmp_path / "descriptors"
-    run("protoc-c", f"--descriptor_set_out={described}", "onnx.proto", cwd=ROOT / "compiler/onnx")
+    run(
+        "protoc-c",
+        f"--descriptor_set_out={described}",
+        "onnx.proto",
+        cwd=ROOT / "compiler/onnx/read",
+    )
     messages = FileDescriptorSet.FromString(described.read_bytes()).file[0].message_type
     assert "ModelProto" in [message.name for message in messages]
     for message in messages:

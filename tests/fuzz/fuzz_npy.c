@@ -1,6 +1,6 @@
 // Reads a .npy file.
+#include "compiler/tools/run/data.h"
 #include "reader.h"
-#include "run/data.h"
 
 static void decode(void *contents) {
     read_all_of(decode_npy(*(Bytes *)contents));

@@ -1,6 +1,6 @@
 // Decodes a model and lowers its operators. Whatever is accepted must be a well-formed graph.
-#include "onnx/import.h"
-#include "passes/passes.h"
+#include "compiler/onnx/lower/import.h"
+#include "compiler/passes/passes.h"
 #include "reader.h"
 
 static void import(void *contents) {

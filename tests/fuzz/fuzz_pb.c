@@ -1,6 +1,6 @@
 // Reads a .pb file as each kind of value.
+#include "compiler/tools/run/data.h"
 #include "reader.h"
-#include "run/data.h"
 
 static void decode_as(Bytes contents, const Role *roles, int width) {
     Port ports[3];

@@ -1,7 +1,7 @@
 // Reads a tuning file. What dnnc would write back must open again, and say the same.
+#include "compiler/support/text.h"
+#include "compiler/tools/tune/file.h"
 #include "reader.h"
-#include "support/text.h"
-#include "tune/file.h"
 
 typedef struct {
     const char *text;

@@ -1,7 +1,7 @@
 // A mutator that changes one field of a model at a time. Changing bytes mostly breaks the encoding,
 // and so rarely reaches an operator.
+#include "compiler/onnx/lower/operator.h"
 #include "fuzz.h"
-#include "ops/operator.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 // Runs one of the compiler's readers on a fuzzer's input.
 #pragma once
 
+#include "compiler/ir/tensor.h"
+#include "compiler/support/files.h"
 #include "fuzz.h"
-#include "ir/tensor.h"
-#include "support/files.h"
 
 // A tensor must hold all the bytes that its shape promises, which AddressSanitizer checks.
 static inline void read_all_of(const Tensor *tensor) {

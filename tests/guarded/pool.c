@@ -1,7 +1,7 @@
 // Exercises the thread pool by itself. usage: pool SCENARIO NUMBER...
 // It is linked with --wrap for `open`, `pthread_create` and `sched_getaffinity`.
 #define _GNU_SOURCE
-#include "bundle_threads.h"
+#include "runtime/os/bundle_threads.h"
 
 #include <errno.h>
 #include <sched.h>

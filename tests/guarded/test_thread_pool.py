@@ -14,8 +14,8 @@ HANG = 300
 
 def build(folder, *compiler):
     wraps = [f"-Wl,--wrap={name}" for name in ("open", "pthread_create", "sched_getaffinity")]
-    sources = HERE / "pool.c", ROOT / "runtime" / "bundle_threads.c"
-    run(*compiler, "-I", ROOT / "runtime", *sources, *wraps, "-pthread", "-o", folder / "pool")
+    sources = HERE / "pool.c", ROOT / "runtime/os/bundle_threads.c"
+    run(*compiler, "-I", ROOT, *sources, *wraps, "-pthread", "-o", folder / "pool")
     return folder / "pool"
 
 

@@ -44,7 +44,7 @@ FAULTS = {
         "table_set(ends, node, integer(tracer->step - 1));",
     ),
     "quantising is off by one part in 1,000": Fault(
-        "compiler/ops/quantize.c",
+        "compiler/onnx/ops/quant/quantize.c",
         "round_to_code(cast(TYPE_F32, steps),",
         "round_to_code(mul(cast(TYPE_F32, steps), number(TYPE_F32, 1.001)),",
     ),

@@ -1,7 +1,7 @@
 // Small pieces of graph for the tests.
 #pragma once
 
-#include "ir/build.h"
+#include "compiler/ir/build.h"
 #include "unit.h"
 
 #define SHAPE(...) static_shape((const int64_t[]){__VA_ARGS__, -1})

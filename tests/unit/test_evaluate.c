@@ -1,5 +1,5 @@
+#include "compiler/ir/evaluate.h"
 #include "graphs.h"
-#include "ir/evaluate.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
+#include "compiler/passes/memory.h"
 #include "graphs.h"
-#include "passes/memory.h"
 
 SUITE(memory);
 

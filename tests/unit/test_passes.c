@@ -1,6 +1,6 @@
+#include "compiler/ir/evaluate.h"
+#include "compiler/passes/passes.h"
 #include "graphs.h"
-#include "ir/evaluate.h"
-#include "passes/passes.h"
 
 SUITE(passes);
 

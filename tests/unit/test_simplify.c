@@ -1,7 +1,7 @@
 // Random index expressions are built twice over: through the simplifier, and as plain arithmetic
 // at a sample of points. The two must agree.
+#include "compiler/ir/bounds.h"
 #include "graphs.h"
-#include "ir/bounds.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 // What the simplifier makes of one must give what its operations give one at a time.
 #include "unit.h"
 
-#include "ir/expr.h"
+#include "compiler/ir/expr.h"
 
 #include <math.h>
 

@@ -1,5 +1,5 @@
-#include "tune/agenda.h"
-#include "tune/contest.h"
+#include "compiler/tools/tune/agenda.h"
+#include "compiler/tools/tune/contest.h"
 #include "unit.h"
 
 SUITE(tuning);

@@ -1,4 +1,4 @@
-#include "ir/type.h"
+#include "compiler/ir/type.h"
 #include "unit.h"
 
 #include <math.h>

@@ -1,5 +1,5 @@
-#include "clang_headers.h"
-#include "pipeline.h"
+#include "compiler/pipeline.h"
+#include "targets/bundle/clang_headers.h"
 #include "unit.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 // The vector functions against libm in double precision. Meson builds this file once per
 // instruction set, with ISA and a suite name of its own.
-#include "bundle_vector.h"
+#include "runtime/simd/bundle_vector.h"
 #include "unit.h"
 
 #include <float.h>

@@ -1,8 +1,8 @@
 // What the unit tests share: a session for each test, and seeded random numbers.
 #pragma once
 
-#include "support/table.h"
-#include "support/text.h"
+#include "compiler/support/table.h"
+#include "compiler/support/text.h"
 
 #include <criterion/criterion.h>
 

@@ -1,0 +1,280 @@
+// The model's own inputs and outputs: their types, and the symbols for their open dimensions.
+#include "compiler/onnx/lower/import.h"
+
+#include "compiler/onnx/read/dataflow.h"
+#include "compiler/onnx/lower/lower.h"
+#include "compiler/tensorlib/views.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+typedef struct {
+    const Onnx__GraphProto *proto;
+    Graph *graph;
+    DimBounds bounds;
+    Table labelled;    // label -> extent
+    Table used_bounds; // by address of the name
+    const Onnx__ValueInfoProto *input;
+    bool is_optional;                   // of that input
+    bool has_kv_cache, is_cache_length; // the latter is of the axis being read
+    Value *declared;
+} Importer;
+
+static const DimBound *find_bound(Importer *importer, const char *name) {
+    FOR_EACH (bound, importer->bounds)
+        if (same_text(bound.name, name)) {
+            table_add(&importer->used_bounds, bound.name);
+            return &importer->bounds.at[bound_index];
+        }
+    return NULL;
+}
+
+// A label may be bounded by its own name, or through any axis that carries it.
+static const DimBound *find_labelled_bound(Importer *importer, const char *label) {
+    const DimBound *found = find_bound(importer, label);
+    for (size_t i = 0; i < importer->proto->n_input; i++) {
+        const Onnx__ValueInfoProto *input = importer->proto->input[i];
+        const Onnx__TensorShapeProto *shape =
+            input->type && input->type->tensor_type ? input->type->tensor_type->shape : NULL;
+        for (size_t axis = 0; shape && !found && axis < shape->n_dim; axis++)
+            if (same_text(or_empty(shape->dim[axis]->dim_param), label))
+                found = find_bound(importer, format("%s:%zu", or_empty(input->name), axis));
+    }
+    return found;
+}
+
+static Expr *new_dim(Importer *importer, const char *name, const DimBound *bound, int64_t typical) {
+    if (bound && bound->lo == bound->hi && bound->is_for_a_run && importer->is_cache_length) {
+        PUSH(importer->graph->seeded_dims, format("%s=%" PRId64, name, bound->lo));
+        bound = NULL;
+    }
+    if (bound && bound->lo == bound->hi)
+        return integer(bound->lo);
+    Expr *dim = new_variable((Variable){.kind = VARIABLE_INPUT_DIM,
+                                        .type = TYPE_I64,
+                                        .name = name,
+                                        .lo = bound && !importer->is_optional ? bound->lo : 0,
+                                        .hi = bound ? bound->hi : MAX_EXTENT,
+                                        .position = importer->graph->dims.count,
+                                        .typical = typical});
+    PUSH(importer->graph->dims, dim);
+    return dim;
+}
+
+// Exporters write these for "unknown", so two of them are not the same size.
+static bool is_placeholder(const char *label) {
+    return !*label || same_text(label, "?") || same_text(label, "None") || same_text(label, "-1");
+}
+
+static Expr *import_extent(Importer *importer, const Onnx__TensorShapeProto *shape, int axis) {
+    const Onnx__TensorShapeProto__Dimension *dim = shape->dim[axis];
+    const char *place = format("%s:%d", or_empty(importer->input->name), axis);
+    const DimBound *bound = find_bound(importer, place);
+    if (dim->has_dim_value && dim->dim_value >= 0) {
+        if (bound && (dim->dim_value < bound->lo || dim->dim_value > bound->hi))
+            fail("--dim %s: the model fixes this axis at %" PRId64, place, dim->dim_value);
+        return integer(dim->dim_value);
+    }
+    // The first of several axes is most often a batch of 1, and four axes are most often an image.
+    enum { IMAGE_SIDE = 224 };
+    int64_t typical = axis == 0 ? shape->n_dim > 1 : shape->n_dim == 4 ? IMAGE_SIDE : 0;
+    const char *label = or_empty(dim->dim_param);
+    if (is_placeholder(label))
+        return new_dim(importer, place, bound, typical);
+    // An absent input has empty axes, whatever their labels mean elsewhere.
+    if (importer->is_optional)
+        return new_dim(importer, place, bound ? bound : find_bound(importer, label), typical);
+    if (!table_get_named(&importer->labelled, label)) {
+        bound = find_labelled_bound(importer, label);
+        table_set_named(&importer->labelled, label, new_dim(importer, label, bound, typical));
+    }
+    return table_get_named(&importer->labelled, label);
+}
+
+static Tensor *input_tensor(Importer *importer, Role role, Type type, Dims shape) {
+    Tensor *tensor = new_tensor(type, shape);
+    tensor->name = or_empty(importer->input->name);
+    tensor->storage = STORAGE_INPUT;
+    tensor->has_fixed_order = true;
+    PUSH(importer->graph->inputs, (Port){tensor->name, role, tensor, {0}});
+    return tensor;
+}
+
+static Tensor *import_tensor(Importer *importer, const Onnx__TypeProto__Tensor *type) {
+    Type element = type_from_number(type->elem_type);
+    if (!type->shape)
+        unsupported(
+            "the model does not give its rank; export it with a shape, even a symbolic one");
+    Dims shape = {0};
+    bool is_past = importer->has_kv_cache && strstr(or_empty(importer->input->name), "past");
+    for (size_t axis = 0; axis < type->shape->n_dim; axis++) {
+        importer->is_cache_length = is_past && axis > 0 && axis + 2 == type->shape->n_dim;
+        dims_push(&shape, import_extent(importer, type->shape, (int)axis));
+    }
+    return input_tensor(importer, ROLE_TENSOR, element, shape);
+}
+
+static Expr *sequence_dim(Importer *importer, const char *what) {
+    const char *name = format("%s:%s", or_empty(importer->input->name), what);
+    return new_dim(importer, name, find_bound(importer, name), 0);
+}
+
+// A label says nothing here: it may stand for another size in each element.
+static Pattern declared_pattern(const Onnx__TensorShapeProto *shape) {
+    Pattern pattern = {.rank = shape ? 0 : MIXED_RANKS};
+    for (size_t axis = 0; shape && axis < shape->n_dim; axis++) {
+        const Onnx__TensorShapeProto__Dimension *dim = shape->dim[axis];
+        dims_push(&pattern,
+                  dim->has_dim_value && dim->dim_value >= 0 ? integer(dim->dim_value) : NULL);
+    }
+    return pattern;
+}
+
+static Sequence *import_sequence(Importer *importer, const Onnx__TypeProto__Tensor *type) {
+    Tensor *slab = input_tensor(importer, ROLE_ELEMENTS, type_from_number(type->elem_type),
+                                DIMS(sequence_dim(importer, "values")));
+    Tensor *shapes = input_tensor(importer, ROLE_SHAPES, TYPE_I64,
+                                  DIMS(sequence_dim(importer, "count"), integer(SHAPE_ROW)));
+    return checked_sequence(slab, shapes, declared_pattern(type->shape));
+}
+
+static void import_input(void *context) {
+    Importer *importer = context;
+    DeclaredType type = read_declared_type(importer->input->type);
+    importer->is_optional = type.is_optional;
+    Value *value = importer->declared = NEW(Value);
+    if (type.is_optional)
+        value->present = input_tensor(importer, ROLE_PRESENT, TYPE_BOOL, NO_DIMS);
+    if (type.is_sequence)
+        value->sequence = import_sequence(importer, type.tensor);
+    else
+        value->tensor = import_tensor(importer, type.tensor);
+}
+
+static void blame(const char *place) {
+    cursor()->origins = (Strings){0};
+    PUSH(cursor()->origins, place);
+}
+
+typedef struct {
+    Ports *ports;
+    const Onnx__ValueInfoProto *declared;
+    const Value *value;
+} Output;
+
+static Expr *declared_count(const Onnx__TypeProto *type) {
+    const Onnx__TensorShapeProto *shape =
+        type && type->tensor_type ? type->tensor_type->shape : NULL;
+    int64_t count = 1;
+    for (size_t axis = 0; shape && axis < shape->n_dim; axis++) {
+        if (!shape->dim[axis]->has_dim_value || shape->dim[axis]->dim_value < 0)
+            return NULL;
+        count = checked_mul(count, shape->dim[axis]->dim_value);
+    }
+    return shape ? integer(count) : NULL;
+}
+
+// An output is optional only if the model says so.
+static void export_output(void *context) {
+    const Output *output = context;
+    const Onnx__TypeProto *type = output->declared->type;
+    const Value *value = output->value;
+    if (type && type->optional_type)
+        value = optional_value(value, scalar_tensor(is_present(value)));
+    else if (type && (type->tensor_type || type->sequence_type))
+        value = optional_content(value);
+    append_ports(output->ports, or_empty(output->declared->name), value);
+    LAST(*output->ports).declared_count = declared_count(type);
+}
+
+static void expect_bounds_used(const Importer *importer) {
+    Strings names = {0};
+    FOR_EACH (dim, importer->graph->dims)
+        PUSH(names, dim->variable->name);
+    FOR_EACH (bound, importer->bounds)
+        if (!table_get(&importer->used_bounds, bound.name))
+            fail_as(FAILURE_USAGE,
+                    "--dim %s: the model has no such dimension; those still open are: %s",
+                    bound.name, names.count ? join(names, ", ") : "none");
+}
+
+static Tensor *find_input(const Graph *graph, const char *part, bool is_whole_name) {
+    FOR_EACH (port, graph->inputs)
+        if (port.role == ROLE_TENSOR &&
+            (is_whole_name ? same_text(port.name, part) : !!strstr(port.name, part)))
+            return port.tensor;
+    return NULL;
+}
+
+static int count_axes_of_size(const Graph *graph, const Expr *extent) {
+    int count = 0;
+    FOR_EACH (port, graph->inputs)
+        for (int axis = 0; axis < port.tensor->shape.rank; axis++)
+            count += port.tensor->shape.at[axis] == extent;
+    return count;
+}
+
+// A decoder's mask covers the past and the new tokens, but exporters give its length a label of its
+// own. Unless the two are known to be one size, each use must allow for either being broadcast.
+static void tie_mask_to_cache(const Graph *graph, Scope *scope) {
+    Tensor *mask = find_input(graph, "attention_mask", true);
+    const Tensor *past = find_input(graph, "past", false);
+    const Tensor *tokens = find_input(graph, "input_ids", true);
+    tokens = tokens ? tokens : find_input(graph, "inputs_embeds", true);
+    if (!mask || !past || !tokens || find_input(graph, "encoder", false) || mask->shape.rank != 2 ||
+        tokens->shape.rank < 2 || past->shape.rank != 4)
+        return;
+    Dims cache = past->shape;
+    Expr *length = mask->shape.at[1];
+    bool is_usual =
+        is_constant(cache.at[1]) && !is_constant(cache.at[2]) && is_constant(cache.at[3]);
+    if (!is_usual || is_constant(length) || count_axes_of_size(graph, length) > 1)
+        return;
+    Dims shape = DIMS(mask->shape.at[0], add(cache.at[2], tokens->shape.at[1]));
+    blame("input 'attention_mask'");
+    require(equal(length, shape.at[1]), "its length must be that of the cache and the new tokens");
+    define_value(scope, mask->name, tensor_value(map(shape, load(mask, index_over(shape)))));
+}
+
+Graph *import_model(Model *model, DimBounds bounds) {
+    const Onnx__GraphProto *proto = model->proto->graph;
+    expect_supported_operators(model);
+    put_nodes_in_order(proto);
+    if (!proto->n_output)
+        fail("the model has no outputs");
+    Graph *graph = NEW(Graph);
+    *cursor() = (Cursor){0};
+    graph->body = enter_region();
+    Importer importer = {
+        .proto = proto, .graph = graph, .bounds = bounds, .has_kv_cache = model->has_kv_cache};
+    Scope *scope = model_scope(model);
+    define_initializers(scope, proto);
+    for (size_t i = 0; i < proto->n_input; i++) {
+        const char *name = or_empty(proto->input[i]->name);
+        if (table_get_named(&scope->values, name))
+            continue; // older exporters list the weights among the inputs
+        importer.input = proto->input[i];
+        blame(format("input '%s'", name));
+        with_context(LAST(cursor()->origins), import_input, &importer);
+        define_value(scope, name, importer.declared);
+    }
+    expect_bounds_used(&importer);
+    if (model->has_kv_cache)
+        tie_mask_to_cache(graph, scope);
+    cursor()->origins = (Strings){0};
+    Values results = lower_graph_body(scope, proto);
+    FOR_EACH (result, results) {
+        Output output = {&graph->outputs, proto->output[result_index], result};
+        blame(format("output '%s'", or_empty(output.declared->name)));
+        with_context(LAST(cursor()->origins), export_output, &output);
+    }
+    cursor()->origins = (Strings){0};
+    FOR_EACH (port, graph->outputs) {
+        Tensor *output = fresh_copy(port.tensor);
+        output->name = port.name;
+        output->storage = STORAGE_OUTPUT;
+        graph->outputs.at[port_index].tensor = output;
+        PUSH(graph->body->yields, output);
+    }
+    return graph;
+}

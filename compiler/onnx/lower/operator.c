@@ -1,0 +1,230 @@
+// The table of operators, and what a builder may ask of its node.
+#include "compiler/onnx/lower/operator.h"
+
+#include <inttypes.h>
+
+Operators all_operators(void) {
+#define X(family) family##_operators,
+    static const Operator *const families[] = {OPERATOR_FAMILIES(X)};
+#undef X
+    Operators all = {0};
+    for (int i = 0; i < COUNT_OF(families); i++)
+        for (const Operator *row = families[i]; row->name; row++)
+            PUSH(all, row);
+    return all;
+}
+
+const Operator *find_operator(const char *name) {
+    static const char key;
+    Table *by_name = session_singleton(&key, sizeof(Table));
+    if (!by_name->count) {
+        Operators all = all_operators();
+        FOR_EACH (row, all)
+            table_set_named(by_name, row->name, row);
+    }
+    return table_get_named(by_name, name);
+}
+
+Value *input_value(const Call *call, int position) {
+    if (position >= call->inputs.count || !call->inputs.at[position])
+        fail("input %d is missing", position);
+    return call->inputs.at[position];
+}
+
+Tensor *input(const Call *call, int position) {
+    const Value *value = input_value(call, position);
+    if (value->sequence || value->present)
+        fail("input %d must be a tensor, not %s", position,
+             value->present ? "an optional" : "a sequence");
+    if (holds_strings(value) && (position > 0 || !call->row->moves_strings))
+        unsupported("input %d holds strings, on which this operator is not supported", position);
+    return value->tensor;
+}
+
+Tensor *optional_input(const Call *call, int position) {
+    return position < call->inputs.count && call->inputs.at[position] ? input(call, position)
+                                                                      : NULL;
+}
+
+Tensor *input_of_rank(const Call *call, int position, int least, int most) {
+    Tensor *tensor = input(call, position);
+    if (tensor->shape.rank < least || tensor->shape.rank > most)
+        fail("input %d has shape %s, but needs %s %d axes", position, dims_text(tensor->shape),
+             least == most                ? "exactly"
+             : tensor->shape.rank < least ? "at least"
+                                          : "at most",
+             tensor->shape.rank < least ? least : most);
+    return tensor;
+}
+
+const Sequence *sequence_input(const Call *call, int position) {
+    const Value *value = input_value(call, position);
+    if (!value->sequence || value->present)
+        fail("input %d must be a sequence, not %s", position,
+             value->present ? "an optional" : "a tensor");
+    return value->sequence;
+}
+
+Expr *scalar_input(const Call *call, int position, Expr *fallback) {
+    if (fallback && !optional_input(call, position))
+        return fallback;
+    Tensor *tensor = input(call, position);
+    require(equal(element_count(tensor->shape), integer(1)),
+            "input %d must have one element, but has shape %s", position, dims_text(tensor->shape));
+    return element_at(tensor, dims_filled(tensor->shape.rank, integer(0)));
+}
+
+Exprs host_elements(Tensor *tensor) {
+    enum { LONGEST = 1 << 16 };
+    int64_t count = static_count(tensor);
+    if (count < 0 || count > LONGEST)
+        unsupported("a list of sizes or axes has shape %s; its length must be known and short",
+                    dims_text(tensor->shape));
+    Exprs elements = {0};
+    for (int64_t i = 0; i < count; i++) {
+        Expr *element = element_at(tensor, unflatten_index(integer(i), tensor->shape));
+        PUSH(elements, on_host(is_float(element->type) ? element : cast(TYPE_I64, element)));
+    }
+    return elements;
+}
+
+Dims extents_input(const Call *call, int position) {
+    Exprs sizes = host_elements(input(call, position));
+    Dims extents = {0};
+    FOR_EACH (size, sizes)
+        dims_push(&extents, as_extent(size, NULL));
+    return extents;
+}
+
+void expect_shape(const Tensor *tensor, Dims shape, const char *what) {
+    Expr *fits = boolean(tensor->shape.rank == shape.rank);
+    for (int axis = 0; axis < MIN(tensor->shape.rank, shape.rank); axis++)
+        fits = both(fits, equal(tensor->shape.at[axis], shape.at[axis]));
+    require(fits, "the %s have shape %s, but need %s", what, dims_text(tensor->shape),
+            dims_text(shape));
+}
+
+bool integer_list(const Call *call, const char *attribute, int position, int since, Exprs *list) {
+    *list = (Exprs){0};
+    if (call->opset < since) {
+        Integers values = ints_attribute(call, attribute);
+        FOR_EACH (value, values)
+            PUSH(*list, integer(value));
+        return find_attribute(call, attribute);
+    }
+    Tensor *tensor = optional_input(call, position);
+    if (tensor && !is_integer(tensor->type))
+        fail("'%s' must be integers, not %s", attribute, type_name(tensor->type));
+    if (tensor)
+        *list = host_elements(tensor);
+    return tensor;
+}
+
+bool wants_output(const Call *call, int position) {
+    return position < call->outputs.count && *call->node->output[position];
+}
+
+void set_output_value(Call *call, int position, Value *value) {
+    if (position < call->outputs.count)
+        call->outputs.at[position] = value;
+}
+
+void set_output(Call *call, int position, Tensor *tensor) {
+    set_output_value(call, position, tensor_value(tensor));
+}
+
+static const Onnx__AttributeProto *search(Onnx__AttributeProto **attributes, size_t count,
+                                          const char *name) {
+    for (size_t i = 0; i < count; i++)
+        if (same_text(or_empty(attributes[i]->name), name))
+            return attributes[i];
+    return NULL;
+}
+
+const Onnx__AttributeProto *find_attribute(const Call *call, const char *name) {
+    const Onnx__AttributeProto *found =
+        search(call->node->attribute, call->node->n_attribute, name);
+    if (found && *or_empty(found->ref_attr_name))
+        found =
+            call->scope->caller ? find_attribute(call->scope->caller, found->ref_attr_name) : NULL;
+    if (!found && call->function)
+        found = search(call->function->attribute_proto, call->function->n_attribute_proto, name);
+    return found;
+}
+
+const Onnx__AttributeProto *required_attribute(const Call *call, const char *name) {
+    const Onnx__AttributeProto *found = find_attribute(call, name);
+    if (!found)
+        fail("the attribute '%s' is missing", name);
+    return found;
+}
+
+int64_t int_attribute(const Call *call, const char *name, int64_t fallback) {
+    const Onnx__AttributeProto *found = find_attribute(call, name);
+    return found ? found->i : fallback;
+}
+
+double float_attribute(const Call *call, const char *name, double fallback) {
+    const Onnx__AttributeProto *found = find_attribute(call, name);
+    return !found ? fallback : found->has_i ? (double)found->i : found->f;
+}
+
+const char *string_attribute(const Call *call, const char *name, const char *fallback) {
+    const Onnx__AttributeProto *found = find_attribute(call, name);
+    return found ? text_of(found->s) : fallback;
+}
+
+Integers ints_attribute(const Call *call, const char *name) {
+    const Onnx__AttributeProto *found = find_attribute(call, name);
+    Integers values = {0};
+    for (size_t i = 0; found && i < found->n_ints; i++)
+        PUSH(values, found->ints[i]);
+    return values;
+}
+
+Reals floats_attribute(const Call *call, const char *name) {
+    const Onnx__AttributeProto *found = find_attribute(call, name);
+    Reals values = {0};
+    for (size_t i = 0; found && i < found->n_floats; i++)
+        PUSH(values, found->floats[i]);
+    return values;
+}
+
+Strings strings_attribute(const Call *call, const char *name) {
+    const Onnx__AttributeProto *found = find_attribute(call, name);
+    Strings values = {0};
+    for (size_t i = 0; found && i < found->n_strings; i++)
+        PUSH(values, text_of(found->strings[i]));
+    return values;
+}
+
+Tensor *tensor_attribute(const Call *call, const char *name) {
+    const Onnx__AttributeProto *found = find_attribute(call, name);
+    if (found && found->sparse_tensor)
+        return read_sparse_tensor(call->scope->model, found->sparse_tensor);
+    return found && found->t ? read_tensor(call->scope->model, found->t) : NULL;
+}
+
+Type type_attribute(const Call *call, const char *name, Type fallback) {
+    int64_t code = int_attribute(call, name, 0);
+    return type_from_number(code ? code : fallback);
+}
+
+int choice_attribute(const Call *call, const char *name, const char *const *choices) {
+    const char *value = string_attribute(call, name, choices[0]);
+    for (int i = 0; choices[i]; i++)
+        if (same_text(choices[i], value))
+            return i;
+    fail("'%s' is not a known value of the attribute '%s'", value, name);
+}
+
+Expr *size_attribute(const Call *call, const char *name) {
+    int64_t size = required_attribute(call, name)->i;
+    if (size < 1 || size > MAX_EXTENT)
+        fail("'%s' must be between 1 and %d", name, MAX_EXTENT);
+    return integer(size);
+}
+
+int axis_attribute(const Call *call, const char *name, int64_t fallback, int rank) {
+    return normalize_axis(int_attribute(call, name, fallback), rank);
+}

@@ -1,0 +1,44 @@
+// The arithmetic that many operators share.
+#pragma once
+
+#include "compiler/onnx/lower/operator.h"
+#include "compiler/tensorlib/interpolate.h"
+#include "compiler/tensorlib/programs.h"
+
+Tensor *elementwise(Call *call); // the builder of rows that have a formula
+Expr *sigmoid(Expr *x);
+Expr *hard_sigmoid(Expr *x, Expr *alpha, Expr *beta);
+Expr *softplus(Expr *x);
+Expr *gelu(Expr *x, bool uses_tanh);
+Expr *elu(Expr *x, Expr *alpha, Expr *scale);
+
+// A cast that obeys the call's attributes 'saturate' and 'round_mode'.
+Expr *convert(const Call *call, Type type, Expr *x);
+
+// Reduces a formula over `index_over(shape)` along some axes, which stay, with extent 1.
+Tensor *reduce_axes(Op combine, Dims shape, AxisSet axes, Expr *term);
+Tensor *mean_over(Dims shape, AxisSet axes, Expr *term);
+
+// The position along `axis` of the first or last extreme element. A NaN counts as one.
+Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last);
+
+Tensor *softmax(Tensor *x, AxisSet axes, bool logarithm);
+
+// Along the last axis: a layer norm if it `centres`, or else an RMS norm. The bias may be NULL.
+Tensor *normalized(Tensor *x, Tensor *scale, Tensor *bias, double epsilon, bool centres);
+
+// Gives zeros, not NaNs, where every element along the axes is minus infinity.
+Tensor *masked_softmax(Tensor *x, AxisSet axes);
+
+// NumPy's matmul. Narrow floats give float32; integers of under 32 bits give int32.
+Tensor *matmul(Tensor *a, Tensor *b);
+Tensor *contraction_operand(Tensor *tensor);
+
+// An input matrix, transposed if the attribute `flag` says so.
+Tensor *gemm_operand(const Call *call, int position, const char *flag);
+
+// With the call's attributes, and without a bias. The result's type is as for `matmul`.
+Tensor *convolve(const Call *call, Tensor *x, Tensor *weights);
+
+// The attribute "mode", under its old names too.
+Filter filter_attribute(const Call *call, Filter fallback);

@@ -1,0 +1,302 @@
+// Branches and loops.
+#include "compiler/onnx/lower/flow.h"
+#include "compiler/onnx/ops/common.h"
+
+static Tensor *set_outputs(Call *call, Values results) {
+    FOR_EACH (result, results)
+        set_output_value(call, result_index, result);
+    return NULL;
+}
+
+static Tensor *expect_tensor(const Value *value) {
+    if (value->sequence || value->present)
+        fail("an output of the body must be a tensor, not %s",
+             value->present ? "an optional" : "a sequence");
+    return value->tensor;
+}
+
+static Expr *expect_type(Type type, Expr *value, const char *what) {
+    if (value->type != type)
+        fail("%s must be %s, not %s", what, type_name(type), type_name(value->type));
+    return value;
+}
+
+// ---- If
+
+typedef struct {
+    const Call *call;
+    bool holds;
+    Values *results;
+} Side;
+
+static void lower_side(void *context) {
+    const Side *side = context;
+    *side->results =
+        lower_graph_attribute(side->call, side->holds ? "then_branch" : "else_branch", (Values){0});
+    if (side->results->count != side->call->outputs.count)
+        fail("a branch has %d outputs, but the node has %d", side->results->count,
+             side->call->outputs.count);
+}
+
+static Values lower_one_side(const Call *call, Expr *condition) {
+    Values results;
+    lower_side(&(Side){call, decide(condition), &results});
+    return results;
+}
+
+static Values lower_both_sides(const Call *call, Expr *condition) {
+    Branch branches[2];
+    open_branches(condition, branches);
+    for (int i = 0; i < 2; i++)
+        attempt_in_branch(&branches[i], lower_side, &(Side){call, i == 0, &branches[i].results});
+    const Branch *survivor = sole_survivor(branches);
+    if (survivor)
+        return survivor->results;
+    FOR_EACH (result, branches[0].results)
+        if (differ_in_rank(result, branches[1].results.at[result_index]))
+            return lower_one_side(call, condition);
+    return join_branches(branches);
+}
+
+static Tensor *build_branch(Call *call) {
+    Expr *condition = on_host(expect_type(TYPE_BOOL, scalar_input(call, 0, NULL), "the condition"));
+    return set_outputs(call, is_constant(as_assumed(condition))
+                                 ? lower_one_side(call, condition)
+                                 : lower_both_sides(call, condition));
+}
+
+// ---- Loop
+
+// Reads the body's outputs from `first` on: the carried values, then those to stack.
+static Step step_from(Values outputs, int first, int carried_count) {
+    if (outputs.count < first + carried_count)
+        fail("the body has %d outputs, but needs at least %d", outputs.count,
+             first + carried_count);
+    Step step = {0};
+    for (int i = first; i < outputs.count; i++) {
+        if (i < first + carried_count)
+            PUSH(step.next, outputs.at[i]);
+        else
+            PUSH(step.stacked, expect_tensor(outputs.at[i]));
+    }
+    return step;
+}
+
+static Step loop_step(void *context, Expr *iteration, Values carried) {
+    const Call *call = context;
+    Values arguments = {0};
+    PUSH(arguments, tensor_value(scalar_tensor(iteration)));
+    PUSH(arguments, tensor_value(scalar_tensor(boolean(true))));
+    FOR_EACH (value, carried)
+        PUSH(arguments, value);
+    Values outputs = lower_graph_attribute(call, "body", arguments);
+    Step step = step_from(outputs, 1, carried.count);
+    // A loop that has only a count ignores the body's condition.
+    if (optional_input(call, 1) || !optional_input(call, 0)) {
+        Expr *again = element_at(reshape(expect_tensor(outputs.at[0]), NO_DIMS), NO_DIMS);
+        step.again = expect_type(TYPE_BOOL, again, "the body's condition");
+    }
+    return step;
+}
+
+static Tensor *build_counted_loop(Call *call) {
+    Values initial = {0};
+    for (int i = 2; i < call->inputs.count; i++)
+        PUSH(initial, input_value(call, i));
+    Expr *limit = expect_type(TYPE_I64, scalar_input(call, 0, integer(INT64_MAX)), "the count");
+    Expr *condition = expect_type(TYPE_BOOL, scalar_input(call, 1, boolean(true)), "the condition");
+    // A body that never runs may be ill-typed, as when it reads a sequence that is still empty.
+    bool never_runs = is_false(both(condition, less(integer(0), limit)));
+    if (never_runs && call->outputs.count <= initial.count)
+        return set_outputs(call, initial);
+    return set_outputs(call, lower_loop(limit, condition, initial, loop_step, call));
+}
+
+// ---- Scan
+
+typedef struct {
+    const Call *call;
+    Tensors states, scanned;
+} Scan;
+
+// One entry of a list attribute whose default is all zeros.
+static int64_t entry_of(const Call *call, const char *name, int position) {
+    Integers entries = ints_attribute(call, name);
+    if (entries.count && position >= entries.count)
+        fail("'%s' has only %d entries", name, entries.count);
+    return entries.count ? entries.at[position] : 0;
+}
+
+static Tensor *in_direction(Tensor *tensor, const Call *call, const char *name, int position) {
+    return entry_of(call, name, position) ? reverse_axis(tensor, 0) : tensor;
+}
+
+static Scan read_scan(const Call *call, int first_input) {
+    int64_t count = required_attribute(call, "num_scan_inputs")->i;
+    if (count < 1 || count > call->inputs.count - first_input)
+        fail("'num_scan_inputs' must be from 1 to %d", call->inputs.count - first_input);
+    Scan scan = {call};
+    for (int i = first_input; i < call->inputs.count; i++) {
+        Tensors *kind = i < call->inputs.count - count ? &scan.states : &scan.scanned;
+        PUSH(*kind, input(call, i));
+    }
+    return scan;
+}
+
+static Expr *common_extent(Tensors tensors, int axis, const char *what) {
+    Expr *extent = NULL;
+    FOR_EACH (tensor, tensors) {
+        Expr *own = tensor->shape.at[normalize_axis(axis, tensor->shape.rank)];
+        extent = extent ? same_extent(extent, own, what) : own;
+    }
+    return extent;
+}
+
+static Step scan_step(void *context, Expr *iteration, Values carried) {
+    const Scan *scan = context;
+    Values arguments = {0};
+    FOR_EACH (state, carried)
+        PUSH(arguments, state);
+    FOR_EACH (scanned, scan->scanned)
+        PUSH(arguments, tensor_value(take_index(scanned, 0, iteration)));
+    return step_from(lower_graph_attribute(scan->call, "body", arguments), 0, carried.count);
+}
+
+// Runs forwards along the first axis, and stacks along it.
+static Tensors run_scan(Scan *scan) {
+    Values initial = {0};
+    FOR_EACH (state, scan->states)
+        PUSH(initial, tensor_value(state));
+    Expr *length = common_extent(scan->scanned, 0, "the scanned lengths");
+    Values results = lower_loop(length, NULL, initial, scan_step, scan);
+    Tensors tensors = {0};
+    FOR_EACH (result, results)
+        PUSH(tensors, expect_tensor(result));
+    return tensors;
+}
+
+static Tensor *padded_to_length(Tensor *stacked, Expr *length) {
+    Dims shape = dims_with(stacked->shape, 0, length);
+    Dims i = index_over(shape);
+    return map(shape, load_if(less(i.at[0], stacked->shape.at[0]), stacked, i));
+}
+
+static Step scan_batch_item(void *context, Expr *item, Values carried) {
+    const Scan *batch = context;
+    Expr *longest = common_extent(batch->scanned, 1, "the scanned lengths");
+    Tensor *lengths = optional_input(batch->call, 0);
+    Expr *length = lengths ? as_extent(load(lengths, DIMS(item)), longest) : longest;
+    Scan scan = {batch->call};
+    FOR_EACH (state, batch->states)
+        PUSH(scan.states, take_index(state, 0, item));
+    FOR_EACH (scanned, batch->scanned)
+        PUSH(scan.scanned,
+             in_direction(slice_axis(take_index(scanned, 0, item), 0, integer(0), length),
+                          batch->call, "directions", scanned_index));
+    Tensors results = run_scan(&scan);
+    for (int i = scan.states.count; i < results.count; i++)
+        results.at[i] = padded_to_length(results.at[i], longest);
+    return (Step){carried, results};
+}
+
+// In opset 8, every input has a batch axis, and each item has a length of its own.
+static Tensor *build_batched_scan(Call *call) {
+    Scan batch = read_scan(call, 1);
+    Tensors inputs = {0};
+    for (int i = optional_input(call, 0) ? 0 : 1; i < call->inputs.count; i++)
+        PUSH(inputs, input(call, i));
+    Expr *size = common_extent(inputs, 0, "the batch sizes");
+    return set_outputs(call, lower_loop(size, NULL, (Values){0}, scan_batch_item, &batch));
+}
+
+static Tensor *build_scan(Call *call) {
+    if (call->opset < 9)
+        return build_batched_scan(call);
+    Scan scan = read_scan(call, 0);
+    FOR_EACH (x, scan.scanned) {
+        int axis = normalize_axis(entry_of(call, "scan_input_axes", x_index), x->shape.rank);
+        scan.scanned.at[x_index] =
+            in_direction(move_axis(x, axis, 0), call, "scan_input_directions", x_index);
+    }
+    Tensors results = run_scan(&scan);
+    FOR_EACH (y, results) {
+        int position = y_index - scan.states.count;
+        if (position >= 0)
+            y = move_axis(
+                in_direction(y, call, "scan_output_directions", position), 0,
+                normalize_axis(entry_of(call, "scan_output_axes", position), y->shape.rank));
+        set_output(call, y_index, y);
+    }
+    return NULL;
+}
+
+// ---- SequenceMap
+
+static Step map_element(void *context, Expr *position, Values mapped) {
+    const Call *call = context;
+    Values arguments = {0};
+    for (int i = 0; i < call->inputs.count; i++) {
+        const Sequence *sequence = input_value(call, i)->sequence;
+        PUSH(arguments, tensor_value(sequence ? sequence_at(sequence, position) : input(call, i)));
+    }
+    Values outputs = lower_graph_attribute(call, "body", arguments);
+    Step step = {0};
+    FOR_EACH (output, outputs) {
+        Tensor *element = expect_tensor(output);
+        const Sequence *earlier = output_index < mapped.count
+                                      ? mapped.at[output_index]->sequence
+                                      : listed_sequence(element->type, (Tensors){0});
+        PUSH(step.next, sequence_value(sequence_append(earlier, element)));
+    }
+    return step;
+}
+
+// Empty sequences of the types that the body gives, which are learnt from a trial in a region
+// that is thrown away.
+static Values empty_results(Call *call) {
+    enter_region();
+    Values results = map_element(call, new_extent(NULL), (Values){0}).next;
+    leave_region();
+    FOR_EACH (result, results)
+        result->sequence = listed_sequence(result->sequence->type, (Tensors){0});
+    return results;
+}
+
+// With no element to try the body on, only its declarations tell the types.
+static Values declared_results(const Call *call) {
+    const Onnx__GraphProto *body = read_subgraph(required_attribute(call, "body"));
+    Values results = {0};
+    for (size_t i = 0; i < body->n_output; i++) {
+        Type type = type_from_number(read_declared_type(body->output[i]->type).tensor->elem_type);
+        PUSH(results, sequence_value(listed_sequence(type, (Tensors){0})));
+    }
+    return results;
+}
+
+static Tensor *build_sequence_map(Call *call) {
+    Expr *length = sequence_length(sequence_input(call, 0));
+    bool shares_body = true;
+    FOR_EACH (value, call->inputs) {
+        if (!value || !value->sequence)
+            continue;
+        length = same_extent(length, sequence_length(value->sequence), "the sequences' lengths");
+        shares_body = shares_body && sequence_pattern(value->sequence).rank != MIXED_RANKS;
+    }
+    if (is_value(length, 0))
+        return set_outputs(call, declared_results(call));
+    if (shares_body || !is_value(length, sequence_input(call, 0)->list.count))
+        return set_outputs(call, lower_loop(length, NULL, empty_results(call), map_element, call));
+    // A list of several ranks needs a body for each element.
+    Values mapped = {0};
+    for (int64_t i = 0; i < length->lo; i++)
+        mapped = map_element(call, integer(i), mapped).next;
+    return set_outputs(call, mapped);
+}
+
+const Operator control_operators[] = {
+    {"If", build_branch},
+    {"Loop", build_counted_loop, .note = "a carried value may change rank on the first trip only"},
+    {"Scan", build_scan},
+    {"SequenceMap", build_sequence_map, .note = "each element's rank must be known"},
+    {0},
+};

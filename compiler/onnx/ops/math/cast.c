@@ -1,0 +1,82 @@
+// Conversions between element types.
+#include "compiler/onnx/ops/common.h"
+
+// Zero for the types to which the attribute 'saturate' does not apply.
+static double saturation_limit(Type type) {
+    switch (type) {
+    case TYPE_F8E4M3FN: return 448;
+    case TYPE_F8E4M3FNUZ: return 240;
+    case TYPE_F8E5M2:
+    case TYPE_F8E5M2FNUZ: return 57344;
+    default: return 0;
+    }
+}
+
+// Rounding to a power of two is a carry from the mantissa into the exponent.
+static Expr *to_power_of_two(const Call *call, Expr *x) {
+    enum { MANTISSA_BITS = 23, UNIT = 1 << MANTISSA_BITS, LARGEST = 254, NOT_A_NUMBER = 255 };
+    static const int carries[] = {UNIT - 1, 0, UNIT / 2};
+    int mode =
+        choice_attribute(call, "round_mode", (const char *[]){"up", "down", "nearest", NULL});
+    Expr *bits = binary(OP_AND, bitcast(TYPE_I32, x), number(TYPE_I32, INT32_MAX));
+    // The smallest power is subnormal as a float32, so its exponent field needs this correction.
+    bits = choose(less(bits, like(bits, UNIT)), plus(times(bits, 2), -UNIT), bits);
+    Expr *in_range = clamp(bits, like(bits, 0), like(bits, LARGEST * UNIT));
+    Expr *code = binary(OP_SHR, plus(in_range, carries[mode]), like(bits, MANTISSA_BITS));
+    Expr *is_lost = int_attribute(call, "saturate", 1) ? differ(x, x) : differ(bits, in_range);
+    return bitcast(TYPE_F8E8M0, cast(TYPE_U8, choose(is_lost, like(code, NOT_A_NUMBER), code)));
+}
+
+Expr *convert(const Call *call, Type type, Expr *x) {
+    if (type == x->type)
+        return x;
+    if (type == TYPE_F8E8M0)
+        return to_power_of_two(call, cast(TYPE_F32, x));
+    double limit = saturation_limit(type);
+    if (limit == 0 || !int_attribute(call, "saturate", 1))
+        return cast(type, x);
+    x = cast(TYPE_F32, x);
+    Expr *limited = clamp(x, like(x, -limit), like(x, limit));
+    // Before opset 24, an infinity became NaN in the formats that have only one zero.
+    if (call->opset < 24 && (type == TYPE_F8E4M3FNUZ || type == TYPE_F8E5M2FNUZ))
+        limited = choose(equal(unary(OP_ABS, x), highest(TYPE_F32)), x, limited);
+    return cast(type, limited);
+}
+
+// Before opset 6, the type was given by name.
+static Type target_type(const Call *call) {
+    static const char *const names[] = {"UNDEFINED", "FLOAT",  "UINT8",  "INT8",   "UINT16",
+                                        "INT16",     "INT32",  "INT64",  "STRING", "BOOL",
+                                        "FLOAT16",   "DOUBLE", "UINT32", "UINT64", NULL};
+    const Onnx__AttributeProto *to = required_attribute(call, "to");
+    return type_from_number(to->s.len ? choice_attribute(call, "to", names) : to->i);
+}
+
+static Tensor *converted_input(const Call *call, Type type) {
+    Tensor *x = input(call, 0);
+    return type == x->type ? x : map(x->shape, convert(call, type, element(x)));
+}
+
+static Tensor *build_cast(Call *call) {
+    if (holds_strings(input_value(call, 0)) && int_attribute(call, "to", 0) == ONNX_STRING) {
+        set_output_value(call, 0, input_value(call, 0));
+        return NULL;
+    }
+    return converted_input(call, target_type(call));
+}
+
+static Tensor *build_cast_like(Call *call) {
+    return converted_input(call, input(call, 1)->type);
+}
+
+static Tensor *build_bit_cast(Call *call) {
+    Tensor *x = input(call, 0);
+    return map(x->shape, bitcast(target_type(call), element(x)));
+}
+
+const Operator cast_operators[] = {
+    {"BitCast", build_bit_cast},
+    {"Cast", build_cast, .note = "not to or from strings"},
+    {"CastLike", build_cast_like, .note = "not to or from strings"},
+    {0},
+};

@@ -1,0 +1,130 @@
+// Matrix products and determinants.
+#include "compiler/onnx/ops/common.h"
+
+Tensor *contraction_operand(Tensor *tensor) {
+    Type type = type_carrier(tensor->type);
+    return cast_tensor(type_bits(type) < 32 ? TYPE_I32 : type, tensor);
+}
+
+static Tensor *matrix_product(Tensor *a, Tensor *b) {
+    int a_batch = a->shape.rank - 2;
+    int b_batch = b->shape.rank - 2;
+    Dims a_outer = dims_slice(a->shape, 0, a_batch);
+    Dims b_outer = dims_slice(b->shape, 0, b_batch);
+    Dims batch = broadcast_shapes(a_outer, b_outer);
+    Dims depth =
+        DIMS(same_extent(a->shape.at[a_batch + 1], b->shape.at[b_batch], "the inner sizes"));
+    Dims shape = dims_join(batch, DIMS(a->shape.at[a_batch], b->shape.at[b_batch + 1]));
+    Dims i = index_over(shape);
+    Dims outer = dims_slice(i, 0, batch.rank);
+    Expr *k = reduction_over(depth).at[0];
+    return contract(
+        shape, depth,
+        load(a, dims_join(broadcast_index(a_outer, batch, outer), DIMS(i.at[batch.rank], k))),
+        load(b, dims_join(broadcast_index(b_outer, batch, outer), DIMS(k, i.at[batch.rank + 1]))));
+}
+
+Tensor *matmul(Tensor *a, Tensor *b) {
+    bool a_is_vector = a->shape.rank == 1;
+    bool b_is_vector = b->shape.rank == 1;
+    a = a_is_vector ? reshape(a, DIMS(integer(1), a->shape.at[0])) : a;
+    b = b_is_vector ? reshape(b, DIMS(b->shape.at[0], integer(1))) : b;
+    Tensor *product = matrix_product(contraction_operand(a), contraction_operand(b));
+    int rows = product->shape.rank - 2;
+    Dims shape = b_is_vector ? dims_remove(product->shape, rows + 1) : product->shape;
+    return reshape(product, a_is_vector ? dims_remove(shape, rows) : shape);
+}
+
+static Tensor *build_matmul(Call *call) {
+    return cast_tensor(input(call, 0)->type, matmul(input(call, 0), input(call, 1)));
+}
+
+Tensor *gemm_operand(const Call *call, int position, const char *flag) {
+    Tensor *matrix = input_of_rank(call, position, 2, 2);
+    return int_attribute(call, flag, 0) ? move_axis(matrix, 0, 1) : matrix;
+}
+
+static Tensor *build_gemm(Call *call) {
+    Tensor *product = matmul(gemm_operand(call, 0, "transA"), gemm_operand(call, 1, "transB"));
+    double alpha = float_attribute(call, "alpha", 1);
+    double beta = float_attribute(call, "beta", 1);
+    Type type = is_float(product->type) || (alpha == 1 && beta == 1) ? product->type : TYPE_F64;
+    Expr *value = mul(cast(type, element(product)), number(type, alpha));
+    Tensor *bias = optional_input(call, 2);
+    if (bias && beta != 0)
+        value = add(value,
+                    mul(cast(type, broadcast_element(bias, product->shape)), number(type, beta)));
+    return map(product->shape, cast(input(call, 0)->type, value));
+}
+
+// One matrix of a batch, which a program changes in place.
+typedef struct {
+    Code *code;
+    Tensor *tensor;
+    Dims batch;
+    Expr *size;
+} Matrix;
+
+static Expr *entry(Matrix matrix, Expr *row, Expr *column) {
+    return load(matrix.tensor, dims_join(matrix.batch, DIMS(row, column)));
+}
+
+// Swaps the largest entry on or below the diagonal onto it. Returns whether two rows were swapped.
+static Expr *raise_pivot(Matrix matrix, Expr *step) {
+    Code *code = matrix.code;
+    Expr *best = mutable(code, "best", step);
+    Expr *row = begin_for(code, "row", plus(step, 1), matrix.size);
+    Expr *is_larger =
+        less(unary(OP_ABS, entry(matrix, best, step)), unary(OP_ABS, entry(matrix, row, step)));
+    assign(code, best, choose(is_larger, row, best));
+    end(code);
+    Expr *column = begin_for(code, "column", step, matrix.size);
+    Expr *upper = let(code, "upper", entry(matrix, step, column));
+    assign(code, entry(matrix, step, column), entry(matrix, best, column));
+    assign(code, entry(matrix, best, column), upper);
+    end(code);
+    return differ(best, step);
+}
+
+static void eliminate_below(Matrix matrix, Expr *step, Expr *pivot) {
+    Code *code = matrix.code;
+    Expr *row = begin_for(code, "row", plus(step, 1), matrix.size);
+    Expr *ratio = divide(entry(matrix, row, step), pivot);
+    ratio = let(code, "ratio", choose(equal(pivot, like(pivot, 0)), pivot, ratio));
+    Expr *column = begin_for(code, "column", plus(step, 1), matrix.size);
+    assign(code, entry(matrix, row, column),
+           sub(entry(matrix, row, column), mul(ratio, entry(matrix, step, column))));
+    end(code);
+    end(code);
+}
+
+// The product of the pivots of a Gaussian elimination.
+static Tensor *build_determinant(Call *call) {
+    Tensor *x = widened(input_of_rank(call, 0, 2, MAX_RANK));
+    if (!is_float(x->type))
+        fail("the matrices must hold floats, not %s", type_name(x->type));
+    int rows = x->shape.rank - 2;
+    Expr *size = same_extent(x->shape.at[rows], x->shape.at[rows + 1], "the rows and the columns");
+    Dims shape = dims_slice(x->shape, 0, rows);
+    Program *program = begin_program(shape);
+    Code *code = &program->code;
+    Matrix matrix = {code, program_result_from(program, x), index_over(shape), size};
+    Tensor *result = program_result(program, x->type, shape);
+    Expr *product = mutable(code, "product", number(x->type, 1));
+    Expr *step = begin_for(code, "step", integer(0), size);
+    Expr *swapped = raise_pivot(matrix, step);
+    Expr *pivot = let(code, "pivot", entry(matrix, step, step));
+    assign(code, product, mul(product, choose(swapped, negate(pivot), pivot)));
+    eliminate_below(matrix, step, pivot);
+    end(code);
+    store(code, result, matrix.batch, product);
+    end_program(program);
+    return cast_tensor(input(call, 0)->type, result);
+}
+
+const Operator linear_operators[] = {
+    {"Det", build_determinant},
+    {"Gemm", build_gemm},
+    {"MatMul", build_matmul},
+    {0},
+};

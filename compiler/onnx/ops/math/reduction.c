@@ -1,0 +1,143 @@
+// Reductions along axes.
+#include "compiler/onnx/ops/common.h"
+
+static Expr *reduced_extent(Dims shape, AxisSet axes, int axis, bool is_kept) {
+    Expr *applies = is_kept ? invert(axes.has[axis]) : axes.has[axis];
+    return as_extent(choose(applies, shape.at[axis], integer(1)),
+                     maximum(shape.at[axis], integer(1)));
+}
+
+// An axis that is chosen at run time is both kept and reduced, and one of its two extents is 1.
+Tensor *reduce_axes(Op combine, Dims shape, AxisSet axes, Expr *term) {
+    Dims kept = {0};
+    Dims extents = {0};
+    Dims index = {0};
+    for (int axis = 0; axis < shape.rank; axis++) {
+        dims_push(&kept, reduced_extent(shape, axes, axis, true));
+        dims_push(&index, axis_variable(axis, kept.at[axis]));
+        Expr *extent = reduced_extent(shape, axes, axis, false);
+        if (is_value(extent, 1))
+            continue;
+        index.at[axis] = add(index.at[axis], axis_variable(MAX_RANK + extents.rank, extent));
+        dims_push(&extents, extent);
+    }
+    return reduce(combine, kept, extents, substitute_index(term, index));
+}
+
+Tensor *mean_over(Dims shape, AxisSet axes, Expr *term) {
+    Type type = term->type;
+    Type wide = is_float(type) ? type_carrier(type) : TYPE_F64;
+    Tensor *sums = reduce_axes(OP_ADD, shape, axes, cast(wide, term));
+    Expr *count = integer(1);
+    for (int axis = 0; axis < shape.rank; axis++)
+        count = mul(count, reduced_extent(shape, axes, axis, false));
+    return map(sums->shape, cast(type, divide(element(sums), cast(wide, count))));
+}
+
+typedef enum {
+    SUM,
+    MEAN,
+    PRODUCT,
+    LEAST,
+    MOST,
+    L1,
+    L2,
+    SUM_OF_SQUARES,
+    LOG_SUM,
+    LOG_SUM_EXP
+} Reduction;
+
+static Expr *as_real(Expr *x) {
+    return cast(is_float(x->type) ? type_carrier(x->type) : TYPE_F64, x);
+}
+
+static Tensor *function_of_sum(Op function, Dims shape, AxisSet axes, Expr *term) {
+    Tensor *sums = reduce_axes(OP_ADD, shape, axes, term);
+    return map(sums->shape, unary(function, element(sums)));
+}
+
+static Tensor *log_sum_exp(Dims shape, AxisSet axes, Expr *x) {
+    // Shifting by the largest element avoids overflow, unless that is infinite itself.
+    Tensor *largest = reduce_axes(OP_MAX, shape, axes, x);
+    Expr *is_finite = less(unary(OP_ABS, element(largest)), highest(x->type));
+    Tensor *shift = map(largest->shape, choose(is_finite, element(largest), like(x, 0)));
+    Tensor *logs = function_of_sum(OP_LOG, shape, axes,
+                                   unary(OP_EXP, sub(x, broadcast_element(shift, shape))));
+    return map(logs->shape, add(element(logs), element(shift)));
+}
+
+static Tensor *apply_reduction(Reduction kind, Dims shape, AxisSet axes, Expr *x) {
+    switch (kind) {
+    case SUM: return reduce_axes(OP_ADD, shape, axes, x);
+    case MEAN: return mean_over(shape, axes, x);
+    case PRODUCT: return reduce_axes(OP_MUL, shape, axes, x);
+    case LEAST: return reduce_axes(OP_MIN, shape, axes, x);
+    case MOST: return reduce_axes(OP_MAX, shape, axes, x);
+    case L1: return reduce_axes(OP_ADD, shape, axes, unary(OP_ABS, x));
+    case SUM_OF_SQUARES: return reduce_axes(OP_ADD, shape, axes, mul(x, x));
+    case L2: return function_of_sum(OP_SQRT, shape, axes, mul(as_real(x), as_real(x)));
+    case LOG_SUM: return function_of_sum(OP_LOG, shape, axes, as_real(x));
+    default: return log_sum_exp(shape, axes, as_real(x));
+    }
+}
+
+static Tensor *build_reduce(Call *call) {
+    Tensor *x = input(call, 0);
+    Reduction kind = (Reduction)call->row->variant;
+    Exprs given;
+    integer_list(call, "axes", 1, kind == SUM ? 13 : 18, &given);
+    int rank = x->shape.rank;
+    bool takes_all = !given.count && !int_attribute(call, "noop_with_empty_axes", 0);
+    AxisSet axes = takes_all ? axis_range(0, rank, rank) : axis_set(given, rank);
+    Tensor *result = cast_tensor(x->type, apply_reduction(kind, x->shape, axes, element(x)));
+    return int_attribute(call, "keepdims", 1) ? result : squeeze(result, axes);
+}
+
+Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last) {
+    AxisSet axes = axis_range(axis, axis + 1, x->shape.rank);
+    require(less(integer(0), x->shape.at[axis]), "the axis is empty");
+    Expr *best = broadcast_element(reduce_axes(extreme, x->shape, axes, element(x)), x->shape);
+    Expr *is_best = either(equal(element(x), best), differ(element(x), element(x)));
+    Expr *otherwise = last ? integer(0) : plus(x->shape.at[axis], -1);
+    return reduce_axes(last ? OP_MAX : OP_MIN, x->shape, axes,
+                       choose(is_best, index_over(x->shape).at[axis], otherwise));
+}
+
+static Tensor *build_arg_extreme(Call *call) {
+    Tensor *x = input(call, 0);
+    int axis = axis_attribute(call, "axis", 0, x->shape.rank);
+    Tensor *result = position_of_extreme((Op)call->row->variant, x, axis,
+                                         int_attribute(call, "select_last_index", 0));
+    return int_attribute(call, "keepdims", 1) ? result
+                                              : reshape(result, dims_remove(result->shape, axis));
+}
+
+// Before opset 13, all axes from `axis` on count as one.
+static Tensor *build_hardmax(Call *call) {
+    Tensor *x = input(call, 0);
+    int axis = axis_attribute(call, "axis", call->opset < 13 ? 1 : -1, x->shape.rank);
+    Tensor *rows = x;
+    if (call->opset < 13)
+        rows = reshape(x, dims_join(dims_slice(x->shape, 0, axis),
+                                    DIMS(element_count(dims_from(x->shape, axis)))));
+    Expr *best = broadcast_element(position_of_extreme(OP_MAX, rows, axis, false), rows->shape);
+    return reshape(map(rows->shape, cast(x->type, equal(index_over(rows->shape).at[axis], best))),
+                   x->shape);
+}
+
+const Operator reduction_operators[] = {
+    {"ArgMax", build_arg_extreme, OP_MAX},
+    {"ArgMin", build_arg_extreme, OP_MIN},
+    {"Hardmax", build_hardmax},
+    {"ReduceL1", build_reduce, L1},
+    {"ReduceL2", build_reduce, L2},
+    {"ReduceLogSum", build_reduce, LOG_SUM},
+    {"ReduceLogSumExp", build_reduce, LOG_SUM_EXP},
+    {"ReduceMax", build_reduce, MOST},
+    {"ReduceMean", build_reduce, MEAN},
+    {"ReduceMin", build_reduce, LEAST},
+    {"ReduceProd", build_reduce, PRODUCT},
+    {"ReduceSum", build_reduce, SUM},
+    {"ReduceSumSquare", build_reduce, SUM_OF_SQUARES},
+    {0},
+};

@@ -1,0 +1,217 @@
+// Attention and rotary embeddings. All work on [batch, heads, tokens, features].
+#include "compiler/onnx/ops/nn/heads.h"
+
+// ---- Attention
+
+// From opset 24 on, a mask hides the keys that lie beyond its end. Before, it had to broadcast.
+static Expr *apply_mask(const Call *call, Tensor *mask, Dims shape, Expr *score) {
+    int last = mask->shape.rank - 1;
+    Expr *length = last >= 0 && call->opset >= 24 ? mask->shape.at[last] : shape.at[3];
+    require(at_most(length, shape.at[3]), "a mask of shape %s is longer than the keys",
+            dims_text(mask->shape));
+    Dims covered = dims_with(shape, 3, length);
+    Expr *key = index_over(shape).at[3];
+    Expr *is_covered = less(key, length);
+    Expr *entry =
+        guard_loads(is_covered, substitute_axis(broadcast_element(mask, covered), 3, key));
+    if (mask->type == TYPE_BOOL)
+        return choose(both(is_covered, entry), score, lowest(score->type));
+    return choose(is_covered, add(score, cast(score->type, entry)), lowest(score->type));
+}
+
+static Tensor *masked(const Call *call, Tensor *scores) {
+    enum { MASK = 3, PAST_KEY = 4, KEY_COUNTS = 6 };
+    Dims shape = scores->shape;
+    Dims i = index_over(shape);
+    Expr *score = element(scores);
+    if (optional_input(call, MASK))
+        score = apply_mask(call, input(call, MASK), shape, score);
+    Expr *is_visible = boolean(true);
+    Expr *earlier_keys = integer(0);
+    if (optional_input(call, KEY_COUNTS)) {
+        // The queries are the last tokens of the cache, as an erratum to opset 24 has it.
+        Expr *count = element_along(input(call, KEY_COUNTS), shape, BATCH);
+        is_visible = less(i.at[3], count);
+        earlier_keys = sub(count, shape.at[TOKENS]);
+    }
+    if (optional_input(call, PAST_KEY))
+        earlier_keys = input(call, PAST_KEY)->shape.at[TOKENS];
+    if (int_attribute(call, "is_causal", 0))
+        is_visible = both(is_visible, at_most(i.at[3], add(i.at[TOKENS], earlier_keys)));
+    return map(shape, choose(is_visible, score, lowest(score->type)));
+}
+
+static Tensor *build_attention(Call *call) {
+    Tensor *query = heads_input(call, 0, "q_num_heads");
+    Tensor *key = after_past(call, 4, heads_input(call, 1, "kv_num_heads"));
+    Tensor *value = after_past(call, 5, heads_input(call, 2, "kv_num_heads"));
+    enum { PLAIN, CAPPED, MASKED, WEIGHTS, STAGES };
+    Tensor *stage[STAGES] = {scores_of(call, query, key)};
+    stage[CAPPED] = soft_capped(call, stage[PLAIN]);
+    stage[MASKED] = masked(call, stage[CAPPED]);
+    stage[WEIGHTS] = softmax_of_rows(stage[MASKED]);
+    int64_t shown = int_attribute(call, "qk_matmul_output_mode", PLAIN);
+    if (shown < 0 || shown >= STAGES)
+        fail("'qk_matmul_output_mode' must be between 0 and %d", STAGES - 1);
+    set_output(call, 1, key);
+    set_output(call, 2, value);
+    set_output(call, 3, cast_tensor(query->type, stage[shown]));
+    return like_first_input(call, grouped_product(stage[WEIGHTS], value));
+}
+
+// ---- FlexAttention
+
+static Tensor *modified(const Call *call, const char *attribute, Tensor *x) {
+    if (!find_attribute(call, attribute))
+        return x;
+    Values results =
+        lower_graph_attribute(call, attribute, (Values){(Value *[]){tensor_value(x)}, 1});
+    if (results.count != 1 || results.at[0]->sequence || results.at[0]->present)
+        fail("'%s' must give one tensor", attribute);
+    return map(x->shape, cast(x->type, broadcast_element(results.at[0]->tensor, x->shape)));
+}
+
+static Tensor *build_flex_attention(Call *call) {
+    Tensor *scores = scores_of(call, input_of_rank(call, 0, 4, 4), input_of_rank(call, 1, 4, 4));
+    scores = cast_tensor(type_attribute(call, "softmax_precision", scores->type), scores);
+    Tensor *weights =
+        modified(call, "prob_mod", softmax_of_rows(modified(call, "score_mod", scores)));
+    return like_first_input(call, grouped_product(weights, input_of_rank(call, 2, 4, 4)));
+}
+
+// ---- LinearAttention: a state of shape [batch, heads, key features, value features] absorbs
+// one token after another.
+
+typedef struct {
+    Tensor *query, *key, *value;
+    Tensor *decay, *rate; // NULL unless the update rule has them
+} Stream;
+
+static Tensor *token_of(Tensor *x, Expr *position) {
+    return slice_axis(x, TOKENS, position, integer(1));
+}
+
+static Tensor *column_of(Tensor *x, Expr *position) {
+    return move_axis(token_of(x, position), FEATURES, TOKENS);
+}
+
+static Trip absorb_token(void *context, Expr *position, Tensors carried) {
+    const Stream *stream = context;
+    Tensor *state = carried.at[0];
+    Dims shape = state->shape;
+    if (stream->decay)
+        state = map(shape, mul(element(state),
+                               broadcast_element(column_of(stream->decay, position), shape)));
+    Expr *news = broadcast_element(token_of(stream->value, position), shape);
+    if (stream->rate) {
+        Tensor *recalled = grouped_product(token_of(stream->key, position), state);
+        news = mul(sub(news, broadcast_element(recalled, shape)),
+                   broadcast_element(token_of(stream->rate, position), shape));
+    }
+    Expr *key = broadcast_element(column_of(stream->key, position), shape);
+    state = map(shape, multiply_add(key, news, element(state)));
+    Tensor *answer = grouped_product(token_of(stream->query, position), state);
+    Trip trip = {0};
+    PUSH(trip.next, state);
+    PUSH(trip.stacked, take_index(answer, TOKENS, integer(0)));
+    return trip;
+}
+
+static Tensor *same_tokens(Tensor *x, const Tensor *query) {
+    same_extent(x->shape.at[TOKENS], query->shape.at[TOKENS], "the numbers of tokens");
+    return cast_tensor(query->type, x);
+}
+
+static Stream read_stream(const Call *call) {
+    enum { GATED_DELTA, GATED, DELTA, LINEAR };
+    int rule = choice_attribute(call, "update_rule",
+                                (const char *[]){"gated_delta", "gated", "delta", "linear", NULL});
+    Stream stream = {.query = widened(heads_input(call, 0, "q_num_heads"))};
+    stream.key = same_tokens(heads_input(call, 1, "kv_num_heads"), stream.query);
+    stream.value = same_tokens(heads_input(call, 2, "kv_num_heads"), stream.query);
+    if (rule == GATED_DELTA || rule == GATED) {
+        Tensor *logarithm = same_tokens(heads_input(call, 4, "kv_num_heads"), stream.query);
+        stream.decay = map(logarithm->shape, unary(OP_EXP, element(logarithm)));
+    }
+    if (rule == GATED_DELTA || rule == DELTA) {
+        Tensor *rate = move_axis(input_of_rank(call, 5, 3, 3), 2, HEADS);
+        rate = reshape(rate, dims_insert(rate->shape, FEATURES, integer(1)));
+        stream.rate = same_tokens(rate, stream.query);
+    }
+    return stream;
+}
+
+static Tensor *build_linear_attention(Call *call) {
+    Stream stream = read_stream(call);
+    Type type = stream.query->type;
+    Dims keys = stream.key->shape;
+    Dims shape =
+        DIMS(keys.at[BATCH], keys.at[HEADS], keys.at[FEATURES], stream.value->shape.at[FEATURES]);
+    Tensor *past = optional_input(call, 3);
+    Tensors initial = {0};
+    PUSH(initial, map(shape, past ? cast(type, broadcast_element(past, shape)) : number(type, 0)));
+    Tensors results =
+        build_loop(stream.query->shape.at[TOKENS], NULL, initial, absorb_token, &stream);
+    set_output(call, 1, cast_tensor((past ? past : input(call, 0))->type, results.at[0]));
+    Tensor *answers = move_axis(results.at[1], 0, TOKENS);
+    return like_first_input(call, scaled(call, answers, keys.at[FEATURES]));
+}
+
+// ---- RotaryEmbedding
+
+static Tensor *turns_input(const Call *call, int position, const Tensor *x, Expr *pairs) {
+    Tensor *positions = optional_input(call, 3);
+    int rank = positions ? 2 : 3;
+    Tensor *table = input_of_rank(call, position, rank, rank);
+    same_extent(table->shape.at[rank - 1], pairs, "the numbers of angles and of rotated pairs");
+    Dims all = DIMS(x->shape.at[BATCH], x->shape.at[TOKENS], pairs);
+    return positions ? rows_at(table, positions, dims_slice(all, 0, 2))
+                     : map(all, broadcast_element(table, all));
+}
+
+static Tensor *build_rotary_embedding(Call *call) {
+    Tensor *x = heads_input(call, 0, "num_heads");
+    Expr *turned = integer(int_attribute(call, "rotary_embedding_dim", 0));
+    turned = is_value(turned, 0) ? x->shape.at[FEATURES] : turned;
+    Expr *pairs = divide(turned, integer(2));
+    require(equal(times(pairs, 2), turned), "an odd number of features is rotated");
+    return like_first_input(call, rotated(x, turns_input(call, 1, x, pairs),
+                                          turns_input(call, 2, x, pairs),
+                                          int_attribute(call, "interleaved", 0)));
+}
+
+// ---- CausalConvWithState, which prepares the inputs of LinearAttention
+
+static Tensor *build_causal_conv(Call *call) {
+    Tensor *x = input_of_rank(call, 0, 3, 3);
+    Dims taps = dims_from(input_of_rank(call, 1, 3, 3)->shape, 2);
+    require(less(integer(0), taps.at[0]), "the kernel is empty");
+    Tensor *weights = widened(reshape(input(call, 1), DIMS(x->shape.at[1], taps.at[0])));
+    Dims kept = dims_with(x->shape, 2, maximum(plus(taps.at[0], -1), integer(0)));
+    Tensor *past = optional_input(call, 3);
+    Tensors parts = {0};
+    PUSH(parts, map(kept, past ? broadcast_element(past, kept) : number(x->type, 0)));
+    PUSH(parts, x);
+    Tensor *history = concat(parts, 2);
+    set_output(call, 1, slice_axis(history, 2, x->shape.at[2], kept.at[2]));
+
+    Dims i = index_over(x->shape);
+    Expr *tap = reduction_over(taps).at[0];
+    Expr *sample = load(widened(history), dims_with(i, 2, add(i.at[2], tap)));
+    Expr *y =
+        element(reduce(OP_ADD, x->shape, taps, mul(sample, load(weights, DIMS(i.at[1], tap)))));
+    if (optional_input(call, 2))
+        y = add(y, cast(y->type, element_along(input(call, 2), x->shape, 1)));
+    if (choice_attribute(call, "activation", (const char *[]){"none", "silu", "swish", NULL}))
+        y = mul(y, sigmoid(y));
+    return map(x->shape, cast(x->type, y));
+}
+
+const Operator attention_operators[] = {
+    {"Attention", build_attention},
+    {"CausalConvWithState", build_causal_conv},
+    {"LinearAttention", build_linear_attention},
+    {"RotaryEmbedding", build_rotary_embedding},
+    {"ai.onnx.preview.FlexAttention", build_flex_attention},
+    {0},
+};

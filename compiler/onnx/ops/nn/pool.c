@@ -1,0 +1,131 @@
+// Pooling over windows, and over whole images.
+#include "compiler/onnx/ops/common.h"
+#include "compiler/onnx/ops/nn/window.h"
+
+typedef struct {
+    Window window;
+    Dims shape;   // of the result
+    Dims source;  // the input's index, for the result's index and the tap
+    Expr *inside; // whether that is not padding
+    Expr *value;  // the input there, or zero
+} Pool;
+
+static Pool read_pool(const Call *call) {
+    Tensor *x = input_of_rank(call, 0, 3, MAX_RANK);
+    required_attribute(call, "kernel_shape");
+    Pool pool = {.window = read_window(call, x->shape,
+                                       spatial_attribute(call, "kernel_shape", x->shape.rank - 2))};
+    pool.shape = dims_join(dims_slice(x->shape, 0, 2), pool.window.output);
+    Dims i = index_over(pool.shape);
+    Dims place = input_position(&pool.window, dims_from(i, 2), reduction_over(pool.window.kernel));
+    pool.source = dims_join(dims_slice(i, 0, 2), place);
+    pool.inside = index_within(place, pool.window.input);
+    pool.value = load_if(pool.inside, x, pool.source);
+    return pool;
+}
+
+static Dims with_spatial_axes_reversed(Dims dims) {
+    Dims reversed = dims;
+    for (int axis = 2; axis < dims.rank; axis++)
+        reversed.at[axis] = dims.at[dims.rank + 1 - axis];
+    return reversed;
+}
+
+// The position in the input of each window's first largest element.
+static Tensor *positions_of_largest(const Call *call, const Pool *pool, Tensor *largest) {
+    Dims from = input(call, 0)->shape;
+    Expr *is_largest = both(pool->inside, either(equal(pool->value, element(largest)),
+                                                 differ(pool->value, pool->value)));
+    Expr *candidate = choose(is_largest, flatten_index(pool->source, from), highest(TYPE_I64));
+    Tensor *first = reduce(OP_MIN, pool->shape, pool->window.kernel, candidate);
+    if (!int_attribute(call, "storage_order", 0))
+        return first;
+    Dims index = unflatten_index(element(first), from);
+    return map(pool->shape,
+               flatten_index(with_spatial_axes_reversed(index), with_spatial_axes_reversed(from)));
+}
+
+static Tensor *build_max_pool(Call *call) {
+    Pool pool = read_pool(call);
+    Tensor *largest = reduce(OP_MAX, pool.shape, pool.window.kernel,
+                             choose(pool.inside, pool.value, lowest(pool.value->type)));
+    if (wants_output(call, 1))
+        set_output(call, 1, positions_of_largest(call, &pool, largest));
+    return largest;
+}
+
+// How many of a window's taps fall in the input, or in the input and its padding.
+static Expr *count_taps(const Pool *pool, bool with_padding) {
+    const Window *window = &pool->window;
+    Dims start = input_position(window, dims_from(index_over(pool->shape), 2),
+                                dims_filled(window->kernel.rank, integer(0)));
+    Expr *count = number(TYPE_F32, 1);
+    for (int axis = 0; axis < start.rank; axis++) {
+        Expr *low = with_padding ? negate(window->before.at[axis]) : integer(0);
+        Expr *high =
+            add(window->input.at[axis], with_padding ? window->after.at[axis] : integer(0));
+        Expr *first =
+            maximum(ceil_divide(sub(low, start.at[axis]), window->dilations.at[axis]), integer(0));
+        Expr *stop = minimum(ceil_divide(sub(high, start.at[axis]), window->dilations.at[axis]),
+                             window->kernel.at[axis]);
+        count = mul(count, cast(TYPE_F32, sub(stop, first)));
+    }
+    return count;
+}
+
+static Tensor *build_average_pool(Call *call) {
+    Pool pool = read_pool(call);
+    Type type = pool.value->type;
+    Tensor *sums =
+        reduce(OP_ADD, pool.shape, pool.window.kernel, cast(type_carrier(type), pool.value));
+    Expr *count = count_taps(&pool, int_attribute(call, "count_include_pad", 0));
+    return map(pool.shape, cast(type, divide(element(sums), cast(sums->type, count))));
+}
+
+static Tensor *build_global_pool(Call *call) {
+    Tensor *x = input_of_rank(call, 0, 2, MAX_RANK);
+    AxisSet image = axis_range(2, x->shape.rank, x->shape.rank);
+    if (call->row->variant == OP_MAX)
+        return reduce_axes(OP_MAX, x->shape, image, element(x));
+    return mean_over(x->shape, image, element(x));
+}
+
+static Expr *lp_exponent(const Call *call, Type type) {
+    double p = float_attribute(call, "p", 2);
+    if (!(p > 0))
+        fail("'p' must be positive");
+    return number(type_carrier(type), p);
+}
+
+static Expr *lp_term(const Call *call, Expr *x) {
+    Expr *p = lp_exponent(call, x->type);
+    return binary(OP_POW, unary(OP_ABS, cast(p->type, x)), p);
+}
+
+static Tensor *lp_root(const Call *call, Tensor *sums) {
+    Expr *p = lp_exponent(call, sums->type);
+    Expr *root = is_value(p, 2) ? unary(OP_SQRT, element(sums))
+                                : binary(OP_POW, element(sums), divide(like(p, 1), p));
+    return map(sums->shape, cast(input(call, 0)->type, root));
+}
+
+static Tensor *build_lp_pool(Call *call) {
+    Pool pool = read_pool(call);
+    return lp_root(call, reduce(OP_ADD, pool.shape, pool.window.kernel, lp_term(call, pool.value)));
+}
+
+static Tensor *build_global_lp_pool(Call *call) {
+    Tensor *x = input_of_rank(call, 0, 2, MAX_RANK);
+    AxisSet image = axis_range(2, x->shape.rank, x->shape.rank);
+    return lp_root(call, reduce_axes(OP_ADD, x->shape, image, lp_term(call, element(x))));
+}
+
+const Operator pool_operators[] = {
+    {"AveragePool", build_average_pool},
+    {"GlobalAveragePool", build_global_pool, OP_ADD},
+    {"GlobalLpPool", build_global_lp_pool},
+    {"GlobalMaxPool", build_global_pool, OP_MAX},
+    {"LpPool", build_lp_pool},
+    {"MaxPool", build_max_pool},
+    {0},
+};

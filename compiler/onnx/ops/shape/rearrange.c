@@ -1,0 +1,85 @@
+// Operators that repeat, mask or reorder elements.
+#include "compiler/onnx/ops/common.h"
+
+static Tensor *build_tile(Call *call) {
+    Tensor *x = input(call, 0);
+    Dims repeats = extents_input(call, 1);
+    if (repeats.rank != x->shape.rank)
+        fail("%d repeats are given for %d axes", repeats.rank, x->shape.rank);
+    Dims shape = {0};
+    Dims source = {0};
+    for (int axis = 0; axis < repeats.rank; axis++) {
+        dims_push(&shape, as_extent(mul(x->shape.at[axis], repeats.at[axis]), NULL));
+        dims_push(&source, modulo(axis_variable(axis, shape.at[axis]), x->shape.at[axis]));
+    }
+    return map(shape, load(x, source));
+}
+
+static Tensor *build_trilu(Call *call) {
+    Tensor *x = input_of_rank(call, 0, 2, MAX_RANK);
+    Dims i = index_over(x->shape);
+    Expr *diagonal = sub(i.at[i.rank - 1], i.at[i.rank - 2]);
+    Expr *k = cast(TYPE_I64, scalar_input(call, 1, integer(0)));
+    Expr *is_kept = int_attribute(call, "upper", 1) ? at_most(k, diagonal) : at_most(diagonal, k);
+    return map(x->shape, load_if(is_kept, x, i));
+}
+
+static Expr *exact_quotient(Expr *extent, Expr *divisor, const char *what) {
+    require(equal(modulo(extent, divisor), integer(0)), "%s, %s, is not a multiple of %s", what,
+            expr_text(extent), expr_text(divisor));
+    return divide(extent, divisor);
+}
+
+static Tensor *build_depth_to_space(Call *call) {
+    static const char *const modes[] = {"DCR", "CRD", NULL};
+    Tensor *x = input_of_rank(call, 0, 4, 4);
+    Expr *block = size_attribute(call, "blocksize");
+    Expr *area = mul(block, block);
+    Expr *channels = exact_quotient(x->shape.at[1], area, "the number of channels");
+    Dims shape =
+        DIMS(x->shape.at[0], channels, mul(x->shape.at[2], block), mul(x->shape.at[3], block));
+    Dims i = index_over(shape);
+    Expr *in_block = add(mul(modulo(i.at[2], block), block), modulo(i.at[3], block));
+    Expr *channel = choice_attribute(call, "mode", modes) ? add(mul(i.at[1], area), in_block)
+                                                          : add(mul(in_block, channels), i.at[1]);
+    return map(shape,
+               load(x, DIMS(i.at[0], channel, divide(i.at[2], block), divide(i.at[3], block))));
+}
+
+static Tensor *build_space_to_depth(Call *call) {
+    Tensor *x = input_of_rank(call, 0, 4, 4);
+    Expr *block = size_attribute(call, "blocksize");
+    Dims depth = DIMS(block, block, x->shape.at[1]);
+    Dims shape = DIMS(x->shape.at[0], element_count(depth),
+                      exact_quotient(x->shape.at[2], block, "the height"),
+                      exact_quotient(x->shape.at[3], block, "the width"));
+    Dims i = index_over(shape);
+    Dims part = unflatten_index(i.at[1], depth);
+    return map(shape, load(x, DIMS(i.at[0], part.at[2], add(mul(i.at[2], block), part.at[0]),
+                                   add(mul(i.at[3], block), part.at[1]))));
+}
+
+static Tensor *build_reverse_sequence(Call *call) {
+    Tensor *x = input_of_rank(call, 0, 2, MAX_RANK);
+    int batch = axis_attribute(call, "batch_axis", 1, x->shape.rank);
+    int time = axis_attribute(call, "time_axis", 0, x->shape.rank);
+    if (batch == time)
+        fail("the batch axis and the time axis must differ");
+    Tensor *lengths = cast_tensor(TYPE_I64, input_of_rank(call, 1, 1, 1));
+    require_all(lengths->shape,
+                within(load(lengths, reduction_over(lengths->shape)), plus(x->shape.at[time], 1)),
+                "a sequence's length is negative, or more than the time axis holds");
+    Dims i = index_over(x->shape);
+    Expr *mirrored = sub(plus(element_along(lengths, x->shape, batch), -1), i.at[time]);
+    Expr *step = choose(less(mirrored, integer(0)), i.at[time], mirrored);
+    return map(x->shape, load(x, dims_with(i, time, step)));
+}
+
+const Operator rearrange_operators[] = {
+    {"DepthToSpace", build_depth_to_space},
+    {"ReverseSequence", build_reverse_sequence},
+    {"SpaceToDepth", build_space_to_depth},
+    {"Tile", build_tile},
+    {"Trilu", build_trilu},
+    {0},
+};

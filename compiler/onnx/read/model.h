@@ -1,0 +1,32 @@
+// Reading ONNX files.
+#pragma once
+
+#include "compiler/ir/tensor.h"
+#include "compiler/support/files.h"
+#include "onnx.pb-c.h"
+
+typedef struct {
+    const Onnx__ModelProto *proto;
+    const char *path; // external data lies beside it
+    Table data_files;
+    bool has_kv_cache;      // its inputs mean what their usual names say
+    bool keeps_state;       // in the context, so that a cache holds exactly the past
+    int64_t lowerings_left; // loops and forks lower a node again and again
+} Model;
+
+enum { MOST_NODES = 1 << 21 }; // once all functions are inlined
+
+Model *read_model(const char *path);
+Model *decode_model(const char *path, Bytes file);
+
+// Decodes one message into the session's memory. Fails if the bytes are not such a message.
+void *unpack(const ProtobufCMessageDescriptor *descriptor, Bytes bytes);
+void *unpack_field(const ProtobufCMessageDescriptor *descriptor, ProtobufCBinaryData field);
+
+// An absent string is an empty one.
+const char *or_empty(const char *text);
+const char *text_of(ProtobufCBinaryData bytes);
+
+// These give literals. `model` may be NULL, and external data is then refused.
+Tensor *read_tensor(Model *model, const Onnx__TensorProto *proto);
+Tensor *read_sparse_tensor(Model *model, const Onnx__SparseTensorProto *proto);

@@ -1,0 +1,68 @@
+#include "compiler/tensorlib/interpolate.h"
+
+Expr *filter_weight(Filter filter, Expr *distance, double sharpness) {
+    Expr *d = minimum(unary(OP_ABS, distance), like(distance, filter));
+    Expr *to_one = sub(like(d, 1), d);
+    if (filter == FILTER_LINEAR)
+        return to_one;
+    // Keys' cubics, factored so that they are exactly zero at the other pixels.
+    Expr *to_two = sub(like(d, 2), d);
+    Expr *inner = sub(plus(d, 1), mul(like(d, sharpness + 2), mul(d, d)));
+    Expr *outer = mul(like(d, -sharpness), mul(to_two, to_two));
+    return mul(to_one, choose(less(d, like(d, 1)), inner, outer));
+}
+
+Type blending_type(Type type) {
+    return is_float(type) ? type_carrier(type) : type_bits(type) < 32 ? TYPE_F32 : TYPE_F64;
+}
+
+Expr *from_blend(Type type, Expr *value) {
+    if (is_float(type))
+        return cast(type, value);
+    value = unary(OP_RINT, value);
+    return choose(at_most(cast(value->type, highest(type)), value), highest(type),
+                  cast(type, maximum(value, cast(value->type, lowest(type)))));
+}
+
+static Expr *pixel_inside(Border border, Expr *pixel, Expr *extent) {
+    Expr *last = plus(extent, -1);
+    if (border == BORDER_ZEROS)
+        return pixel;
+    if (border == BORDER_REPEATS)
+        return clamp(pixel, integer(0), last);
+    bool doubles_ends = border == BORDER_MIRROR_AT_EDGE;
+    Expr *period = times(doubles_ends ? extent : last, 2);
+    Expr *phase = modulo(pixel, period);
+    return minimum(phase, sub(plus(period, -doubles_ends), phase));
+}
+
+// Blends along the first axis of `point`, and recurses for the others.
+static Expr *blend(const Sampler *sampler, Dims index, Dims point) {
+    const double sharpness = -0.75;
+    const double far = 1 << 30;
+    Dims shape = sampler->image->shape;
+    if (!point.rank)
+        return load_if(sampler->border == BORDER_ZEROS ? index_within(index, shape)
+                                                       : less(integer(0), element_count(shape)),
+                       sampler->image, index);
+    int reach = (int)sampler->filter;
+    Expr *x = clamp(point.at[0], like(point.at[0], -far), like(point.at[0], far));
+    Expr *base = unary(reach ? OP_FLOOR : OP_RINT, x);
+    Expr *total = NULL;
+    for (int tap = MIN(1 - reach, 0); tap <= reach; tap++) {
+        Expr *pixel = plus(cast(TYPE_I64, cast(TYPE_I32, base)), tap);
+        pixel = pixel_inside(sampler->border, pixel, shape.at[index.rank]);
+        Expr *term = blend(sampler, dims_join(index, DIMS(pixel)), dims_from(point, 1));
+        if (reach)
+            term = mul(term, filter_weight(sampler->filter, plus(sub(x, base), -tap), sharpness));
+        total = total ? binary(sampler->combine, total, term) : term;
+    }
+    return total;
+}
+
+Expr *sample(const Sampler *sampler, Dims index, Dims point) {
+    enum { MOST_PIXELS_LOG2 = 8 };
+    if ((int)sampler->filter * point.rank > MOST_PIXELS_LOG2)
+        unsupported("one sample would blend more than %d pixels", 1 << MOST_PIXELS_LOG2);
+    return blend(sampler, index, point);
+}

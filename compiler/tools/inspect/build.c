@@ -1,0 +1,186 @@
+// The report's account of the compiled program: for each set of kernels, the steps of a run and
+// the tensors that pass between them.
+#include "compiler/tools/inspect/inspect.h"
+
+typedef struct {
+    const Executable *executable;
+    Json *steps, *tensors;
+    int step_count;
+    Table numbers; // tensor -> its position in `tensors`, as an expression
+    Tensors listed;
+
+    // For each tick of the memory plan's clock, how many steps have been listed before it. That
+    // clock ticks at every node and at the end of every region.
+    Integers steps_before;
+} Listing;
+
+static bool is_shared(const Tensor *tensor) {
+    return tensor->storage == STORAGE_WORKSPACE || tensor->storage == STORAGE_INPUT ||
+           tensor->storage == STORAGE_OUTPUT || tensor->storage == STORAGE_STATE;
+}
+
+static void put_tensor_numbers(Listing *listing, Json *step, const char *key, Tensors tensors) {
+    Json *array = put_array(step, key);
+    Table seen = {0};
+    FOR_EACH (piece, tensors) {
+        Tensor *tensor = tensor_owner(piece);
+        if (!is_shared(tensor) || !table_add(&seen, tensor))
+            continue;
+        if (!table_get(&listing->numbers, tensor)) {
+            table_set(&listing->numbers, tensor, integer(listing->listed.count));
+            PUSH(listing->listed, tensor);
+        }
+        put_number(array, NULL, (double)((const Expr *)table_get(&listing->numbers, tensor))->lo);
+    }
+}
+
+static Json *add_step(Listing *listing, const char *kind, const Node *node, Tensors reads,
+                      Tensors writes) {
+    Json *step = put_object(listing->steps, NULL);
+    listing->step_count++;
+    put_text(step, "kind", kind);
+    put_texts(step, "nodes", node->origins);
+    put_tensor_numbers(listing, step, "reads", reads);
+    put_tensor_numbers(listing, step, "writes", writes);
+    return step;
+}
+
+static void add_kernel(Listing *listing, const Node *node, const Launch *launch) {
+    Tensors operands = node_operands(node);
+    Json *step = add_step(listing, "kernel", node, operands, node->results);
+    double weight_bytes = 0;
+    FOR_EACH (operand, operands)
+        if (operand->storage == STORAGE_WEIGHTS)
+            weight_bytes += (double)tensor_bytes(operand)->lo;
+    put_text(step, "name", launch->name);
+    put_text(step, "function", launch->function->name);
+    put_text(step, "type", type_name(result_of(node)->type));
+    put_shape(step, result_of(node)->shape);
+    put_number(step, "trips", launch->trips);
+    put_number(step, "flops", launch->trips * launch->kernel->flops);
+    put_number(step, "weight_bytes", weight_bytes);
+}
+
+static void tick(Listing *listing) {
+    PUSH(listing->steps_before, listing->step_count);
+}
+
+static void list_region(Listing *listing, const Region *region);
+
+static void list_control(Listing *listing, const Node *node) {
+    bool is_loop = node->kind == NODE_LOOP;
+    Tensors carried = node->results;
+    carried.count = is_loop ? node->operands.count : 0;
+    add_step(listing, is_loop ? "loop" : "if", node, node_operands(node), carried);
+    for (int i = 0; i < 2 && node->regions[i]; i++) {
+        list_region(listing, node->regions[i]);
+        add_step(listing, is_loop || i ? "end" : "else", node, node->regions[i]->yields,
+                 node->results);
+    }
+}
+
+static bool reads_shared(const Node *node) {
+    Tensors operands = node_operands(node);
+    FOR_EACH (operand, operands)
+        if (is_shared(operand))
+            return true;
+    return false;
+}
+
+static void list_region(Listing *listing, const Region *region) {
+    FOR_EACH (node, region->nodes) {
+        tick(listing);
+        const Launch *launch = table_get(&listing->executable->launch_of, node);
+        if (launch)
+            add_kernel(listing, node, launch);
+        else if (node->regions[0])
+            list_control(listing, node);
+        else if ((node->kind == NODE_DIM || node->kind == NODE_CHECK) && reads_shared(node))
+            add_step(listing, "host", node, node_operands(node), (Tensors){0});
+    }
+    tick(listing);
+}
+
+static int64_t slot_offset(const MemoryPlan *plan, int64_t slot) {
+    int64_t offset = plan->fixed_bytes;
+    for (int i = 0; i < slot; i++)
+        offset = checked_add(offset, typical_value(aligned_bytes(plan->slot_bytes.at[i])));
+    return offset;
+}
+
+static void put_buffer(const Listing *listing, Json *entry, const Buffer *buffer) {
+    static const char *const places[] = {
+        [PLACE_FIXED] = "fixed", [PLACE_SLOT] = "slot", [PLACE_POOL] = "pool"};
+    put_text(entry, "place", places[buffer->place]);
+    if (buffer->place != PLACE_POOL) {
+        put_number(entry, "bytes", (double)typical_value(buffer->bytes));
+        put_number(entry, "offset",
+                   (double)(buffer->place == PLACE_FIXED
+                                ? buffer->position
+                                : slot_offset(listing->executable->memory, buffer->position)));
+    }
+    ASSERT(buffer->last + 1 < listing->steps_before.count);
+    put_number(entry, "first_step", (double)listing->steps_before.at[buffer->first]);
+    put_number(entry, "last_step", (double)listing->steps_before.at[buffer->last + 1] - 1);
+}
+
+static void put_tensor(const Listing *listing, const Tensor *tensor) {
+    Json *entry = put_object(listing->tensors, NULL);
+    put_text(entry, "role",
+             tensor->storage == STORAGE_INPUT    ? "input"
+             : tensor->storage == STORAGE_OUTPUT ? "output"
+             : tensor->storage == STORAGE_STATE  ? "state"
+                                                 : "intermediate");
+    put_text(entry, "name", tensor->storage == STORAGE_WORKSPACE ? NULL : tensor->name);
+    put_text(entry, "type", type_name(tensor->type));
+    put_shape(entry, tensor->shape);
+    const Buffer *buffer = table_get(&listing->executable->memory->by_tensor, tensor);
+    if (buffer)
+        put_buffer(listing, entry, buffer);
+    else
+        put_text(entry, "place", tensor->storage == STORAGE_STATE ? "state" : "caller");
+}
+
+static void put_kernel_set(Json *set, const Executable *executable) {
+    const MemoryPlan *plan = executable->memory;
+    double flops = 0;
+    FOR_EACH (launch, executable->launches)
+        flops += launch->trips * launch->kernel->flops;
+    put_text(set, "machine", executable->target->machine->name);
+    put_number(set, "kernels", executable->launches.count);
+    put_number(set, "distinct_kernels", executable->functions.count);
+    put_number(set, "flops", flops);
+    put_number(set, "workspace_bytes", (double)slot_offset(plan, plan->slot_bytes.count));
+    put_number(set, "scratch_bytes", (double)typical_value(executable->scratch_bytes));
+    int64_t shared;
+    int64_t scratch;
+    if (bounded_workspace(executable, &shared, &scratch)) {
+        put_number(set, "max_workspace_bytes", (double)shared);
+        put_number(set, "max_scratch_bytes", (double)scratch);
+    }
+    if (plan->state_slots) {
+        put_number(set, "state_offset", (double)plan->fixed_bytes);
+        put_number(set, "state_bytes",
+                   (double)(slot_offset(plan, plan->state_slots) - plan->fixed_bytes));
+    }
+    put_bool(set, "uses_pool", plan->pool_blocks > 0);
+
+    Listing listing = {executable, put_array(set, "steps")};
+    listing.tensors = put_array(set, "tensors");
+    tick(&listing);
+    list_region(&listing, executable->graph->body);
+    tick(&listing);
+    FOR_EACH (tensor, listing.listed)
+        put_tensor(&listing, tensor);
+}
+
+void put_build(Json *report, const Bundle *bundle) {
+    const Executable *first = bundle->executable;
+    put_text(report, "target", first->target->name);
+    put_text(report, "isa", first->target->isa);
+    put_number(report, "weights_bytes", (double)first->weights->bytes);
+    put_bool(report, "weights_embedded", bundle->embeds_weights);
+    Json *sets = put_array(report, "kernel_sets");
+    for (const Executable *set = first; set; set = set->alternative)
+        put_kernel_set(put_object(sets, NULL), set);
+}

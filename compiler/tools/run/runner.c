@@ -1,0 +1,197 @@
+#include "compiler/tools/run/runner.h"
+
+#include "bench/driver/bundle_bench.h"
+#include "compiler/support/terminal.h"
+#include "compiler/tools/run/object_cache.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static void append_words(Strings *words, const char *text) {
+    Strings added = split(text, " \t");
+    FOR_EACH (word, added)
+        PUSH(*words, word);
+}
+
+static Strings compiler_command(void) {
+    Strings command = {0};
+    append_words(&command, format("%s -O2 %s", environment("CC", "cc"), environment("CFLAGS", "")));
+    return command;
+}
+
+// What tells one build of a program from another, if `name` is that of a program.
+static const char *program_identity(const char *name) {
+    const char *folders = strchr(name, '/') ? "" : environment("PATH", "/bin:/usr/bin");
+    do {
+        int length = (int)strcspn(folders, ":");
+        const char *path = length ? format("%.*s/%s", length, folders, name) : name;
+        struct stat status;
+        if (!access(path, X_OK) && !stat(path, &status) && S_ISREG(status.st_mode))
+            return format("%jd %jd", (intmax_t)status.st_size, (intmax_t)status.st_mtime);
+        folders += length;
+    } while (*folders++);
+    return "";
+}
+
+static ObjectKey compiler_key(void) {
+    ObjectKey key = {0};
+    Strings command = compiler_command();
+    FOR_EACH (word, command)
+        add_to_key(&key, format("%s %s", word, *word == '-' ? "" : program_identity(word)));
+    return key;
+}
+
+static const char *file_text(const char *path) {
+    Bytes contents = read_file(path);
+    int length = (int)MIN(contents.count, 4000);
+    while (length && contents.at[length - 1] == '\n')
+        length--;
+    return format("%.*s", length, (const char *)contents.at);
+}
+
+static void run_compiler(const Runner *runner, Strings command) {
+    const char *log = path_join(runner->folder, "build.log");
+    if (run_process(command, log))
+        fail("the C compiler failed: %s\n%s", join(command, " "), file_text(log));
+}
+
+// Hashes a source file and, recursively, the bundle's headers that it includes.
+static void hash_source(const Bundle *bundle, const char *text, ObjectKey *key, Table *seen) {
+    add_to_key(key, text);
+    FOR_EACH (file, bundle->files)
+        if (ends_with(file.name, ".h") && strstr(text, format("#include \"%s\"", file.name)) &&
+            table_add(seen, file.name))
+            hash_source(bundle, bundle_text(bundle, file.name), key, seen);
+}
+
+static const char *object_for(const Runner *runner, ObjectKey key, const char *source) {
+    hash_source(runner->bundle, bundle_text(runner->bundle, source), &key, &(Table){0});
+    const char *object = path_join(runner->folder, format("%s.o", path_stem(source)));
+    if (fetch_object(key, object))
+        return object;
+    Strings command = compiler_command();
+    append_words(&command, "-c -o");
+    PUSH(command, object);
+    PUSH(command, path_join(runner->folder, source));
+    show_progress("building %s", source);
+    run_compiler(runner, command);
+    clear_progress();
+    store_object(key, object);
+    return object;
+}
+
+Runner build_runner(const Bundle *bundle) {
+    Runner runner = {bundle,
+                     make_temporary_folder(path_join(environment("TMPDIR", "/tmp"), "dnnc-"))};
+    runner.program = path_join(runner.folder, "bench");
+    FOR_EACH (file, bundle->files)
+        write_file(path_join(runner.folder, file.name), file.contents);
+    ObjectKey compiler = compiler_key();
+    Strings command = compiler_command();
+    FOR_EACH (file, bundle->files)
+        if (file.part == PART_OF_LIBRARY || file.part == PART_OF_BENCH)
+            PUSH(command, object_for(&runner, compiler, file.name));
+    append_words(&command, format("%s %s -o", environment("LDFLAGS", ""),
+                                  bundle->executable->target->libraries));
+    PUSH(command, runner.program);
+    run_compiler(&runner, command);
+    return runner;
+}
+
+// The driver numbers the ports that a run takes, and then the states.
+static int driver_position(const Graph *graph, bool is_output, int port) {
+    Ports ports = is_output ? graph->outputs : graph->inputs;
+    FOR_EACH (state, graph->states)
+        if ((is_output ? state.output : state.input) == port)
+            return ports.count - graph->states.count + state_index;
+    return graph->states.count ? passed_ports((Ports){ports.at, port}).count : port;
+}
+
+Strings driver_command(const Runner *runner, Tensor **inputs, Strings flags) {
+    Pieces pieces = {0};
+    for (int port = 0; port < runner->bundle->executable->graph->inputs.count; port++) {
+        const Tensor *tensor = inputs[port];
+        if (!tensor)
+            continue;
+        BenchTensorHeader *header = NEW(BenchTensorHeader);
+        int position = driver_position(runner->bundle->executable->graph, false, port);
+        *header = (BenchTensorHeader){position, tensor->type, tensor->shape.rank, {0}};
+        for (int axis = 0; axis < tensor->shape.rank; axis++)
+            header->shape[axis] = tensor->shape.at[axis]->lo;
+        PUSH(pieces, (Bytes){(const uint8_t *)header, sizeof *header});
+        PUSH(pieces, (Bytes){tensor->data, (size_t)tensor_bytes(tensor)->lo});
+    }
+    Strings command = {0};
+    append_words(&command, environment("DNNC_EMULATOR", ""));
+    PUSH(command, runner->program);
+    PUSH(command, "--weights");
+    PUSH(command, path_join(runner->folder, format("%s.weights", runner->bundle->name)));
+    if (pieces.count) {
+        PUSH(command, "--inputs");
+        PUSH(command, path_join(runner->folder, "inputs"));
+        write_file(LAST(command), pieces);
+    }
+    FOR_EACH (flag, flags)
+        PUSH(command, flag);
+    // What the user has pinned comes last, and so prevails.
+    FOR_EACH (dim, runner->bundle->executable->graph->seeded_dims) {
+        PUSH(command, "--dim");
+        PUSH(command, dim);
+    }
+    return command;
+}
+
+static void expect_success(int status, const char *log) {
+    enum { SIGNALLED = 128 };
+    if (status > SIGNALLED)
+        fail_as(FAILURE_BUG, "the generated program was stopped by a signal: %s\n%s",
+                strsignal(status - SIGNALLED), log);
+    if (status)
+        fail("the run failed%s%s", *log ? ": " : "", log);
+}
+
+static Tensor **read_outputs(const Runner *runner, const char *path) {
+    Bytes file = read_file(path);
+    int count = runner->bundle->executable->graph->outputs.count;
+    Tensor **outputs = NEW_ARRAY(Tensor *, count);
+    size_t done = 0;
+    for (int i = 0; i < count; i++) {
+        BenchTensorHeader header;
+        ASSERT(sizeof header <= file.count - done);
+        memcpy(&header, file.at + done, sizeof header);
+        done += sizeof header;
+        Dims shape = {0};
+        while (shape.rank < header.rank)
+            dims_push(&shape, integer(header.shape[shape.rank]));
+        outputs[i] = literal(type_from_number(header.type), shape, NULL);
+        size_t bytes = (size_t)tensor_bytes(outputs[i])->lo;
+        ASSERT(bytes <= file.count - done);
+        outputs[i]->data = memcpy(allocate(bytes, 1), file.at + done, bytes);
+        done += bytes;
+    }
+    Tensor **ordered = NEW_ARRAY(Tensor *, count);
+    for (int i = 0; i < count; i++)
+        ordered[i] = outputs[driver_position(runner->bundle->executable->graph, true, i)];
+    return ordered;
+}
+
+Tensor **run_once(const Runner *runner, Tensor **inputs, Strings flags) {
+    Strings command = driver_command(runner, inputs, flags);
+    append_words(&command, "--runs 0 --outputs");
+    PUSH(command, path_join(runner->folder, "outputs"));
+    const char *log_path = path_join(runner->folder, "run.log");
+    show_progress("running the model");
+    int status = run_process(command, log_path);
+    clear_progress();
+    const char *log = file_text(log_path);
+    expect_success(status, log);
+    if (*log && !runner->is_quiet)
+        say(log);
+    return read_outputs(runner, LAST(command));
+}
+
+void run_timed(const Runner *runner, Tensor **inputs, Strings flags) {
+    expect_success(run_process(driver_command(runner, inputs, flags), NULL), "");
+}

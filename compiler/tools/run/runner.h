@@ -1,0 +1,22 @@
+// Builds a bundle with the user's C compiler, and runs its bench driver in a child process. dnnc
+// never loads generated code or an OpenCL driver itself: libclang and those drivers clash.
+#pragma once
+
+#include "targets/bundle/bundle.h"
+
+typedef struct {
+    const Bundle *bundle;
+    const char *folder, *program;
+    bool is_quiet; // what a successful run prints is dropped
+} Runner;
+
+Runner build_runner(const Bundle *bundle);
+
+// `inputs` has one entry for each port; NULL ones are seeded. Returns one tensor for each output.
+Tensor **run_once(const Runner *runner, Tensor **inputs, Strings flags);
+
+// What starts the driver with these inputs, for as long as the runner's folder exists.
+Strings driver_command(const Runner *runner, Tensor **inputs, Strings flags);
+
+// Lets the driver time the model and print its report.
+void run_timed(const Runner *runner, Tensor **inputs, Strings flags);

@@ -1,0 +1,254 @@
+// What the generated code, the common runtime and the target's part of it know of each other.
+#ifndef BUNDLE_RUNTIME_H
+#define BUNDLE_RUNTIME_H
+
+#include "runtime/core/bundle_api.h"
+
+#include <stdbool.h>
+
+#ifdef __FAST_MATH__
+#error "Build without -ffast-math: models rely on infinities, NaNs and the order of operations."
+#elif defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__
+#error "Build without -ffinite-math-only: models rely on infinities and NaNs."
+#endif
+
+#if __STDC_VERSION__ < 201112L && !defined(_Static_assert)
+#define _Static_assert(holds, message) extern char bundle_assertion[(holds) ? 1 : -1]
+#endif
+
+// An address on the target is an int64: a pointer on the CPU, a buffer and an offset in OpenCL.
+#define ADDRESS(pointer) ((int64_t)(intptr_t)(pointer))
+#define POINTER(address) ((void *)(intptr_t)(address))
+
+#define TRY(call)                                                                                  \
+    do {                                                                                           \
+        const bundle_status status_ = (call);                                                      \
+        if (status_ != BUNDLE_OK)                                                                  \
+            return status_;                                                                        \
+    } while (0)
+
+// After the step come the number of tasks, then the kernel's buffers and scalars.
+#define LAUNCH(step, ...)                                                                          \
+    do {                                                                                           \
+        const int64_t args_[] = {__VA_ARGS__};                                                     \
+        TRY(bundle_launch(run, step, args_, (int)(sizeof args_ / sizeof *args_)));                 \
+    } while (0)
+
+// What a bundle needs: one of the first three, and the dot products of bytes if it uses them.
+enum { PROCESSOR_ANY, PROCESSOR_AVX2, PROCESSOR_AVX512, PROCESSOR_DOTS = 4 };
+
+// A weights file is this header, then the weights. Numbers are little-endian.
+typedef struct {
+    char magic[8];
+    uint32_t version, header_bytes;
+    uint64_t fingerprint, bytes;
+    char unused[32];
+} bundle_weights_header;
+
+#define WEIGHTS_MAGIC "DNNCWGHT"
+#define WEIGHTS_VERSION 1
+
+typedef void bundle_function(const int64_t *args, int64_t task, char *scratch);
+
+typedef struct {
+    const char *name;
+    bundle_function *function; // on the CPU
+    int buffer_count;
+
+    // In OpenCL, a task is a work-group of `group_size` work-items, or one work-item if that is 0.
+    // A kernel with scratch instead runs as any number of work-groups, which share out the tasks.
+    int group_size;
+    bool has_scratch;
+    int scalar_count, local_bytes;
+    bool needs_float64;
+} bundle_kernel;
+
+typedef struct {
+    bundle_step step;
+    int kernel;
+} bundle_launch_site;
+
+// The model as compiled for one kind of machine. An OpenCL bundle has "gpu", and unless it is
+// unoptimised, "cpu" too.
+typedef struct {
+    const char *name;
+    const bundle_kernel *kernels;
+    int kernel_count;
+    int first_site, site_count;
+    int64_t fixed_bytes;
+    int slot_count;
+    void (*plan)(const int64_t *largest, int64_t *bytes); // of a thread's scratch, then each slot
+    bundle_status (*run)(bundle_context *run);
+} bundle_kernel_set;
+
+// What a reset makes of a dimension of the state. A position instead means that the next run sets
+// it to that dimension of its inputs.
+enum { START_NOT_STATE = -1, START_EMPTY = -2, START_LARGEST = -3 };
+
+// A cache with panels is [heads..., tokens / STATE_PANEL, features..., STATE_PANEL].
+enum { STATE_PANEL = 16 };
+
+// All that the compiler tells the runtime.
+typedef struct {
+    bundle_info info;
+    int processor;
+    const bundle_launch_site *sites;
+    int site_count;
+    const char *const *source; // OpenCL C, as lines that end with NULL
+
+    const void *weights; // NULL if they are in a file
+    const char *weights_file;
+    uint64_t weights_bytes, fingerprint;
+    const int64_t *weight_starts; // in OpenCL, of each tensor: where a buffer may end
+    int weight_count;
+
+    const bool *state_has_panels;
+    const int *dim_starts; // NULL without state
+
+    bundle_kernel_set sets[2];
+    int set_count;
+    int slot_count, pool_block_count; // the most of any set
+} bundle_program;
+
+extern const bundle_program bundle_compiled;
+
+typedef struct {
+    int64_t offset, bytes;
+} bundle_pool_block;
+
+enum { MOST_THREADS = 1024, FREESTANDING_HEADER_BYTES = 384 };
+
+#if BUNDLE_FREESTANDING
+enum {
+    MESSAGE_BYTES = 128,
+    TARGET_STATE_WORDS = 2,
+    CONTEXT_HEADER_BYTES = FREESTANDING_HEADER_BYTES,
+    THREAD_HEADER_BYTES = 0
+};
+#define DEFAULT_POOL_BYTES (((int64_t)(BUNDLE_POOL_BYTES) + 63) / 64 * 64)
+#else
+enum {
+    MESSAGE_BYTES = 512,
+    TARGET_STATE_WORDS = 64,
+    CONTEXT_HEADER_BYTES = 2048,
+    THREAD_HEADER_BYTES = 128, // for a thread's own state, before its scratch
+    DEFAULT_POOL_BYTES = 16 << 20
+};
+#endif
+
+// A context's bytes before its workspace. The generated header repeats this as a constant.
+#define BOOKKEEPING_BYTES(dims, slots, blocks, outputs)                                            \
+    ((CONTEXT_HEADER_BYTES + 8 * (4 * (dims) + (slots) + 1 + 2 * (blocks) + 17 * (outputs)) +      \
+      63) /                                                                                        \
+     64 * 64)
+
+struct bundle_model {
+    const bundle_kernel_set *set; // the first, unless the target chooses another when it loads
+    const char *weights;          // on the host
+    void *mapping;                // of the weights file, if the model made one
+    size_t mapping_bytes;
+    void *allocation;
+    void *device_state[BUNDLE_FREESTANDING ? 1 : 8];
+};
+
+struct bundle_context {
+    // For the generated code.
+    int64_t workspace, weights;
+    int64_t *dims, *slots;
+    const bundle_tensor *inputs;
+    bundle_tensor *outputs;
+    // Set on a loop's odd trips: tasks run in reverse, and so begin with what is still in cache.
+    bool backwards;
+
+    const bundle_model *model;
+    bundle_model own_model;
+    void *allocation;
+    int64_t *max_dims;
+    int64_t *held_dims, *next_dims; // of the state, before and after a run; -1 if undecided
+    int64_t workspace_bytes;        // with the pool, which comes last
+    int64_t pool_bytes, pool_bytes_wanted;
+    bundle_pool_block *pool_blocks;
+    int threads;
+    bool target_profiles; // its launches add to the profile themselves
+    int64_t launch_count;
+    int64_t scratch_bytes;
+    double *profile;
+    double (*read_clock)(void);
+    // A pointer, so that firmware which never profiles links no double-precision arithmetic.
+    bundle_status (*launch_timed)(bundle_context *run, int step, const int64_t *args, int count);
+    char message[MESSAGE_BYTES];
+    union {
+        void *pointers[TARGET_STATE_WORDS];
+        int64_t alignment;
+    } device_state;
+};
+
+#define FAIL_CREATION(options, status, ...)                                                        \
+    bundle_explain(status, (options)->message, (options)->message_bytes, __VA_ARGS__)
+#define FAIL_RUN(run, status, ...)                                                                 \
+    bundle_explain(status, (run)->message, sizeof(run)->message, __VA_ARGS__)
+
+int64_t bundle_tensor_bytes(const bundle_tensor *tensor);
+
+// Checks a tensor against its port, and sets or checks the context's `dims`.
+bundle_status bundle_bind_input(bundle_context *run, const bundle_port *port,
+                                const bundle_tensor *tensor);
+bundle_status bundle_bind_state(bundle_context *run); // once the inputs are bound
+void bundle_commit_state(bundle_context *run);
+
+// ---- The system's part. The rest of the runtime is C99, and of the C library uses only memcpy,
+// memmove, memset and mathematics, so that a freestanding bundle replaces nothing else.
+
+bundle_model *bundle_allocate_model(void);
+void *bundle_allocate_context(size_t bytes); // 64-byte aligned
+void bundle_deallocate(void *memory);
+double bundle_seconds(void);
+
+bundle_status bundle_open_weights(bundle_model *model, const bundle_options *options);
+void bundle_close_weights(bundle_model *model);
+
+// Without a system, the only conversions are %s, %d and %lld.
+#ifdef __GNUC__
+__attribute__((format(printf, 4, 5)))
+#endif
+bundle_status
+bundle_explain(bundle_status status, char *message, size_t bytes, const char *format, ...);
+
+// ---- Called by the generated code
+
+bundle_status bundle_check_shape(bundle_context *run, bool holds, const char *message);
+bundle_status bundle_check_value(bundle_context *run, bool holds, const char *message);
+bundle_status bundle_begin_trip(bundle_context *run, int64_t trip);
+bundle_status bundle_set_extent(bundle_context *run, int output, int axis, int64_t extent);
+bundle_status bundle_set_state_extent(bundle_context *run, int state, int axis, int64_t extent);
+bundle_status bundle_check_output(bundle_context *run, int output);
+bundle_status bundle_locate_output(bundle_context *run, int output, int64_t *address);
+bundle_status bundle_reserve(bundle_context *run, int block, int64_t bytes, int64_t kept,
+                             int64_t *address);
+bundle_status bundle_release(bundle_context *run, int block);
+bundle_status bundle_launch(bundle_context *run, int step, const int64_t *args, int count);
+
+// ---- The target's part
+
+extern const bool bundle_target_has_own_memory;
+
+int bundle_target_threads(int wanted);
+bundle_status bundle_target_load(bundle_model *model, const bundle_options *options);
+void bundle_target_unload(bundle_model *model);
+
+// `memory` is the context's host memory after its bookkeeping. A failed start is stopped too.
+bundle_status bundle_target_start(bundle_context *context, char *memory,
+                                  const bundle_options *options);
+void bundle_target_stop(bundle_context *context);
+bundle_status bundle_target_launch(bundle_context *run, int step, const int64_t *args, int count);
+bundle_status bundle_target_wait(bundle_context *run);
+
+bundle_status bundle_copy(bundle_context *run, int64_t to, int64_t from, int64_t bytes);
+bundle_status bundle_read(bundle_context *run, int64_t from, int64_t bytes, void *to);
+bundle_status bundle_write(bundle_context *run, int64_t to, int64_t bytes, const void *from);
+
+// Only a target with memory of its own has these.
+bundle_status bundle_upload(bundle_context *run, int input, int64_t to);
+bundle_status bundle_download(bundle_context *run, int output, int64_t from);
+
+#endif

@@ -1,0 +1,96 @@
+// The CPU's part of the runtime. This file is built for any processor, so that it can refuse one.
+#include "runtime/cpu/bundle_processor.h"
+
+#if BUNDLE_FREESTANDING
+#include "runtime/os/bundle_no_threads.h"
+#else
+#include "runtime/os/bundle_threads.h"
+#endif
+
+#include <string.h>
+
+_Static_assert(sizeof(bundle_threads) <= sizeof(((bundle_context *)0)->device_state),
+               "no room for the threads");
+
+const bool bundle_target_has_own_memory = false;
+
+static bundle_threads *threads_of(bundle_context *context) {
+    return (void *)&context->device_state;
+}
+
+int bundle_target_threads(int wanted) {
+    return wanted && !BUNDLE_FREESTANDING ? wanted : bundle_usable_threads();
+}
+
+bundle_status bundle_target_load(bundle_model *model, const bundle_options *options) {
+    (void)model;
+    const int base = bundle_compiled.processor & ~PROCESSOR_DOTS;
+    if (processor_has(bundle_compiled.processor))
+        return BUNDLE_OK;
+    return FAIL_CREATION(options, BUNDLE_ERROR_PROCESSOR,
+                         "this processor lacks %s; compile the model with another --isa",
+                         processor_has(base)        ? "VNNI or dot products"
+                         : base == PROCESSOR_AVX512 ? "AVX-512"
+                                                    : "AVX2 or FMA");
+}
+
+void bundle_target_unload(bundle_model *model) {
+    (void)model;
+}
+
+bundle_status bundle_target_start(bundle_context *context, char *memory,
+                                  const bundle_options *options) {
+    (void)options;
+    context->workspace = ADDRESS(memory);
+    context->weights = ADDRESS(context->model->weights);
+    bundle_threads_start(threads_of(context), context->threads, memory + context->workspace_bytes,
+                         (size_t)context->scratch_bytes);
+    context->threads = threads_of(context)->started;
+    return BUNDLE_OK;
+}
+
+void bundle_target_stop(bundle_context *context) {
+    bundle_threads_stop(threads_of(context));
+}
+
+const char *bundle_device_name(const bundle_context *context) {
+    (void)context;
+    return "cpu";
+}
+
+int bundle_device_count(void) {
+    return 0;
+}
+
+bundle_status bundle_get_device(int position, bundle_device *device) {
+    (void)position, (void)device;
+    return BUNDLE_ERROR_DEVICE;
+}
+
+bundle_status bundle_target_launch(bundle_context *run, int step, const int64_t *args, int count) {
+    (void)count;
+    const int kernel = bundle_compiled.sites[step].kernel;
+    bundle_threads_run(threads_of(run), run->model->set->kernels[kernel].function, args + 1,
+                       args[0], run->backwards);
+    return BUNDLE_OK;
+}
+
+bundle_status bundle_target_wait(bundle_context *run) {
+    (void)run;
+    return BUNDLE_OK;
+}
+
+bundle_status bundle_read(bundle_context *run, int64_t from, int64_t bytes, void *to) {
+    (void)run;
+    if (bytes)
+        memcpy(to, POINTER(from), (size_t)bytes);
+    return BUNDLE_OK;
+}
+
+bundle_status bundle_write(bundle_context *run, int64_t to, int64_t bytes, const void *from) {
+    return bundle_read(run, ADDRESS(from), bytes, POINTER(to));
+}
+
+bundle_status bundle_copy(bundle_context *run, int64_t to, int64_t from, int64_t bytes) {
+    return bundle_read(run, from, bytes, POINTER(to));
+}

@@ -1,0 +1,43 @@
+// A pool of persistent threads. A kernel's tasks depend on its shapes alone, and threads only
+// choose who runs which, so results do not depend on how many there are.
+#ifndef BUNDLE_THREADS_H
+#define BUNDLE_THREADS_H
+
+#include "runtime/core/bundle_runtime.h"
+
+#include <pthread.h>
+#include <sys/types.h>
+
+typedef struct {
+    char *memory; // for each thread, THREAD_HEADER_BYTES and then its scratch
+    size_t stride;
+    int count, started; // both include the caller
+    pthread_mutex_t lock;
+    pthread_cond_t wake, finished;
+    pid_t process; // that started the workers
+    int sleepers;
+    bool is_crowded, caller_sleeps, stopping, backwards;
+
+    // The current job. These change only when no task is left or running.
+    bundle_function *function;
+    const int64_t *args;
+    int64_t first_task;
+
+    // What threads poll is kept in cache lines of its own.
+    char gap0[64];
+    unsigned generation;
+    char gap1[64];
+    int64_t unfinished;
+    char gap2[64];
+} bundle_threads;
+
+// How many threads the process can really run at once, within its affinity and its CPU quota.
+int bundle_usable_threads(void);
+
+// A thread that cannot be started only leaves more for the others.
+void bundle_threads_start(bundle_threads *pool, int count, char *memory, size_t scratch_bytes);
+void bundle_threads_stop(bundle_threads *pool);
+void bundle_threads_run(bundle_threads *pool, bundle_function *function, const int64_t *args,
+                        int64_t tasks, bool backwards);
+
+#endif

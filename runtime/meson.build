@@ -1,6 +1,7 @@
 shipped += files(
   'Makefile.in',
   'core/bundle_api.h',
+  'core/bundle_checksum.h',
   'core/bundle_context.c',
   'core/bundle_run.c',
   'core/bundle_runtime.h',

@@ -1,6 +1,7 @@
 sources += files(
   'bundle/amalgamation.c',
   'bundle/bundle.c',
+  'bundle/checksum.c',
   'bundle/clang_headers.c',
   'bundle/freestanding.c',
   'bundle/names.c',

@@ -20,6 +20,7 @@ static const char usage[] =
     "device\n"
     "  --devices          only list the OpenCL devices\n"
     "  --weights FILE     where the weights file is\n"
+    "  --skip-weights-check  do not read that file through to check it\n"
     "  --max-memory BYTES the most to give the pool and each output\n"
     "  --inputs FILE      tensors to use instead of seeded ones\n"
     "  --outputs FILE     where to write the results\n"
@@ -110,6 +111,8 @@ static void parse_arguments(Bench *bench, char **arguments) {
             bench->prints_json = true;
         } else if (!strcmp(*arguments, "--devices")) {
             bench->lists_devices = true;
+        } else if (!strcmp(*arguments, "--skip-weights-check")) {
+            bench->options.skip_weights_check = true;
         } else if (arguments[1]) {
             parse_value(bench, arguments[0], arguments[1]);
             arguments++;
@@ -256,7 +259,7 @@ int main(int count, char **arguments) {
     if (bench.lists_devices && !bench_print_devices(bench.prints_json))
         bench_stop(1, "this bundle finds no OpenCL device");
     if (bench.lists_devices)
-        exit(0);
+        exit(!bench_flush_output());
     if (bench.inputs_path)
         bench_read_inputs(bench.inputs_path, bench.inputs, bench.dims);
     bench_seed_inputs(bench.inputs, bench.dims);
@@ -289,5 +292,5 @@ int main(int count, char **arguments) {
     free(bench.inputs);
     free(bench.outputs);
     free(bench.dims);
-    return 0;
+    return !bench_flush_output();
 }

@@ -54,6 +54,7 @@ typedef struct {
 double bench_peak_gflops(void);
 
 void bench_print_name(FILE *file, const char *name); // without what a terminal would obey
+bool bench_flush_output(void); // false, with a message, if any of it could not be written
 void bench_print_json_string(const char *text);
 int bench_print_devices(bool as_json); // returns how many there are
 void bench_print_text(const BenchReport *report);

@@ -65,29 +65,60 @@ static uint64_t seeded_bits(int32_t type, uint64_t *state) {
     }
 }
 
+static bool have_one_shape(const bundle_tensor *a, const bundle_tensor *b) {
+    return a->rank == b->rank && !memcmp(a->shape, b->shape, sizeof a->shape);
+}
+
+// Many inputs of one shape, such as a decoder's caches, share a line. Seeded ones have no data yet.
+static void report_seeded_input(const bundle_tensor *inputs, int count, int position) {
+    enum { MOST_LINES_PER_SHAPE = 4 };
+    const bundle_tensor *tensor = &inputs[position];
+    int alike = 0;
+    int earlier = 0;
+    for (int i = 0; i < count; i++) {
+        const bool is_alike = !inputs[i].data && have_one_shape(&inputs[i], tensor);
+        alike += is_alike;
+        earlier += is_alike && i < position;
+    }
+    if (alike > MOST_LINES_PER_SHAPE && earlier)
+        return;
+    fputs("seeded input ", stderr);
+    bench_print_name(stderr, bench_port(position)->name);
+    fputs(" [", stderr);
+    for (int axis = 0; axis < tensor->rank; axis++)
+        fprintf(stderr, "%s%lld", axis ? ", " : "", (long long)tensor->shape[axis]);
+    fputc(']', stderr);
+    if (alike > MOST_LINES_PER_SHAPE)
+        fprintf(stderr, ", and %d more of that shape", alike - 1);
+    fputc('\n', stderr);
+}
+
+static void give_shape(bundle_tensor *tensor, const bundle_port *port, const int64_t *dims) {
+    *tensor = (bundle_tensor){.type = port->type, .rank = port->rank};
+    for (int axis = 0; axis < port->rank; axis++)
+        tensor->shape[axis] =
+            port->shape[axis] < 0 ? dims[BUNDLE_EXTENT_DIM(port->shape[axis])] : port->shape[axis];
+}
+
 void bench_seed_inputs(bundle_tensor *inputs, const int64_t *dims) {
     const bundle_info *info = bundle_describe();
     uint64_t state = 1;
     const bool seeds_state = bench_has_state(inputs + info->input_count, dims);
-    for (int i = 0; i < info->input_count + (seeds_state ? info->state_count : 0); i++) {
-        const bundle_port *port = bench_port(i);
+    const int count = info->input_count + (seeds_state ? info->state_count : 0);
+    for (int i = 0; i < count; i++)
+        if (!inputs[i].data)
+            give_shape(&inputs[i], bench_port(i), dims);
+    for (int i = 0; i < count; i++)
+        if (!inputs[i].data)
+            report_seeded_input(inputs, count, i);
+    for (int i = 0; i < count; i++) {
         bundle_tensor *tensor = &inputs[i];
         if (tensor->data)
             continue;
-        *tensor = (bundle_tensor){.type = port->type, .rank = port->rank};
-        fputs("seeded input ", stderr);
-        bench_print_name(stderr, port->name);
-        fputs(" [", stderr);
-        for (int axis = 0; axis < port->rank; axis++) {
-            tensor->shape[axis] = port->shape[axis] < 0 ? dims[BUNDLE_EXTENT_DIM(port->shape[axis])]
-                                                        : port->shape[axis];
-            fprintf(stderr, "%s%lld", axis ? ", " : "", (long long)tensor->shape[axis]);
-        }
-        fputs("]\n", stderr);
         allocate_data(tensor);
-        const size_t size = bundle_type_bytes(port->type);
+        const size_t size = bundle_type_bytes(tensor->type);
         for (size_t offset = 0; offset < tensor->capacity; offset += size) {
-            const uint64_t bits = seeded_bits(port->type, &state);
+            const uint64_t bits = seeded_bits(tensor->type, &state);
             memcpy((char *)tensor->data + offset, &bits, size);
         }
     }

@@ -1,4 +1,5 @@
-// Prints names that come from a model or a driver, so that they stay text.
+// Prints names that come from a model or a driver, so that they stay text, and sees that what
+// was printed arrives.
 #include "bench/driver/bundle_bench.h"
 
 void bench_print_name(FILE *file, const char *name) {
@@ -17,4 +18,11 @@ void bench_print_json_string(const char *text) {
             putchar(c);
     }
     putchar('"');
+}
+
+bool bench_flush_output(void) {
+    if (!fflush(stdout) && !ferror(stdout))
+        return true;
+    perror("cannot write to standard output");
+    return false;
 }

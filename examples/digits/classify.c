@@ -96,5 +96,9 @@ int main(int count, char **arguments) {
     }
     bool succeeded = classify(context, image);
     digits_destroy(context);
+    if (fflush(stdout) || ferror(stdout)) {
+        perror("cannot write to standard output");
+        return 1;
+    }
     return !succeeded;
 }

@@ -4,6 +4,9 @@
 // A model holds the weights and may be shared. A context holds a workspace and threads, and serves
 // one run at a time. A run allocates nothing and never aborts; after a failed one, the context is
 // still usable.
+//
+// Given a NULL context or model, a function that returns a status gives BUNDLE_ERROR_ARGUMENT, and
+// the others give 0, NULL or an empty name, or do nothing.
 #ifndef BUNDLE_API_H
 #define BUNDLE_API_H
 
@@ -31,7 +34,7 @@ typedef enum bundle_status {
     BUNDLE_ERROR_CAPACITY = 4,  // an output's memory is too small; its shape tells what it needs
     BUNDLE_ERROR_POOL = 5,      // the pool is too small; see bundle_pool_bytes_wanted
     BUNDLE_ERROR_MEMORY = 6,    // memory could not be had, or the caller supplied too little
-    BUNDLE_ERROR_WEIGHTS = 7,   // the weights are missing, truncated or those of another build
+    BUNDLE_ERROR_WEIGHTS = 7,   // the weights are missing, damaged or those of another build
     BUNDLE_ERROR_PROCESSOR = 8, // this processor lacks the bundle's instruction set
     BUNDLE_ERROR_DEVICE = 9,    // OpenCL has no such device, or reported a failure
     BUNDLE_ERROR_FULL = 10      // the state, such as a cache, would outgrow max_dims
@@ -152,6 +155,10 @@ typedef struct bundle_options {
     const char *schedules; // "gpu" or "cpu"; by default $DNNC_SCHEDULES, or what suits the device
     const char *program_cache; // a folder for compiled kernels, or "off"; by default
                                // $DNNC_PROGRAM_CACHE, or else one in the user's cache folder
+
+    // For a model whose weights are in a file or in `weights`. Loading reads them all once, on up
+    // to `threads` threads, to check that they are intact. With 1 it checks only their header.
+    int32_t skip_weights_check;
 } bundle_options;
 
 #ifdef __cplusplus

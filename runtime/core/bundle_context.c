@@ -226,5 +226,5 @@ void bundle_destroy(bundle_context *context) {
 }
 
 int bundle_thread_count(const bundle_context *context) {
-    return context->threads;
+    return context ? context->threads : 0;
 }

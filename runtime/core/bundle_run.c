@@ -123,7 +123,7 @@ bundle_status bundle_run_tensors(bundle_context *context, const bundle_tensor *i
 }
 
 const bundle_tensor *bundle_output(const bundle_context *context, int position) {
-    return position >= 0 && position < bundle_compiled.info.output_count
+    return context && position >= 0 && position < bundle_compiled.info.output_count
                ? &context->outputs[position]
                : NULL;
 }
@@ -206,7 +206,7 @@ bundle_status bundle_release(bundle_context *run, int block) {
 }
 
 size_t bundle_pool_bytes_wanted(const bundle_context *context) {
-    return (size_t)context->pool_bytes_wanted;
+    return context ? (size_t)context->pool_bytes_wanted : 0;
 }
 
 // ---- Launches, and their profile
@@ -218,16 +218,16 @@ const bundle_step *bundle_get_step(int position) {
 }
 
 int bundle_uses_step(const bundle_context *context, int position) {
-    const bundle_kernel_set *set = context->model->set;
-    return position >= set->first_site && position < set->first_site + set->site_count;
+    const bundle_kernel_set *set = context ? context->model->set : NULL;
+    return set && position >= set->first_site && position < set->first_site + set->site_count;
 }
 
 const char *bundle_schedules(const bundle_context *context) {
-    return context->model->set->name;
+    return context ? context->model->set->name : "";
 }
 
 int64_t bundle_launch_count(const bundle_context *context) {
-    return context->launch_count;
+    return context ? context->launch_count : 0;
 }
 
 static bundle_status launch_timed(bundle_context *run, int step, const int64_t *args, int count) {
@@ -240,6 +240,8 @@ static bundle_status launch_timed(bundle_context *run, int step, const int64_t *
 }
 
 void bundle_profile(bundle_context *context, double *seconds) {
+    if (!context)
+        return;
     context->profile = seconds;
     context->launch_timed = launch_timed;
 }

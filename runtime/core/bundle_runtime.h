@@ -42,11 +42,17 @@ typedef struct {
     char magic[8];
     uint32_t version, header_bytes;
     uint64_t fingerprint, bytes;
-    char unused[32];
+    char unused[32]; // zeros
 } bundle_weights_header;
 
 #define WEIGHTS_MAGIC "DNNCWGHT"
 #define WEIGHTS_VERSION 1
+
+// The bundle holds this, and the file does not. bundle_checksum.h explains it.
+typedef struct {
+    uint32_t words;
+    uint64_t products;
+} bundle_checksum;
 
 typedef void bundle_function(const int64_t *args, int64_t task, char *scratch);
 
@@ -99,6 +105,7 @@ typedef struct {
     const void *weights; // NULL if they are in a file
     const char *weights_file;
     uint64_t weights_bytes, fingerprint;
+    bundle_checksum checksum;     // of the weights in a file
     const int64_t *weight_starts; // in OpenCL, of each tensor: where a buffer may end
     int weight_count;
 
@@ -233,6 +240,11 @@ bundle_status bundle_launch(bundle_context *run, int step, const int64_t *args, 
 extern const bool bundle_target_has_own_memory;
 
 int bundle_target_threads(int wanted);
+
+// Runs tasks that need no scratch, before there is a context, on at most `threads` threads.
+void bundle_target_share(bundle_function *function, const int64_t *args, int64_t tasks,
+                         int threads);
+
 bundle_status bundle_target_load(bundle_model *model, const bundle_options *options);
 void bundle_target_unload(bundle_model *model);
 

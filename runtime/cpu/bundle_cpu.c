@@ -22,6 +22,18 @@ int bundle_target_threads(int wanted) {
     return wanted && !BUNDLE_FREESTANDING ? wanted : bundle_usable_threads();
 }
 
+#if !BUNDLE_FREESTANDING
+void bundle_target_share(bundle_function *function, const int64_t *args, int64_t tasks,
+                         int threads) {
+    enum { MOST_SHARING = 8 }; // enough to use up the bandwidth of most memory
+    _Alignas(64) char memory[MOST_SHARING * THREAD_HEADER_BYTES];
+    bundle_threads pool;
+    bundle_threads_start(&pool, threads < MOST_SHARING ? threads : MOST_SHARING, memory, 0);
+    bundle_threads_run(&pool, function, args, tasks, false);
+    bundle_threads_stop(&pool);
+}
+#endif
+
 bundle_status bundle_target_load(bundle_model *model, const bundle_options *options) {
     (void)model;
     const int base = bundle_compiled.processor & ~PROCESSOR_DOTS;
@@ -54,8 +66,7 @@ void bundle_target_stop(bundle_context *context) {
 }
 
 const char *bundle_device_name(const bundle_context *context) {
-    (void)context;
-    return "cpu";
+    return context ? "cpu" : "";
 }
 
 int bundle_device_count(void) {

@@ -10,6 +10,13 @@ int bundle_target_threads(int wanted) {
     return 1;
 }
 
+void bundle_target_share(bundle_function *function, const int64_t *args, int64_t tasks,
+                         int threads) {
+    (void)threads;
+    for (int64_t task = 0; task < tasks; task++)
+        function(args, task, NULL);
+}
+
 static bundle_status open_device(bundle_cl_model *model, const bundle_options *options) {
     const char *wish = bundle_cl_setting(options->device, "DNNC_DEVICE");
     cl_device_id id = bundle_cl_choose(wish);
@@ -202,5 +209,5 @@ void bundle_target_stop(bundle_context *context) {
 }
 
 const char *bundle_device_name(const bundle_context *context) {
-    return cl_model_of(context->model)->device.about.name;
+    return context ? cl_model_of(context->model)->device.about.name : "";
 }

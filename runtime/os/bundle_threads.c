@@ -130,14 +130,66 @@ static void wake_all(bundle_threads *pool, pthread_cond_t *condition) {
     pthread_mutex_unlock(&pool->lock);
 }
 
+#if defined(__x86_64__)
+
+// MXCSR without its flags, and above it the x87 control word, from which libm reads the rounding.
+static void read_float_mode(bundle_float_mode *mode) {
+    enum { EXCEPTION_FLAGS = 0x3f };
+    uint32_t sse;
+    uint16_t x87;
+    __asm__ volatile("stmxcsr %0\n\tfnstcw %1" : "=m"(sse), "=m"(x87));
+    *mode = (uint64_t)x87 << 32 | (sse & ~(uint32_t)EXCEPTION_FLAGS);
+}
+
+// An x87 flag left from an earlier job would trap as soon as it is unmasked, so they are cleared.
+static void set_float_mode(const bundle_float_mode *mode) {
+    const uint32_t sse = (uint32_t)*mode;
+    const uint16_t x87 = (uint16_t)(*mode >> 32);
+    __asm__ volatile("ldmxcsr %0\n\tfnclex\n\tfldcw %1" : : "m"(sse), "m"(x87) : "memory");
+}
+
+#elif defined(__aarch64__)
+
+static void read_float_mode(bundle_float_mode *mode) {
+    __asm__ volatile("mrs %0, fpcr" : "=r"(*mode));
+}
+
+static void set_float_mode(const bundle_float_mode *mode) {
+    __asm__ volatile("msr fpcr, %0" : : "r"(*mode) : "memory");
+}
+
+#else
+
+static void read_float_mode(bundle_float_mode *mode) {
+    fegetenv(memset(mode, 0, sizeof *mode));
+}
+
+static void set_float_mode(const bundle_float_mode *mode) {
+    fesetenv(mode);
+}
+
+#endif
+
+// Setting the mode is slow, and it seldom changes.
+static void adopt_float_mode(const bundle_float_mode *wanted) {
+    bundle_float_mode own;
+    read_float_mode(&own);
+    if (memcmp(&own, wanted, sizeof own) != 0)
+        set_float_mode(wanted);
+}
+
+// Only a thread that holds a task may read the job: a late one may find the next job under way.
 static void work(Worker *self) {
     bundle_threads *pool = self->pool;
     const bool backwards = __atomic_load_n(&pool->backwards, __ATOMIC_RELAXED);
     int64_t done = 0;
     for (int i = 0; i < pool->count; i++) {
         Worker *owner = worker_at(pool, (self->index + i) % pool->count);
-        for (int64_t task; (task = claim(owner, (owner != self) != backwards)) >= 0; done++)
+        for (int64_t task; (task = claim(owner, (owner != self) != backwards)) >= 0; done++) {
+            if (!done && self->index)
+                adopt_float_mode(&pool->float_mode);
             pool->function(pool->args, pool->first_task + task, (char *)self + THREAD_HEADER_BYTES);
+        }
     }
     if (done && __atomic_sub_fetch(&pool->unfinished, done, __ATOMIC_SEQ_CST) == 0 &&
         __atomic_load_n(&pool->caller_sleeps, __ATOMIC_SEQ_CST))
@@ -234,6 +286,7 @@ void bundle_threads_run(bundle_threads *pool, bundle_function *function, const i
         pool->function = function;
         pool->args = args;
         pool->first_task = first;
+        read_float_mode(&pool->float_mode);
         __atomic_store_n(&pool->backwards, backwards, __ATOMIC_RELAXED);
         __atomic_store_n(&pool->unfinished, count, __ATOMIC_RELAXED);
         for (int i = 0; i < pool->started; i++) {

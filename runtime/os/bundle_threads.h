@@ -1,5 +1,6 @@
 // A pool of persistent threads. A kernel's tasks depend on its shapes alone, and threads only
-// choose who runs which, so results do not depend on how many there are.
+// choose who runs which, so results do not depend on how many there are. For the same reason,
+// workers take on the caller's floating-point mode for each job.
 #ifndef BUNDLE_THREADS_H
 #define BUNDLE_THREADS_H
 
@@ -7,6 +8,14 @@
 
 #include <pthread.h>
 #include <sys/types.h>
+
+// What decides how a thread's arithmetic rounds, and whether it flushes tiny numbers to zero.
+#if defined(__x86_64__) || defined(__aarch64__)
+typedef uint64_t bundle_float_mode;
+#else
+#include <fenv.h>
+typedef fenv_t bundle_float_mode;
+#endif
 
 typedef struct {
     char *memory; // for each thread, THREAD_HEADER_BYTES and then its scratch
@@ -22,6 +31,7 @@ typedef struct {
     bundle_function *function;
     const int64_t *args;
     int64_t first_task;
+    bundle_float_mode float_mode; // the caller's
 
     // What threads poll is kept in cache lines of its own.
     char gap0[64];

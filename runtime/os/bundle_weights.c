@@ -1,6 +1,7 @@
 // Finds the weights: in the program, in the caller's memory, or in a file, which is mapped.
+// The last two are checked, since damaged weights would give wrong results and no error.
 #define _DEFAULT_SOURCE
-#include "runtime/core/bundle_runtime.h"
+#include "runtime/core/bundle_checksum.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,6 +9,45 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum {
+    CHECKED_BYTES_PER_TASK = 1 << 20,
+    CHECKING_TASKS_PER_THREAD = 4 // for less work, a thread is not worth starting
+};
+
+// The arguments are the addresses of the weights and of the checksum that all tasks add to.
+// NOLINTNEXTLINE(readability-non-const-parameter): the type is that of a kernel
+static void add_part_to_checksum(const int64_t *args, int64_t task, char *scratch) {
+    (void)scratch;
+    const char *weights = POINTER(args[0]);
+    bundle_checksum *total = POINTER(args[1]);
+    const uint64_t start = (uint64_t)task * CHECKED_BYTES_PER_TASK;
+    const uint64_t bytes = bundle_compiled.weights_bytes;
+    bundle_checksum part = {0, 0};
+    for (uint64_t at = start; at < start + CHECKED_BYTES_PER_TASK && at < bytes;
+         at += CHECKSUM_BLOCK_BYTES) {
+        const char *block = weights + at;
+        char last[CHECKSUM_BLOCK_BYTES];
+        if (bytes - at < sizeof last)
+            block = memcpy(memset(last, 0, sizeof last), block, (size_t)(bytes - at));
+        add_block_to_checksum(&part, block, at / CHECKSUM_BLOCK_BYTES);
+    }
+    __atomic_fetch_add(&total->words, part.words, __ATOMIC_RELAXED);
+    __atomic_fetch_add(&total->products, part.products, __ATOMIC_RELAXED);
+}
+
+static bool are_intact(const char *weights, const bundle_options *options) {
+    const int64_t tasks = (int64_t)((bundle_compiled.weights_bytes + CHECKED_BYTES_PER_TASK - 1) /
+                                    CHECKED_BYTES_PER_TASK);
+    const int64_t useful = tasks / CHECKING_TASKS_PER_THREAD;
+    const int allowed = useful > 1 ? bundle_target_threads(options->threads) : 1;
+    bundle_checksum checksum = {0, 0};
+    const int64_t args[] = {ADDRESS(weights), ADDRESS(&checksum)};
+    bundle_target_share(add_part_to_checksum, args, tasks,
+                        useful > 1 && useful < allowed ? (int)useful : allowed);
+    return checksum.words == bundle_compiled.checksum.words &&
+           checksum.products == bundle_compiled.checksum.products;
+}
 
 static bundle_status use_weights(bundle_model *model, const char *file, size_t bytes,
                                  const char *name, const bundle_options *options) {
@@ -25,6 +65,11 @@ static bundle_status use_weights(bundle_model *model, const char *file, size_t b
                              "%s belongs to another model or another build of it", name);
     if (bytes - sizeof header < header.bytes)
         return FAIL_CREATION(options, BUNDLE_ERROR_WEIGHTS, "%s is truncated", name);
+    static const char zeros[sizeof header.unused] = {0};
+    if (memcmp(header.unused, zeros, sizeof zeros) != 0 ||
+        (!options->skip_weights_check && !are_intact(file + sizeof header, options)))
+        return FAIL_CREATION(options, BUNDLE_ERROR_WEIGHTS,
+                             "%s is damaged: its contents are not those that dnnc wrote", name);
     model->weights = file + sizeof header;
     return BUNDLE_OK;
 }

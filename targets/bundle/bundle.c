@@ -133,7 +133,8 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
                                         "bundle_bench_data.c",  "bundle_bench_report.c",
                                         "bundle_bench_state.c", "bundle_bench_devices.c",
                                         "bundle_bench_text.c",  NULL};
-    static const char *const system[] = {"bundle_system.c", "bundle_weights.c", NULL};
+    static const char *const system[] = {"bundle_system.c", "bundle_checksum.h", "bundle_weights.c",
+                                         NULL};
     bool is_freestanding = executable->target->is_freestanding;
     weights = is_freestanding ? WEIGHTS_EMBEDDED : weights;
     Bundle *bundle = NEW(Bundle);

@@ -1,6 +1,7 @@
 // NAME.c: the kernels, the run function, and the tables that describe both to the runtime.
 #include "targets/bundle/bundle.h"
 
+#include "targets/bundle/checksum.h"
 #include "targets/bundle/freestanding.h"
 
 #include <inttypes.h>
@@ -248,6 +249,12 @@ static void print_description(Text *text, const Bundle *bundle) {
                 name);
     text_printf(text, "    .weights_bytes = %" PRId64 ",\n    .fingerprint = 0x%016" PRIx64 "U,\n",
                 executable->weights->bytes, executable->weights->fingerprint);
+    if (!bundle->embeds_weights) {
+        bundle_checksum checksum = checksum_of(executable->weights->pieces);
+        text_printf(text,
+                    "    .checksum = {.words = 0x%08" PRIx32 "U, .products = 0x%016" PRIx64 "U},\n",
+                    checksum.words, checksum.products);
+    }
     describe_kernel_sets(text, executable);
     text_printf(text, "};\n");
 }

@@ -14,9 +14,9 @@ DIGITS = ROOT / "models" / "digits"
 
 
 def compare(case, out, *flags, status):
-    command = [sys.executable, ROOT / "bench" / "compare.py", case / "model.onnx", "--out", out]
+    command = [sys.executable, "-m", "bench", "compare", case / "model.onnx", "--out", out]
     command += ["--dnnc", DNNC, "--peers", "onnxruntime", "--seconds", "0.02", *flags]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
     assert done.returncode == status, done.stdout + done.stderr
     return json.loads((out / "compare.json").read_text())
 

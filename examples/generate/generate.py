@@ -1,6 +1,6 @@
 """Continues a text with a language model: builds generate.c around it, and tokenises for that.
 
-python models/real_models.py smollm2
+python -m models real-models smollm2
 python examples/generate/generate.py models/zoo/real/smollm2 --chat "Why is the sky blue?"
 """
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from architectures.language import small_model
-from architectures.network import Network, normal
+from models.architectures.language import small_model
+from models.architectures.network import Network, normal
 
 FRONT = {"conv_dim": [32] * 7, "num_conv_pos_embeddings": 16, "num_conv_pos_embedding_groups": 4}
 ENCODERS: dict[str, dict[str, Any]] = {

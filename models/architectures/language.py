@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import transformers
 
-from architectures.network import Network, enliven
-from case_folder import Tensors
+from models.architectures.network import Network, enliven
+from models.cases.folder import Tensors
 
 VOCABULARY = 211
 

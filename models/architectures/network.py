@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from case_folder import Array, Tensors
-from torch_export import SymbolicAxes
+from models.cases.folder import Array, Tensors
+from models.cases.torch_export import SymbolicAxes
 
 
 @dataclass(frozen=True)

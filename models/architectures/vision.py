@@ -8,8 +8,8 @@ import timm
 import torch
 import torchvision
 
-from architectures.language import small_model
-from architectures.network import Network, calibrate, enliven, normal
+from models.architectures.language import small_model
+from models.architectures.network import Network, calibrate, enliven, normal
 
 BATCH = {"image": {0: "batch"}}
 ANY_SIZE = {"image": {0: "batch", 2: "height", 3: "width"}}

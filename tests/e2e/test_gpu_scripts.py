@@ -1,4 +1,4 @@
-"""The scripts that time the OpenCL target, and that compile its kernels for GPUs."""
+"""The commands that time the OpenCL target, and that compile its kernels for GPUs."""
 
 import json
 import sys
@@ -10,11 +10,13 @@ from support import DNNC, ROOT, run
 DIGITS = ROOT / "models" / "digits" / "model.onnx"
 
 
+def bench(*arguments, status=0):
+    return run(sys.executable, "-m", "bench", *arguments, "--dnnc", DNNC, cwd=ROOT, status=status)
+
+
 def compare(out, *flags):
-    command = [ROOT / "bench" / "compare.py", "-t", "opencl", "--device", "Portable", "--out", out]
-    text = run(
-        sys.executable, *command, "--dnnc", DNNC, "--seconds", 0.02, "--latency-only", *flags
-    )
+    command = ["compare", "-t", "opencl", "--device", "Portable", "--out", out]
+    text = bench(*command, "--seconds", 0.02, "--latency-only", *flags)
     assert "this is not a GPU" in text.stdout
     record = json.loads((out / "compare.json").read_text())
     (row,) = record["results"]
@@ -34,21 +36,22 @@ def test_a_product_is_compared_with_clblast(tmp_path):
     assert row["speedup"] == pytest.approx(medians["clblast"] / medians["dnnc"])
 
 
-def resources(*files, status):
-    script = ROOT / "bench" / "gpu_resources.py"
-    return run(sys.executable, script, *files, "--for", "amd", "--dnnc", DNNC, status=status).stdout
+def resources(out, file, status):
+    return bench("gpu-resources", file, "--for", "amd", "--out", out, status=status).stdout
 
 
-def test_a_transformer_needs_no_spills_and_little_local_memory():
-    report = resources(ROOT / "tests/cases/exports/bert_dynamo/model.onnx", status=0)
+def test_a_transformer_needs_no_spills_and_little_local_memory(tmp_path):
+    report = resources(tmp_path, ROOT / "tests/cases/exports/bert_dynamo/model.onnx", status=0)
     kernels, registers, local_bytes, spills, stack = map(int, report.split("|")[-6:-1])
     assert kernels and registers and 0 < local_bytes <= 32768 and spills == stack == 0
+    (row,) = json.loads((tmp_path / "gpu-resources.json").read_text())["results"]
+    assert (row["vendor"], row["registers"], row["local_bytes"]) == ("amd", registers, local_bytes)
 
 
 def test_a_small_deep_layer_joins_its_slices_without_spills(tmp_path):
     net = Network()
     net.output("Relu", net.node("MatMul", net.input(196, 480), net.weight(480, 192)))
-    resources(net.write(tmp_path) / "model.onnx", status=0)
+    resources(tmp_path, net.write(tmp_path) / "model.onnx", status=0)
 
 
 def test_spills_and_too_much_local_memory_fail_the_check(tmp_path):
@@ -61,5 +64,5 @@ def test_spills_and_too_much_local_memory_fail_the_check(tmp_path):
         + "".join(f"x[0] = v{i};\n" for i in sums)
         + "}\n"
     )
-    report = resources(tmp_path / "greedy.cl", status=1)
+    report = resources(tmp_path, tmp_path / "greedy.cl", status=1)
     assert "wide takes 36000 local bytes" in report and "deep spills" in report

@@ -1,0 +1,74 @@
+"""The commands of `python -m bench`: the options of each, and the packages that it needs."""
+
+import sys
+from functools import partial
+
+from bench import options
+from bench.host.environment import BASICS, require, use_checkout
+from models.command_line import Command, dispatch, dnnc_flags, dnnc_program, names, quantized_form
+
+BUILDING = (dnnc_program, dnnc_flags)
+TIMING = (options.threads(), options.seconds(), options.out)
+ZOO_OR_FILES = names(
+    "models of the zoo, ONNX files or folders with test data; by default the whole zoo",
+    "NAME|FILE.onnx",
+)
+
+COMMANDS = {
+    "compare": Command(
+        [
+            ZOO_OR_FILES,
+            options.comparison,
+            options.target,
+            options.opencl_comparison,
+            *TIMING,
+            *BUILDING,
+            options.tolerance,
+        ],
+        partial(require, *BASICS, "matplotlib"),
+    ),
+    "decode": Command(
+        [
+            names("distilgpt2, smollm2 or a folder with test data; by default those two", "MODEL"),
+            options.decoding,
+            options.rounds,
+            options.threads(),
+            options.out,
+            *BUILDING,
+        ],
+        partial(require, *BASICS),
+    ),
+    "precision": Command(
+        [names("by default resnet50, mobilenet_v2 and minilm"), quantized_form, *TIMING, *BUILDING],
+        partial(require, *BASICS, "openvino"),
+    ),
+    "dynamic": Command(
+        [names("minilm or lstm; by default, both"), *TIMING, *BUILDING, options.tolerance],
+        partial(require, *BASICS),
+    ),
+    "classify": Command(
+        [
+            names("resnet18 or resnet50; by default, both"),
+            options.targets,
+            *BUILDING,
+            options.tolerance,
+        ],
+        partial(require, *BASICS, "timm"),
+    ),
+    "gpu-resources": Command(
+        [
+            names("models of the zoo, ONNX files or .cl files; by default the zoo", "NAME|FILE"),
+            options.vendor,
+            options.out,
+            *BUILDING,
+        ],
+        partial(require, *BASICS),
+    ),
+    "scaling": Command(
+        [options.scaling, options.target, dnnc_program], partial(require, "numpy", "onnx")
+    ),
+}
+
+if __name__ == "__main__":
+    use_checkout()
+    dispatch("bench", COMMANDS, sys.argv[1:])

@@ -1,0 +1,194 @@
+"""Times language models in dnnc, ONNX Runtime and OpenVINO, which all get the same ONNX file.
+
+A turn is a prompt of 256 tokens, and then 32 tokens one at a time. The runtimes take turns in an
+order that rotates. Before that, each generates 64 greedy tokens; in fp32, dnnc's must be
+ONNX Runtime's.
+"""
+
+import argparse
+import hashlib
+import importlib.util
+import statistics
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import onnx
+
+from bench import BenchmarkError
+from bench.host.bandwidth import MemoryReader
+from bench.host.deploy import build_bundle
+from bench.host.environment import FRAMEWORKS, find_dnnc, require
+from bench.reports.markdown import figure, table
+from bench.reports.record import write_json
+from bench.runtimes import decoders
+from bench.runtimes.decoders import Decoder, LanguageModel
+from models.command_line import progress
+from models.real import cases as real_models
+
+MODELS = ("distilgpt2", "smollm2")
+PROMPT_TOKENS = 256
+TIMED_TOKENS = 32
+GREEDY_TOKENS = 64
+LONGEST = PROMPT_TOKENS + TIMED_TOKENS
+REFERENCE = "ONNX Runtime"
+REST_SECONDS = 0.1  # Lets the last runtime's threads stop spinning.
+
+
+@dataclass
+class Result:
+    same_tokens: int = 0  # How many greedy tokens agree with the reference's before one differs.
+    prefill_seconds: list[float] = field(default_factory=list)
+    token_seconds: list[float] = field(default_factory=list)
+
+    def rates(self) -> tuple[float, float]:
+        """Tokens per second, in the prompt and after it."""
+        prefill = statistics.median(self.prefill_seconds)
+        return PROMPT_TOKENS / prefill, 1 / statistics.median(self.token_seconds)
+
+
+@dataclass
+class Contest:
+    model: str
+    threads: int
+    step_bytes: int
+    bandwidths: list[float] = field(default_factory=list)  # In bytes per second, for each round.
+    results: dict[str, Result] = field(default_factory=dict)
+
+
+def find_case(name: str) -> Path:
+    if name not in MODELS:
+        return Path(name)
+
+    if not (real_models.DEFAULT_FOLDER / name).exists():
+        require(*FRAMEWORKS["torch"])
+        real_models.ensure_case(name)
+    return real_models.DEFAULT_FOLDER / name
+
+
+def cached_build(dnnc: Path, model: Path, folder: Path, flags: list[str]) -> Path:
+
+    sources = (str(model.resolve()), model.stat().st_mtime_ns, flags)
+    key = hashlib.sha256(repr(sources).encode() + dnnc.read_bytes()).hexdigest()
+    stamp = folder.with_name(f"{folder.name}.key")
+    if not (folder.exists() and stamp.exists() and stamp.read_text() == key):
+        progress(f"building {folder.name}")
+        stamp.unlink(missing_ok=True)
+        build_bundle(dnnc, model, folder, ["--kv-cache", "--weights", "file", *flags])
+        stamp.write_text(key)
+    return folder
+
+
+def open_decoders(
+    model: LanguageModel, builds: dict[str, Path], threads: int
+) -> dict[str, Decoder]:
+
+    session = decoders.onnxruntime_session(model, threads)
+    opened: dict[str, Decoder] = {
+        REFERENCE: decoders.OnnxRuntime(model, LONGEST, session),
+        f"{REFERENCE}, IO binding": decoders.BoundOnnxRuntime(model, LONGEST, session),
+    }
+    if importlib.util.find_spec("openvino"):
+        opened["OpenVINO"] = decoders.OpenVino(model, LONGEST, threads)
+    else:
+        progress("openvino is not installed, and is left out")
+    return opened | {name: decoders.Dnnc(model, LONGEST, builds[name], threads) for name in builds}
+
+
+def greedy_tokens(decoder: Decoder, prompt: list[int]) -> list[int]:
+    decoder.reset()
+    tokens: list[int] = []
+    while len(tokens) < GREEDY_TOKENS:
+        logits = decoder.prepare(tokens[-1:] or prompt)()
+        tokens.append(int(logits[0, -1].argmax()))
+    return tokens
+
+
+def take_turn(decoder: Decoder, text: list[int], result: Result) -> None:
+    time.sleep(REST_SECONDS)
+    decoder.reset()
+    for tokens in [text[:PROMPT_TOKENS], *([token] for token in text[PROMPT_TOKENS:])]:
+        step = decoder.prepare(tokens)
+        start = time.perf_counter()
+        step()
+        seconds = time.perf_counter() - start
+        (result.token_seconds if len(tokens) == 1 else result.prefill_seconds).append(seconds)
+
+
+def race(
+    contest: Contest,
+    decoders: dict[str, Decoder],
+    prompt: list[int],
+    memory: MemoryReader,
+    rounds: int,
+) -> None:
+    generated = {name: greedy_tokens(decoder, prompt) for name, decoder in decoders.items()}
+    expected = generated[REFERENCE]
+    for name, tokens in generated.items():
+        differing = (i for i, token in enumerate(tokens) if token != expected[i])
+        contest.results[name] = Result(next(differing, GREEDY_TOKENS))
+    text = ((prompt + expected) * LONGEST)[:LONGEST]
+    order = list(decoders)
+    for decoder in decoders.values():  # The first long prompt touches new memory.
+        decoder.reset()
+        decoder.prepare(text[:PROMPT_TOKENS])()
+    for _ in range(rounds):
+        time.sleep(REST_SECONDS)
+        contest.bandwidths.append(memory.bytes_per_second(contest.threads))
+        for name in order:
+            take_turn(decoders[name], text, contest.results[name])
+        order = order[1:] + order[:1]
+
+
+def hold(
+    case: Path, dnnc: Path, memory: MemoryReader, options: argparse.Namespace
+) -> list[Contest]:
+
+    model = LanguageModel.read(case / "model.onnx")
+    ids = onnx.load_tensor(case / "test_data_set_0" / "input_0.pb")
+    prompt = onnx.numpy_helper.to_array(ids)[0].tolist()
+    builds = {}
+    for kind in "fp32", *options.weight_types:
+        flags = [*options.dnnc_flags, *([] if kind == "fp32" else ["--weight-type", kind])]
+        folder = options.out / "decode" / f"{case.resolve().name}-{kind}"
+        builds[f"dnnc {kind}"] = cached_build(dnnc, model.path, folder, flags)
+    step_bytes = model.step_bytes(PROMPT_TOKENS + TIMED_TOKENS // 2)
+    contests = [Contest(case.resolve().name, threads, step_bytes) for threads in options.threads]
+    for contest in contests:
+        progress(f"timing {contest.model}, threads {contest.threads}")
+        race(contest, open_decoders(model, builds, contest.threads), prompt, memory, options.rounds)
+    return contests
+
+
+def rows(contest: Contest) -> list[list[object]]:
+    """Each ratio is against the faster of ONNX Runtime's two ways."""
+    references = [r.rates() for name, r in contest.results.items() if name.startswith(REFERENCE)]
+    best_prefill, best_decode = map(max, zip(*references, strict=True))
+    bandwidth = statistics.median(contest.bandwidths)
+    lines: list[list[object]] = []
+    for name, result in contest.results.items():
+        prefill, decode = result.rates()
+        is_fp32 = name == "dnnc fp32" or not name.startswith("dnnc")
+        share = f"{decode * contest.step_bytes / bandwidth:.0%} of {figure(bandwidth, 1e9)}"
+        speeds = [figure(decode), f"{decode / best_decode:.2f}", share if is_fp32 else ""]
+        speeds += [figure(prefill), f"{prefill / best_prefill:.2f}"]
+        lines.append([contest.model, contest.threads, name, *speeds, result.same_tokens])
+    return lines
+
+
+def run(options: argparse.Namespace) -> bool:
+    cases = [find_case(name) for name in options.names or MODELS]
+    if missing := [case for case in cases if not (case / "model.onnx").is_file()]:
+        raise BenchmarkError(f"{missing[0]} holds no model.onnx")
+    (options.out / "decode").mkdir(parents=True, exist_ok=True)
+    dnnc = find_dnnc(options.dnnc)
+    memory = MemoryReader(options.out / "decode")
+    contests = [contest for case in cases for contest in hold(case, dnnc, memory, options)]
+    header = ["Model", "Threads", "Runtime", "Decode, tokens/s", "Ratio", "Bandwidth, GB/s"]
+    header += ["Prefill, tokens/s", "Ratio", "Same tokens"]
+    print(table(header, [line for contest in contests for line in rows(contest)]))
+    write_json(options.out / "decode.json", dnnc, {"results": contests})
+    wrong = [c.model for c in contests if c.results["dnnc fp32"].same_tokens < GREEDY_TOKENS]
+    if wrong:
+        progress(f"dnnc's tokens differ from {REFERENCE}'s in {', '.join(dict.fromkeys(wrong))}")
+    return not wrong

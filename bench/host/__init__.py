@@ -1,0 +1,1 @@
+"""This machine: its Python packages, dnnc, compilers, OpenCL devices and memory."""

@@ -1,0 +1,171 @@
+"""The options of the commands. Each function that takes a parser declares some."""
+
+import argparse
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+from bench.host.environment import usable_cores
+from bench.host.gpu_compilers import COMPILERS
+from bench.runtimes.peers import CPU_PEERS, PEERS
+from models import ROOT
+from models.command_line import Parser, count
+
+
+def counts(text: str) -> list[int]:
+    return sorted({count(item) for item in text.split(",")})
+
+
+def positive(text: str) -> float:
+    if not 0 < float(text) < math.inf:
+        raise ValueError(text)
+    return float(text)
+
+
+def peer_list(text: str) -> list[str]:
+    chosen = text.split(",")
+    if not set(chosen) <= set(PEERS):
+        raise argparse.ArgumentTypeError(f"choose from {','.join(PEERS)}")
+    return [name for name in PEERS if name in chosen]
+
+
+def dimension(text: str) -> tuple[str, int]:
+    label, size = text.rsplit("=", 1)
+    return label, count(size)
+
+
+def gemm_shape(text: str) -> tuple[int, int, int]:
+    rows, columns, depth = map(count, text.split("x"))
+    return rows, columns, depth
+
+
+def weight_types(text: str) -> list[str]:
+    if not set(text.split(",")) <= {"fp16", "int8", "int4"}:
+        raise ValueError(text)
+    return text.split(",")
+
+
+def tolerance(parser: Parser) -> None:
+    parser.add_argument(
+        "--tolerance",
+        type=positive,
+        default=2e-4,
+        metavar="ERROR",
+        help="the largest error over the largest expected magnitude; by default 2e-4",
+    )
+
+
+ONE_AND_ALL = tuple(sorted({1, usable_cores()}))
+
+
+def threads(default: tuple[int, ...] = ONE_AND_ALL) -> Callable[[Parser], None]:
+    def declare(parser: Parser) -> None:
+        explanation = f"by default {','.join(map(str, default))}"
+        parser.add_argument(
+            "--threads", type=counts, default=default, metavar="N,...", help=explanation
+        )
+
+    return declare
+
+
+def seconds(default: float = 3.0) -> Callable[[Parser], None]:
+    def declare(parser: Parser) -> None:
+        explanation = f"of timed runs, for each runtime and configuration; by default {default:g}"
+        parser.add_argument("--seconds", type=positive, default=default, help=explanation)
+
+    return declare
+
+
+def rounds(parser: Parser) -> None:
+    parser.add_argument(
+        "--rounds", type=count, default=5, help="how many turns each runtime takes; by default 5"
+    )
+
+
+def out(parser: Parser) -> None:
+    parser.add_argument(
+        "--out",
+        type=Path,
+        default=ROOT / "build-bench",
+        metavar="DIR",
+        help="where the results go; by default build-bench/",
+    )
+
+
+def target(parser: Parser) -> None:
+    parser.add_argument("-t", "--target", choices=["cpu", "opencl"], default="cpu")
+
+
+def opencl_comparison(parser: Parser) -> None:
+    parser.add_argument(
+        "--device", help="for OpenCL, as for dnnc; by default a GPU if there is one"
+    )
+    parser.add_argument(
+        "--schedules", choices=["gpu", "cpu"], help="for OpenCL; by default those for the device"
+    )
+    parser.add_argument(
+        "--gemm",
+        type=gemm_shape,
+        nargs="*",
+        metavar="MxNxK",
+        help="for OpenCL, time matrix products against CLBlast; by default the zoo's large ones",
+    )
+
+
+def comparison(parser: Parser) -> None:
+    parser.add_argument(
+        "--peers",
+        type=peer_list,
+        metavar="NAME,...",
+        help=f"by default {','.join(CPU_PEERS)}; the last two run only the zoo's models. "
+        f"For OpenCL there are also {','.join(name for name in PEERS if name not in CPU_PEERS)}",
+    )
+    parser.add_argument(
+        "--batches",
+        type=counts,
+        default=[1, 8, 32],
+        metavar="N,...",
+        help="by default 1,8,32; a file that pins its batch or has test data runs as it is",
+    )
+    parser.add_argument(
+        "--dim",
+        type=dimension,
+        action="append",
+        default=[],
+        metavar="LABEL=N",
+        help="the size of a file's open dimension; by default 1",
+    )
+    parser.add_argument(
+        "--latency-only",
+        action="store_true",
+        help="skip the time to a first result, memory, size and build times",
+    )
+
+
+def decoding(parser: Parser) -> None:
+    parser.add_argument(
+        "--weight-types",
+        type=weight_types,
+        default=[],
+        metavar="fp16,int8,int4",
+        help="also time builds with these",
+    )
+
+
+def targets(parser: Parser) -> None:
+    parser.add_argument(
+        "-t", dest="targets", action="append", choices=["cpu", "opencl"], help="by default, both"
+    )
+
+
+def vendor(parser: Parser) -> None:
+    parser.add_argument(
+        "--for", dest="vendor", choices=list(COMPILERS), help="only this vendor; by default both"
+    )
+
+
+def scaling(parser: Parser) -> None:
+    parser.add_argument(
+        "--shapes", nargs="*", metavar="NAME", help="by default, all; a wrong name lists them"
+    )
+    parser.add_argument("--huge", action="store_true", help="also run a model of over 2 GB")

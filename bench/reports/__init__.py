@@ -1,0 +1,1 @@
+"""Writes results as tables, charts and JSON."""

@@ -1,0 +1,51 @@
+"""Writes results as JSON, with the machine and the versions that gave them."""
+
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import shlex
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict
+from datetime import UTC, datetime
+from pathlib import Path
+
+from bench.host.environment import run, usable_cores
+from models.command_line import progress
+
+PACKAGES = ("numpy", "onnxruntime", "openvino", "torch", "tensorflow", "tensorflow-cpu", "keras")
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    found = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return found[1] if found else platform.machine()
+
+
+def write_json(path: Path, dnnc: Path, results: Mapping[str, object]) -> None:
+    record = {
+        "command": shlex.join(["python3", "-m", "bench", *sys.argv[1:]]),
+        "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "processor": processor(),
+        "cores": usable_cores(),
+        "system": platform.platform(),
+        "versions": _versions(dnnc),
+        **results,
+    }
+    path.write_text(json.dumps(record, indent=1, default=asdict) + "\n")
+    progress(f"wrote {path}")
+
+
+def _versions(dnnc: Path) -> dict[str, str]:
+    cc = shlex.split(os.environ.get("CC", "cc"))
+    return {
+        "dnnc": run([dnnc, "--version"]).strip(),
+        "cc": run([*cc, "--version"]).partition("\n")[0],
+        "python": platform.python_version(),
+    } | {
+        package: found.version
+        for package in PACKAGES
+        for found in importlib.metadata.distributions(name=package)
+    }

@@ -1,0 +1,1 @@
+"""How dnnc's bundles and its peers load and run a model."""

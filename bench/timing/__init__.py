@@ -1,0 +1,1 @@
+"""Checks outputs, and measures time and memory."""

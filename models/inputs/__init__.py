@@ -1,0 +1,1 @@
+"""Photographs, text, speech and digits for the models to read."""

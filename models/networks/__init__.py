@@ -1,0 +1,1 @@
+"""The zoo: the networks that the benchmarks time."""

@@ -1,0 +1,1 @@
+"""Real models, exactly as their exporter or publisher wrote them."""

@@ -26,6 +26,7 @@ sources += files(
   'ir/evaluate.c',
   'ir/expr.c',
   'ir/graph.c',
+  'ir/op.c',
   'ir/polynomial.c',
   'ir/scalar.c',
   'ir/simplify.c',

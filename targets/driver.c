@@ -14,8 +14,6 @@ typedef struct {
     Table releases;        // node -> the pooled buffers that end with it
 } Driver;
 
-#define ARGS(...) ((Exprs){(Expr *[]){__VA_ARGS__}, COUNT_OF(((Expr *[]){__VA_ARGS__})), 0})
-
 static void call(Driver *driver, const char *function, Exprs args, Expr *result) {
     Stmt *stmt =
         emit(&driver->code,
@@ -31,7 +29,7 @@ static void check(Driver *driver, Expr *condition, const Node *node, const char 
     if (!is_true(condition))
         call(driver,
              condition->flags & HAS_SYMBOL || is_false(condition) ? "check_value" : "check_shape",
-             ARGS(condition, verbatim(TYPE_I64, quoted(text))), NULL);
+             EXPRS(condition, verbatim(TYPE_I64, quoted(text))), NULL);
 }
 
 static Expr *declare_symbol(Driver *driver, Expr *symbol) {
@@ -72,7 +70,7 @@ static Expr *address_of(Driver *driver, Tensor *tensor) {
 static void reserve(Driver *driver, Tensor *tensor, Expr *bytes, Expr *kept) {
     const Buffer *buffer = buffer_of(driver, tensor);
     if (buffer && buffer->place == PLACE_POOL)
-        call(driver, "reserve", ARGS(integer(buffer->position), bytes, kept),
+        call(driver, "reserve", EXPRS(integer(buffer->position), bytes, kept),
              address_of(driver, tensor));
 }
 
@@ -88,7 +86,7 @@ static void announce_output(Driver *driver, Tensor *tensor) {
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         if (!is_constant(tensor->shape.at[axis]))
             call(driver, "set_extent",
-                 ARGS(integer(position), integer(axis), tensor->shape.at[axis]), NULL);
+                 EXPRS(integer(position), integer(axis), tensor->shape.at[axis]), NULL);
 }
 
 static bool is_sized_by_data(const Tensor *tensor) {
@@ -108,7 +106,7 @@ static void announce_state(Driver *driver, const Tensor *owner) {
             Expr *extent = next->shape.at[axis];
             bool is_fixed = is_constant(before.at[axis]) && before.at[axis] == extent;
             if (!is_fixed)
-                call(driver, "set_state_extent", ARGS(integer(state_index), integer(axis), extent),
+                call(driver, "set_state_extent", EXPRS(integer(state_index), integer(axis), extent),
                      NULL);
         }
     }
@@ -128,9 +126,9 @@ static void prepare_result(Driver *driver, Tensor *tensor) {
         announce_output(driver, owner);
     Expr *position = integer(output_position(driver, owner));
     if (buffer_of(driver, owner))
-        call(driver, "check_output", ARGS(position), NULL);
+        call(driver, "check_output", EXPRS(position), NULL);
     else
-        call(driver, "locate_output", ARGS(position), address_of(driver, owner));
+        call(driver, "locate_output", EXPRS(position), address_of(driver, owner));
 }
 
 static void emit_launch(Driver *driver, const Launch *launch) {
@@ -156,7 +154,7 @@ static void emit_dim(Driver *driver, const Node *node) {
     int size = type_bytes(source->type);
     Expr *address = add(address_of(driver, source),
                         times(tensor_offset(source, load_index(node->value)), size));
-    call(driver, "read", ARGS(address, integer(size)), symbol);
+    call(driver, "read", EXPRS(address, integer(size)), symbol);
 }
 
 // Sets the extents that a control node owns, from `shape`. `first_axis` skips a stack's trips.
@@ -181,8 +179,8 @@ static void transfer(Driver *driver, Tensors results, Tensors values, int count)
         set_extents(driver, result, shapes[i], 0);
         reserve(driver, result, tensor_bytes(result), integer(0));
         call(driver, "copy",
-             ARGS(address_of(driver, result), address_of(driver, values.at[i]),
-                  tensor_bytes(result)),
+             EXPRS(address_of(driver, result), address_of(driver, values.at[i]),
+                   tensor_bytes(result)),
              NULL);
     }
 }
@@ -212,7 +210,7 @@ static void append_to_stack(Driver *driver, const Node *loop, Tensor *stack, Ten
     Expr *filled = binary(OP_SIZE_PRODUCT, trip, bytes);
     reserve(driver, stack, add(filled, bytes), filled);
     call(driver, "copy",
-         ARGS(add(address_of(driver, stack), filled), address_of(driver, value), bytes), NULL);
+         EXPRS(add(address_of(driver, stack), filled), address_of(driver, value), bytes), NULL);
 }
 
 static void emit_loop(Driver *driver, const Node *node) {
@@ -234,7 +232,7 @@ static void emit_loop(Driver *driver, const Node *node) {
     begin_while(code, both(goes_on, is_value(node->limit, INT64_MAX) ? boolean(true)
                                                                      : less(done, node->limit)));
     assign(code, declare_symbol(driver, node->symbol), done);
-    call(driver, "begin_trip", ARGS(done), NULL);
+    call(driver, "begin_trip", EXPRS(done), NULL);
     emit_region(driver, node->regions[0]);
     assign(code, goes_on, node->again);
     for (int i = carried; i < yields.count; i++)
@@ -262,7 +260,7 @@ static void emit_node(Driver *driver, const Node *node) {
     }
     const Buffers *ended = table_get(&driver->releases, node);
     for (int i = 0; ended && i < ended->count; i++)
-        call(driver, "release", ARGS(integer(ended->at[i]->position)), NULL);
+        call(driver, "release", EXPRS(integer(ended->at[i]->position)), NULL);
 }
 
 static void emit_region(Driver *driver, const Region *region) {
@@ -336,7 +334,7 @@ void add_driver(Executable *executable) {
             announce_output(&driver, port.tensor);
     FOR_EACH (port, driver.inputs) {
         if (buffer_of(&driver, port.tensor))
-            call(&driver, "upload", ARGS(integer(port_index), address_of(&driver, port.tensor)),
+            call(&driver, "upload", EXPRS(integer(port_index), address_of(&driver, port.tensor)),
                  NULL);
         else
             assign(&driver.code, address_of(&driver, port.tensor),
@@ -345,7 +343,7 @@ void add_driver(Executable *executable) {
     emit_region(&driver, graph->body);
     FOR_EACH (port, driver.outputs)
         if (buffer_of(&driver, port.tensor))
-            call(&driver, "download", ARGS(integer(port_index), address_of(&driver, port.tensor)),
+            call(&driver, "download", EXPRS(integer(port_index), address_of(&driver, port.tensor)),
                  NULL);
     FOR_EACH (stmt, driver.code.top)
         PUSH(driver.declarations.top, stmt);

@@ -2,51 +2,6 @@
 #include "compiler/ir/graph.h"
 #include "compiler/support/text.h"
 
-const char *op_name(Op op) {
-    static const char *const names[OP_COUNT] = {[OP_CONST] = "constant",
-                                                [OP_VARIABLE] = "variable",
-                                                [OP_LOAD] = "load",
-                                                [OP_ADD] = "+",
-                                                [OP_SUB] = "-",
-                                                [OP_MUL] = "*",
-                                                [OP_DIV] = "/",
-                                                [OP_MOD] = "%",
-                                                [OP_MIN] = "min",
-                                                [OP_MAX] = "max",
-                                                [OP_POW] = "pow",
-                                                [OP_AND] = "&",
-                                                [OP_OR] = "|",
-                                                [OP_XOR] = "^",
-                                                [OP_SHL] = "<<",
-                                                [OP_SHR] = ">>",
-                                                [OP_LESS] = "<",
-                                                [OP_AT_MOST] = "<=",
-                                                [OP_EQUAL] = "==",
-                                                [OP_SIZE_PRODUCT] = "size_product",
-                                                [OP_ROUND_WITHIN] = "round_within",
-                                                [OP_WORD] = "word",
-                                                [OP_DOT] = "dot",
-                                                [OP_DOT_NIBBLES] = "dot_nibbles",
-                                                [OP_JOIN_PLANES] = "join_planes",
-                                                [OP_FROM_HALF] = "from_half",
-                                                [OP_NOT] = "not",
-                                                [OP_NEGATE] = "negate",
-                                                [OP_CAST] = "cast",
-                                                [OP_BITCAST] = "bitcast",
-                                                [OP_FMA] = "fma",
-                                                [OP_SELECT] = "select",
-                                                [OP_PICK] = "pick",
-                                                [OP_LANE_SUM] = "lane_sum",
-                                                [OP_LANE_PRODUCT] = "lane_product",
-                                                [OP_LANE_MIN] = "lane_min",
-                                                [OP_LANE_MAX] = "lane_max",
-#define X(op, spelling) [op] = #spelling,
-                                                MATH_FUNCTIONS(X)
-#undef X
-    };
-    return names[op];
-}
-
 static const char *tensor_label(const Tensor *tensor) {
     return format("%c%d", tensor->storage == STORAGE_WEIGHTS ? 'w' : 't', tensor->id);
 }
@@ -62,7 +17,9 @@ static const char *variable_label(const Expr *e) {
 
 static void write_expr(Text *text, const Expr *e, bool nested) {
     enum { LONGEST = 600 }; // a DAG may be exponentially long as a tree
-    const char *name = e->op == OP_CAST ? type_name(e->type) : op_name(e->op);
+    const char *name = e->op == OP_CAST        ? type_name(e->type)
+                       : e->op == OP_INTRINSIC ? e->function
+                                               : op_name(e->op);
     bool is_infix = e->count == 2 && (name[0] < 'a' || name[0] > 'z');
     if (text->length > LONGEST) {
         text_printf(text, "...");

@@ -138,7 +138,7 @@ static void describe(Expr *e) {
         e->work_depth = 0;
     if (e->depth > MAX_DEPTH)
         unsupported("a formula is nested more than %d deep", MAX_DEPTH);
-    if (e->op >= OP_LANE_SUM && e->op <= OP_LANE_MAX)
+    if (op_info(e->op)->class == CLASS_LANE_FOLD)
         e->flags &= ~(unsigned)IS_VECTOR;
     if (e->op == OP_FROM_HALF)
         e->flags &= ~(unsigned)IS_HALF;
@@ -230,8 +230,13 @@ static Scalar pointer_payload(const void *pointer) {
 }
 
 Expr *expr_make(Op op, Type type, int count, Expr **args) {
+    ASSERT(op_info(op)->arity == count || op_info(op)->arity == VARIADIC);
     Expr *e = intern((Recipe){op, type, {0}, count, args});
     return !is_float(type) && e->lo == e->hi ? constant(type, (Scalar){.whole = e->lo}) : e;
+}
+
+Expr *intrinsic(const char *name, Type type, Exprs args) {
+    return intern((Recipe){OP_INTRINSIC, type, pointer_payload(name), args.count, args.at});
 }
 
 Expr *constant(Type type, Scalar value) {

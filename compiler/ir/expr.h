@@ -5,63 +5,10 @@
 // unless the division was simplified away), and a load that may be out of range carries its guard.
 #pragma once
 
+#include "compiler/ir/op.h"
 #include "compiler/ir/type.h"
 #include "compiler/support/list.h"
 #include "compiler/support/table.h"
-
-// X(op, spelling): the functions of <math.h> that take one float.
-// clang-format off
-#define MATH_FUNCTIONS(X)                                                                          \
-    X(OP_ABS, fabs) X(OP_SQRT, sqrt) X(OP_EXP, exp) X(OP_EXPM1, expm1) X(OP_LOG, log)              \
-    X(OP_LOG1P, log1p) X(OP_SIN, sin) X(OP_COS, cos) X(OP_TAN, tan) X(OP_ASIN, asin)               \
-    X(OP_ACOS, acos) X(OP_ATAN, atan) X(OP_SINH, sinh) X(OP_COSH, cosh) X(OP_TANH, tanh)           \
-    X(OP_ASINH, asinh) X(OP_ACOSH, acosh) X(OP_ATANH, atanh) X(OP_ERF, erf) X(OP_FLOOR, floor)     \
-    X(OP_CEIL, ceil) X(OP_RINT, rint)
-// clang-format on
-
-typedef enum {
-    OP_CONST,
-    OP_VARIABLE,
-    OP_LOAD, // args: one index per axis, then the guard. It gives zero if the guard is false
-    OP_ADD,
-    OP_SUB,
-    OP_MUL,
-    OP_DIV, // integers round down
-    OP_MOD, // integers take the divisor's sign; floats the dividend's, as fmod
-    OP_MIN, // NaN wins, here and in OP_MAX
-    OP_MAX,
-    OP_POW, // floats only
-    OP_AND, // bitwise on integers, logical on bool; so are OR, XOR and NOT
-    OP_OR,
-    OP_XOR,
-    OP_SHL, // the count is taken modulo the type's width, here and in OP_SHR
-    OP_SHR,
-    OP_LESS,
-    OP_AT_MOST,
-    OP_EQUAL,
-    OP_SIZE_PRODUCT, // see size_product in the runtime
-    OP_NOT,
-    OP_NEGATE,
-    OP_CAST,
-    OP_BITCAST,
-    OP_FMA,          // a * b + c, rounded once where the target can
-    OP_ROUND_WITHIN, // a float32 as the nearest int32 within two whole bounds; NaN gives the low
-    OP_WORD,         // in kernels: the elements that a dot product takes, from the loaded one on
-    OP_DOT,          // in kernels: two such words multiplied, and added to a sum
-    OP_DOT_NIBBLES,  // in kernels: likewise for a word of bytes and one of nibbles, into part sums
-    OP_JOIN_PLANES,  // in kernels: the float32 of three such sums, each worth 256 of the one before
-    OP_FROM_HALF,    // in kernels: the float32 of a value that IS_HALF
-    OP_SELECT,       // args: condition, then, otherwise
-    OP_PICK,         // args: position, then the options
-    OP_LANE_SUM,     // these four fold the lanes of a vector into one scalar
-    OP_LANE_PRODUCT,
-    OP_LANE_MIN,
-    OP_LANE_MAX,
-#define X(op, spelling) op,
-    MATH_FUNCTIONS(X)
-#undef X
-        OP_COUNT,
-} Op;
 
 enum { MAX_RANK = 12 };
 #define MAX_EXTENT INT32_MAX // of one symbolic axis
@@ -69,6 +16,9 @@ enum { MAX_RANK = 12 };
 typedef struct Expr Expr;
 typedef struct Tensor Tensor;
 typedef LIST(Expr *) Exprs;
+
+// A list that cannot grow, and lasts as long as the enclosing block.
+#define EXPRS(...) ((Exprs){(Expr *[]){__VA_ARGS__}, COUNT_OF(((Expr *[]){__VA_ARGS__})), 0})
 
 // A shape, or an index into one.
 typedef struct {
@@ -125,6 +75,7 @@ struct Expr {
         Scalar value;
         Variable *variable;
         Tensor *tensor;
+        const char *function; // of an intrinsic
     };
     int count;
     Expr *args[];
@@ -193,6 +144,9 @@ Expr *choose_guarded(Expr *condition, Expr *then, Expr *otherwise);
 // options[position]. A schedule unrolls an axis that picks, and the options then share their work.
 Expr *pick(Expr *position, Exprs options);
 
+// A call of the vector function v_NAME, which the runtime defines for some instruction sets.
+Expr *intrinsic(const char *name, Type type, Exprs args);
+
 // ---- Questions
 
 bool is_constant(const Expr *e);
@@ -209,7 +163,6 @@ void set_typical_value(Expr *variable, int64_t value);
 
 // For messages, comments and dumps.
 const char *expr_text(const Expr *e);
-const char *op_name(Op op);
 
 // ---- Walks. Each visits a shared part once.
 

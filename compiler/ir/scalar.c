@@ -19,7 +19,7 @@ static Scalar apply_to_reals(Op op, const Scalar *args) {
     case OP_LESS: return (Scalar){.whole = a < b};
     case OP_AT_MOST: return (Scalar){.whole = a <= b};
     case OP_EQUAL: return (Scalar){.whole = a == b};
-#define X(name, function)                                                                          \
+#define X(name, function, cycles)                                                                  \
     case name: return (Scalar){.real = function(a)};
         MATH_FUNCTIONS(X)
 #undef X

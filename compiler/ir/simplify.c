@@ -120,9 +120,7 @@ static bool commutes(Op op) {
 }
 
 static bool accepts(Op op, Type type) {
-    if (op == OP_NOT || (op >= OP_AND && op <= OP_SHR))
-        return !is_float(type);
-    return is_float(type) || (op != OP_POW && op <= OP_LANE_MAX);
+    return op_info(op)->operands != (is_float(type) ? TAKES_INTEGERS : TAKES_FLOATS);
 }
 
 static void expect_accepted(Op op, Type type) {
@@ -256,6 +254,7 @@ Expr *expr_rebuild(Expr *e, Expr **args) {
     case OP_FMA: return multiply_add(args[0], args[1], args[2]);
     case OP_ROUND_WITHIN: return round_to_code(args[0], args[1], args[2]);
     case OP_SELECT: return choose(args[0], args[1], args[2]);
+    case OP_INTRINSIC: return intrinsic(e->function, e->type, (Exprs){args, e->count, 0});
     case OP_PICK: return pick(args[0], (Exprs){args + 1, e->count - 1, 0});
     default: return e->count == 1 ? unary(e->op, args[0]) : binary(e->op, args[0], args[1]);
     }

@@ -71,10 +71,7 @@ static void note_load(Stage *stage, const Expr *part) {
 static double formula_cycles(Expr *e, Table *seen) {
     if (!(is_float(e->type) || has_vectors(e->type)) || is_constant(e) || !table_add(seen, e))
         return 0;
-    double cycles = e->op > OP_ABS || e->op == OP_POW ? 8
-                    : e->op == OP_DIV                 ? 4
-                    : e->op == OP_ROUND_WITHIN        ? 1.5
-                                                      : 0.5;
+    double cycles = op_info(e->op)->cycles;
     for (int i = 0; i < e->count; i++)
         cycles += formula_cycles(e->args[i], seen);
     return cycles;

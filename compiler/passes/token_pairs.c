@@ -13,7 +13,7 @@ static bool is_cheap(const Expr *e) {
     for (int i = 0; i < e->count; i++)
         if (!is_cheap(e->args[i]))
             return false;
-    return e->op <= OP_ABS && e->op != OP_POW;
+    return op_info(e->op)->cycles < LIBRARY_CALL;
 }
 
 // Two long axes of a cheap map that none of its loads uses together; or 0.

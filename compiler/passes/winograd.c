@@ -22,7 +22,7 @@ static const Form forms[] = {{2, 3, 4}, {4, 3, 6}, {3, 4, 6}, {2, 5, 6}};
 
 typedef Exprs Transform(Form form, Expr **x); // in one dimension
 
-#define EXPRS(...) copy_of(DIMS(__VA_ARGS__))
+#define LIST_OF(...) copy_of(DIMS(__VA_ARGS__))
 
 static Exprs copy_of(Dims values) {
     Exprs list = {0};
@@ -37,14 +37,14 @@ static Expr *scaled_sum(double scale, Expr *a, Expr *b) {
 
 static Exprs transform_input(Form form, Expr **d) {
     if (form.side == 4)
-        return EXPRS(sub(d[0], d[2]), add(d[1], d[2]), sub(d[2], d[1]), sub(d[1], d[3]));
+        return LIST_OF(sub(d[0], d[2]), add(d[1], d[2]), sub(d[2], d[1]), sub(d[1], d[3]));
     Expr *even4 = scaled_sum(-4, d[2], d[4]);
     Expr *odd4 = scaled_sum(-4, d[1], d[3]);
     Expr *even = sub(d[4], d[2]);
     Expr *odd = sub(d[3], d[1]);
-    return EXPRS(scaled_sum(4, sub(d[0], d[2]), even), add(even4, odd4), sub(even4, odd4),
-                 scaled_sum(2, odd, even), scaled_sum(-2, odd, even),
-                 scaled_sum(-4, odd, sub(d[5], d[3])));
+    return LIST_OF(scaled_sum(4, sub(d[0], d[2]), even), add(even4, odd4), sub(even4, odd4),
+                   scaled_sum(2, odd, even), scaled_sum(-2, odd, even),
+                   scaled_sum(-4, odd, sub(d[5], d[3])));
 }
 
 // The filter as a polynomial, at one of the points.
@@ -58,10 +58,10 @@ static Expr *filter_at(Form form, Expr **g, double point, double scale) {
 static Exprs transform_weights(Form form, Expr **g) {
     Expr *last = g[form.taps - 1];
     if (form.side == 4)
-        return EXPRS(g[0], filter_at(form, g, 1, 0.5), filter_at(form, g, -1, 0.5), last);
-    return EXPRS(mul(g[0], like(g[0], 0.25)), filter_at(form, g, 1, -1.0 / 6),
-                 filter_at(form, g, -1, -1.0 / 6), filter_at(form, g, 2, 1.0 / 24),
-                 filter_at(form, g, -2, 1.0 / 24), last);
+        return LIST_OF(g[0], filter_at(form, g, 1, 0.5), filter_at(form, g, -1, 0.5), last);
+    return LIST_OF(mul(g[0], like(g[0], 0.25)), filter_at(form, g, 1, -1.0 / 6),
+                   filter_at(form, g, -1, -1.0 / 6), filter_at(form, g, 2, 1.0 / 24),
+                   filter_at(form, g, -2, 1.0 / 24), last);
 }
 
 static Exprs transform_output(Form form, Expr **p) {

@@ -102,10 +102,8 @@ bool is_native(const Printer *printer, Expr *e) {
     case OP_ERF: return is_float32(e);
     case OP_ROUND_WITHIN:
     case OP_FROM_HALF:
-    case OP_DOT_NIBBLES:
-    case OP_JOIN_PLANES:
     case OP_WORD:
-    case OP_DOT: return true;
+    case OP_INTRINSIC: return true;
     case OP_CAST: return is_native_cast(e);
     case OP_LESS:
     case OP_AT_MOST:

@@ -242,7 +242,7 @@ static const char *operation_text(Printer *printer, Expr *e) {
         return load_text(printer, e);
     if (e->op == OP_SELECT || e->op == OP_PICK)
         return choice_text(printer, e);
-    if (e->op >= OP_LANE_SUM && e->op <= OP_LANE_MAX)
+    if (op_info(e->op)->class == CLASS_LANE_FOLD)
         return call(format(is_float(e->type) ? "v_%s" : "v_int_%s", op_name(e->op)),
                     vector_text_of(printer, e->args[0]), NULL);
     if (e->op == OP_WORD)

@@ -96,9 +96,7 @@ static const char *integer_text(const Expr *e, const char *const *args, Strings 
     case OP_MIN:
     case OP_MAX:
     case OP_SELECT: return format("v_int_%s(%s)", op_name(e->op), join(plain, ", "));
-    case OP_ROUND_WITHIN:
-    case OP_DOT_NIBBLES:
-    case OP_DOT: return format("v_%s(%s)", op_name(e->op), join(plain, ", "));
+    case OP_ROUND_WITHIN: return format("v_%s(%s)", op_name(e->op), join(plain, ", "));
     default: return format("(%s %s %s)", args[0], op_name(e->op), args[1]);
     }
 }
@@ -128,7 +126,7 @@ static const char *native_text(Printer *printer, Expr *e) {
             "(%s >> %s)", value,
             scalar_text_of(printer, binary(OP_AND, count, like(count, type_bits(e->type) - 1))));
     }
-    if (e->op >= OP_LESS && e->op <= OP_EQUAL)
+    if (op_info(e->op)->class == CLASS_COMPARISON)
         return comparison_text(printer, e);
     bool is_uniform_choice = e->op == OP_SELECT && !is_vector(e->args[0]);
     const char *args[3] = {0};
@@ -138,6 +136,8 @@ static const char *native_text(Printer *printer, Expr *e) {
                                               : vector_text_of(printer, e->args[i]);
         PUSH(plain, unparenthesized(args[i]));
     }
+    if (e->op == OP_INTRINSIC)
+        return format("v_%s(%s)", e->function, join(plain, ", "));
     if (is_uniform_choice)
         return format("(%s ? %s : %s)", args[0], args[1], args[2]);
     if (e->op == OP_NEGATE || e->op == OP_NOT)

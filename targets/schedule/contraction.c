@@ -74,8 +74,7 @@ static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
     int operations = 0;
     for (const Expr *e = job->value; e->count && e->op != OP_LOAD;
          e = e->args[!(e->args[0]->flags & HAS_ACCUMULATOR)])
-        operations +=
-            e->op <= OP_MAX && e->op != OP_DIV && e->op != OP_MOD ? 1 : 2 * SHORT_EPILOGUE;
+        operations += op_info(e->op)->class == CLASS_ARITHMETIC ? 1 : 2 * SHORT_EPILOGUE;
     int columns = tile->vector_axis;
     Expr *extent = result_of(job->node)->shape.at[columns];
     bool is_whole = !stop && (dims_are_static(DIMS(panel->column, extent)) ||

@@ -91,8 +91,7 @@ static void add_word(const Job *job, const Products *tile, Expr *const *words, i
                 Expr *nibbles = binary(
                     OP_AND, odd ? binary(OP_SHR, words[v], like(data, 4)) : words[v], low_nibbles);
                 assign(job->code, sums[v][plane],
-                       expr_make(OP_DOT_NIBBLES, TYPE_I32, 3,
-                                 (Expr *[]){data, nibbles, sums[v][plane]}));
+                       intrinsic("dot_nibbles", TYPE_I32, EXPRS(data, nibbles, sums[v][plane])));
             }
         }
     }
@@ -122,7 +121,7 @@ static void add_chunk(const Job *job, const Products *tile, int first_vector, Ax
     Expr *negated_sum = load(tile->split_row->chunks, DIMS(plus(times(chunk, 2), 1)));
     for (int v = 0; v < count; v++) {
         Widening w = widenings[v];
-        Expr *codes = expr_make(OP_JOIN_PLANES, TYPE_F32, PLANES, sums[v]);
+        Expr *codes = intrinsic("join_planes", TYPE_F32, (Exprs){sums[v], PLANES, 0});
         codes = w.zero ? multiply_add(codes, unit, mul(substitute(w.zero, &k), negated_sum))
                        : mul(codes, unit);
         Expr *sum = tile->sums[0][first_vector + v];

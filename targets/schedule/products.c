@@ -41,9 +41,9 @@ static void add_dots(const Job *job, const Products *tile, const AxisValues *k) 
     for (int r = 0; r < tile->rows; r++)
         for (int v = 0; v < job->tile->vectors; v++)
             assign(job->code, tile->sums[r][v],
-                   expr_make(OP_DOT, TYPE_I32, 3,
-                             (Expr *[]){word_at(tile->data[r], k), word_at(tile->weights[v], k),
-                                        tile->sums[r][v]}));
+                   intrinsic("dot", TYPE_I32,
+                             EXPRS(word_at(tile->data[r], k), word_at(tile->weights[v], k),
+                                   tile->sums[r][v])));
 }
 
 static void add_products(const Job *job, const Products *tile, const Widening *widenings,

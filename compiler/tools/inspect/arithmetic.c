@@ -3,28 +3,10 @@
 
 #include <string.h>
 
-static int flops_of(Op op) {
-    switch (op) {
-#define X(op, spelling) case op:
-        MATH_FUNCTIONS(X)
-#undef X
-    case OP_ADD:
-    case OP_SUB:
-    case OP_MUL:
-    case OP_DIV:
-    case OP_MOD:
-    case OP_MIN:
-    case OP_MAX:
-    case OP_POW:
-    case OP_NEGATE: return 1;
-    default: return op == OP_FMA ? 2 : 0;
-    }
-}
-
 static double float_operations(const Expr *e, Table *seen) {
     if (e->op == OP_LOAD || !table_add(seen, e))
         return 0;
-    double count = is_float(e->type) ? flops_of(e->op) : 0;
+    double count = is_float(e->type) ? op_info(e->op)->flops : 0;
     for (int i = 0; i < e->count; i++)
         count += float_operations(e->args[i], seen);
     return count;

@@ -125,6 +125,7 @@ static Executable *lower(Compilation *compilation, Graph *shared, const Target *
 }
 
 Graph *import_with_state(Model *model, const CompileOptions *options) {
+    model->assumed_opset = options->assumed_opset;
     model->has_kv_cache = options->pairs_caches;
     model->keeps_state = options->pairs_caches || options->state_pairs.count;
     Graph *graph = import_model(model, options->bounds);

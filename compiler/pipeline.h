@@ -10,6 +10,7 @@ typedef struct {
     bool targets_opencl, is_freestanding;
     const char *isa; // NULL for the best of this machine
     DimBounds bounds;
+    int assumed_opset; // 0 for none
     WeightsHome weights;
     Strings state_pairs; // each is INPUT=OUTPUT
     bool pairs_caches;

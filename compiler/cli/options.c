@@ -1,6 +1,7 @@
 // Every command and flag, as one row each. flags.h explains the columns.
 #include "compiler/cli/commands.h"
 #include "compiler/cli/flags.h"
+#include "compiler/onnx/lower/signature.h"
 #include "runtime/core/bundle_runtime.h"
 
 #include <inttypes.h>
@@ -70,6 +71,10 @@ static void add_bound(Options *options, const Flag *flag, const char *text) {
                     dots ? parse_count(flag, dots + 2, lo, MAX_EXTENT - 1) : lo});
 }
 
+static void set_assumed_opset(Options *options, const Flag *flag, const char *value) {
+    options->compile.assumed_opset = (int)parse_count(flag, value, 1, NEWEST_OPSET);
+}
+
 static void pass_threads(Options *options, const Flag *flag, const char *value) {
 
     pass_to_driver(options, flag, format("%" PRId64, parse_count(flag, value, 1, MOST_THREADS)));
@@ -113,6 +118,8 @@ const Flag flags[] = {
      SWITCH(compile.is_freestanding)},
     {"--dim", "DIM=N|LO..HI", "compiling",
      "pin or bound a dimension, named by label or as INPUT:AXIS", add_bound},
+    {"--assume-opset", "N", "compiling",
+     "read a model of a newer opset than dnnc knows as if it were N", set_assumed_opset},
     {"--weights", "embed|file", "compiling",
      "where the weights live; by default, embedded up to 1 MiB", CHOICE(compile.weights)},
     {"--weight-type", "fp16|int8|int4", "compiling",
@@ -171,7 +178,7 @@ const Flag flags[] = {
     {"--budget", "SECONDS", "tune", "the most time to take, builds included; 300 by default",
      set_budget, FIELD(budget, double)},
 
-    {"--json", NULL, "inspect", "print one JSON object", SWITCH(prints_json)},
+    {"--json", NULL, "inspect operators", "print one JSON object", SWITCH(prints_json)},
     {"--html", "FILE", "inspect", "write a page with the fused graph and the memory plan",
      TEXT(page_path)},
     {"--profile", "FILE", "inspect", "add the times from `dnnc bench --profile --json`",

@@ -1,4 +1,6 @@
 sources += files(
+  'lower/advice.c',
+  'lower/attribute.c',
   'lower/branch.c',
   'lower/fork.c',
   'lower/import.c',
@@ -7,6 +9,8 @@ sources += files(
   'lower/lower.c',
   'lower/operator.c',
   'lower/sequence.c',
+  'lower/signature.c',
+  'lower/strict.c',
   'lower/survey.c',
   'lower/value.c',
   'ops/control/control.c',

@@ -1,6 +1,6 @@
 #include "compiler/onnx/lower/lower.h"
 
-#include "compiler/onnx/lower/operator.h"
+#include "compiler/onnx/lower/strict.h"
 
 Scope *model_scope(Model *model) {
     Scope *scope = NEW(Scope);
@@ -79,17 +79,6 @@ void define_initializers(Scope *scope, const Onnx__GraphProto *graph) {
     }
 }
 
-static int opset_of(const Scope *scope, const Onnx__NodeProto *node) {
-    for (size_t i = 0; i < scope->opset_count; i++)
-        if (same_text(standard_domain(scope->opsets[i]->domain), standard_domain(node->domain)))
-            return (int)MIN(scope->opsets[i]->version, INT32_MAX);
-    if (scope->caller)
-        return opset_of(scope->caller->scope, node);
-    if (scope->opset_count && !*standard_domain(node->domain))
-        fail("the model does not say which standard operator set it uses");
-    return 1;
-}
-
 static void inline_function(Call *call) {
     const Onnx__FunctionProto *function = call->function;
     Scope *scope = inner_scope(call->scope);
@@ -118,19 +107,25 @@ static void lower_call(void *context) {
         PUSH(call->outputs, NULL);
     call->function = find_function(call->scope->model, node);
     if (call->function) {
+        expect_well_formed(call);
         inline_function(call);
     } else {
         call->row = find_operator(qualified_name(node));
+        call->signature = find_signature(call->row->name);
         call->opset = opset_of(call->scope, node);
+        expect_well_formed(call);
         Tensor *first = call->row->build(call);
         if (first)
             set_output(call, 0, first);
         if (call->row->moves_strings && call->outputs.count && holds_strings(call->inputs.at[0]))
             call->outputs.at[0]->labels = call->inputs.at[0]->labels;
     }
+    expect_all_read(call);
     FOR_EACH (output, call->outputs) {
         if (!output && wants_output(call, output_index))
-            fail("the operator has no output %d", output_index);
+            unsupported("output %d, '%s', is not supported. If nothing reads it, leave it out of "
+                        "the node",
+                        output_index, node->output[output_index]);
         define_value(call->scope, node->output[output_index], output);
     }
 }

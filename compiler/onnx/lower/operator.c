@@ -1,7 +1,7 @@
-// The table of operators, and what a builder may ask of its node.
+// The table of operators, and the inputs and outputs of the node being built.
 #include "compiler/onnx/lower/operator.h"
 
-#include <inttypes.h>
+#include "compiler/onnx/lower/strict.h"
 
 Operators all_operators(void) {
 #define X(family) family##_operators,
@@ -28,7 +28,12 @@ const Operator *find_operator(const char *name) {
 Value *input_value(const Call *call, int position) {
     if (position >= call->inputs.count || !call->inputs.at[position])
         fail("input %d is missing", position);
+    note_input_read(call, position);
     return call->inputs.at[position];
+}
+
+void ignore_input(const Call *call, int position) {
+    note_input_read(call, position);
 }
 
 Tensor *input(const Call *call, int position) {
@@ -131,100 +136,4 @@ void set_output_value(Call *call, int position, Value *value) {
 
 void set_output(Call *call, int position, Tensor *tensor) {
     set_output_value(call, position, tensor_value(tensor));
-}
-
-static const Onnx__AttributeProto *search(Onnx__AttributeProto **attributes, size_t count,
-                                          const char *name) {
-    for (size_t i = 0; i < count; i++)
-        if (same_text(or_empty(attributes[i]->name), name))
-            return attributes[i];
-    return NULL;
-}
-
-const Onnx__AttributeProto *find_attribute(const Call *call, const char *name) {
-    const Onnx__AttributeProto *found =
-        search(call->node->attribute, call->node->n_attribute, name);
-    if (found && *or_empty(found->ref_attr_name))
-        found =
-            call->scope->caller ? find_attribute(call->scope->caller, found->ref_attr_name) : NULL;
-    if (!found && call->function)
-        found = search(call->function->attribute_proto, call->function->n_attribute_proto, name);
-    return found;
-}
-
-const Onnx__AttributeProto *required_attribute(const Call *call, const char *name) {
-    const Onnx__AttributeProto *found = find_attribute(call, name);
-    if (!found)
-        fail("the attribute '%s' is missing", name);
-    return found;
-}
-
-int64_t int_attribute(const Call *call, const char *name, int64_t fallback) {
-    const Onnx__AttributeProto *found = find_attribute(call, name);
-    return found ? found->i : fallback;
-}
-
-double float_attribute(const Call *call, const char *name, double fallback) {
-    const Onnx__AttributeProto *found = find_attribute(call, name);
-    return !found ? fallback : found->has_i ? (double)found->i : found->f;
-}
-
-const char *string_attribute(const Call *call, const char *name, const char *fallback) {
-    const Onnx__AttributeProto *found = find_attribute(call, name);
-    return found ? text_of(found->s) : fallback;
-}
-
-Integers ints_attribute(const Call *call, const char *name) {
-    const Onnx__AttributeProto *found = find_attribute(call, name);
-    Integers values = {0};
-    for (size_t i = 0; found && i < found->n_ints; i++)
-        PUSH(values, found->ints[i]);
-    return values;
-}
-
-Reals floats_attribute(const Call *call, const char *name) {
-    const Onnx__AttributeProto *found = find_attribute(call, name);
-    Reals values = {0};
-    for (size_t i = 0; found && i < found->n_floats; i++)
-        PUSH(values, found->floats[i]);
-    return values;
-}
-
-Strings strings_attribute(const Call *call, const char *name) {
-    const Onnx__AttributeProto *found = find_attribute(call, name);
-    Strings values = {0};
-    for (size_t i = 0; found && i < found->n_strings; i++)
-        PUSH(values, text_of(found->strings[i]));
-    return values;
-}
-
-Tensor *tensor_attribute(const Call *call, const char *name) {
-    const Onnx__AttributeProto *found = find_attribute(call, name);
-    if (found && found->sparse_tensor)
-        return read_sparse_tensor(call->scope->model, found->sparse_tensor);
-    return found && found->t ? read_tensor(call->scope->model, found->t) : NULL;
-}
-
-Type type_attribute(const Call *call, const char *name, Type fallback) {
-    int64_t code = int_attribute(call, name, 0);
-    return type_from_number(code ? code : fallback);
-}
-
-int choice_attribute(const Call *call, const char *name, const char *const *choices) {
-    const char *value = string_attribute(call, name, choices[0]);
-    for (int i = 0; choices[i]; i++)
-        if (same_text(choices[i], value))
-            return i;
-    fail("'%s' is not a known value of the attribute '%s'", value, name);
-}
-
-Expr *size_attribute(const Call *call, const char *name) {
-    int64_t size = required_attribute(call, name)->i;
-    if (size < 1 || size > MAX_EXTENT)
-        fail("'%s' must be between 1 and %d", name, MAX_EXTENT);
-    return integer(size);
-}
-
-int axis_attribute(const Call *call, const char *name, int64_t fallback, int rank) {
-    return normalize_axis(int_attribute(call, name, fallback), rank);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/onnx/lower/lower.h"
+#include "compiler/onnx/lower/signature.h"
 #include "compiler/support/text.h"
 #include "compiler/tensorlib/views.h"
 
@@ -26,6 +27,7 @@ struct Call {
     Scope *scope;
     const Onnx__NodeProto *node;
     const Operator *row;
+    const Signature *signature;          // NULL if the operator has none
     const Onnx__FunctionProto *function; // instead of a row
     int opset;                           // of the operator's domain
     Values inputs, outputs;              // NULL where absent
@@ -49,6 +51,11 @@ Operators all_operators(void);
 #define X(family) extern const Operator family##_operators[];
 OPERATOR_FAMILIES(X)
 #undef X
+
+// An operator without a signature is refused if its builder leaves an attribute or an input unread.
+// These accept those that have no effect, always or on this node. `names` are separated by spaces.
+void ignore_attributes(const Call *call, const char *names);
+void ignore_input(const Call *call, int position);
 
 // ---- Inputs and outputs
 
@@ -85,6 +92,8 @@ typedef LIST(double) Reals;
 const Onnx__AttributeProto *find_attribute(const Call *call, const char *name);
 const Onnx__AttributeProto *required_attribute(const Call *call, const char *name);
 int64_t int_attribute(const Call *call, const char *name, int64_t fallback);
+int64_t required_int(const Call *call, const char *name);
+bool flag_attribute(const Call *call, const char *name, bool fallback); // only 0 or 1
 double float_attribute(const Call *call, const char *name, double fallback);
 const char *string_attribute(const Call *call, const char *name, const char *fallback);
 Integers ints_attribute(const Call *call, const char *name);

@@ -1,5 +1,6 @@
 // Looks over the whole model before any of it is lowered, so that the user learns at once of every
 // operator that dnnc lacks, and so that functions cannot expand without end.
+#include "compiler/onnx/lower/advice.h"
 #include "compiler/onnx/lower/lower.h"
 #include "compiler/onnx/lower/operator.h"
 
@@ -9,7 +10,7 @@ typedef struct {
     const Model *model;
     Table function_sizes;
     Table first_use; // operator name -> the first node
-    Strings missing;
+    Strings missing, advice;
 } Survey;
 
 // These return the number of nodes once all functions are inlined.
@@ -49,6 +50,9 @@ static void survey_operator(Survey *survey, const Onnx__NodeProto *node) {
     table_set_named(&survey->first_use, name, node);
     PUSH(survey->missing,
          *or_empty(node->name) ? format("%s (first at node '%s')", name, node->name) : name);
+    const char *advice = advice_for_missing(survey->model, node);
+    if (!holds_text(survey->advice, advice))
+        PUSH(survey->advice, advice);
 }
 
 static int64_t survey_nodes(Survey *survey, Onnx__NodeProto **nodes, size_t count, int depth) {
@@ -74,8 +78,6 @@ void expect_supported_operators(Model *model) {
     enum { LOWERINGS_PER_NODE = 512, SPARE_LOWERINGS = 1 << 13 };
     model->lowerings_left = size * LOWERINGS_PER_NODE + SPARE_LOWERINGS;
     if (survey.missing.count)
-        unsupported(
-            "unsupported operator%s:\n  %s\nExport the model without %s, or as ONNX functions",
-            survey.missing.count > 1 ? "s" : "", join(survey.missing, "\n  "),
-            survey.missing.count > 1 ? "them" : "it");
+        unsupported("unsupported operator%s:\n  %s\n%s", plural(survey.missing.count),
+                    join(survey.missing, "\n  "), join(survey.advice, "\n"));
 }

@@ -12,6 +12,10 @@ Expr *softplus(Expr *x);
 Expr *gelu(Expr *x, bool uses_tanh);
 Expr *elu(Expr *x, Expr *alpha, Expr *scale);
 
+// Literal vectors.
+Tensor *real_table(Type type, Reals values);
+Tensor *integer_table(Type type, Integers values);
+
 // A cast that obeys the call's attributes 'saturate' and 'round_mode'.
 Expr *convert(const Call *call, Type type, Expr *x);
 

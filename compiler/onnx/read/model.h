@@ -11,6 +11,7 @@ typedef struct {
     Table data_files;
     bool has_kv_cache;      // its inputs mean what their usual names say
     bool keeps_state;       // in the context, so that a cache holds exactly the past
+    int assumed_opset;      // stands in for an opset that is newer than dnnc knows; 0 refuses that
     int64_t lowerings_left; // loops and forks lower a node again and again
 } Model;
 

@@ -132,7 +132,7 @@ static Tensor *in_direction(Tensor *tensor, const Call *call, const char *name, 
 }
 
 static Scan read_scan(const Call *call, int first_input) {
-    int64_t count = required_attribute(call, "num_scan_inputs")->i;
+    int64_t count = required_int(call, "num_scan_inputs");
     if (count < 1 || count > call->inputs.count - first_input)
         fail("'num_scan_inputs' must be from 1 to %d", call->inputs.count - first_input);
     Scan scan = {call};

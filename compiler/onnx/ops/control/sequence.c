@@ -141,7 +141,7 @@ static Tensor *build_split_to_sequence(Call *call) {
     Tensor *x = input(call, 0);
     int axis = axis_attribute(call, "axis", 0, x->shape.rank);
     if (!optional_input(call, 1))
-        return give_sequence(call, int_attribute(call, "keepdims", 1)
+        return give_sequence(call, flag_attribute(call, "keepdims", true)
                                        ? split_evenly(x, axis, integer(1))
                                        : stacked_sequence(move_axis(x, axis, 0)));
     Tensor *split = cast_tensor(TYPE_I64, input_of_rank(call, 1, 0, 1));
@@ -187,8 +187,8 @@ static Tensor *build_concat_from_sequence(Call *call) {
     Pattern pattern = sequence_pattern(sequence);
     if (pattern.rank < 0)
         unsupported("the elements must have one known rank");
-    bool adds_axis = int_attribute(call, "new_axis", 0);
-    int axis = normalize_axis(required_attribute(call, "axis")->i, pattern.rank + adds_axis);
+    bool adds_axis = flag_attribute(call, "new_axis", false);
+    int axis = normalize_axis(required_int(call, "axis"), pattern.rank + adds_axis);
     if (is_value(length, sequence->list.count))
         return adds_axis ? move_axis(stack_tensors(sequence->list), 0, axis)
                          : concat(sequence->list, axis);

@@ -23,7 +23,7 @@ static Expr *to_power_of_two(const Call *call, Expr *x) {
     bits = choose(less(bits, like(bits, UNIT)), plus(times(bits, 2), -UNIT), bits);
     Expr *in_range = clamp(bits, like(bits, 0), like(bits, LARGEST * UNIT));
     Expr *code = binary(OP_SHR, plus(in_range, carries[mode]), like(bits, MANTISSA_BITS));
-    Expr *is_lost = int_attribute(call, "saturate", 1) ? differ(x, x) : differ(bits, in_range);
+    Expr *is_lost = flag_attribute(call, "saturate", true) ? differ(x, x) : differ(bits, in_range);
     return bitcast(TYPE_F8E8M0, cast(TYPE_U8, choose(is_lost, like(code, NOT_A_NUMBER), code)));
 }
 
@@ -33,7 +33,7 @@ Expr *convert(const Call *call, Type type, Expr *x) {
     if (type == TYPE_F8E8M0)
         return to_power_of_two(call, cast(TYPE_F32, x));
     double limit = saturation_limit(type);
-    if (limit == 0 || !int_attribute(call, "saturate", 1))
+    if (limit == 0 || !flag_attribute(call, "saturate", true))
         return cast(type, x);
     x = cast(TYPE_F32, x);
     Expr *limited = clamp(x, like(x, -limit), like(x, limit));
@@ -48,8 +48,9 @@ static Type target_type(const Call *call) {
     static const char *const names[] = {"UNDEFINED", "FLOAT",  "UINT8",  "INT8",   "UINT16",
                                         "INT16",     "INT32",  "INT64",  "STRING", "BOOL",
                                         "FLOAT16",   "DOUBLE", "UINT32", "UINT64", NULL};
-    const Onnx__AttributeProto *to = required_attribute(call, "to");
-    return type_from_number(to->s.len ? choice_attribute(call, "to", names) : to->i);
+    return type_from_number(required_attribute(call, "to")->has_s
+                                ? choice_attribute(call, "to", names)
+                                : int_attribute(call, "to", 0));
 }
 
 static Tensor *converted_input(const Call *call, Type type) {

@@ -108,7 +108,7 @@ static Expr *quotient(const Call *call, Expr **x) {
 
 static Expr *remainder_of(const Call *call, Expr **x) {
     Expr *rest = modulo(x[0], nonzero_divisor(call, x));
-    bool follows_dividend = int_attribute(call, "fmod", 0);
+    bool follows_dividend = flag_attribute(call, "fmod", false);
     if (is_float(rest->type) == follows_dividend)
         return rest;
     return choose(rounds_away(x[0], x[1]), follows_dividend ? sub(rest, x[1]) : add(rest, x[1]),
@@ -158,9 +158,9 @@ static Expr *clip(const Call *call, Expr **x) {
 }
 
 static Expr *is_infinite(const Call *call, Expr **x) {
-    Expr *up =
-        both(boolean(int_attribute(call, "detect_positive", 1)), equal(x[0], highest(x[0]->type)));
-    return either(up, both(boolean(int_attribute(call, "detect_negative", 1)),
+    Expr *up = both(boolean(flag_attribute(call, "detect_positive", true)),
+                    equal(x[0], highest(x[0]->type)));
+    return either(up, both(boolean(flag_attribute(call, "detect_negative", true)),
                            equal(x[0], lowest(x[0]->type))));
 }
 

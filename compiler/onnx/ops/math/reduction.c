@@ -87,10 +87,10 @@ static Tensor *build_reduce(Call *call) {
     Exprs given;
     integer_list(call, "axes", 1, kind == SUM ? 13 : 18, &given);
     int rank = x->shape.rank;
-    bool takes_all = !given.count && !int_attribute(call, "noop_with_empty_axes", 0);
+    bool takes_all = !given.count && !flag_attribute(call, "noop_with_empty_axes", false);
     AxisSet axes = takes_all ? axis_range(0, rank, rank) : axis_set(given, rank);
     Tensor *result = cast_tensor(x->type, apply_reduction(kind, x->shape, axes, element(x)));
-    return int_attribute(call, "keepdims", 1) ? result : squeeze(result, axes);
+    return flag_attribute(call, "keepdims", true) ? result : squeeze(result, axes);
 }
 
 Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last) {
@@ -107,9 +107,10 @@ static Tensor *build_arg_extreme(Call *call) {
     Tensor *x = input(call, 0);
     int axis = axis_attribute(call, "axis", 0, x->shape.rank);
     Tensor *result = position_of_extreme((Op)call->row->variant, x, axis,
-                                         int_attribute(call, "select_last_index", 0));
-    return int_attribute(call, "keepdims", 1) ? result
-                                              : reshape(result, dims_remove(result->shape, axis));
+                                         flag_attribute(call, "select_last_index", false));
+    return flag_attribute(call, "keepdims", true)
+               ? result
+               : reshape(result, dims_remove(result->shape, axis));
 }
 
 // Before opset 13, all axes from `axis` on count as one.

@@ -160,8 +160,8 @@ static Tensor *build_dft(Call *call) {
                                   : on_host(scalar_input(call, 2, integer(-2)));
     axis = wrap_index(axis, integer(last + 1));
     require(within(axis, integer(last)), "the axis is out of range, or is that of the parts");
-    bool is_inverse = int_attribute(call, "inverse", 0);
-    bool is_one_sided = int_attribute(call, "onesided", 0);
+    bool is_inverse = flag_attribute(call, "inverse", false);
+    bool is_one_sided = flag_attribute(call, "onesided", false);
     bool gives_real = is_inverse && is_one_sided;
 
     Tensor *rows = gather_along(x, axis);
@@ -200,7 +200,7 @@ static Tensor *build_stft(Call *call) {
     Expr *sample = load(x, DIMS(i.at[0], add(mul(i.at[1], step), i.at[2]), i.at[3]));
     if (window)
         sample = mul(sample, cast(x->type, load(window, DIMS(i.at[2]))));
-    Expr *bins = int_attribute(call, "onesided", 1) ? one_sided_bins(length) : length;
+    Expr *bins = flag_attribute(call, "onesided", true) ? one_sided_bins(length) : length;
     return cast_tensor(
         input(call, 0)->type,
         fourier_transform(map(shape, sample), (Transform){length, -1, bins, integer(2)}));
@@ -214,7 +214,7 @@ static Tensor *build_window(Call *call) {
     const double *weights = harmonics[call->row->variant];
     Type type = type_attribute(call, "output_datatype", TYPE_F32);
     Dims shape = DIMS(as_extent(scalar_input(call, 0, NULL), NULL));
-    Expr *period = plus(shape.at[0], int_attribute(call, "periodic", 1) ? 0 : -1);
+    Expr *period = plus(shape.at[0], flag_attribute(call, "periodic", true) ? 0 : -1);
     Type wide = precision_for(type, period);
     Expr *value = number(wide, weights[0]);
     for (int n = 1; n < COUNT_OF(harmonics[0]) && weights[n] != 0; n++) {

@@ -14,13 +14,13 @@ static Tensor *build_top_k(Call *call) {
     Tensor *x = input(call, 0);
     int last = x->shape.rank - 1;
     int axis = axis_attribute(call, "axis", -1, x->shape.rank);
-    Expr *k = call->opset < 10 ? integer(required_attribute(call, "k")->i)
+    Expr *k = call->opset < 10 ? integer(required_int(call, "k"))
                                : cast(TYPE_I64, scalar_input(call, 1, NULL));
     require(at_most(k, x->shape.at[axis]), "k is larger than axis %d of %s", axis,
             dims_text(x->shape));
     Tensor *order =
         first_in_order(as_single_keys(move_axis(x, axis, last)), as_extent(k, x->shape.at[axis]),
-                       int_attribute(call, "largest", 1));
+                       flag_attribute(call, "largest", true));
     Tensor *indices = move_axis(order, last, axis);
     set_output(call, 1, indices);
     return map(indices->shape,
@@ -88,7 +88,7 @@ static Tensor *build_unique(Call *call) {
     Tensor *runs_so_far = scan(OP_ADD, cast_tensor(TYPE_I64, is_start), integer(0), false, false);
     Tensor *runs = take_along(map(order->shape, plus(element(runs_so_far), -1)), 0,
                               inverse_permutation(order));
-    if (!int_attribute(call, "sorted", 1)) {
+    if (!flag_attribute(call, "sorted", true)) {
         Tensor *by_arrival = first_in_order(as_single_keys(firsts), firsts->shape.at[0], false);
         firsts = take_along(firsts, 0, by_arrival);
         counts = take_along(counts, 0, by_arrival);
@@ -105,8 +105,8 @@ static Tensor *build_cumulative(Call *call) {
     Expr *rank = integer(x->shape.rank);
     Expr *axis = on_host(wrap_index(scalar_input(call, 1, NULL), rank));
     require(within(axis, rank), "the axis is out of range for rank %d", x->shape.rank);
-    return scan((Op)call->row->variant, x, axis, int_attribute(call, "exclusive", 0),
-                int_attribute(call, "reverse", 0));
+    return scan((Op)call->row->variant, x, axis, flag_attribute(call, "exclusive", false),
+                flag_attribute(call, "reverse", false));
 }
 
 const Operator sort_operators[] = {

@@ -19,6 +19,7 @@ Tensor *normalized(Tensor *x, Tensor *scale, Tensor *bias, double epsilon, bool 
 static Tensor *build_simplified_norm(Call *call) {
     if (wants_output(call, 1))
         unsupported("the output 'inv_std_var' is only for training");
+    ignore_attributes(call, "stash_type");
     return find_operator("RMSNormalization")->build(call);
 }
 
@@ -29,6 +30,7 @@ static Expr *plus_input(const Call *call, int position, Dims shape, Expr *value)
 
 static Tensor *build_skip_norm(Call *call) {
     bool centres = call->row->variant;
+    ignore_attributes(call, "stash_type");
     if (wants_output(call, 1) || wants_output(call, 2))
         unsupported("the outputs 'mean' and 'inv_std_var' are only for training");
     Tensor *x = input_of_rank(call, 0, 2, 3);
@@ -50,6 +52,7 @@ static Expr *plus_embedding(const Call *call, int table, Tensor *ids, Dims shape
 // Output 1 counts each row's tokens, for an Attention to come. Without a mask it is zero.
 static Tensor *build_embedding_norm(Call *call) {
     enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, SCALE, BIAS, MASK, POSITION_IDS };
+    ignore_attributes(call, "mask_index_type");
     Dims tokens = input_of_rank(call, IDS, 2, 2)->shape;
     Tensor *words = rows_at(input_of_rank(call, WORDS, 2, 2), input(call, IDS), tokens);
     Tensor *places = optional_input(call, POSITION_IDS) ? input(call, POSITION_IDS)
@@ -83,7 +86,7 @@ static Expr *quick_gelu(const Call *call, Expr **x) {
 static Tensor *matmul_operand(const Call *call, int position, const char *flag) {
     Tensor *x = input(call, position);
     int rank = x->shape.rank;
-    return rank > 1 && int_attribute(call, flag, 0) ? move_axis(x, rank - 1, rank - 2) : x;
+    return int_attribute(call, flag, 0) && rank > 1 ? move_axis(x, rank - 1, rank - 2) : x;
 }
 
 static Tensor *build_fused_matmul(Call *call) {

@@ -16,6 +16,7 @@ static Tensor *rotated_at(const Call *call, Tensor *x, Tensor *positions, int ta
 static Tensor *build_rotary(Call *call) {
     if (int_attribute(call, "is_packed_batching", 0) || float_attribute(call, "scale", 1) != 1)
         unsupported("'is_packed_batching' and 'scale' are not supported");
+    ignore_attributes(call, "num_heads"); // if the input has an axis of heads
     Tensor *x = input_of_rank(call, 0, 3, 4);
     if (x->shape.rank == 3 && int_attribute(call, "num_heads", 0)) {
         x = heads_input(call, 0, "num_heads");
@@ -191,6 +192,11 @@ static Tensor *build_group_query_attention(Call *call) {
         int_attribute(call, "sliding_window_cache", 0) || wants_output(call, 3))
         unsupported(
             "a quantised or evicting cache, 'query_seqlens' and 'output_qk' are not supported");
+    ignore_attributes(call,
+                      "rotary_interleaved smooth_softmax qk_norm_epsilon q_norm_epsilon "
+                      "k_norm_epsilon qk_output k_quant_type v_quant_type kv_cache_bit_width");
+    for (int position = COSINES; position <= POSITIONS; position++)
+        ignore_input(call, position); // without 'do_rotary'
     Tensor *parts[3];
     read_grouped_heads(call, parts);
     Tensor *query = normalized_heads(call, parts[0], QUERY_NORM, "q_norm_epsilon");

@@ -22,6 +22,7 @@ static Tensor *attend(const Call *call, Tensor *parts[3], Tensor *padding, Expr 
     Dims shape = scores->shape;
     Dims i = index_over(shape);
     Expr *score = element(scores);
+    ignore_attributes(call, "mask_filter_value rotary_embedding_dim");
     if (optional_input(call, SCORE_BIAS))
         score = add(score, cast(score->type, broadcast_element(input(call, SCORE_BIAS), shape)));
     if (padding) {

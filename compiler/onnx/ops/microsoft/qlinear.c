@@ -38,6 +38,7 @@ static Tensor *build_qlinear(Call *call) {
 }
 
 static Tensor *build_qlinear_pool(Call *call) {
+    ignore_attributes(call, "ceil_mode"); // with automatic padding
     int last = input_of_rank(call, 0, 3, MAX_RANK)->shape.rank - 1;
     int channels = int_attribute(call, "channels_last", 0) ? last : 1;
     call->inputs.at[0] = tensor_value(move_axis(input(call, 0), channels, 1));

@@ -96,7 +96,7 @@ static Tensor *build_one_hot_encoder(Call *call) {
     if (!categories.count)
         unsupported("only categories that are numbers are supported");
     Tensor *found = find_keys(x, integer_table(TYPE_I64, categories));
-    if (!int_attribute(call, "zeros", 1))
+    if (!flag_attribute(call, "zeros", true))
         require_all(x->shape, at_most(number(TYPE_I32, 0), load(found, reduction_over(x->shape))),
                     "a value is in none of the known categories");
     int rank = x->shape.rank;
@@ -158,7 +158,7 @@ static Tensor *count_grams(Tensor *tokens, Tensor *grams, int64_t most_skips) {
 static Tensor *count_pool(const Call *call, Tensor *tokens) {
     Integers pool = ints_attribute(call, "pool_int64s");
     Integers starts = ints_attribute(call, "ngram_counts");
-    int64_t skips = required_attribute(call, "max_skip_count")->i;
+    int64_t skips = required_int(call, "max_skip_count");
     if (!pool.count)
         unsupported("only tokens that are numbers are supported");
     if (!starts.count || skips < 0 || skips >= MAX_EXTENT)
@@ -172,8 +172,8 @@ static Tensor *count_pool(const Call *call, Tensor *tokens) {
             fail("'ngram_counts' does not divide the pool into whole n-grams");
         Tensor *grams = reshape(slice_axis(words, 0, integer(start), integer(stop - start)),
                                 DIMS(integer((stop - start) / length), integer(length)));
-        bool is_wanted = length >= required_attribute(call, "min_gram_length")->i &&
-                         length <= required_attribute(call, "max_gram_length")->i;
+        bool is_wanted = length >= required_int(call, "min_gram_length") &&
+                         length <= required_int(call, "max_gram_length");
         PUSH(counts, is_wanted
                          ? count_grams(tokens, grams, skips)
                          : map(DIMS(tokens->shape.at[0], grams->shape.at[0]), number(TYPE_F32, 0)));

@@ -18,20 +18,6 @@ Reals reals_attribute(const Call *call, const char *name) {
     return tensor ? reals_of(tensor) : floats_attribute(call, name);
 }
 
-Tensor *real_table(Type type, Reals values) {
-    void *data = allocate((size_t)values.count + 1, (size_t)type_bytes(type));
-    FOR_EACH (value, values)
-        scalar_write(type, data, value_index, scalar_cast(type, TYPE_F64, (Scalar){.real = value}));
-    return literal(type, DIMS(integer(values.count)), data);
-}
-
-Tensor *integer_table(Type type, Integers values) {
-    void *data = allocate((size_t)values.count + 1, (size_t)type_bytes(type));
-    FOR_EACH (value, values)
-        scalar_write(type, data, value_index, (Scalar){.whole = value});
-    return literal(type, DIMS(integer(values.count)), data);
-}
-
 void expect_count(const char *name, int count, int64_t needed) {
     if (count != needed)
         fail("the attribute '%s' has %d values, but needs %" PRId64, name, count, needed);

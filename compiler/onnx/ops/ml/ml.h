@@ -11,9 +11,6 @@ Reals reals_of(Tensor *literal);
 // A list of floats, or else the tensor in the attribute NAME_as_tensor.
 Reals reals_attribute(const Call *call, const char *name);
 
-Tensor *real_table(Type type, Reals values);
-Tensor *integer_table(Type type, Integers values);
-
 // Fails unless an attribute has as many values as are needed.
 void expect_count(const char *name, int count, int64_t needed);
 

@@ -88,7 +88,7 @@ static void chain_members(Forest *forest, Integers modes, Reals members) {
 
 static Forest read_positional_forest(const Call *call) {
     Forest forest = {.roots = ints_attribute(call, "tree_roots"),
-                     .targets = required_attribute(call, "n_targets")->i};
+                     .targets = required_int(call, "n_targets")};
     Reals weights = reals_of(tensor_attribute(call, "leaf_weights"));
     Integers targets = column(call, "leaf_targetids", weights.count);
     FOR_EACH (weight, weights) {

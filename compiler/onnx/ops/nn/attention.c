@@ -36,7 +36,7 @@ static Tensor *masked(const Call *call, Tensor *scores) {
     }
     if (optional_input(call, PAST_KEY))
         earlier_keys = input(call, PAST_KEY)->shape.at[TOKENS];
-    if (int_attribute(call, "is_causal", 0))
+    if (flag_attribute(call, "is_causal", false))
         is_visible = both(is_visible, at_most(i.at[3], add(i.at[TOKENS], earlier_keys)));
     return map(shape, choose(is_visible, score, lowest(score->type)));
 }
@@ -177,7 +177,7 @@ static Tensor *build_rotary_embedding(Call *call) {
     require(equal(times(pairs, 2), turned), "an odd number of features is rotated");
     return like_first_input(call, rotated(x, turns_input(call, 1, x, pairs),
                                           turns_input(call, 2, x, pairs),
-                                          int_attribute(call, "interleaved", 0)));
+                                          flag_attribute(call, "interleaved", false)));
 }
 
 // ---- CausalConvWithState, which prepares the inputs of LinearAttention

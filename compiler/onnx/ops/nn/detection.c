@@ -8,7 +8,7 @@ typedef struct {
 
 static Box read_box(const Call *call, Expr *batch, Expr *position) {
     Tensor *boxes = input(call, 0);
-    bool is_centred = int_attribute(call, "center_point_box", 0);
+    bool is_centred = flag_attribute(call, "center_point_box", false);
     Box box;
     for (int axis = 0; axis < 2; axis++) {
         Expr *a = cast(TYPE_F32, load(boxes, DIMS(batch, position, integer(axis))));

@@ -164,7 +164,8 @@ static Tensor *build_batch_norm(Call *call) {
     Dims shape = input_of_rank(call, 0, 1, MAX_RANK)->shape;
     Tensor *x = reshape(input(call, 0), shape.rank > 1 ? shape : DIMS(shape.at[0], integer(1)));
     // Before opset 9, each place in a channel could have parameters of its own.
-    bool is_per_place = !int_attribute(call, "spatial", 1) && input(call, SCALE)->shape.rank > 1;
+    bool is_per_place =
+        !flag_attribute(call, "spatial", true) && input(call, SCALE)->shape.rank > 1;
     Dims extents = dims_slice(x->shape, 1, is_per_place ? x->shape.rank : 2);
     bool trains =
         call->opset < 14 ? wants_output(call, 1) : int_attribute(call, "training_mode", 0);

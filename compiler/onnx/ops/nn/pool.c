@@ -38,7 +38,7 @@ static Tensor *positions_of_largest(const Call *call, const Pool *pool, Tensor *
                                                  differ(pool->value, pool->value)));
     Expr *candidate = choose(is_largest, flatten_index(pool->source, from), highest(TYPE_I64));
     Tensor *first = reduce(OP_MIN, pool->shape, pool->window.kernel, candidate);
-    if (!int_attribute(call, "storage_order", 0))
+    if (!flag_attribute(call, "storage_order", false))
         return first;
     Dims index = unflatten_index(element(first), from);
     return map(pool->shape,
@@ -78,7 +78,7 @@ static Tensor *build_average_pool(Call *call) {
     Type type = pool.value->type;
     Tensor *sums =
         reduce(OP_ADD, pool.shape, pool.window.kernel, cast(type_carrier(type), pool.value));
-    Expr *count = count_taps(&pool, int_attribute(call, "count_include_pad", 0));
+    Expr *count = count_taps(&pool, flag_attribute(call, "count_include_pad", false));
     return map(pool.shape, cast(type, divide(element(sums), cast(sums->type, count))));
 }
 

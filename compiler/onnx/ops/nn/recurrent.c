@@ -164,7 +164,7 @@ static Exprs lstm_cell(const Pass *pass, Tensors states) {
     Tensor *recurred = recur(pass, states.at[0], 0, LSTM_GATES);
     Expr *memory = element(states.at[1]);
     Expr *admitted = lstm_gate(pass, recurred, LSTM_INPUT, memory);
-    Expr *kept = int_attribute(pass->call, "input_forget", 0)
+    Expr *kept = flag_attribute(pass->call, "input_forget", false)
                      ? sub(like(admitted, 1), admitted)
                      : lstm_gate(pass, recurred, LSTM_FORGET, memory);
     Expr *candidate = fire(pass, 1, gate_input(pass, recurred, LSTM_CANDIDATE));
@@ -207,7 +207,7 @@ static Trip take_step(void *context, Expr *iteration, Tensors states) {
 }
 
 static bool is_batch_first(const Call *call) {
-    return int_attribute(call, "layout", 0);
+    return flag_attribute(call, "layout", false);
 }
 
 // One direction's part of an input whose shape, without that axis, must be `shape`. Zeros if

@@ -256,7 +256,7 @@ static Taps filter_taps(const Call *call, Filter filter, const Stretch *stretch,
     Fraction scale = stretch->scale;
     Expr *reach = integer(filter);
     Expr *narrowing = number(type, 1);
-    bool antialiases = int_attribute(call, "antialias", 0);
+    bool antialiases = flag_attribute(call, "antialias", false);
     if (antialiases) {
         reach = maximum(reach, ceiling_of((Fraction){times(scale.bottom, filter), scale.top}));
         narrowing = minimum(real_value(type, scale), narrowing);
@@ -268,7 +268,7 @@ static Taps filter_taps(const Call *call, Filter filter, const Stretch *stretch,
     Fraction distance = {sub(mul(cast(at.top->type, pixel), at.bottom), at.top), at.bottom};
     Expr *weight = filter_weight(filter, mul(real_value(type, distance), narrowing),
                                  float_attribute(call, "cubic_coeff_a", -0.75));
-    bool excludes = int_attribute(call, "exclude_outside", 0);
+    bool excludes = flag_attribute(call, "exclude_outside", false);
     if (excludes)
         weight = choose(within(pixel, stretch->from), weight, like(weight, 0));
     if (excludes || antialiases) {

@@ -14,14 +14,14 @@ Filter filter_attribute(const Call *call, Filter fallback) {
 static Border read_border(const Call *call) {
     Border border = (Border)choice_attribute(
         call, "padding_mode", (const char *[]){"zeros", "border", "reflection", NULL});
-    return border == BORDER_MIRROR_AT_EDGE && int_attribute(call, "align_corners", 0)
+    return border == BORDER_MIRROR_AT_EDGE && flag_attribute(call, "align_corners", false)
                ? BORDER_MIRROR_AT_PIXEL
                : border;
 }
 
 static Expr *grid_to_pixels(const Call *call, Expr *coordinate, Expr *extent) {
     Expr *size = cast(coordinate->type, extent);
-    Expr *twice = int_attribute(call, "align_corners", 0)
+    Expr *twice = flag_attribute(call, "align_corners", false)
                       ? mul(plus(coordinate, 1), plus(size, -1))
                       : plus(mul(plus(coordinate, 1), size), -1);
     return mul(twice, like(twice, 0.5));
@@ -29,7 +29,7 @@ static Expr *grid_to_pixels(const Call *call, Expr *coordinate, Expr *extent) {
 
 // A lone pixel has no corners to align, and lies at the centre, as in PyTorch.
 static Expr *pixel_to_grid(const Call *call, Type type, Expr *pixel, Expr *extent) {
-    Expr *span = int_attribute(call, "align_corners", 0) ? plus(extent, -1) : extent;
+    Expr *span = flag_attribute(call, "align_corners", false) ? plus(extent, -1) : extent;
     return divide(cast(type, sub(plus(times(pixel, 2), 1), extent)),
                   cast(type, maximum(span, integer(1))));
 }

@@ -17,6 +17,11 @@ static Expr *setting(const Call *call, const Step *step, const char *name, doubl
     return like(step->x, float_attribute(call, name, fallback));
 }
 
+static Expr *required_setting(const Call *call, const Step *step, const char *name) {
+    required_attribute(call, name);
+    return setting(call, step, name, 0);
+}
+
 static Expr *complement(Expr *x) {
     return sub(like(x, 1), x);
 }
@@ -59,8 +64,8 @@ static void adam(const Call *call, Step *step) {
 static void momentum(const Call *call, Step *step) {
     bool looks_ahead =
         choice_attribute(call, "mode", (const char *[]){"standard", "nesterov", NULL});
-    Expr *alpha = like(step->x, required_attribute(call, "alpha")->f);
-    Expr *beta = like(step->x, required_attribute(call, "beta")->f);
+    Expr *alpha = required_setting(call, step, "alpha");
+    Expr *beta = required_setting(call, step, "beta");
     Expr *share = choose(is_later_step(step), beta, like(beta, 1));
     Expr *velocity = add(mul(alpha, step->sums[0]), mul(share, step->gradient));
     step->sums[0] = velocity;

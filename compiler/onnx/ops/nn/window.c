@@ -51,6 +51,9 @@ static Window read_geometry(const Call *call, Dims given, Dims kernel) {
     if (given.rank != 2 + rank)
         fail("a kernel of shape %s does not fit an input of shape %s", dims_text(kernel),
              dims_text(given));
+    Dims stated = spatial_attribute(call, "kernel_shape", rank);
+    for (int axis = 0; axis < ints_attribute(call, "kernel_shape").count; axis++)
+        same_extent(kernel.at[axis], stated.at[axis], "the weights' size and 'kernel_shape'");
     Window window = {.kernel = kernel,
                      .strides = spatial_attribute(call, "strides", rank),
                      .dilations = spatial_attribute(call, "dilations", rank),
@@ -83,7 +86,7 @@ Window read_window(const Call *call, Dims input, Dims kernel) {
                           sub(covered_extent(&window, axis, extent), window.input.at[axis]),
                           padding == SAME_UPPER);
         else
-            extent = output_extent(&window, axis, int_attribute(call, "ceil_mode", 0));
+            extent = output_extent(&window, axis, flag_attribute(call, "ceil_mode", false));
         require(at_most(integer(0), extent), "an input of shape %s is smaller than the window",
                 dims_text(input));
         dims_push(&window.output, maximum(extent, integer(0)));

@@ -102,6 +102,7 @@ static Type arithmetic_type(const Tensor *scale) {
 }
 
 static Tensor *build_quantize(Call *call) {
+    ignore_attributes(call, "saturate"); // of floats only
     Quantized x = spread_parameters(call);
     Dims shape = x.codes->shape;
     Type precision = type_attribute(call, "precision", arithmetic_type(x.scale));

@@ -158,6 +158,7 @@ static Tensor *block_weights(const Call *call) {
 }
 
 static Tensor *build_block_matmul(Call *call) {
+    ignore_attributes(call, "accuracy_level"); // the least precision that would do
     Product product = {matmul(input(call, 0), block_weights(call)), number(TYPE_F32, 1)};
     return real_result(call, product, 5, input(call, 0)->type);
 }

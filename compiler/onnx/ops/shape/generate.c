@@ -1,22 +1,51 @@
 // Operators that make a tensor from attributes, scalars and indices.
 #include "compiler/onnx/ops/common.h"
 
+Tensor *real_table(Type type, Reals values) {
+    void *data = allocate((size_t)values.count + 1, (size_t)type_bytes(type));
+    FOR_EACH (value, values)
+        scalar_write(type, data, value_index, scalar_cast(type, TYPE_F64, (Scalar){.real = value}));
+    return literal(type, DIMS(integer(values.count)), data);
+}
+
+Tensor *integer_table(Type type, Integers values) {
+    void *data = allocate((size_t)values.count + 1, (size_t)type_bytes(type));
+    FOR_EACH (value, values)
+        scalar_write(type, data, value_index, (Scalar){.whole = value});
+    return literal(type, DIMS(integer(values.count)), data);
+}
+
+static void expect_one_value(const Call *call) {
+    Clauses forms = read_clauses(call->signature->attributes);
+    Strings given = {0};
+    FOR_EACH (form, forms)
+        if (find_attribute(call, form.word))
+            PUSH(given, form.word);
+    if (given.count != 1)
+        fail("a constant needs one value, but has %s", given.count ? join(given, " and ") : "none");
+}
+
 static Tensor *build_constant(Call *call) {
-    const Onnx__AttributeProto *value;
-    if ((value = find_attribute(call, "value_float")))
-        return literal(TYPE_F32, NO_DIMS, &value->f);
-    if ((value = find_attribute(call, "value_int")))
-        return literal(TYPE_I64, NO_DIMS, &value->i);
-    if ((value = find_attribute(call, "value_floats")))
-        return literal(TYPE_F32, DIMS(integer((int64_t)value->n_floats)),
-                       value->n_floats ? value->floats : &value->f);
-    if ((value = find_attribute(call, "value_ints")))
-        return literal(TYPE_I64, DIMS(integer((int64_t)value->n_ints)),
-                       value->n_ints ? value->ints : &value->i);
+    expect_one_value(call);
+    if (find_attribute(call, "value_float")) {
+        float *value = NEW(float);
+        *value = (float)float_attribute(call, "value_float", 0);
+        return literal(TYPE_F32, NO_DIMS, value);
+    }
+    if (find_attribute(call, "value_int")) {
+        int64_t *value = NEW(int64_t);
+        *value = int_attribute(call, "value_int", 0);
+        return literal(TYPE_I64, NO_DIMS, value);
+    }
+    if (find_attribute(call, "value_floats"))
+        return real_table(TYPE_F32, floats_attribute(call, "value_floats"));
+    if (find_attribute(call, "value_ints"))
+        return integer_table(TYPE_I64, ints_attribute(call, "value_ints"));
     Tensor *tensor =
         tensor_attribute(call, find_attribute(call, "value") ? "value" : "sparse_value");
     if (!tensor)
-        unsupported("only numeric constants are supported");
+        unsupported("strings are not supported; keep text in the calling program, and give the "
+                    "model numbers");
     return tensor;
 }
 

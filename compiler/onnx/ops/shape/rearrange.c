@@ -20,7 +20,8 @@ static Tensor *build_trilu(Call *call) {
     Dims i = index_over(x->shape);
     Expr *diagonal = sub(i.at[i.rank - 1], i.at[i.rank - 2]);
     Expr *k = cast(TYPE_I64, scalar_input(call, 1, integer(0)));
-    Expr *is_kept = int_attribute(call, "upper", 1) ? at_most(k, diagonal) : at_most(diagonal, k);
+    Expr *is_kept =
+        flag_attribute(call, "upper", true) ? at_most(k, diagonal) : at_most(diagonal, k);
     return map(x->shape, load_if(is_kept, x, i));
 }
 

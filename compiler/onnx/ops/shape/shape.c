@@ -49,7 +49,7 @@ static Tensor *build_reshape(Call *call) {
     Expr *is_open[MAX_RANK] = {0};
     Expr *known = integer(1);
     FOR_EACH (extent, wanted) {
-        dims_push(&shape, int_attribute(call, "allowzero", 0)
+        dims_push(&shape, flag_attribute(call, "allowzero", false)
                               ? extent
                               : resolve_zero(extent, x->shape, extent_index));
         bool may_be_open =

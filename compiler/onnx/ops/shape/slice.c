@@ -1,6 +1,8 @@
 // Cutting tensors apart and joining them.
 #include "compiler/onnx/ops/common.h"
 
+#include <inttypes.h>
+
 typedef struct {
     Expr *start, *stop, *step;
 } Range;
@@ -54,6 +56,9 @@ static Tensor *build_split(Call *call) {
     int axis = axis_attribute(call, "axis", 0, x->shape.rank);
     Expr *total = x->shape.at[axis];
     int count = call->outputs.count;
+    int64_t declared = int_attribute(call, "num_outputs", count);
+    if (declared != count)
+        fail("'num_outputs' is %" PRId64 ", but the node has %d outputs", declared, count);
     Exprs sizes;
     if (!integer_list(call, "split", 1, optional_input(call, 1) ? 1 : 13, &sizes) || !sizes.count) {
         Expr *size = ceil_divide(total, integer(count));

@@ -1,6 +1,7 @@
 // A target: a machine, a dialect, and the few things that its source text spells differently.
 #pragma once
 
+#include "targets/cpu/isa.h"
 #include "targets/print/printer.h"
 #include "targets/schedule/kernel.h"
 
@@ -9,7 +10,7 @@ typedef struct Target {
     const Machine *machine;
     Dialect dialect;
     const char *isa;                  // as --isa names it; NULL for a device
-    const char *needs;                // the runtime's name for what the processor must have
+    const InstructionSet *host_isa;   // of the C in the bundle
     const char *const *runtime_files; // beyond those of every bundle; ends with NULL
     const char *libraries;
     bool is_freestanding;

@@ -3,6 +3,7 @@
 #define BUNDLE_BENCH_H
 
 #include "runtime/core/bundle_api.h"
+#include "runtime/core/bundle_config.h"
 
 #include <stdbool.h>
 #include <stdio.h>

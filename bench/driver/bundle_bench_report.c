@@ -1,6 +1,7 @@
 // What the bench driver prints, and the peak that its profile compares with.
 #include "bench/driver/bundle_bench.h"
-#include "runtime/simd/bundle_vector.h"
+
+#include BUNDLE_ISA_HEADER
 
 #include <string.h>
 

@@ -148,10 +148,10 @@ static void print_zsh_command(Text *text, const Command *command) {
     Flags taken = flags_of(command);
     Strings rules = {0};
     FOR_EACH (flag, taken)
-        PUSH(rules,
-             format("*%s%s[%s]%s", flag->name,
-                    flag->value && starts_with(flag->name, "--") ? "=" : "", zsh_text(flag->help),
-                    flag->value ? zsh_action(flag->value, value_offer(flag)) : ""));
+        PUSH(rules, format("*%s%s[%s]%s", flag->name,
+                           flag->value && starts_with(flag->name, "--") ? "=" : "",
+                           zsh_text(flag_help(flag)),
+                           flag->value ? zsh_action(flag->value, value_offer(flag)) : ""));
     if (command->operand)
         PUSH(rules, zsh_action(command->operand, operand_offer(command)));
     if (*command->name)
@@ -215,7 +215,7 @@ const char *fish_completion(void) {
                         starts_with(flag->name, "--") ? "l" : "o",
                         flag->name + strspn(flag->name, "-"),
                         flag->value ? format(" -r %s", fish_action(value_offer(flag))) : "",
-                        as_shell_word(flag->help));
+                        as_shell_word(flag_help(flag)));
     }
     return text_string(&text);
 }

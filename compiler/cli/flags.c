@@ -23,10 +23,11 @@ Strings spelled_choices(const char *placeholder) {
 }
 
 Strings flag_choices(const Flag *flag) {
-    Strings choices = spelled_choices(flag->value);
-    for (int i = 0; flag->choices && flag->choices[i]; i++)
-        PUSH(choices, flag->choices[i]);
-    return choices;
+    return flag->choices ? flag->choices() : spelled_choices(flag->value);
+}
+
+const char *flag_help(const Flag *flag) {
+    return replace_all(flag->help, "@CHOICES@", join(flag_choices(flag), ", "));
 }
 
 int parse_choice(const Flag *flag, const char *value) {

@@ -20,8 +20,8 @@ struct Flag {
     const char *scope; // the groups and commands that take it
     const char *help;
     void (*apply)(Options *options, const Flag *flag, const char *value);
-    size_t field;               // the offset in Options of what `apply` sets
-    const char *const *choices; // to complete, if `value` does not spell them; ends with NULL
+    size_t field;             // the offset in Options of what `apply` sets
+    Strings (*choices)(void); // if `value` does not spell them. `help` may list them as @CHOICES@
 };
 
 extern const Command commands[]; // ends with a row without a name
@@ -34,6 +34,8 @@ Strings spelled_choices(const char *placeholder);
 
 // The words that the flag's value may be, or none if it is free.
 Strings flag_choices(const Flag *flag);
+
+const char *flag_help(const Flag *flag);
 
 // ---- What a flag can do. The macros fill a row's `apply` and `field`, and check the field's type.
 

@@ -90,7 +90,7 @@ void print_help(const Command *command) {
         print_heading(section.title);
         FOR_EACH (flag, section.flags)
             print_row(flag->value ? format("%s %s", flag->name, flag->value) : flag->name,
-                      FLAG_WIDTH, flag->help);
+                      FLAG_WIDTH, flag_help(flag));
     }
     print_heading("Examples");
     print_examples(command, INT32_MAX);

@@ -45,7 +45,7 @@ const char *man_page(void) {
     FOR_EACH (section, sections) {
         text_printf(&page, ".SS %s\n", section.title);
         FOR_EACH (flag, section.flags)
-            print_entry(&page, flag->name, flag->value, flag->help);
+            print_entry(&page, flag->name, flag->value, flag_help(flag));
     }
     text_printf(&page, ".SS Any command\n");
     print_entry(&page, "-h, --help", NULL, "show the command's options and examples");

@@ -49,13 +49,16 @@ static void set_name(Options *options, const Flag *flag, const char *value) {
     options->compile.name = value;
 }
 
-static const char *const isa_names[] = {"avx2",      "avx512",      "neon",         "portable",
-                                        "avx2+vnni", "avx512+vnni", "neon+dotprod", NULL};
+static Strings dump_stages(void) {
+    Strings names = {0};
+    for (const char *const *name = stage_names; *name; name++)
+        PUSH(names, *name);
+    return names;
+}
 
 static void set_isa(Options *options, const Flag *flag, const char *value) {
     (void)flag;
-    cpu_target(value, true); // refuses an unknown one
-    options->compile.isa = value;
+    options->compile.isa = find_isa(value)->name;
 }
 
 static void add_bound(Options *options, const Flag *flag, const char *text) {
@@ -110,8 +113,7 @@ const Flag flags[] = {
      IS_SECOND(compile.targets_opencl)},
     {"--name", "NAME", "compiling", "prefix of files and symbols; by default the file's stem",
      set_name},
-    {"--isa", "ISA", "compiling",
-     "avx2, avx512 (+vnni), neon (+dotprod) or portable; by default this machine's best", set_isa,
+    {"--isa", "ISA", "compiling", "by default this machine's best of @CHOICES@", set_isa,
      .choices = isa_names},
     {"--freestanding", NULL, "compiling",
      "C99 with no heap, threads, files or OS; portable by default",
@@ -141,7 +143,7 @@ const Flag flags[] = {
     {"--no-validate", NULL, "compiling", "do not check the generated code with libclang",
      SWITCH(compile.skips_validation)},
     {"--dump", "STAGE", "compiling", "print the program after a stage of the pipeline",
-     TEXT(compile.dumped_stage), stage_names},
+     TEXT(compile.dumped_stage), dump_stages},
 
     {"-o", "DIR", "compile", "where to write the bundle; by default generated/NAME-TARGET",
      TEXT(output_folder)},

@@ -17,15 +17,6 @@
 extern "C" {
 #endif
 
-// Whether this bundle was compiled with --freestanding.
-#define BUNDLE_FREESTANDING 0
-
-// Such a bundle does have mutable globals: in place of a heap, static memory for one model and one
-// context. This is its default pool; to change that, define it alike for every file.
-#if BUNDLE_FREESTANDING && !defined(BUNDLE_POOL_BYTES)
-#define BUNDLE_POOL_BYTES 32768
-#endif
-
 typedef enum bundle_status {
     BUNDLE_OK = 0,
     BUNDLE_ERROR_ARGUMENT = 1,  // a null pointer, a wrong element type or an impossible option

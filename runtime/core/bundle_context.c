@@ -1,7 +1,7 @@
 // Models and contexts: their options, and the layout of a context's memory.
 #include "runtime/core/bundle_runtime.h"
 
-#include <string.h>
+#include "runtime/core/bundle_libc.h"
 
 _Static_assert(sizeof(bundle_model) <= BUNDLE_MODEL_BYTES, "the header promises less");
 _Static_assert(sizeof(bundle_context) <= CONTEXT_HEADER_BYTES, "the header promises less");

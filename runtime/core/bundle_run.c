@@ -3,7 +3,7 @@
 
 #include "runtime/core/bundle_scalar.h"
 
-#include <string.h>
+#include "runtime/core/bundle_libc.h"
 
 size_t bundle_type_bytes(int32_t type) {
     switch (type) {

@@ -3,6 +3,7 @@
 #define BUNDLE_RUNTIME_H
 
 #include "runtime/core/bundle_api.h"
+#include "runtime/core/bundle_config.h"
 
 #include <stdbool.h>
 
@@ -34,8 +35,16 @@
         TRY(bundle_launch(run, step, args_, (int)(sizeof args_ / sizeof *args_)));                 \
     } while (0)
 
-// What a bundle needs: one of the first three, and the dot products of bytes if it uses them.
-enum { PROCESSOR_ANY, PROCESSOR_AVX2, PROCESSOR_AVX512, PROCESSOR_DOTS = 4 };
+// The features that a bundle may need of a processor. bundle_processor.h looks for them.
+enum {
+    PROCESSOR_ANY = 0,
+    PROCESSOR_AVX2 = 1 << 0, // with FMA
+    PROCESSOR_F16C = 1 << 1,
+    PROCESSOR_AVX_VNNI = 1 << 2,
+    PROCESSOR_AVX512 = 1 << 3, // F, DQ, VL and BW
+    PROCESSOR_AVX512_VNNI = 1 << 4,
+    PROCESSOR_DOTPROD = 1 << 5, // Arm's
+};
 
 // A weights file is this header, then the weights. Numbers are little-endian.
 typedef struct {

@@ -4,7 +4,8 @@
 #define BUNDLE_SCALAR_H
 
 #ifndef __OPENCL_C_VERSION__
-#include <math.h>
+#include "runtime/core/bundle_libc.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>

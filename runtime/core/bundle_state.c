@@ -5,7 +5,7 @@
 
 #include "runtime/core/bundle_scalar.h"
 
-#include <string.h>
+#include "runtime/core/bundle_libc.h"
 
 enum { UNDECIDED = -1 };
 

@@ -7,7 +7,7 @@
 #include "runtime/os/bundle_threads.h"
 #endif
 
-#include <string.h>
+#include "runtime/core/bundle_libc.h"
 
 _Static_assert(sizeof(bundle_threads) <= sizeof(((bundle_context *)0)->device_state),
                "no room for the threads");
@@ -36,14 +36,11 @@ void bundle_target_share(bundle_function *function, const int64_t *args, int64_t
 
 bundle_status bundle_target_load(bundle_model *model, const bundle_options *options) {
     (void)model;
-    const int base = bundle_compiled.processor & ~PROCESSOR_DOTS;
-    if (processor_has(bundle_compiled.processor))
+    const char *missing = missing_feature(bundle_compiled.processor);
+    if (!missing)
         return BUNDLE_OK;
     return FAIL_CREATION(options, BUNDLE_ERROR_PROCESSOR,
-                         "this processor lacks %s; compile the model with another --isa",
-                         processor_has(base)        ? "VNNI or dot products"
-                         : base == PROCESSOR_AVX512 ? "AVX-512"
-                                                    : "AVX2 or FMA");
+                         "this processor lacks %s; compile the model with another --isa", missing);
 }
 
 void bundle_target_unload(bundle_model *model) {

@@ -4,39 +4,54 @@
 
 #include "runtime/core/bundle_runtime.h"
 
+// Each `missing_feature` takes PROCESSOR_ bits, and names one that this processor lacks, or returns
+// NULL. Another architecture's bits are not looked at: its kernels do not compile here, or use
+// plain loops in place of its instructions.
+
 #if defined(__x86_64__) && defined(__GNUC__)
 
 #include <cpuid.h>
 
-static inline bool processor_has(int needs) {
+// Not every compiler has a name for the features that are read from CPUID here.
+static inline const char *missing_feature(int needs) {
+    enum { F16C_BIT = 1 << 29, AVX_VNNI_BIT = 1 << 4 };
     unsigned a = 0;
+    unsigned c = 0;
     unsigned other;
     __builtin_cpu_init();
-    if (needs & PROCESSOR_AVX512)
-        return __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-               __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-               (!(needs & PROCESSOR_DOTS) || __builtin_cpu_supports("avx512vnni"));
-    if (!(needs & PROCESSOR_AVX2))
-        return true;
-    // Not every compiler has a name for AVX-VNNI.
-    if (needs & PROCESSOR_DOTS && !(__get_cpuid_count(7, 1, &a, &other, &other, &other) && a & 16))
-        return false;
-    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+    if (needs & PROCESSOR_AVX2 &&
+        !(__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")))
+        return "AVX2 or FMA";
+    if (needs & PROCESSOR_F16C && !(__get_cpuid(1, &other, &other, &c, &other) && c & F16C_BIT))
+        return "F16C";
+    if (needs & PROCESSOR_AVX512 &&
+        !(__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+          __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw")))
+        return "AVX-512";
+    if (needs & PROCESSOR_AVX512_VNNI && !__builtin_cpu_supports("avx512vnni"))
+        return "AVX-512 VNNI";
+    if (needs & PROCESSOR_AVX_VNNI &&
+        !(__get_cpuid_count(7, 1, &a, &other, &other, &other) && a & AVX_VNNI_BIT))
+        return "AVX-VNNI";
+    return NULL;
 }
 
 #elif defined(__aarch64__) && defined(__linux__) && !BUNDLE_FREESTANDING
 
 #include <sys/auxv.h>
 
-static inline bool processor_has(int needs) {
-    return needs == PROCESSOR_ANY || (needs == PROCESSOR_DOTS && getauxval(AT_HWCAP) >> 20 & 1);
+static inline const char *missing_feature(int needs) {
+    enum { DOTPROD_BIT = 1 << 20 };
+    return needs & PROCESSOR_DOTPROD && !(getauxval(AT_HWCAP) & DOTPROD_BIT) ? "dot products"
+                                                                             : NULL;
 }
 
 #else
 
-// Here there is no way to ask about dot products.
-static inline bool processor_has(int needs) {
-    return !(needs & ~PROCESSOR_DOTS);
+// Here there is no way to ask.
+static inline const char *missing_feature(int needs) {
+    (void)needs;
+    return NULL;
 }
 
 #endif

@@ -20,6 +20,7 @@ VECTOR_FUNCTION vint v_sign_extend(vint v, int bits) {
     return AS_INTS(AS_UNSIGNED(v) << (32 - bits)) >> (32 - bits);
 }
 
+// To the nearest integer, with ties to even. It must be below 2^22 in size.
 #ifndef HAS_ROUND
 VECTOR_FUNCTION vint v_round(vfloat x) {
     return AS_INTS(x + v_splat(ROUNDER)) - ROUNDER_BITS;

@@ -9,10 +9,10 @@ VECTOR_FUNCTION vfloat v_load_strided(GLOBAL const float *from, int64_t stride, 
         return v_load_first(from, count);
     if (stride == 0 && count > 0)
         return v_splat(*from);
-#ifdef STRIDED_LANES
+#ifdef EACH_LANE
     // A vector that is put together in memory has to wait for each of the stores.
     if (count == LANES)
-        return (vfloat){STRIDED_LANES(from, stride)};
+        return (vfloat){EACH_LANE(STRIDED_LANE, from, stride)};
 #endif
     ALIGNED float lanes[LANES] = {0};
     for (int64_t lane = 0; lane < count; lane++)
@@ -24,7 +24,7 @@ VECTOR_FUNCTION vfloat v_fabs(vfloat x) {
     return AS_FLOATS(AS_MASK(x) & 0x7fffffff);
 }
 
-#ifndef HAS_AVX512
+#ifndef HAS_EXTREMES
 // A NaN in either operand wins.
 VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {
     return AS_FLOATS(AS_MASK(v_at_least(a, b)) | (vmask)(b != b));
@@ -38,27 +38,6 @@ VECTOR_FUNCTION vfloat v_min(vfloat a, vfloat b) {
 VECTOR_FUNCTION vfloat v_clamp(vfloat x, float low, float high) {
     return v_at_most(v_at_least(x, v_splat(low)), v_splat(high));
 }
-
-// The vector with its lanes `distance` apart exchanged.
-#ifndef FOLD_STEPS
-#if LANES == 16
-#define LANES_XOR(d)                                                                               \
-    0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d, 8 ^ d, 9 ^ d, 10 ^ d, 11 ^ d, 12 ^ d,  \
-        13 ^ d, 14 ^ d, 15 ^ d
-#define FOLD_STEPS(step) step(SWAPPED(8)) step(SWAPPED(4)) step(SWAPPED(2)) step(SWAPPED(1))
-#elif LANES == 8
-#define LANES_XOR(d) 0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d
-#define FOLD_STEPS(step) step(SWAPPED(4)) step(SWAPPED(2)) step(SWAPPED(1))
-#else
-#define LANES_XOR(d) 0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d
-#define FOLD_STEPS(step) step(SWAPPED(2)) step(SWAPPED(1))
-#endif
-#ifdef __clang__
-#define SWAPPED(distance) __builtin_shufflevector(v, v, LANES_XOR(distance))
-#else
-#define SWAPPED(distance) __builtin_shuffle(v, (vmask){LANES_XOR(distance)})
-#endif
-#endif
 
 #define STEP_SUM(other) v = v + (other);
 #define STEP_PRODUCT(other) v = v * (other);
@@ -86,12 +65,17 @@ VECTOR_FUNCTION vfloat v_exp(vfloat x) {
     x = v_clamp(x, -176.0f, 90.0f);
     const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER);
     const vfloat n = shifted - v_splat(ROUNDER);
+#ifdef LACKS_FMA
+    // The first part of ln(2) has only nine bits, so that its product is exact.
+    const vfloat r = v_fma(n, v_splat(2.12194440e-4f), v_fma(n, v_splat(-0.693359375f), x));
+#else
     const vfloat r = v_fma(n, v_splat(1.90465430e-9f), v_fma(n, v_splat(-0.693147182f), x));
+#endif
     vfloat p = v_horner(v_splat(1.381459889e-3f), r, 8.368715596e-3f);
     p = v_horner(v_horner(v_horner(p, r, 4.166838795e-2f), r, 1.666652064e-1f), r, 4.999999345e-1f);
     p = v_horner(v_horner(p, r, 1.0f), r, 1.0f);
-#ifdef HAS_AVX512
-    return v_power_times(n, p);
+#ifdef HAS_SCALING
+    return v_power_times(n, p); // p 2^n, which may be subnormal or infinite
 #else
     // Two factors reach the subnormals and infinity.
     const vmask biased = (AS_MASK(shifted) & 0x7fffff) - 0x400000 + 254;
@@ -164,7 +148,7 @@ VECTOR_FUNCTION vfloat v_log1p(vfloat x) {
 VECTOR_FUNCTION vfloat v_turned_sine(vfloat x, int quarters) {
     const vfloat shifted = v_horner(x, v_splat(0.636619772f), ROUNDER);
     const vfloat n = shifted - v_splat(ROUNDER);
-    vfloat r = v_fma(n, v_splat(4.37113883e-8f), v_fma(n, v_splat(-1.57079637f), x));
+    vfloat r = v_exact_fma(n, v_splat(4.37113883e-8f), v_exact_fma(n, v_splat(-1.57079637f), x));
     r = v_fma(n, v_splat(1.71512451e-15f), r);
     const vfloat z = r * r;
     vfloat odd = v_horner(v_horner(v_splat(1.0f / 362880), z, -1.0f / 5040), z, 1.0f / 120);

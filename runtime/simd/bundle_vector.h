@@ -1,97 +1,77 @@
-// Vectors of float32 for one instruction set. Functions enable that set themselves, so a plain
-// `cc -O2` builds them. <immintrin.h> is avoided because it takes longer to parse than a model.
+// The types of vectors, and what GCC's and Clang's vector extensions give on every instruction set.
+// The set's header has defined LANES and TARGET; bundle_isa.h describes the whole contract.
 #ifndef BUNDLE_VECTOR_H
 #define BUNDLE_VECTOR_H
 
-#define ISA_PORTABLE 1
-#define ISA_NEON 2
-#define ISA_AVX2 3
-#define ISA_AVX512 4
+#include "runtime/simd/bundle_isa.h"
 
-// The kernels' tiles and the packed weights were made for this one.
-#ifndef ISA
-#define ISA ISA_PORTABLE
-#endif
-#define DOT_PRODUCTS 0 // whether it has VNNI, or on Arm, sdot
-
-// Multiply-adds are fused exactly where the code says so, under every compiler.
-#if defined(__clang__)
-#pragma clang fp contract(off)
-#elif defined(__GNUC__)
-#pragma GCC optimize("fp-contract=off")
-#endif
-
-#include "runtime/core/bundle_scalar.h"
-
-#if ISA == ISA_PORTABLE
-
-#define KERNEL static void
-#define ALIGNED
-#define PREFETCH(address) ((void)0)
-#define FMA(a, b, c) ((a) * (b) + (c))
-
-#else
-
-#if ISA == ISA_AVX512
-#define LANES 16
-#define HAS_AVX512
-#define TARGET __attribute__((target("avx512f,avx512dq,avx512vl,avx512bw,avx2,fma")))
-#elif ISA == ISA_AVX2
-#define LANES 8
-#define TARGET __attribute__((target("avx2,fma")))
-#else
-#define LANES 4
-#if DOT_PRODUCTS && defined(__aarch64__) && defined(__clang__)
-#define TARGET __attribute__((target("dotprod")))
-#elif DOT_PRODUCTS && defined(__aarch64__)
-#define TARGET __attribute__((target("arch=armv8.2-a+dotprod")))
-#else
-#define TARGET
-#endif
-#endif
-
-#if LANES > 4 && !defined(__x86_64__)
-#error "This bundle is for x86-64. Compile the model again with another --isa."
-#endif
-
-#define KERNEL static TARGET void
 #define VECTOR_FUNCTION static inline TARGET __attribute__((always_inline, unused))
+#define KERNEL TARGET void
+#define STAGE VECTOR_FUNCTION void
 #define ALIGNED __attribute__((aligned(4 * LANES)))
 #define PREFETCH(address) __builtin_prefetch(address, 0, 2)
-#define FMA(a, b, c) __builtin_fmaf(a, b, c)
 #define GLOBAL
+
+#ifdef LACKS_FMA
+#define FMA(a, b, c) ((a) * (b) + (c))
+#else
+#define FMA(a, b, c) __builtin_fmaf(a, b, c)
+#endif
 
 typedef float vfloat __attribute__((vector_size(4 * LANES)));
 typedef int32_t vmask __attribute__((vector_size(4 * LANES)));
+typedef int32_t vint __attribute__((vector_size(4 * LANES)));
+typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
+typedef int16_t vshort __attribute__((vector_size(4 * LANES)));
 typedef float vfloat_unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
+typedef int32_t vint_unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 
 #define AS_MASK(v) ((vmask)(v))
 #define AS_FLOATS(m) ((vfloat)(m))
+#define AS_INTS(v) ((vint)(v))
+#define AS_UNSIGNED(v) ((vuint)(v))
+#define v_lane(v, lane) ((v)[lane])
+#define v_int_lane v_lane
+#define v_mask_lane(m, lane) ((m)[lane] != 0)
+#define v_to_float(v) __builtin_convertvector(v, vfloat)
 #define v_load_private v_load
 #define v_store_private v_store
-#define v_lane(v, lane) ((v)[lane])
-#define v_mask_lane(m, lane) ((m)[lane] != 0)
+#define v_load_int32_private v_load_int32
+#define v_store_int32_private v_store_int32
 
-#define FOUR_LANES(p, s, i)                                                                        \
-    (p)[(i) * (s)], (p)[((i) + 1) * (s)], (p)[((i) + 2) * (s)], (p)[((i) + 3) * (s)]
-
+// The list f(0, ...), f(1, ...) and so on, for a vector's initialiser.
+#define FOUR_LANES(f, i, ...)                                                                      \
+    f((i), __VA_ARGS__), f((i + 1), __VA_ARGS__), f((i + 2), __VA_ARGS__), f((i + 3), __VA_ARGS__)
+#define EIGHT_LANES(f, i, ...) FOUR_LANES(f, i, __VA_ARGS__), FOUR_LANES(f, i + 4, __VA_ARGS__)
 #if LANES == 16
-#define STRIDED_LANES(p, s)                                                                        \
-    FOUR_LANES(p, s, 0), FOUR_LANES(p, s, 4), FOUR_LANES(p, s, 8), FOUR_LANES(p, s, 12)
-#define EACH_LANE(x) x, x, x, x, x, x, x, x, x, x, x, x, x, x, x, x
-#define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15
+#define EACH_LANE(f, ...) EIGHT_LANES(f, 0, __VA_ARGS__), EIGHT_LANES(f, 8, __VA_ARGS__)
+#define FOLD_STEPS(step) step(SWAPPED(8)) step(SWAPPED(4)) step(SWAPPED(2)) step(SWAPPED(1))
 #elif LANES == 8
-#define STRIDED_LANES(p, s) FOUR_LANES(p, s, 0), FOUR_LANES(p, s, 4)
-#define EACH_LANE(x) x, x, x, x, x, x, x, x
-#define LANE_NUMBERS 0, 1, 2, 3, 4, 5, 6, 7
+#define EACH_LANE(f, ...) EIGHT_LANES(f, 0, __VA_ARGS__)
+#define FOLD_STEPS(step) step(SWAPPED(4)) step(SWAPPED(2)) step(SWAPPED(1))
 #else
-#define STRIDED_LANES(p, s) FOUR_LANES(p, s, 0)
-#define EACH_LANE(x) x, x, x, x
-#define LANE_NUMBERS 0, 1, 2, 3
+#define EACH_LANE(f, ...) FOUR_LANES(f, 0, __VA_ARGS__)
+#define FOLD_STEPS(step) step(SWAPPED(2)) step(SWAPPED(1))
+#endif
+
+#define SAME_LANE(lane, x) (x)
+#define XOR_LANE(lane, distance) ((lane) ^ (distance))
+#define STRIDED_LANE(lane, from, stride) (from)[(lane) * (stride)]
+#define LANE_NUMBERS EACH_LANE(XOR_LANE, 0)
+
+// The vector `v` with its lanes `distance` apart exchanged.
+#ifdef __clang__
+#define SWAPPED(distance) __builtin_shufflevector(v, v, EACH_LANE(XOR_LANE, distance))
+#else
+#define SWAPPED(distance) __builtin_shuffle(v, (vmask){EACH_LANE(XOR_LANE, distance)})
 #endif
 
 VECTOR_FUNCTION vfloat v_splat(float x) {
-    return (vfloat){EACH_LANE(x)};
+    return (vfloat){EACH_LANE(SAME_LANE, x)};
+}
+
+VECTOR_FUNCTION vint v_int_splat(int32_t x) {
+    return (vint){EACH_LANE(SAME_LANE, x)};
 }
 
 VECTOR_FUNCTION vfloat v_load(const float *from) {
@@ -102,152 +82,34 @@ VECTOR_FUNCTION void v_store(float *to, vfloat v) {
     *(vfloat_unaligned *)to = v;
 }
 
+VECTOR_FUNCTION vint v_load_int32(const int32_t *from) {
+    return *(const vint_unaligned *)from;
+}
+
+VECTOR_FUNCTION void v_store_int32(int32_t *to, vint v) {
+    *(vint_unaligned *)to = v;
+}
+
+VECTOR_FUNCTION int32_t load_word(const void *from) {
+    int32_t word;
+    __builtin_memcpy(&word, from, sizeof word);
+    return word;
+}
+
 // The mask of the lanes below `count`, which may be any number.
 VECTOR_FUNCTION vmask v_first(int64_t count) {
-    const int32_t limit = (int32_t)min_int(max_int(count, 0), LANES);
-    return (vmask){LANE_NUMBERS} < (vmask){EACH_LANE(limit)};
+    return (vmask){LANE_NUMBERS} < v_int_splat((int32_t)min_int(max_int(count, 0), LANES));
 }
 
 VECTOR_FUNCTION vfloat v_select(vmask mask, vfloat a, vfloat b) {
     return AS_FLOATS((mask & AS_MASK(a)) | (~mask & AS_MASK(b)));
 }
 
-#if LANES > 4
-
-// The compilers' builtins for these differ; the instructions do not.
-#define INSTRUCTION(name, mnemonic)                                                                \
-    VECTOR_FUNCTION vfloat name(vfloat x, vfloat y) {                                              \
-        __asm__(mnemonic " %1, %2, %0" : "=v"(x) : "v"(x), "v"(y));                                \
-        return x;                                                                                  \
-    }
-
-// These keep a NaN in the first operand, and ignore one in the second.
-INSTRUCTION(v_at_least, "vmaxps")
-INSTRUCTION(v_at_most, "vminps")
-
-VECTOR_FUNCTION vfloat v_sqrt(vfloat x) {
-    __asm__("vsqrtps %1, %0" : "=v"(x) : "v"(x));
-    return x;
-}
-
-#if defined(__has_builtin)
+#if defined(__has_builtin) && !defined(LACKS_FMA)
 #if __has_builtin(__builtin_elementwise_fma)
+#define HAS_FMA
 #define v_fma __builtin_elementwise_fma
 #endif
 #endif
 
-#endif
-
-#if LANES == 16
-
-#ifndef v_fma
-VECTOR_FUNCTION vfloat v_fma(vfloat a, vfloat b, vfloat c) {
-    return __builtin_ia32_vfmaddps512_mask(a, b, c, -1, 4);
-}
-#endif
-
-VECTOR_FUNCTION vfloat v_load_where(const float *from, vmask mask) {
-    return __builtin_ia32_loadups512_mask(from, v_splat(0), __builtin_ia32_cvtd2mask512(mask));
-}
-
-VECTOR_FUNCTION vfloat v_load_first(const float *from, int64_t count) {
-    return __builtin_ia32_loadups512_mask(from, v_splat(0), (uint16_t)((1U << count) - 1));
-}
-
-VECTOR_FUNCTION void v_store_first(float *to, vfloat v, int64_t count) {
-    __builtin_ia32_storeups512_mask(to, v, (uint16_t)((1U << count) - 1));
-}
-
-// A NaN in either operand wins.
-#define EXTREME(name, mnemonic)                                                                    \
-    VECTOR_FUNCTION vfloat name(vfloat a, vfloat b) {                                              \
-        __asm__("vcmpordps %0, %0, %%k1\n" mnemonic " %1, %0, %0%{%%k1%}"                          \
-                : "+v"(b)                                                                          \
-                : "v"(a)                                                                           \
-                : "k1");                                                                           \
-        return b;                                                                                  \
-    }
-
-EXTREME(v_max, "vmaxps")
-EXTREME(v_min, "vminps")
-
-// The second operand times 2 to the power of the first.
-INSTRUCTION(v_power_times, "vscalefps")
-
-#else
-
-#if LANES == 8
-
-#ifndef v_fma
-VECTOR_FUNCTION vfloat v_fma(vfloat a, vfloat b, vfloat c) {
-    return __builtin_ia32_vfmaddps256(a, b, c);
-}
-#endif
-
-VECTOR_FUNCTION vfloat v_load_where(const float *from, vmask mask) {
-    return __builtin_ia32_maskloadps256((const vfloat *)from, mask);
-}
-
-#else
-
-// One NEON instruction each. The plain loops let another machine's compiler check the code.
-VECTOR_FUNCTION vfloat v_fma(vfloat a, vfloat b, vfloat c) {
-#if defined(__aarch64__) && !defined(__clang__)
-    return __builtin_aarch64_fmav4sf(a, b, c);
-#elif defined(__aarch64__) && __clang_major__ >= 17
-    return __builtin_elementwise_fma(a, b, c);
-#elif defined(__aarch64__)
-    typedef signed char vbytes __attribute__((vector_size(16)));
-    return (vfloat)__builtin_neon_vfmaq_v((vbytes)c, (vbytes)a, (vbytes)b, 41); // 41: four floats
-#else
-    return (vfloat){FMA(a[0], b[0], c[0]), FMA(a[1], b[1], c[1]), FMA(a[2], b[2], c[2]),
-                    FMA(a[3], b[3], c[3])};
-#endif
-}
-
-VECTOR_FUNCTION vfloat v_sqrt(vfloat x) {
-#ifdef __aarch64__
-    __asm__("fsqrt %0.4s, %1.4s" : "=w"(x) : "w"(x));
-    return x;
-#else
-    return (vfloat){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])};
-#endif
-}
-
-VECTOR_FUNCTION vfloat v_at_least(vfloat x, vfloat bound) {
-    return v_select(x < bound, bound, x);
-}
-
-VECTOR_FUNCTION vfloat v_at_most(vfloat x, vfloat bound) {
-    return v_select(bound < x, bound, x);
-}
-
-VECTOR_FUNCTION vfloat v_load_where(const float *from, vmask mask) {
-    return (vfloat){mask[0] ? from[0] : 0, mask[1] ? from[1] : 0, mask[2] ? from[2] : 0,
-                    mask[3] ? from[3] : 0};
-}
-
-#endif
-
-VECTOR_FUNCTION vfloat v_load_first(const float *from, int64_t count) {
-    return count == LANES ? v_load(from) : v_load_where(from, v_first(count));
-}
-
-// A masked store is very slow on some processors with AVX2.
-VECTOR_FUNCTION void v_store_first(float *to, vfloat v, int64_t count) {
-    if (count == LANES)
-        v_store(to, v);
-    else
-        for (int64_t lane = 0; lane < count; lane++)
-            to[lane] = v[lane];
-}
-
-#endif
-
-#include "runtime/simd/bundle_math.h"
-#include "runtime/simd/bundle_narrow.h"
-
-#include "runtime/simd/bundle_integer.h"
-
-#endif
 #endif

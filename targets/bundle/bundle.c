@@ -13,18 +13,21 @@ void add_text_file(Bundle *bundle, const char *name, const char *text, Part part
 }
 
 static void add_embedded(Bundle *bundle, const char *const *names, Part part) {
-    const Target *target = bundle->executable->target;
-    for (; *names; names++) {
-        const char *text = embedded_file(*names);
-        if (target->is_freestanding && part == PART_OF_LIBRARY)
-            text = as_freestanding(text);
-        text = with_prefix(bundle, text);
-        text = replace_all(text, "#define ISA ISA_PORTABLE",
-                           format("#define ISA ISA_%s",
-                                  upper_case(target->isa ? target->machine->name : "portable")));
-        if (target->machine->dot_group == 4)
-            text = replace_all(text, "#define DOT_PRODUCTS 0", "#define DOT_PRODUCTS 1");
-        add_text_file(bundle, with_prefix(bundle, *names), text, part);
+    for (; *names; names++)
+        add_text_file(bundle, with_prefix(bundle, *names),
+                      with_prefix(bundle, embedded_file(*names)), part);
+}
+
+// Adds one of the runtime's headers, and those that it includes.
+static void add_header(Bundle *bundle, const char *name, Table *added) {
+    static const char directive[] = "#include \"";
+    if (table_get_named(added, name))
+        return;
+    table_set_named(added, name, name);
+    add_embedded(bundle, (const char *[]){name, NULL}, PART_OF_NONE);
+    for (const char *at = embedded_file(name); (at = strstr(at, directive));) {
+        at += strlen(directive);
+        add_header(bundle, format("%.*s", (int)strcspn(at, "\""), at), added);
     }
 }
 
@@ -122,13 +125,8 @@ static const char *print_makefile(const Bundle *bundle) {
 
 Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights) {
     enum { MOST_EMBEDDED_BYTES = 1 << 20 };
-    static const char *const runtime[] = {"bundle_api.h",     "bundle_runtime.h",
-                                          "bundle_scalar.h",  "bundle_vector.h",
-                                          "bundle_math.h",    "bundle_narrow.h",
-                                          "bundle_integer.h", "bundle_context.c",
-                                          "bundle_run.c",
-
-                                          "bundle_state.c",   NULL};
+    static const char *const runtime[] = {"bundle_api.h", "bundle_runtime.h", "bundle_context.c",
+                                          "bundle_run.c", "bundle_state.c",   NULL};
     static const char *const bench[] = {"bundle_bench.h",       "bundle_bench.c",
                                         "bundle_bench_data.c",  "bundle_bench_report.c",
                                         "bundle_bench_state.c", "bundle_bench_devices.c",
@@ -146,6 +144,8 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
     add_text_file(bundle, format("%s.c", name), print_model_source(bundle), PART_OF_LIBRARY);
     add_text_file(bundle, format("%s_example.c", name), print_example(bundle), PART_OF_EXAMPLE);
     add_data(bundle);
+    add_text_file(bundle, format("%s_config.h", name), print_config(bundle), PART_OF_NONE);
+    add_header(bundle, executable->target->host_isa->header, &(Table){0});
     add_embedded(bundle, runtime, PART_OF_LIBRARY);
     if (!is_freestanding)
         add_embedded(bundle, system, PART_OF_LIBRARY);

@@ -47,6 +47,13 @@ bool is_system_prefix(const char *name, bool uses_opencl);
 // Gives runtime text, whose names start with `bundle_`, this bundle's own prefix.
 const char *with_prefix(const Bundle *bundle, const char *text);
 
+// The bundle's file for its instruction set.
+const char *isa_header(const Bundle *bundle);
+
+// The settings that users see. NAME.h repeats them, so that it needs only NAME_api.h beside it.
+const char *print_public_settings(const Bundle *bundle);
+
+const char *print_config(const Bundle *bundle);
 const char *print_header(const Bundle *bundle);
 const char *print_typed_run(const Bundle *bundle);
 const char *print_example(const Bundle *bundle);

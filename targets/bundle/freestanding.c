@@ -4,7 +4,6 @@
 #include "runtime/core/bundle_runtime.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 void expect_bounded_dims(const Graph *graph) {
     Strings names = {0};
@@ -20,14 +19,6 @@ void expect_bounded_dims(const Graph *graph) {
         fail("--freestanding sizes the workspace at compile time, and nothing bounds %s; add %s, "
              "where a range LO..HI may stand for a number",
              join(names, ", "), join(flags, " "));
-}
-
-const char *as_freestanding(const char *text) {
-    text = replace_all(text, "#define BUNDLE_FREESTANDING 0", "#define BUNDLE_FREESTANDING 1");
-    if (strstr(text, "#define BUNDLE_LIBC_H"))
-        return text;
-    text = replace_all(text, "#include <math.h>", "#include \"bundle_libc.h\"");
-    return replace_all(text, "#include <string.h>", "#include \"bundle_libc.h\"");
 }
 
 void define_static_context_bytes(Text *text, const Bundle *bundle, int64_t bytes) {

@@ -6,9 +6,6 @@
 // Fails unless every input dimension has a bound.
 void expect_bounded_dims(const Graph *graph);
 
-// A runtime file, before it gets the bundle's prefix, with no header that needs a system.
-const char *as_freestanding(const char *text);
-
 // NAME_CONTEXT_BYTES, from the bytes that a context needs besides its pool.
 void define_static_context_bytes(Text *text, const Bundle *bundle, int64_t bytes);
 

@@ -160,6 +160,7 @@ const char *print_header(const Bundle *bundle) {
             name);
     text_printf(&text, "#ifndef %s_MODEL_H\n#define %s_MODEL_H\n\n#include \"%s_api.h\"\n\n",
                 prefix, prefix, name);
+    text_printf(&text, "%s\n", print_public_settings(bundle));
     text_printf(&text, "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n");
     if (signature.dims.count)
         text_printf(&text, "// Positions in the options' `max_dims`.\n");

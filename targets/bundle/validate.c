@@ -88,17 +88,16 @@ static Strings flags_for(const char *language, const char *standard) {
 void validate_bundle(const Bundle *bundle) {
     const Target *target = bundle->executable->target;
     Strings flags = flags_for("-xc", target->is_freestanding ? "-std=c99" : "-std=c11");
-    if (target->is_freestanding)
+    // This machine's system headers describe no other architecture, so those do without them.
+    bool is_cross = is_foreign(target->host_isa);
+    if (is_cross)
+        PUSH(flags, format("--target=%s-none-elf", target->host_isa->architecture));
+    if (target->is_freestanding || is_cross)
         PUSH(flags, "-ffreestanding");
     // This analysis takes memory for each of the driver's variables at each of its launches.
     enum { MOST_ANALYSED_LAUNCHES = 4096 };
     if (bundle->executable->launches.count > MOST_ANALYSED_LAUNCHES)
         PUSH(flags, "-Wno-uninitialized");
-#ifndef __x86_64__
-    // This machine's headers cannot describe x86; the generic vectors have the same interface.
-    if (starts_with(target->machine->name, "avx"))
-        PUSH(flags, "-DISA=ISA_NEON");
-#endif
     validate_file(bundle, format("%s.c", bundle->name), flags);
     flags = flags_for("-xcl", "-cl-std=CL1.2");
     for (; target && target->machine->is_device; target = target->alternative) {

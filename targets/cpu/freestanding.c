@@ -3,8 +3,7 @@
 #include "targets/target.h"
 
 const Target *freestanding_target(const char *isa, bool vectorizes) {
-    static const char *const files[] = {"bundle_cpu.c",        "bundle_processor.h",
-                                        "bundle_libc.h",       "bundle_no_system.c",
+    static const char *const files[] = {"bundle_cpu.c", "bundle_processor.h", "bundle_no_system.c",
                                         "bundle_no_threads.h", NULL};
     Target *target = NEW(Target);
     *target = *cpu_target(isa ? isa : "portable", vectorizes);

@@ -93,7 +93,7 @@ static Target *new_target(const Machine *machine, int lanes) {
                        .machine = machine,
                        .dialect = {"", lanes, .has_short_indices = machine->is_gpu,
                                    .tells_alignment = machine->is_gpu},
-                       .needs = "PROCESSOR_ANY",
+                       .host_isa = find_isa("portable"),
                        .runtime_files = files,
                        .libraries = "-lm -lOpenCL",
                        .print_parameters = print_parameters,

@@ -83,12 +83,13 @@ def test_vnni_kernels_with_the_instruction_written_out(integer_case, tmp_path):
     """Runs everything but that instruction on any processor with AVX2."""
     loop = (
         "for (int i = 0; i < 32; i++) sum[i / 4] += ((uint8_t *)\\&data)[i] * "
-        "((int8_t *)\\&weights)[i];"
+        "((int8_t *)\\&weights)[i]"
     )
     compiler = tmp_path / "cc"
     compiler.write_text(
         '#!/bin/sh\nfor source; do :; done\ncase $source in *.c) cd "${source%/*}" &&\n'
-        f"sed -i 's|__asm__(.*vpdpbusd.*|{loop}|; s/ | PROCESSOR_DOTS,/,/' model_narrow.h model.c\n"
+        f"sed -i 's|__asm__(.*vpdpbusd.*|{loop}|; s/ | PROCESSOR_AVX_VNNI,/,/' "
+        "model_avx2_vnni.h model.c\n"
         'esac\nexec cc "$@"\n'
     )
     compiler.chmod(0o755)

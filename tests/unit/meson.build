@@ -3,13 +3,17 @@ if not criterion.found()
   subdir_done()
 endif
 
-# NEON's vectors are generic enough to build anywhere.
+# Each instruction set whose header builds here, and has vectors, gets suites of its own.
 vector_tests = []
-foreach isa : host_machine.cpu_family() == 'x86_64' ? ['neon', 'avx2', 'avx512'] : ['neon']
-  vector_tests += static_library(isa, 'test_vector_math.c',
-    c_args: ['-DISA=ISA_' + isa.to_upper(), '-DSUITE_NAME=' + isa],
-    include_directories: includes,
-    dependencies: criterion)
+foreach header : isa_headers
+  path = 'runtime/simd' / header
+  if cc.has_header_symbol(path, 'LANES', include_directories: includes)
+    suite = header.substring(7, -2)
+    vector_tests += static_library(suite, 'test_vector_contract.c', 'test_vector_math.c',
+      c_args: ['-DISA_HEADER="@0@"'.format(path), '-DSUITE_NAME=' + suite],
+      include_directories: includes,
+      dependencies: criterion)
+  endif
 endforeach
 
 unit_tests = executable('unit_tests',

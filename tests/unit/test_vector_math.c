@@ -1,15 +1,10 @@
-// The vector functions against libm in double precision. Meson builds this file once per
-// instruction set, with ISA and a suite name of its own.
-#include "runtime/simd/bundle_vector.h"
-#include "unit.h"
+// The vector functions against libm in double precision.
+#include "vector_suite.h"
 
 #include <float.h>
 
-// These let SUITE_NAME expand before Criterion pastes it.
-#define ISA_SUITE(suite) SUITE(suite)
-#define ISA_TEST(suite, name) Test(suite, name)
-
-ISA_SUITE(SUITE_NAME);
+// An extension for dot products changes none of them.
+#ifndef DOT_BYTES
 
 typedef enum { EXP, EXPM1, LOG, LOG1P, SIN, COS, TANH, ERF } Function;
 
@@ -25,16 +20,6 @@ static TARGET __attribute__((noinline)) float approximate(Function function, flo
     case TANH: return v_tanh(v)[LANES - 1];
     default: return v_erf(v)[LANES - 1];
     }
-}
-
-static void require_processor(void) {
-#if ISA == ISA_AVX512
-    if (!__builtin_cpu_supports("avx512vl"))
-        cr_skip_test("this processor lacks AVX-512");
-#elif ISA == ISA_AVX2
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma"))
-        cr_skip_test("this processor lacks AVX2");
-#endif
 }
 
 // Steps through the bit patterns, and so through every magnitude of both signs.
@@ -60,30 +45,32 @@ static void expect_accuracy(Function function, double (*exact)(double), double r
     }
 }
 
-ISA_TEST(SUITE_NAME, exp_is_accurate) {
+ISA_TEST(exp_is_accurate) {
     expect_accuracy(EXP, exp, 2e-7);
 }
 
-ISA_TEST(SUITE_NAME, expm1_is_accurate) {
+ISA_TEST(expm1_is_accurate) {
     expect_accuracy(EXPM1, expm1, 5e-7);
 }
 
-ISA_TEST(SUITE_NAME, logarithms_are_accurate) {
+ISA_TEST(logarithms_are_accurate) {
     expect_accuracy(LOG, log, 3e-7);
     expect_accuracy(LOG1P, log1p, 3e-7);
     cr_expect_eq(approximate(LOG, 1), 0);
     cr_expect_eq(approximate(LOG1P, -1), -INFINITY);
 }
 
-ISA_TEST(SUITE_NAME, sine_and_cosine_are_accurate) {
+ISA_TEST(sine_and_cosine_are_accurate) {
     expect_accuracy(SIN, sin, 3e-7);
     expect_accuracy(COS, cos, 3e-7);
 }
 
-ISA_TEST(SUITE_NAME, tanh_is_accurate) {
+ISA_TEST(tanh_is_accurate) {
     expect_accuracy(TANH, tanh, 5e-7);
 }
 
-ISA_TEST(SUITE_NAME, erf_is_accurate) {
+ISA_TEST(erf_is_accurate) {
     expect_accuracy(ERF, erf, 5e-7);
 }
+
+#endif

@@ -1,5 +1,6 @@
-// What a freestanding bundle uses of the C library. A freestanding compiler need not have these
-// headers, so they are spelled out. Only the functions that the model calls are linked.
+// What the kernels and the core of the runtime use of the C library. A freestanding compiler need
+// not have these headers, so they are spelled out. Only the functions that a model calls are
+// linked.
 #ifndef BUNDLE_LIBC_H
 #define BUNDLE_LIBC_H
 

@@ -1,0 +1,126 @@
+// The instructions that AVX2 and AVX-512 spell alike, whatever the width. Either's header includes
+// this in place of bundle_fallback.h.
+#ifndef BUNDLE_AVX_H
+#define BUNDLE_AVX_H
+
+// The compilers' builtins for these differ; the instructions do not.
+#define HAS_BOUNDS
+VECTOR_FUNCTION vfloat v_at_least(vfloat x, vfloat bound) {
+    __asm__("vmaxps %1, %2, %0" : "=v"(x) : "v"(x), "v"(bound));
+    return x;
+}
+
+VECTOR_FUNCTION vfloat v_at_most(vfloat x, vfloat bound) {
+    __asm__("vminps %1, %2, %0" : "=v"(x) : "v"(x), "v"(bound));
+    return x;
+}
+
+#define HAS_SQRT
+VECTOR_FUNCTION vfloat v_sqrt(vfloat x) {
+    __asm__("vsqrtps %1, %0" : "=v"(x) : "v"(x));
+    return x;
+}
+
+#define HAS_ROUND
+VECTOR_FUNCTION vint v_round(vfloat x) {
+    vint rounded;
+    __asm__("vcvtps2dq %1, %0" : "=v"(rounded) : "v"(x));
+    return rounded;
+}
+
+#define WIDENING(result, name, type, count, mnemonic)                                              \
+    VECTOR_FUNCTION result name(const type *from) {                                                \
+        result v;                                                                                  \
+        __asm__(mnemonic " %1, %0" : "=v"(v) : "m"(*(const type(*)[count])from));                  \
+        return v;                                                                                  \
+    }
+
+#define HAS_WIDENING
+WIDENING(vint, v_load_uint8, uint8_t, LANES, "vpmovzxbd")
+WIDENING(vint, v_load_int8, int8_t, LANES, "vpmovsxbd")
+WIDENING(vint, v_load_uint16, uint16_t, LANES, "vpmovzxwd")
+WIDENING(vint, v_load_int16, int16_t, LANES, "vpmovsxwd")
+
+#define HAS_FLOAT16
+WIDENING(vfloat, v_load_float16, uint16_t, LANES, "vcvtph2ps")
+
+VECTOR_FUNCTION void v_store_float16(uint16_t *to, vfloat v) {
+    __asm__("vcvtps2ph $0, %1, %0" : "=m"(*(uint16_t(*)[LANES])to) : "v"(v));
+}
+
+// The instruction that multiplies bytes, vpmaddubsw, would saturate.
+#define HAS_PAIRS
+WIDENING(vint, v_load_pairs, int8_t, 2 * LANES, "vpmovsxbw")
+
+VECTOR_FUNCTION vint v_dot_pairs(vint data, vint weights, vint sum) {
+    vint pairs;
+    __asm__("vpmaddwd %3, %2, %1\nvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(pairs)
+            : "v"(data), "v"(weights));
+    return sum;
+}
+
+#include "runtime/simd/bundle_fallback.h"
+
+// ---- One row times 4-bit weights
+
+// Rounds `count` floats, a multiple of 8, to 24-bit multiples of chunk[0], and sets chunk[1] to
+// their negated sum. Each eight become, for the even and then the odd ones, a word of their low
+// bytes, one of their middle bytes, one of their high bytes and one that is unused. All are signed.
+VECTOR_FUNCTION void split_chunk(const float *from, int count, int32_t *planes, float *chunk) {
+    const vint lane = {LANE_NUMBERS};
+    const vint evens_first = (lane & 8) | (lane & 3) << 1 | (lane & 4) >> 2;
+    const vint transposed = 0x0c080400 + (lane & 3) * 0x01010101;
+    vfloat largest = v_splat(1e-30f);
+    vfloat sum = v_splat(0.0f);
+    for (int i = 0; i < count; i += LANES) {
+        const vfloat x = count - i < LANES ? v_load_first(from + i, 8) : v_load(from + i);
+        largest = v_max(largest, v_fabs(x));
+        sum -= x;
+    }
+    chunk[0] = v_lane_max(largest) * 0x1p-22f;
+    chunk[1] = v_lane_sum(sum);
+    const vfloat steps = v_splat(1.0f / chunk[0]);
+    for (int i = 0; i < count; i += LANES) {
+        const vfloat x = count - i < LANES ? v_load_first(from + i, 8) : v_load(from + i);
+        // Adding 128 to the lower bytes carries what taking it away again borrows.
+        vint bytes = AS_INTS((AS_UNSIGNED(v_round(x * steps)) + 0x8080U) ^ 0x8080U);
+        __asm__("vpermd %0, %1, %0\nvpshufb %2, %0, %0"
+                : "+&v"(bytes)
+                : "v"(evens_first), "v"(transposed));
+        __builtin_memcpy(planes + i, &bytes, count - i < LANES ? 8 * sizeof *planes : sizeof bytes);
+    }
+}
+
+#define SPLIT_CHUNK(from, count, planes, chunk) split_chunk(&(from), count, &(planes), &(chunk))
+
+#ifdef DOT_BYTES
+
+#define v_dot_nibbles(bytes, nibbles, sums) v_dot(nibbles, bytes, sums)
+#define v_plane_sum(sums, weight) ((sums) * (weight))
+
+#else
+
+// Two products of a nibble and a byte cannot saturate, and eight such pairs fit in 16 bits.
+VECTOR_FUNCTION vint v_dot_nibbles(vint bytes, vint nibbles, vint sums) {
+    vint pairs;
+    __asm__("vpmaddubsw %2, %3, %1\nvpaddw %1, %0, %0"
+            : "+v"(sums), "=&v"(pairs)
+            : "v"(bytes), "v"(nibbles));
+    return sums;
+}
+
+// Both halves of each lane, times `weight`.
+VECTOR_FUNCTION vint v_plane_sum(vint sums, int32_t weight) {
+    __asm__("vpmaddwd %1, %0, %0" : "+v"(sums) : "vm"(v_int_splat(weight * 0x10001)));
+    return sums;
+}
+
+#endif
+
+VECTOR_FUNCTION vfloat v_join_planes(vint low, vint middle, vint high) {
+    return v_fma(v_to_float(v_plane_sum(high, 1)), v_splat(65536.0f),
+                 v_to_float(v_plane_sum(low, 1) + v_plane_sum(middle, 256)));
+}
+
+#endif

@@ -1,0 +1,112 @@
+// The table of instruction sets. A row and the header that it names are all that a set needs: the
+// flag's choices, the default and the files of a bundle follow from them. The build and the lint
+// read the headers' names from this file. runtime/simd/bundle_isa.h says what a header must hold.
+#include "targets/cpu/isa.h"
+
+#include "runtime/cpu/bundle_processor.h"
+
+#if defined(__x86_64__)
+#define HOST_ARCHITECTURE "x86_64"
+#elif defined(__aarch64__)
+#define HOST_ARCHITECTURE "aarch64"
+#else
+#define HOST_ARCHITECTURE "another"
+#endif
+
+#define FEATURES(bits)                                                                             \
+    { bits, #bits }
+
+typedef struct {
+    const char *architecture, *header;
+    ProcessorFeatures needs;
+    Machine machine;
+    // An extension with dot products of bytes, which makes a second set of the same machine.
+    struct {
+        const char *suffix, *header;
+        ProcessorFeatures needs;
+    } byte_dots;
+} Row;
+
+// The better of two sets comes first.
+static const Row rows[] = {
+    {.machine = {"avx512", .lanes = 16, .registers = 32, .l1_bytes = 32 << 10, .l2_bytes = 1 << 20,
+                 .dot_group = 2, .splits_rows = true},
+     .architecture = "x86_64",
+     .header = "bundle_avx512.h",
+     .needs = FEATURES(PROCESSOR_AVX512),
+     .byte_dots = {"+vnni", "bundle_avx512_vnni.h", FEATURES(PROCESSOR_AVX512_VNNI)}},
+
+    {.machine = {"avx2", .lanes = 8, .registers = 16, .l1_bytes = 32 << 10, .l2_bytes = 512 << 10,
+                 .dot_group = 2, .splits_rows = true},
+     .architecture = "x86_64",
+     .header = "bundle_avx2.h",
+     .needs = FEATURES(PROCESSOR_AVX2 | PROCESSOR_F16C),
+     .byte_dots = {"+vnni", "bundle_avx2_vnni.h", FEATURES(PROCESSOR_AVX_VNNI)}},
+
+    {.machine = {"neon", .lanes = 4, .registers = 32, .l1_bytes = 32 << 10, .l2_bytes = 512 << 10,
+                 .dot_group = 2, .dots_signed_bytes = true},
+     .architecture = "aarch64",
+     .header = "bundle_neon.h",
+     .needs = FEATURES(PROCESSOR_ANY),
+     .byte_dots = {"+dotprod", "bundle_neon_dotprod.h", FEATURES(PROCESSOR_DOTPROD)}},
+
+    {.machine = {"portable", .lanes = 1, .registers = 16, .l1_bytes = 32 << 10,
+                 .l2_bytes = 256 << 10},
+     .header = "bundle_portable.h",
+     .needs = FEATURES(PROCESSOR_ANY)},
+};
+
+static InstructionSet *plain_set(const Row *row) {
+    InstructionSet *set = NEW(InstructionSet);
+    *set = (InstructionSet){row->machine.name, row->architecture, row->header, row->needs,
+                            .machine = row->machine};
+    return set;
+}
+
+static InstructionSet *with_byte_dots(const Row *row) {
+    InstructionSet *set = plain_set(row);
+    set->name = format("%s%s", set->name, row->byte_dots.suffix);
+    set->header = row->byte_dots.header;
+    set->byte_dots_need = row->byte_dots.needs;
+    set->machine.dot_group = 4;
+    return set;
+}
+
+InstructionSets instruction_sets(void) {
+    InstructionSets sets = {0};
+    for (int i = 0; i < COUNT_OF(rows); i++) {
+        if (rows[i].byte_dots.header)
+            PUSH(sets, with_byte_dots(&rows[i]));
+        PUSH(sets, plain_set(&rows[i]));
+    }
+    return sets;
+}
+
+Strings isa_names(void) {
+    InstructionSets sets = instruction_sets();
+    Strings names = {0};
+    FOR_EACH (set, sets)
+        PUSH(names, set->name);
+    return names;
+}
+
+const InstructionSet *find_isa(const char *name) {
+    InstructionSets sets = instruction_sets();
+    FOR_EACH (set, sets)
+        if (same_text(set->name, name))
+            return set;
+    fail_as(FAILURE_USAGE, "unknown instruction set '%s'; choose one of: %s", name,
+            join(isa_names(), ", "));
+}
+
+bool is_foreign(const InstructionSet *set) {
+    return set->architecture && !same_text(set->architecture, HOST_ARCHITECTURE);
+}
+
+const InstructionSet *native_isa(void) {
+    InstructionSets sets = instruction_sets();
+    FOR_EACH (set, sets)
+        if (!is_foreign(set) && !missing_feature(set->needs.bits | set->byte_dots_need.bits))
+            return set;
+    fail_as(FAILURE_BUG, "no instruction set suits this processor");
+}

@@ -43,6 +43,12 @@ static const Row rows[] = {
      .needs = FEATURES(PROCESSOR_AVX2 | PROCESSOR_F16C),
      .byte_dots = {"+vnni", "bundle_avx2_vnni.h", FEATURES(PROCESSOR_AVX_VNNI)}},
 
+    {.machine = {"sse2", .lanes = 4, .registers = 15, .l1_bytes = 32 << 10, .l2_bytes = 256 << 10,
+                 .dot_group = 2}, // without FMA, each product needs the sixteenth register
+     .architecture = "x86_64",
+     .header = "bundle_sse2.h",
+     .needs = FEATURES(PROCESSOR_ANY)},
+
     {.machine = {"neon", .lanes = 4, .registers = 32, .l1_bytes = 32 << 10, .l2_bytes = 512 << 10,
                  .dot_group = 2, .dots_signed_bytes = true},
      .architecture = "aarch64",

@@ -89,6 +89,7 @@ sources += files(
   'tools/inspect/text.c',
   'tools/run/compare.c',
   'tools/run/data.c',
+  'tools/run/input_files.c',
   'tools/run/npy.c',
   'tools/run/object_cache.c',
   'tools/run/preparation.c',

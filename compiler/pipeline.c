@@ -126,6 +126,7 @@ static Executable *lower(Compilation *compilation, Graph *shared, const Target *
 
 Graph *import_with_state(Model *model, const CompileOptions *options) {
     model->assumed_opset = options->assumed_opset;
+    model->fed_inputs = options->fed_inputs;
     model->has_kv_cache = options->pairs_caches;
     model->keeps_state = options->pairs_caches || options->state_pairs.count;
     Graph *graph = import_model(model, options->bounds);
@@ -147,6 +148,7 @@ static void run_pipeline(void *context) {
     finish_stage(compilation, "import");
     if (target->is_freestanding)
         expect_bounded_dims(graph);
+    compilation->result.model = compilation->model;
     compilation->result.node_count = (int)compilation->model->proto->graph->n_node;
     compilation->result.tolerance = promised_accuracy(graph, options);
     optimize(compilation, (target->alternative ? target->alternative : target)->machine);
@@ -159,9 +161,9 @@ static void run_pipeline(void *context) {
         validate_bundle(compilation->result.bundle);
 }
 
-Compiled compile(const char *model_path, const CompileOptions *options) {
-    Compilation compilation = {.options = options, .model = read_model(model_path)};
-    with_context(model_path, run_pipeline, &compilation);
+Compiled compile(Model *model, const CompileOptions *options) {
+    Compilation compilation = {.options = options, .model = model};
+    with_context(model->path, run_pipeline, &compilation);
     clear_progress();
     return compilation.result;
 }

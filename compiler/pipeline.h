@@ -10,7 +10,8 @@ typedef struct {
     bool targets_opencl, is_freestanding;
     const char *isa; // NULL for the best of this machine
     DimBounds bounds;
-    int assumed_opset; // 0 for none
+    int assumed_opset;  // 0 for none
+    Strings fed_inputs; // they stay inputs, even if they have a default
     WeightsHome weights;
     Strings state_pairs; // each is INPUT=OUTPUT
     bool pairs_caches;
@@ -22,6 +23,7 @@ typedef struct {
 } CompileOptions;
 
 typedef struct {
+    Model *model;
     Bundle *bundle;
     int node_count;
     double tolerance; // the accuracy promised for a model of this precision
@@ -30,7 +32,7 @@ typedef struct {
 // The names that --dump takes, in order; the last entry is NULL.
 extern const char *const stage_names[];
 
-Compiled compile(const char *model_path, const CompileOptions *options);
+Compiled compile(Model *model, const CompileOptions *options);
 Compiled compile_model(Model *model, const CompileOptions *options); // failures name no file
 
 // The first stage alone.

@@ -2,6 +2,7 @@
 #include "compiler/cli/commands.h"
 
 #include "compiler/cli/depfile.h"
+#include "compiler/onnx/read/inputs.h"
 #include "compiler/support/terminal.h"
 #include "targets/bundle/amalgamation.h"
 
@@ -54,11 +55,23 @@ static void print_state(FILE *out, const Graph *graph) {
                 graph->states.count - caches);
 }
 
+// Before version 4 of the format every weight had to be an input too, which means nothing.
+static void print_defaults(FILE *out, const Model *model) {
+    ModelInputs inputs = model_inputs(model);
+    ModelInputs fixed = {0};
+    FOR_EACH (input, inputs)
+        if (keeps_default(model, input))
+            PUSH(fixed, input);
+    if (fixed.count && model->proto->ir_version >= 4)
+        fprintf(out, "defaults:  compiled in for %s; --feed NAME keeps one an input\n",
+                as_terminal_text(list_inputs(fixed, true)));
+}
+
 void command_compile(const Options *options) {
     CompileOptions compile_options = options->compile;
     if (!compile_options.name)
         compile_options.name = default_name(options->path, &compile_options);
-    Compiled compiled = compile(options->path, &compile_options);
+    Compiled compiled = compile(read_model(options->path), &compile_options);
     const Bundle *bundle = compiled.bundle;
     const Executable *executable = bundle->executable;
     const Target *target = executable->target;
@@ -75,5 +88,6 @@ void command_compile(const Options *options) {
             bundle->embeds_weights ? "embedded" : format("in %s.weights", bundle->name));
     fprintf(out, "workspace: %s\n", describe_workspace(executable));
     print_state(out, executable->graph);
+    print_defaults(out, compiled.model);
     print_next_steps(out, options, bundle, folder);
 }

@@ -2,16 +2,18 @@
 #include "compiler/cli/commands.h"
 #include "compiler/tools/run/runner.h"
 
+#include <signal.h>
 #include <string.h>
 
 static const char lister[] = "#include \"bundle_bench.h\"\n"
                              "int main(int count, char **arguments) {\n"
                              "    (void)arguments;\n"
-                             "    return !bench_print_devices(count > 1);\n"
+                             "    const int devices = bench_print_devices(count > 1);\n"
+                             "    return !bench_flush_output() ? 2 : !devices;\n"
                              "}\n";
 
 void command_devices(const Options *options) {
-    enum { SIGNALLED = 128 };
+    enum { CANNOT_WRITE = 2, SIGNALLED = 128 };
     static const char *const sources[] = {
         "bundle_api.h",   "bundle_runtime.h",    "bundle_opencl.h",       "bundle_opencl_device.c",
         "bundle_bench.h", "bundle_bench_text.c", "bundle_bench_devices.c"};
@@ -24,6 +26,8 @@ void command_devices(const Options *options) {
     FOR_EACH (flag, options->run.driver_flags)
         PUSH(command, flag);
     int status = run_process(command, NULL);
+    if (status == CANNOT_WRITE || status == SIGNALLED + SIGPIPE)
+        fail("the list of devices could not be written");
     if (status > SIGNALLED)
         fail("an OpenCL driver stopped the listing with a signal: %s",
              strsignal(status - SIGNALLED));

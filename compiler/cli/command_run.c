@@ -54,11 +54,10 @@ static void save_outputs(const Options *options, Ports ports, Tensor **outputs) 
 }
 
 void command_run(const Options *options) {
-    Compiled compiled = compile_to_run(options->path, options->compile);
-    const Graph *graph = graph_of(compiled);
-    Tensor **inputs = read_inputs(&options->run, graph, options->run.data_folder);
-    Runner runner = build_runner(compiled.bundle);
-    Tensor **outputs = run_once(&runner, inputs, options->run.driver_flags);
+    PreparedRun run = prepare_run(options->path, options->compile, &options->run);
+    const Graph *graph = graph_of(run.compiled);
+    Runner runner = build_runner(run.compiled.bundle);
+    Tensor **outputs = run_once(&runner, run.inputs, options->run.driver_flags);
     if (options->save_folder)
         save_outputs(options, graph->outputs, outputs);
     else
@@ -67,8 +66,7 @@ void command_run(const Options *options) {
 }
 
 void command_bench(const Options *options) {
-    Compiled compiled = compile_to_run(options->path, options->compile);
-    Tensor **inputs = read_inputs(&options->run, graph_of(compiled), options->run.data_folder);
-    Runner runner = build_runner(compiled.bundle);
-    run_timed(&runner, inputs, options->run.driver_flags);
+    PreparedRun run = prepare_run(options->path, options->compile, &options->run);
+    Runner runner = build_runner(run.compiled.bundle);
+    run_timed(&runner, run.inputs, options->run.driver_flags);
 }

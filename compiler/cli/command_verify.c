@@ -14,9 +14,10 @@
 typedef struct {
     const Options *options;
     const char *model_path;
+    CompileOptions tested, reference;
     Compiled build;
-    CompileOptions reference;
     const char *data_folder; // or NULL
+    InputFiles files;
     Tensor **inputs, **actual, **expected;
 } Trial;
 
@@ -33,6 +34,8 @@ static CompileOptions exact(CompileOptions options) {
                             .is_freestanding = options.is_freestanding,
                             .isa = options.isa,
                             .bounds = options.bounds,
+                            .fed_inputs = options.fed_inputs,
+                            .assumed_opset = options.assumed_opset,
                             .weights = options.weights,
                             .state_pairs = options.state_pairs,
                             .pairs_caches = options.pairs_caches,
@@ -65,7 +68,7 @@ static Strings compare_outputs(const Trial *trial, const char *title, Tensor **a
 }
 
 static Tensor **run_reference(const Trial *trial) {
-    Compiled plain = compile_to_run(trial->model_path, trial->reference);
+    Compiled plain = compile_to_run(read_model(trial->model_path), trial->reference);
     Runner runner = build_runner(plain.bundle);
     runner.is_quiet = true;
     return run_once(&runner, trial->inputs, trial->options->run.driver_flags);
@@ -83,15 +86,18 @@ static void allow_for_four_bits(Trial *trial, const char *title) {
         puts(as_terminal_text(
             format("%s: int4 weights cost %s: %s", title, ports.at[i].name, cost.text)));
     }
-    trial->reference = unoptimized(trial->options->compile);
+    trial->reference = unoptimized(trial->tested);
     trial->expected = run_reference(trial);
 }
 
 static void find_divergence(const Trial *trial, Strings wrong) {
-    const Model *model = read_model(trial->model_path);
-    Experiment experiment = {trial->options->compile, trial->reference, trial->options->run,
-                             tolerance_of(trial), output_names(model)};
-    experiment.run.data_folder = trial->data_folder;
+    const Model *model = trial->build.model;
+    Experiment experiment = {.tested = trial->tested,
+                             .reference = trial->reference,
+                             .files = trial->files,
+                             .driver_flags = trial->options->run.driver_flags,
+                             .tolerance = tolerance_of(trial),
+                             .strict = output_names(model)};
     const Graph *graph = graph_of(trial->build);
     FOR_EACH (state, graph->states) {
         StatePair pair = {graph->inputs.at[state.input].name, graph->outputs.at[state.output].name};
@@ -132,7 +138,7 @@ static void explain_against_data(void *context) {
     } else if (shared.count) {
         say(format("%s: the -O0 build agrees with this build, so optimisation is not the cause; "
                    "either the expected outputs are wrong, or dnnc reads an operator otherwise\n%s",
-                   set, explain_shared_mismatch(read_model(trial->model_path), shared)));
+                   set, explain_shared_mismatch(trial->build.model, shared)));
     } else {
         say(format("%s: the -O0 build is within the tolerance of both this build and the expected "
                    "outputs, so small errors add up and no one node diverges\n",
@@ -147,6 +153,36 @@ static void explain(void (*work)(void *), Trial *trial) {
         say(format("the mismatch could not be traced to a node: %s\n", failure->message));
 }
 
+// One build serves all the data sets, so an input that any of them feeds stays an input. A folder
+// may be NULL.
+static Trial build_for_data_sets(const Options *options, const char *model_path, Strings folders) {
+    Model *model = read_model(model_path);
+    Trial trial = {options, model_path, options->compile};
+    FOR_EACH (folder, folders)
+        feed_given_inputs(&trial.tested, model,
+                          find_input_files(model, options->run.input_files, folder));
+    trial.build = compile_to_run(model, trial.tested);
+    trial.reference = unoptimized(exact(trial.tested));
+    return trial;
+}
+
+static void read_data_set(Trial *trial, const char *folder) {
+    trial->data_folder = folder;
+    trial->files = find_input_files(trial->build.model, trial->options->run.input_files, folder);
+    trial->inputs = read_inputs(trial->build, trial->files);
+}
+
+static Tensor **read_expected_outputs(Ports ports, const char *folder) {
+    Tensor **expected = NEW_ARRAY(Tensor *, ports.count);
+    int count = read_numbered_values(folder, "output", ports, expected);
+    Integers numbers = file_numbers(folder, "output");
+    FOR_EACH (number, numbers)
+        if (number >= count)
+            say(format("warning: %s is not checked, since the model has %d output%s",
+                       numbered_path(folder, "output", number), count, plural(count)));
+    return expected;
+}
+
 static int verify_case(const Options *options) {
     Strings names = list_folder(options->path);
     Strings sets = {0};
@@ -157,18 +193,13 @@ static int verify_case(const Options *options) {
         sets = (Strings){(const char **)&options->run.data_folder, 1, 1};
     if (!sets.count)
         fail("%s: there is no test_data_set_* folder to check against", options->path);
-    Trial trial = {options, path_join(options->path, "model.onnx")};
-    trial.build = compile_to_run(trial.model_path, options->compile);
-    trial.reference = unoptimized(exact(options->compile));
-    const Graph *graph = graph_of(trial.build);
+    Trial trial = build_for_data_sets(options, path_join(options->path, "model.onnx"), sets);
     Runner runner = build_runner(trial.build.bundle);
     Trial first_failed = {0};
     int differing = 0;
     FOR_EACH (folder, sets) {
-        trial.data_folder = folder;
-        trial.expected = NEW_ARRAY(Tensor *, graph->outputs.count);
-        read_numbered_values(folder, "output", graph->outputs, trial.expected);
-        trial.inputs = read_inputs(&options->run, graph, folder);
+        trial.expected = read_expected_outputs(graph_of(trial.build)->outputs, folder);
+        read_data_set(&trial, folder);
         trial.actual = run_once(&runner, trial.inputs, options->run.driver_flags);
         allow_for_four_bits(&trial, path_name(folder));
         first_failed = differing ? first_failed : trial;
@@ -180,9 +211,9 @@ static int verify_case(const Options *options) {
 }
 
 static int verify_against_unoptimized(const Options *options) {
-    Trial trial = {options, options->path, compile_to_run(options->path, options->compile),
-                   unoptimized(exact(options->compile)), options->run.data_folder};
-    trial.inputs = read_inputs(&options->run, graph_of(trial.build), options->run.data_folder);
+    const char *folder = options->run.data_folder;
+    Trial trial = build_for_data_sets(options, options->path, (Strings){&folder, 1, 1});
+    read_data_set(&trial, folder);
     Runner runner = build_runner(trial.build.bundle);
     trial.actual = run_once(&runner, trial.inputs, options->run.driver_flags);
     trial.expected = run_reference(&trial);

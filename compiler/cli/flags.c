@@ -96,11 +96,15 @@ void set_is_second(Options *options, const Flag *flag, const char *value) {
     *(bool *)field_of(options, flag) = parse_choice(flag, value) == 1;
 }
 
+void add_text(Options *options, const Flag *flag, const char *value) {
+    Strings *texts = field_of(options, flag);
+    PUSH(*texts, value);
+}
+
 void add_pair(Options *options, const Flag *flag, const char *value) {
     if (!strchr(value, '='))
         bad_usage("%s needs %s, not '%s'", flag->name, flag->value, value);
-    Strings *pairs = field_of(options, flag);
-    PUSH(*pairs, value);
+    add_text(options, flag, value);
 }
 
 void pass_to_driver(Options *options, const Flag *flag, const char *value) {

@@ -49,6 +49,8 @@ const char *flag_help(const Flag *flag);
                          : offsetof(Options, member))
 // A value `a|b` sets a bool to whether it is `b`.
 #define IS_SECOND(member) set_is_second, FIELD(member, bool)
+// Each value is added to a list.
+#define TEXTS(member) add_text, FIELD(member, Strings)
 // A value with an `=` in it is added to a list.
 #define PAIRS(member) add_pair, FIELD(member, Strings)
 
@@ -57,6 +59,7 @@ void set_text(Options *options, const Flag *flag, const char *value);
 void set_number(Options *options, const Flag *flag, const char *value);
 void set_choice(Options *options, const Flag *flag, const char *value);
 void set_is_second(Options *options, const Flag *flag, const char *value);
+void add_text(Options *options, const Flag *flag, const char *value);
 void add_pair(Options *options, const Flag *flag, const char *value);
 void pass_to_driver(Options *options, const Flag *flag, const char *value);
 

@@ -5,6 +5,7 @@
 #include "runtime/core/bundle_runtime.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 const Command commands[] = {
@@ -61,17 +62,34 @@ static void set_isa(Options *options, const Flag *flag, const char *value) {
     options->compile.isa = find_isa(value)->name;
 }
 
+static bool is_whole_number(const char *text) {
+    char *rest;
+    (void)strtoll(text, &rest, 10);
+    return rest != text && !*rest;
+}
+
 static void add_bound(Options *options, const Flag *flag, const char *text) {
     const char *equals = strrchr(text, '=');
-    if (!equals || equals == text)
-        bad_usage("--dim needs DIM=N or DIM=LO..HI, not '%s'", text);
-    const char *dots = strstr(equals, "..");
-    int64_t lo =
-        parse_count(flag, dots ? format("%.*s", (int)(dots - equals - 1), equals + 1) : equals + 1,
-                    0, MAX_EXTENT - 1);
-    PUSH(options->compile.bounds,
-         (DimBound){format("%.*s", (int)(equals - text), text), lo,
-                    dots ? parse_count(flag, dots + 2, lo, MAX_EXTENT - 1) : lo});
+    const char *sizes = equals ? equals + 1 : "";
+    const char *dots = strstr(sizes, "..");
+    const char *least = dots ? format("%.*s", (int)(dots - sizes), sizes) : sizes;
+    const char *most = dots ? dots + 2 : sizes;
+    if (equals == text || !is_whole_number(least) || !is_whole_number(most))
+        bad_usage("--dim needs DIM=N or DIM=LO..HI, such as batch=1..8, not '%s'", text);
+    DimBound bound = {format("%.*s", (int)(equals - text), text),
+                      parse_count(flag, least, 0, MAX_EXTENT - 1),
+                      parse_count(flag, most, 0, MAX_EXTENT - 1)};
+    if (bound.lo > bound.hi)
+        bad_usage("--dim %s: in LO..HI, the smaller number comes first", text);
+    FOR_EACH (earlier, options->compile.bounds) {
+        if (!same_text(earlier.name, bound.name))
+            continue;
+        if (earlier.lo == bound.lo && earlier.hi == bound.hi)
+            return;
+        bad_usage("--dim %s is given twice, with different sizes; for a range, write %s=LO..HI",
+                  bound.name, bound.name);
+    }
+    PUSH(options->compile.bounds, bound);
 }
 
 static void set_assumed_opset(Options *options, const Flag *flag, const char *value) {
@@ -122,6 +140,8 @@ const Flag flags[] = {
      "pin or bound a dimension, named by label or as INPUT:AXIS", add_bound},
     {"--assume-opset", "N", "compiling",
      "read a model of a newer opset than dnnc knows as if it were N", set_assumed_opset},
+    {"--feed", "NAME", "compiling", "keep an input that has a default value an input",
+     TEXTS(compile.fed_inputs)},
     {"--weights", "embed|file", "compiling",
      "where the weights live; by default, embedded up to 1 MiB", CHOICE(compile.weights)},
     {"--weight-type", "fp16|int8|int4", "compiling",
@@ -174,6 +194,8 @@ const Flag flags[] = {
     {"--runs", "N", "bench", "how many runs to time; by default, as many as fit in two seconds",
      pass_runs},
     {"--profile", NULL, "bench", "also time each kernel", pass_to_driver},
+    {"--skip-weights-check", NULL, "bench", "do not read a weights file through at creation",
+     pass_to_driver},
     {"--json", NULL, "bench devices", "print one JSON object", pass_to_driver},
 
     {"-o", "FILE", "tune", "the tuning file to write, or to add to", TEXT(new_tuning_path)},

@@ -94,10 +94,11 @@ static int parse_flag(Request *request, char **arguments) {
     return flag->value && !equals ? 2 : 1;
 }
 
-// A bare word that is no file, and is near a command's name, was meant to be that command.
-static void refuse_mistyped_command(const char *word) {
-    if (!word || *word == '-' || strpbrk(word, "./") || path_exists(word))
-        return;
+static bool is_bare_word(const char *word) {
+    return word && *word && *word != '-' && !strpbrk(word, "./");
+}
+
+static _Noreturn void refuse_command(const char *word) {
     if (same_text(word, "compile"))
         bad_usage("unknown command 'compile'; `dnnc MODEL.onnx` compiles a model");
     Strings names = split("help", " ");
@@ -105,6 +106,24 @@ static void refuse_mistyped_command(const char *word) {
         PUSH(names, command->name);
     if (nearest(word, names))
         bad_usage("unknown command '%s'; did you mean '%s'?", word, nearest(word, names));
+    bad_usage("unknown command '%s', and no model has that name; the commands are: %s", word,
+              join(names, ", "));
+}
+
+static void take_operand(Request *request, const char *word) {
+    Options *options = &request->options;
+    if (!options->path && request->command->operand) {
+        options->path = word;
+        return;
+    }
+    const char *earlier = options->path ? options->path : "";
+    for (const Command *command = commands + 1; !*request->command->name && command->name;
+         command++)
+        if (same_text(earlier, command->name) || same_text(word, command->name))
+            bad_usage("the command '%s' must come first, straight after dnnc", command->name);
+    if (!*request->command->name && is_bare_word(earlier) && is_folder(earlier))
+        refuse_command(earlier); // such as `dnnc build MODEL.onnx` beside a folder named build
+    bad_usage("unexpected argument '%s'", word);
 }
 
 static void check_operand(const Command *command, const char *operand) {
@@ -129,8 +148,8 @@ Request parse_arguments(char **arguments) {
     Options *options = &request.options;
     if (*request.command->name)
         arguments++;
-    else
-        refuse_mistyped_command(*arguments);
+    else if (is_bare_word(*arguments) && !path_exists(*arguments))
+        refuse_command(*arguments);
     while (*arguments) {
         request.wants_help = same_text(*arguments, "-h") || same_text(*arguments, "--help");
         request.wants_version = same_text(*arguments, "--version");
@@ -138,10 +157,8 @@ Request parse_arguments(char **arguments) {
             return request;
         if (**arguments == '-')
             arguments += parse_flag(&request, arguments);
-        else if (options->path || !request.command->operand)
-            bad_usage("unexpected argument '%s'", *arguments);
         else
-            options->path = *arguments++;
+            take_operand(&request, *arguments++);
     }
     check_operand(request.command, options->path);
     check_options(options);

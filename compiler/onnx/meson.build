@@ -56,6 +56,7 @@ sources += files(
   'ops/shape/slice.c',
   'read/dataflow.c',
   'read/file_kinds.c',
+  'read/inputs.c',
   'read/late_sizes.c',
   'read/model.c',
   'read/node.c',

@@ -66,6 +66,29 @@ Strings split(const char *text, const char *separators) {
     return parts;
 }
 
+bool split_shell_words(const char *text, Strings *words) {
+    static const char blanks[] = " \t\n";
+    while (*(text += strspn(text, blanks))) {
+        Text word = {0};
+        char quote = '\0';
+        for (; *text && (quote || !strchr(blanks, *text)); text++) {
+            if (*text == quote) {
+                quote = '\0';
+            } else if (!quote && strchr("'\"", *text)) {
+                quote = *text;
+            } else {
+                text += *text == '\\' && text[1] &&
+                        (!quote || (quote == '"' && strchr("\"\\$`", text[1])));
+                text_append(&word, text, 1);
+            }
+        }
+        if (quote)
+            return false;
+        PUSH(*words, text_string(&word));
+    }
+    return true;
+}
+
 const char *replace_all(const char *text, const char *old, const char *replacement) {
     Text result = {0};
     for (const char *found; (found = strstr(text, old)); text = found + strlen(old)) {

@@ -20,6 +20,9 @@ const char *format(const char *format, ...) PRINTF_LIKE(1);
 const char *join(Strings parts, const char *separator);
 // The parts of `text` between any of the `separators`, without the empty ones.
 Strings split(const char *text, const char *separators);
+// Adds the words of `text`, with a POSIX shell's quotes and backslashes but none of its expansions.
+// Returns false if a quote is not closed.
+bool split_shell_words(const char *text, Strings *words);
 const char *replace_all(const char *text, const char *old, const char *replacement);
 const char *upper_case(const char *text);
 const char *lower_case(const char *text);

@@ -13,7 +13,7 @@ static void validate(void *bundle) {
 // Puts `statement` first in the last kernel, and expects the report to name both.
 static void expect_report(bool targets_opencl, const char *statement, const char *culprit) {
     CompileOptions options = {"digits", targets_opencl, .is_unoptimized = true};
-    Bundle *bundle = compile("models/digits/model.onnx", &options).bundle;
+    Bundle *bundle = compile(read_model("models/digits/model.onnx"), &options).bundle;
     const char *file_name = targets_opencl ? "digits.cl" : "digits.c";
     const char *kernel = LAST(bundle->executable->functions)->name;
     const char *text = bundle_text(bundle, file_name);

@@ -1,8 +1,9 @@
 // The model's own inputs and outputs: their types, and the symbols for their open dimensions.
 #include "compiler/onnx/lower/import.h"
 
-#include "compiler/onnx/read/dataflow.h"
 #include "compiler/onnx/lower/lower.h"
+#include "compiler/onnx/read/dataflow.h"
+#include "compiler/onnx/read/inputs.h"
 #include "compiler/tensorlib/views.h"
 
 #include <inttypes.h>
@@ -15,6 +16,7 @@ typedef struct {
     Table labelled;    // label -> extent
     Table used_bounds; // by address of the name
     const Onnx__ValueInfoProto *input;
+    const Tensor *default_value;        // of that input, or NULL
     bool is_optional;                   // of that input
     bool has_kv_cache, is_cache_length; // the latter is of the axis being read
     Value *declared;
@@ -36,9 +38,17 @@ static const DimBound *find_labelled_bound(Importer *importer, const char *label
         const Onnx__ValueInfoProto *input = importer->proto->input[i];
         const Onnx__TensorShapeProto *shape =
             input->type && input->type->tensor_type ? input->type->tensor_type->shape : NULL;
-        for (size_t axis = 0; shape && !found && axis < shape->n_dim; axis++)
-            if (same_text(or_empty(shape->dim[axis]->dim_param), label))
-                found = find_bound(importer, format("%s:%zu", or_empty(input->name), axis));
+        for (size_t axis = 0; shape && axis < shape->n_dim; axis++) {
+            if (!same_text(or_empty(shape->dim[axis]->dim_param), label))
+                continue;
+            const DimBound *other =
+                find_bound(importer, format("%s:%zu", or_empty(input->name), axis));
+            if (found && other && (found->lo != other->lo || found->hi != other->hi))
+                fail_as(FAILURE_USAGE,
+                        "--dim %s and --dim %s give different sizes to one dimension, '%s'",
+                        found->name, other->name, label);
+            found = found ? found : other;
+        }
     }
     return found;
 }
@@ -140,9 +150,15 @@ static Sequence *import_sequence(Importer *importer, const Onnx__TypeProto__Tens
 
 static void import_input(void *context) {
     Importer *importer = context;
-    DeclaredType type = read_declared_type(importer->input->type);
-    importer->is_optional = type.is_optional;
     Value *value = importer->declared = NEW(Value);
+    const Onnx__TypeProto *declared = importer->input->type;
+    const Tensor *usual = importer->default_value;
+    if (usual && !(declared && declared->tensor_type && declared->tensor_type->shape)) {
+        value->tensor = input_tensor(importer, ROLE_TENSOR, usual->type, usual->shape);
+        return;
+    }
+    DeclaredType type = read_declared_type(declared);
+    importer->is_optional = type.is_optional;
     if (type.is_optional)
         value->present = input_tensor(importer, ROLE_PRESENT, TYPE_BOOL, NO_DIMS);
     if (type.is_sequence)
@@ -236,6 +252,25 @@ static void tie_mask_to_cache(const Graph *graph, Scope *scope) {
     define_value(scope, mask->name, tensor_value(map(shape, load(mask, index_over(shape)))));
 }
 
+static void import_inputs(Importer *importer, Model *model, Scope *scope) {
+    ModelInputs inputs = model_inputs(model);
+    FOR_EACH (name, model->fed_inputs)
+        if (!input_named(inputs, name))
+            fail_as(FAILURE_USAGE,
+                    "--feed %s: the model has no such input; those with a default are: %s", name,
+                    list_inputs(inputs, true));
+    FOR_EACH (input, inputs) {
+        if (keeps_default(model, input))
+            continue;
+        const Value *usual = table_get_named(&scope->values, input.name);
+        importer->input = input.declared;
+        importer->default_value = usual ? usual->tensor : NULL;
+        blame(format("input '%s'", input.name));
+        with_context(LAST(cursor()->origins), import_input, importer);
+        define_value(scope, input.name, importer->declared);
+    }
+}
+
 Graph *import_model(Model *model, DimBounds bounds) {
     const Onnx__GraphProto *proto = model->proto->graph;
     expect_supported_operators(model);
@@ -248,16 +283,9 @@ Graph *import_model(Model *model, DimBounds bounds) {
     Importer importer = {
         .proto = proto, .graph = graph, .bounds = bounds, .has_kv_cache = model->has_kv_cache};
     Scope *scope = model_scope(model);
+    model->unseeded_nodes = 0;
     define_initializers(scope, proto);
-    for (size_t i = 0; i < proto->n_input; i++) {
-        const char *name = or_empty(proto->input[i]->name);
-        if (table_get_named(&scope->values, name))
-            continue; // older exporters list the weights among the inputs
-        importer.input = proto->input[i];
-        blame(format("input '%s'", name));
-        with_context(LAST(cursor()->origins), import_input, &importer);
-        define_value(scope, name, importer.declared);
-    }
+    import_inputs(&importer, model, scope);
     expect_bounds_used(&importer);
     if (model->has_kv_cache)
         tie_mask_to_cache(graph, scope);

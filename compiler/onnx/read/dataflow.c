@@ -31,6 +31,8 @@ Dataflow trace_dataflow(const Model *model) {
         define(&visible, or_empty(graph->input[i]->name), -1, true);
     for (size_t i = 0; i < graph->n_initializer; i++)
         define(&visible, or_empty(graph->initializer[i]->name), -1, false);
+    FOR_EACH (name, model->fed_inputs)
+        define(&visible, name, -1, true);
     for (int position = 0; position < flow.node_count; position++) {
         const Onnx__NodeProto *node = graph->node[position];
         Strings names = {0};

@@ -9,10 +9,12 @@ typedef struct {
     const Onnx__ModelProto *proto;
     const char *path; // external data lies beside it
     Table data_files;
-    bool has_kv_cache;      // its inputs mean what their usual names say
-    bool keeps_state;       // in the context, so that a cache holds exactly the past
-    int assumed_opset;      // stands in for an opset that is newer than dnnc knows; 0 refuses that
-    int64_t lowerings_left; // loops and forks lower a node again and again
+    Strings fed_inputs;      // they stay inputs, even if they have a default
+    bool has_kv_cache;       // its inputs mean what their usual names say
+    bool keeps_state;        // in the context, so that a cache holds exactly the past
+    int assumed_opset;       // stands in for an opset that is newer than dnnc knows; 0 refuses that
+    int64_t lowerings_left;  // loops and forks lower a node again and again
+    uint64_t unseeded_nodes; // the random ones, so far in this import
 } Model;
 
 enum { MOST_NODES = 1 << 21 }; // once all functions are inlined

@@ -34,7 +34,7 @@ bool is_added_node(const Onnx__NodeProto *node) {
 static Excerpt first_nodes(const Model *model, int count) {
     Excerpt it = {NEW(Model), copy_of(model->proto, sizeof *it.proto, 0),
                   copy_of(model->proto->graph, sizeof *it.graph, 0)};
-    *it.model = (Model){.proto = it.proto, .path = model->path};
+    *it.model = (Model){.proto = it.proto, .path = model->path, .fed_inputs = model->fed_inputs};
     it.proto->graph = it.graph;
     it.graph->n_node = (size_t)count;
     it.graph->n_output = 0;

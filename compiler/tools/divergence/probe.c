@@ -57,17 +57,16 @@ static Results run_excerpt(const Experiment *experiment, const Model *excerpt, b
     *model = (Model){.proto = excerpt->proto, .path = excerpt->path};
     Compiled compiled = compile_model(model, &options);
 
-    Graph own = *graph_of(compiled);
-    own.inputs.count -= fed.count;
-    Tensor **read = read_inputs(&experiment->run, &own, experiment->run.data_folder);
-    Tensors inputs = {0};
-    FOR_EACH (port, own.inputs)
-        PUSH(inputs, read[port_index] ? read[port_index] : former_state(experiment, port));
+    const Graph *graph = graph_of(compiled);
+    Tensor **inputs = read_inputs(compiled, experiment->files);
+    FOR_EACH (port, graph->inputs)
+        if (!inputs[port_index])
+            inputs[port_index] = former_state(experiment, port);
     FOR_EACH (tensor, fed)
-        PUSH(inputs, tensor);
+        inputs[graph->inputs.count - fed.count + tensor_index] = tensor;
     Runner runner = build_runner(compiled.bundle);
     runner.is_quiet = true;
-    return (Results){own.outputs, run_once(&runner, inputs.at, experiment->run.driver_flags)};
+    return (Results){graph->outputs, run_once(&runner, inputs, experiment->driver_flags)};
 }
 
 static int port_named(Results results, const char *name) {

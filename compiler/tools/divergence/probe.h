@@ -14,7 +14,8 @@ typedef struct {
 typedef struct {
     CompileOptions tested;
     CompileOptions reference; // of the -O0 build
-    RunOptions run;
+    InputFiles files;
+    Strings driver_flags;
     Tolerance tolerance;
     Strings strict; // the model's own outputs, whose integers must match exactly
     LIST(StatePair) states;

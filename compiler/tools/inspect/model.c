@@ -2,6 +2,7 @@
 // declares, then what lowering infers, then what the compiler makes of it.
 #include "compiler/onnx/lower/inventory.h"
 #include "compiler/onnx/lower/lower.h"
+#include "compiler/onnx/read/inputs.h"
 #include "compiler/tools/inspect/inspect.h"
 
 enum { REPORT_FORMAT = 1 };
@@ -76,13 +77,12 @@ static void put_port(Json *array, const Onnx__ValueInfoProto *declared, Ports po
 
 static void put_ports(Json *report, const Inspection *it) {
     const Onnx__GraphProto *proto = it->model->proto->graph;
-    Table weights = {0}; // older exporters list them among the inputs
-    for (size_t i = 0; i < proto->n_initializer; i++)
-        table_set_named(&weights, or_empty(proto->initializer[i]->name), proto);
+    ModelInputs declared = model_inputs(it->model);
     Json *inputs = put_array(report, "inputs");
-    for (size_t i = 0; i < proto->n_input; i++)
-        if (!table_get_named(&weights, or_empty(proto->input[i]->name)))
-            put_port(inputs, proto->input[i], it->graph ? it->graph->inputs : (Ports){0});
+    Json *defaults = put_array(report, "defaults");
+    FOR_EACH (input, declared)
+        put_port(keeps_default(it->model, input) ? defaults : inputs, input.declared,
+                 it->graph ? it->graph->inputs : (Ports){0});
     Json *outputs = put_array(report, "outputs");
     for (size_t i = 0; i < proto->n_output; i++)
         put_port(outputs, proto->output[i], it->graph ? it->graph->outputs : (Ports){0});

@@ -181,6 +181,10 @@ const char *report_text(const Json *report) {
                 (long long)nodes, plural(nodes), member_number(report, "ir_version"),
                 replace_all(join(opsets, ""), "\n", "?"));
     print_table(&text, "Inputs", "lll", port_rows(member(report, "inputs")));
+    // Before version 4 of the format every weight had to be an input too.
+    if (member_number(report, "ir_version") >= 4)
+        print_table(&text, "Inputs fixed at their defaults, unless --feed names them", "lll",
+                    port_rows(member(report, "defaults")));
     print_table(&text, "Outputs", "lll", port_rows(member(report, "outputs")));
     print_table(&text, "Symbolic dimensions", "lll", dimension_rows(report));
     print_table(&text, "Operators", "lrrr", operator_rows(report, true));

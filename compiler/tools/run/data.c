@@ -6,6 +6,10 @@
 #include "compiler/onnx/read/model.h"
 #include "compiler/support/text.h"
 
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
 enum {
     HOLDS_TENSOR = 1,
     HOLDS_SEQUENCE = 3
@@ -109,12 +113,38 @@ void read_value(const char *path, const Port *ports, int width, Tensor **tensors
             expect_fitting(path, &ports[i], tensors[i]);
 }
 
-void read_numbered_values(const char *folder, const char *prefix, Ports ports, Tensor **tensors) {
-    for (int first = 0, number = 0; first < ports.count;
-         first += value_width(ports, first), number++)
-        if (!tensors[first])
-            read_value(path_join(folder, format("%s_%d.pb", prefix, number)), ports.at + first,
-                       value_width(ports, first), tensors + first);
+static void replace_path_by_name(void *context) {
+    const char **text = context;
+    const Onnx__TensorProto *proto = unpack(&onnx__tensor_proto__descriptor, read_file(*text));
+    *text = or_empty(proto->name);
+}
+
+const char *stored_name(const char *path) {
+    return attempt(replace_path_by_name, &path) ? "" : path;
+}
+
+const char *numbered_path(const char *folder, const char *prefix, int64_t number) {
+    return path_join(folder, format("%s_%" PRId64 ".pb", prefix, number));
+}
+
+Integers file_numbers(const char *folder, const char *prefix) {
+    Integers numbers = {0};
+    Strings names = list_folder(folder);
+    FOR_EACH (name, names) {
+        const char *underscore = strrchr(name, '_');
+        int64_t number = underscore ? strtoll(underscore + 1, NULL, 10) : -1;
+        if (number >= 0 && same_text(name, path_name(numbered_path(folder, prefix, number))))
+            PUSH(numbers, number);
+    }
+    return numbers;
+}
+
+int read_numbered_values(const char *folder, const char *prefix, Ports ports, Tensor **tensors) {
+    int count = 0;
+    for (int first = 0; first < ports.count; first += value_width(ports, first))
+        read_value(numbered_path(folder, prefix, count++), ports.at + first,
+                   value_width(ports, first), tensors + first);
+    return count;
 }
 
 static Onnx__TensorProto *tensor_message(const Tensor *tensor, const char *name) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/pipeline.h"
+#include "compiler/tools/run/input_files.h"
 
 typedef struct {
     const char *data_folder; // or NULL
@@ -9,10 +10,22 @@ typedef struct {
     Strings driver_flags;    // passed on to the bench driver
 } RunOptions;
 
+// Adds to the options' `fed_inputs` each input whose file holds something other than its default.
+// One that only repeats it stays a constant, as the weights in old test data should.
+void feed_given_inputs(CompileOptions *options, Model *model, InputFiles files);
+
 // One name for every build lets them all share the runtime's cached objects.
-Compiled compile_to_run(const char *path, CompileOptions options);
+Compiled compile_to_run(Model *model, CompileOptions options);
 
 const Graph *graph_of(Compiled compiled);
 
-// One entry for each input port: from -i, or else from `folder` if there is one, or else NULL.
-Tensor **read_inputs(const RunOptions *options, const Graph *graph, const char *folder);
+// One entry for each input port: from its file, or else its default, or else NULL.
+Tensor **read_inputs(Compiled compiled, InputFiles files);
+
+typedef struct {
+    Compiled compiled;
+    Tensor **inputs;
+} PreparedRun;
+
+// All of the above, for one set of inputs.
+PreparedRun prepare_run(const char *model_path, CompileOptions options, const RunOptions *run);

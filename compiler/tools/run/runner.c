@@ -4,7 +4,9 @@
 #include "compiler/support/terminal.h"
 #include "compiler/tools/run/object_cache.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -15,9 +17,27 @@ static void append_words(Strings *words, const char *text) {
         PUSH(*words, word);
 }
 
+// Quotes work as they do in Make's commands. A value that as a whole names a program is one word.
+static void append_variable(Strings *words, const char *name, const char *fallback) {
+    const char *value = environment(name, fallback);
+    if (strchr(value, '/') && !access(value, X_OK) && !is_folder(value)) {
+        PUSH(*words, value);
+        return;
+    }
+    Strings added = {0};
+    if (!split_shell_words(value, &added))
+        fail("$%s has a quote that is not closed: %s", name, value);
+    if (!added.count)
+        append_words(words, fallback);
+    FOR_EACH (word, added)
+        PUSH(*words, word);
+}
+
 static Strings compiler_command(void) {
     Strings command = {0};
-    append_words(&command, format("%s -O2 %s", environment("CC", "cc"), environment("CFLAGS", "")));
+    append_variable(&command, "CC", "cc");
+    PUSH(command, "-O2");
+    append_variable(&command, "CFLAGS", "");
     return command;
 }
 
@@ -93,8 +113,8 @@ Runner build_runner(const Bundle *bundle) {
     FOR_EACH (file, bundle->files)
         if (file.part == PART_OF_LIBRARY || file.part == PART_OF_BENCH)
             PUSH(command, object_for(&runner, compiler, file.name));
-    append_words(&command, format("%s %s -o", environment("LDFLAGS", ""),
-                                  bundle->executable->target->libraries));
+    append_variable(&command, "LDFLAGS", "");
+    append_words(&command, format("%s -o", bundle->executable->target->libraries));
     PUSH(command, runner.program);
     run_compiler(&runner, command);
     return runner;
@@ -124,7 +144,7 @@ Strings driver_command(const Runner *runner, Tensor **inputs, Strings flags) {
         PUSH(pieces, (Bytes){tensor->data, (size_t)tensor_bytes(tensor)->lo});
     }
     Strings command = {0};
-    append_words(&command, environment("DNNC_EMULATOR", ""));
+    append_variable(&command, "DNNC_EMULATOR", "");
     PUSH(command, runner->program);
     PUSH(command, "--weights");
     PUSH(command, path_join(runner->folder, format("%s.weights", runner->bundle->name)));
@@ -145,6 +165,8 @@ Strings driver_command(const Runner *runner, Tensor **inputs, Strings flags) {
 
 static void expect_success(int status, const char *log) {
     enum { SIGNALLED = 128 };
+    if (status == SIGNALLED + SIGPIPE)
+        fail("cannot write to standard output: %s", strerror(EPIPE));
     if (status > SIGNALLED)
         fail_as(FAILURE_BUG, "the generated program was stopped by a signal: %s\n%s",
                 strsignal(status - SIGNALLED), log);

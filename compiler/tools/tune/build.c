@@ -129,9 +129,10 @@ static void build_and_check(void *context) {
     options.skips_validation = options.skips_validation || !order->may_be_kept;
     FOR_EACH (change, order->changes)
         entry_for(order->tuning, change.key)->choice = change.choice;
-    Compiled compiled = compile_to_run(lab->model_path, options);
+    PreparedRun run = prepare_run(lab->model_path, options, &lab->run);
+    Compiled compiled = run.compiled;
     const Graph *graph = graph_of(compiled);
-    Tensor **inputs = read_inputs(&lab->run, graph, lab->run.data_folder);
+    Tensor **inputs = run.inputs;
     Runner runner = build_runner(compiled.bundle);
     Strings flags = driver_flags(lab, graph);
     Tensor **outputs = run_once(&runner, inputs, flags);

@@ -20,12 +20,11 @@ static Expr *draw(Expr *key, Expr *position) {
     return xor_shifted(x, 31);
 }
 
-// Nodes that have no seed are numbered, so that each gets a stream of its own.
+// Nodes that have no seed are numbered, so that each gets a stream of its own, and the same one in
+// every build of the model.
 static uint64_t seed_of(const Call *call) {
-    static const char key;
-    uint64_t *unseeded = session_singleton(&key, sizeof(uint64_t));
     if (!find_attribute(call, "seed"))
-        return ++*unseeded;
+        return ++call->scope->model->unseeded_nodes;
     double seed = float_attribute(call, "seed", 0);
     return hash_bytes(0, &seed, sizeof seed);
 }

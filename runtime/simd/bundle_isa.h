@@ -4,6 +4,7 @@
 //
 // Every header provides
 //   KERNEL             what stands before the name of a kernel
+//   EXTERN_KERNEL      the same for one that another file uses
 //   STAGE              the same for a part of a kernel, which must be inlined into it
 //   ALIGNED            aligns a local array for vectors
 //   PREFETCH(address)  a hint, which may do nothing

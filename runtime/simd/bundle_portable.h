@@ -4,7 +4,8 @@
 
 #include "runtime/simd/bundle_isa.h"
 
-#define KERNEL void
+#define KERNEL static EXTERN_KERNEL
+#define EXTERN_KERNEL void
 #ifdef __GNUC__
 #define STAGE static inline __attribute__((always_inline)) void
 #else

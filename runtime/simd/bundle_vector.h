@@ -6,7 +6,8 @@
 #include "runtime/simd/bundle_isa.h"
 
 #define VECTOR_FUNCTION static inline TARGET __attribute__((always_inline, unused))
-#define KERNEL TARGET void
+#define KERNEL static EXTERN_KERNEL
+#define EXTERN_KERNEL TARGET void
 #define STAGE VECTOR_FUNCTION void
 #define ALIGNED __attribute__((aligned(4 * LANES)))
 #define PREFETCH(address) __builtin_prefetch(address, 0, 2)

@@ -32,6 +32,6 @@ const Target *cpu_target(const char *isa, bool vectorizes) {
                        .runtime_files = files,
                        .libraries = "-lm -lpthread",
                        .print_parameters = print_parameters,
-                       .kernel_qualifiers = "static KERNEL"};
+                       .kernel_qualifiers = "KERNEL"};
     return target;
 }

@@ -8,7 +8,7 @@ from bench.host.environment import BASICS, require, use_checkout
 from models.command_line import Command, dispatch, dnnc_flags, dnnc_program, names, quantized_form
 
 BUILDING = (dnnc_program, dnnc_flags)
-TIMING = (options.threads(), options.seconds(), options.out)
+TIMING = (options.threads(), options.seconds, options.out)
 ZOO_OR_FILES = names(
     "models of the zoo, ONNX files or folders with test data; by default the whole zoo",
     "NAME|FILE.onnx",
@@ -26,6 +26,18 @@ COMMANDS = {
             options.tolerance,
         ],
         partial(require, *BASICS, "matplotlib"),
+    ),
+    "versus": Command(
+        [
+            options.versus,
+            ZOO_OR_FILES,
+            options.rounds,
+            options.threads((1, 2)),
+            options.out,
+            dnnc_flags,
+            options.tolerance,
+        ],
+        partial(require, *BASICS),
     ),
     "decode": Command(
         [
@@ -67,6 +79,7 @@ COMMANDS = {
     "scaling": Command(
         [options.scaling, options.target, dnnc_program], partial(require, "numpy", "onnx")
     ),
+    "figures": Command([options.figures], partial(require, "matplotlib")),
 }
 
 if __name__ == "__main__":

@@ -68,12 +68,13 @@ def threads(default: tuple[int, ...] = ONE_AND_ALL) -> Callable[[Parser], None]:
     return declare
 
 
-def seconds(default: float = 3.0) -> Callable[[Parser], None]:
-    def declare(parser: Parser) -> None:
-        explanation = f"of timed runs, for each runtime and configuration; by default {default:g}"
-        parser.add_argument("--seconds", type=positive, default=default, help=explanation)
-
-    return declare
+def seconds(parser: Parser) -> None:
+    parser.add_argument(
+        "--seconds",
+        type=positive,
+        default=3.0,
+        help="of timed runs, for each runtime and configuration; by default 3",
+    )
 
 
 def rounds(parser: Parser) -> None:
@@ -142,6 +143,24 @@ def comparison(parser: Parser) -> None:
     )
 
 
+def versus(parser: Parser) -> None:
+    parser.add_argument("old", metavar="OLD_DNNC")
+    parser.add_argument("new", metavar="NEW_DNNC")
+    parser.add_argument(
+        "--stage",
+        choices=["build", "time", "report"],
+        help="only build and check; only time and report; or only report. By default, all three",
+    )
+    parser.add_argument(
+        "--turn-seconds",
+        type=positive,
+        default=0.2,
+        metavar="SECONDS",
+        help="of timed runs in one turn, after 0.2 s of warming up; by default 0.2",
+    )
+    parser.add_argument("--discard-times", action="store_true", help="forget the earlier rounds")
+
+
 def decoding(parser: Parser) -> None:
     parser.add_argument(
         "--weight-types",
@@ -161,6 +180,12 @@ def targets(parser: Parser) -> None:
 def vendor(parser: Parser) -> None:
     parser.add_argument(
         "--for", dest="vendor", choices=list(COMPILERS), help="only this vendor; by default both"
+    )
+
+
+def figures(parser: Parser) -> None:
+    parser.add_argument(
+        "--check", action="store_true", help="write nothing, and fail if a page is out of date"
     )
 
 

@@ -10,6 +10,9 @@ import pytest
 from onnx import numpy_helper
 from support import DNNC, ROOT
 
+from bench.figures import views
+from bench.reports.markdown import figure
+
 DIGITS = ROOT / "models" / "digits"
 
 
@@ -45,6 +48,10 @@ def test_reports_every_figure(tmp_path):
         assert footprint["peak_bytes"] < footprint["peak_with_python_bytes"]
         assert ours["footprint"]["peak_bytes"] < 16e6, "it must not count Python's memory"
     assert (tmp_path / "compare.svg").stat().st_size and (tmp_path / "compare.png").stat().st_size
+    # The same file can feed the manual's figures.
+    assert "python3 -m bench compare " in views.origin(record)
+    assert f" {figure(theirs['latency']['median_ms'])} |" in views.latency(record)
+    assert f" {footprint['deployed_bytes'] / 1e6:.0f} |" in views.footprint(record)
 
 
 def test_refuses_to_time_a_wrong_output(tmp_path):

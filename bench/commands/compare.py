@@ -84,11 +84,10 @@ def run(options: argparse.Namespace) -> bool:
     print(heading + (overview if options.latency_only else details + overview))
     (options.out / "compare.md").write_text(heading + details + overview)
     results = {"target": options.target, "device": device, "summary": summaries, "results": rows}
-    record.write_json(options.out / "compare.json", settings.dnnc, results)
+    written = record.write_json(options.out / "compare.json", settings.dnnc, results)
     if summaries:
-        chart.draw_chart(
-            rows, summaries, options.out / "compare", str(device or record.processor())
-        )
+        pictures = [options.out / "compare.svg", options.out / "compare.png"]
+        chart.draw_chart(written, str(device or written["processor"]), pictures)
         progress("and beside it compare.md, compare.svg and compare.png")
     ours = ("dnnc", "cpu_target", "other_schedules")
     return not any(

@@ -6,7 +6,6 @@ ONNX Runtime's.
 """
 
 import argparse
-import hashlib
 import importlib.util
 import statistics
 import time
@@ -16,10 +15,10 @@ from pathlib import Path
 import onnx
 
 from bench import BenchmarkError
+from bench.figures.views import decoding
 from bench.host.bandwidth import MemoryReader
-from bench.host.deploy import build_bundle
+from bench.host.deploy import cached_bundle
 from bench.host.environment import FRAMEWORKS, find_dnnc, require
-from bench.reports.markdown import figure, table
 from bench.reports.record import write_json
 from bench.runtimes import decoders
 from bench.runtimes.decoders import Decoder, LanguageModel
@@ -41,10 +40,12 @@ class Result:
     prefill_seconds: list[float] = field(default_factory=list)
     token_seconds: list[float] = field(default_factory=list)
 
-    def rates(self) -> tuple[float, float]:
-        """Tokens per second, in the prompt and after it."""
-        prefill = statistics.median(self.prefill_seconds)
-        return PROMPT_TOKENS / prefill, 1 / statistics.median(self.token_seconds)
+    # What `Contest.settle` works out. Rates are in tokens per second.
+    decode_rate: float = 0
+    prefill_rate: float = 0
+    decode_ratio: float = 0
+    prefill_ratio: float = 0
+    bandwidth_share: float | None = None  # Only for float32 weights.
 
 
 @dataclass
@@ -54,6 +55,20 @@ class Contest:
     step_bytes: int
     bandwidths: list[float] = field(default_factory=list)  # In bytes per second, for each round.
     results: dict[str, Result] = field(default_factory=dict)
+    bandwidth: float = 0  # Their median.
+
+    def settle(self) -> None:
+        """Each ratio is against the faster of ONNX Runtime's two ways."""
+        self.bandwidth = statistics.median(self.bandwidths)
+        for result in self.results.values():
+            result.decode_rate = 1 / statistics.median(result.token_seconds)
+            result.prefill_rate = PROMPT_TOKENS / statistics.median(result.prefill_seconds)
+        references = [it for name, it in self.results.items() if name.startswith(REFERENCE)]
+        for name, result in self.results.items():
+            result.decode_ratio = result.decode_rate / max(it.decode_rate for it in references)
+            result.prefill_ratio = result.prefill_rate / max(it.prefill_rate for it in references)
+            if name == "dnnc fp32" or not name.startswith("dnnc"):
+                result.bandwidth_share = result.decode_rate * self.step_bytes / self.bandwidth
 
 
 def find_case(name: str) -> Path:
@@ -64,19 +79,6 @@ def find_case(name: str) -> Path:
         require(*FRAMEWORKS["torch"])
         real_models.ensure_case(name)
     return real_models.DEFAULT_FOLDER / name
-
-
-def cached_build(dnnc: Path, model: Path, folder: Path, flags: list[str]) -> Path:
-
-    sources = (str(model.resolve()), model.stat().st_mtime_ns, flags)
-    key = hashlib.sha256(repr(sources).encode() + dnnc.read_bytes()).hexdigest()
-    stamp = folder.with_name(f"{folder.name}.key")
-    if not (folder.exists() and stamp.exists() and stamp.read_text() == key):
-        progress(f"building {folder.name}")
-        stamp.unlink(missing_ok=True)
-        build_bundle(dnnc, model, folder, ["--kv-cache", "--weights", "file", *flags])
-        stamp.write_text(key)
-    return folder
 
 
 def open_decoders(
@@ -138,6 +140,7 @@ def race(
         for name in order:
             take_turn(decoders[name], text, contest.results[name])
         order = order[1:] + order[:1]
+    contest.settle()
 
 
 def hold(
@@ -149,31 +152,17 @@ def hold(
     prompt = onnx.numpy_helper.to_array(ids)[0].tolist()
     builds = {}
     for kind in "fp32", *options.weight_types:
-        flags = [*options.dnnc_flags, *([] if kind == "fp32" else ["--weight-type", kind])]
+        flags = ["--kv-cache", "--weights", "file", *options.dnnc_flags]
+        flags += [] if kind == "fp32" else ["--weight-type", kind]
         folder = options.out / "decode" / f"{case.resolve().name}-{kind}"
-        builds[f"dnnc {kind}"] = cached_build(dnnc, model.path, folder, flags)
+        progress(f"bringing {folder.name} up to date")
+        builds[f"dnnc {kind}"] = cached_bundle(dnnc, model.path, folder, flags)
     step_bytes = model.step_bytes(PROMPT_TOKENS + TIMED_TOKENS // 2)
     contests = [Contest(case.resolve().name, threads, step_bytes) for threads in options.threads]
     for contest in contests:
         progress(f"timing {contest.model}, threads {contest.threads}")
         race(contest, open_decoders(model, builds, contest.threads), prompt, memory, options.rounds)
     return contests
-
-
-def rows(contest: Contest) -> list[list[object]]:
-    """Each ratio is against the faster of ONNX Runtime's two ways."""
-    references = [r.rates() for name, r in contest.results.items() if name.startswith(REFERENCE)]
-    best_prefill, best_decode = map(max, zip(*references, strict=True))
-    bandwidth = statistics.median(contest.bandwidths)
-    lines: list[list[object]] = []
-    for name, result in contest.results.items():
-        prefill, decode = result.rates()
-        is_fp32 = name == "dnnc fp32" or not name.startswith("dnnc")
-        share = f"{decode * contest.step_bytes / bandwidth:.0%} of {figure(bandwidth, 1e9)}"
-        speeds = [figure(decode), f"{decode / best_decode:.2f}", share if is_fp32 else ""]
-        speeds += [figure(prefill), f"{prefill / best_prefill:.2f}"]
-        lines.append([contest.model, contest.threads, name, *speeds, result.same_tokens])
-    return lines
 
 
 def run(options: argparse.Namespace) -> bool:
@@ -184,10 +173,7 @@ def run(options: argparse.Namespace) -> bool:
     dnnc = find_dnnc(options.dnnc)
     memory = MemoryReader(options.out / "decode")
     contests = [contest for case in cases for contest in hold(case, dnnc, memory, options)]
-    header = ["Model", "Threads", "Runtime", "Decode, tokens/s", "Ratio", "Bandwidth, GB/s"]
-    header += ["Prefill, tokens/s", "Ratio", "Same tokens"]
-    print(table(header, [line for contest in contests for line in rows(contest)]))
-    write_json(options.out / "decode.json", dnnc, {"results": contests})
+    print(decoding(write_json(options.out / "decode.json", dnnc, {"results": contests})))
     wrong = [c.model for c in contests if c.results["dnnc fp32"].same_tokens < GREEDY_TOKENS]
     if wrong:
         progress(f"dnnc's tokens differ from {REFERENCE}'s in {', '.join(dict.fromkeys(wrong))}")

@@ -35,6 +35,7 @@ OURS, EXACT, FLOAT = "dnnc", "ONNX Runtime, exact", "dnnc, float32"
 class Contest:
     weights_bytes: int
     float_file_bytes: int
+    weights_share: float  # The first over the second.
     errors_against_float: dict[str, float]
     by_threads: dict[int, dict[str, Result]]  # The errors here are against the exact mode.
 
@@ -61,9 +62,11 @@ def hold(name: str, dnnc: Path, options: argparse.Namespace, scratch: Path) -> C
         progress(f"timing {name}, threads {threads}")
         jobs = {title: Job(*it, original.inputs, threads) for title, it in entrants.items()}
         by_threads[threads] = race(jobs, outputs[EXACT], options.seconds, math.inf)
+    ours, theirs = (bundle / "model.weights").stat().st_size, original.model.stat().st_size
     return Contest(
-        (bundle / "model.weights").stat().st_size,
-        original.model.stat().st_size,
+        ours,
+        theirs,
+        ours / theirs,
         {title: checked_error(it, original.expected, math.inf) for title, it in outputs.items()},
         by_threads,
     )
@@ -104,7 +107,7 @@ def size_table(contests: Mapping[str, Contest]) -> str:
     rows = []
     for name, contest in contests.items():
         ours, theirs = contest.weights_bytes, contest.float_file_bytes
-        rows.append([name, figure(ours, 1e6), figure(theirs, 1e6), f"{ours / theirs:.1%}"])
+        rows.append([name, figure(ours, 1e6), figure(theirs, 1e6), f"{contest.weights_share:.1%}"])
     return table(["Model", "Weights file, MB", "float32 ONNX file, MB", "Share"], rows)
 
 

@@ -7,9 +7,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
-from bench.reports.comparison_tables import baseline_title
-from bench.runtimes.peers import TITLES
-from bench.timing.comparison import Row, Summary
+from bench.reports.record import Record
+from bench.runtimes.peers import TITLES, baseline_title
 
 BAR_COLOUR = "#8dbbe8"
 MARKS = {
@@ -33,21 +32,23 @@ STYLE: Any = {
 }
 
 
-def draw_chart(rows: Sequence[Row], summaries: Sequence[Summary], stem: Path, machine: str) -> None:
-    """Shows the smallest batch, as `stem`.svg and `stem`.png."""
-    batch = summaries[0].batch
-    summaries = [summary for summary in summaries if summary.batch == batch]
-    rows = [row for row in rows if row.batch == batch and row.speedup]
-    models = list(dict.fromkeys(row.model for row in rows))
+def draw_chart(record: Record, machine: str, paths: Sequence[Path]) -> None:
+    """Shows the smallest batch of a comparison. Each path's suffix gives its format."""
+    batch = record["summary"][0]["batch"]
+    summaries = [summary for summary in record["summary"] if summary["batch"] == batch]
+    rows = [row for row in record["results"] if row["batch"] == batch and row["speedup"]]
+    models = list(dict.fromkeys(row["model"] for row in rows))
+    baseline = baseline_title({name for row in rows for name in row["runtimes"]})
     with matplotlib.rc_context(STYLE):
         size = (max(6.5, 1.4 + 3.2 * len(summaries)), 1.4 + 0.23 * len(models))
         figure = Figure(size, layout="constrained")
         (panels,) = figure.subplots(1, len(summaries), sharex=True, sharey=True, squeeze=False)
         legend: dict[str, Any] = {}
         for panel, summary in zip(panels, summaries, strict=True):
-            _draw_panel(panel, [row for row in rows if row.threads == summary.threads], models)
-            threads = f"{summary.threads} thread{'s' if summary.threads > 1 else ''}"
-            title = f"{threads}: geometric mean {summary.geometric_mean:.2f}x"
+            count = summary["threads"]
+            _draw_panel(panel, [row for row in rows if row["threads"] == count], models)
+            threads = f"{count} thread{'s' if count > 1 else ''}"
+            title = f"{threads}: geometric mean {summary['geometric_mean']:.2f}x"
             panel.set_title(title, loc="left", fontsize=9, fontweight="bold")
             handles, labels = panel.get_legend_handles_labels()
             legend.update(zip(labels, handles, strict=True))
@@ -57,28 +58,27 @@ def draw_chart(rows: Sequence[Row], summaries: Sequence[Summary], stem: Path, ma
         handles = [legend[title] for title in titles]
         figure.legend(handles, titles, loc="outside lower center", ncols=5, frameon=False)
         figure.suptitle(
-            f"Speed relative to {baseline_title(rows)}; higher is better\nBatch {batch}, {machine}",
+            f"Speed relative to {baseline}; higher is better\nBatch {batch}, {machine}",
             fontsize=10,
         )
-        figure.savefig(stem.with_suffix(".svg"), metadata={"Date": None})
-        figure.savefig(stem.with_suffix(".png"), dpi=130)
+        for path in paths:
+            figure.savefig(path, dpi=130, metadata={"Date": None} if path.suffix == ".svg" else {})
 
 
-def _draw_panel(panel: Any, rows: Sequence[Row], models: Sequence[str]) -> None:
+def _draw_panel(panel: Any, rows: Sequence[Record], models: Sequence[str]) -> None:
     for row in rows:
-        medians = {name: r.latency.median_ms for name, r in row.runtimes.items() if r.latency}
-        assert row.speedup
-        baseline = row.speedup * medians.pop("dnnc")
+        speedup = row["speedup"]
+        latencies = {name: result["latency"] for name, result in row["runtimes"].items()}
+        medians = {name: latency["median_ms"] for name, latency in latencies.items() if latency}
+        baseline = speedup * medians.pop("dnnc")
         speeds = {name: baseline / median for name, median in medians.items()}
-        y = models.index(row.model)
-        panel.barh(y, row.speedup, 0.7, color=BAR_COLOUR, label=TITLES["dnnc"])
+        y = models.index(row["model"])
+        panel.barh(y, speedup, 0.7, color=BAR_COLOUR, label=TITLES["dnnc"])
         for name, speed in speeds.items():
             marker, colour = MARKS[name]
             panel.plot(speed, y, marker, color=colour, markersize=4, label=TITLES[name])
-        end = max(row.speedup, *speeds.values())
-        panel.annotate(
-            f"{row.speedup:.2f}x", (end, y), (5, 0), textcoords="offset points", va="center"
-        )
+        end = max(speedup, *speeds.values())
+        panel.annotate(f"{speedup:.2f}x", (end, y), (5, 0), textcoords="offset points", va="center")
     panel.axvline(1, color="#555555", linewidth=0.8, zorder=1.5)
     panel.margins(x=0.18)
     panel.spines[["top", "right", "left"]].set_visible(False)

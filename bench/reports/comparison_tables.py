@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from bench.reports.markdown import figure, table
-from bench.runtimes.peers import TITLES, baselines
+from bench.runtimes.peers import TITLES, baseline_title
 from bench.timing.comparison import Row, Summary
 from bench.timing.race import Result
 
@@ -28,11 +28,6 @@ shared libraries.
 
 def runtimes_in(rows: Sequence[Row]) -> list[str]:
     return [name for name in TITLES if any(name in row.runtimes for row in rows)]
-
-
-def baseline_title(rows: Sequence[Row]) -> str:
-    titles = [TITLES[name] for name in baselines(runtimes_in(rows))]
-    return ("the faster of " if len(titles) > 1 else "") + " and ".join(titles)
 
 
 def details(rows: Sequence[Row]) -> str:
@@ -89,7 +84,7 @@ def overview(rows: Sequence[Row], summaries: Sequence[Summary]) -> str:
             ]
             for s in summaries
         ]
-        text += f"\n## Speed-up over {baseline_title(rows)}\n\n{table(header, lines)}"
+        text += f"\n## Speed-up over {baseline_title(names)}\n\n{table(header, lines)}"
     failures = [
         f"- {title} on {model}, batch {batch}, threads {threads}: {result.failure}\n"
         for (model, batch, threads, title), result in _results(rows)

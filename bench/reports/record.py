@@ -11,10 +11,15 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
+from bench import BenchmarkError
 from bench.host.environment import run, usable_cores
 from models.command_line import progress
 
+Record = dict[str, Any]  # As `json` reads it.
+
+FORMAT = 1
 PACKAGES = ("numpy", "onnxruntime", "openvino", "torch", "tensorflow", "tensorflow-cpu", "keras")
 
 
@@ -24,18 +29,34 @@ def processor() -> str:
     return found[1] if found else platform.machine()
 
 
-def write_json(path: Path, dnnc: Path, results: Mapping[str, object]) -> None:
+def commit_of(dnnc: Path) -> str | None:
+    """The commit of the checkout that the program lies in. None if it is an installed one."""
+    git: list[str | Path] = ["git", "-C", dnnc.parent]
+    try:
+        checkout = Path(run([*git, "rev-parse", "--show-toplevel"]).strip())
+        commit = run([*git, "describe", "--always", "--dirty", "--exclude=*"]).strip()
+    except (BenchmarkError, FileNotFoundError):
+        return None
+    return commit if (checkout / "bench" / "driver").is_dir() else None
+
+
+def write_json(path: Path, dnnc: Path, results: Mapping[str, object]) -> Record:
+    """Returns what it wrote. docs/figures/ holds such files."""
     record = {
+        "format": FORMAT,
         "command": shlex.join(["python3", "-m", "bench", *sys.argv[1:]]),
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
+        "commit": commit_of(dnnc),
         "processor": processor(),
         "cores": usable_cores(),
         "system": platform.platform(),
         "versions": _versions(dnnc),
         **results,
     }
-    path.write_text(json.dumps(record, indent=1, default=asdict) + "\n")
+    text = json.dumps(record, indent=1, default=asdict) + "\n"
+    path.write_text(text)
     progress(f"wrote {path}")
+    return dict(json.loads(text))
 
 
 def _versions(dnnc: Path) -> dict[str, str]:

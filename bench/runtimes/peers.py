@@ -41,3 +41,8 @@ def baselines(runtimes: Collection[str]) -> list[str]:
     """The speed-up is over the fastest of these: the runtimes of the first kind that takes part."""
     kinds = ([name for name in kind if name in runtimes] for kind in _BASELINES)
     return next(filter(None, kinds), [])
+
+
+def baseline_title(runtimes: Collection[str]) -> str:
+    titles = [TITLES[name] for name in baselines(runtimes)]
+    return ("the faster of " if len(titles) > 1 else "") + " and ".join(titles)

@@ -1,5 +1,6 @@
 """What is timed: a model, its inputs and the outputs that they should give."""
 
+import os
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -46,11 +47,16 @@ def zoo_case(name: str, batch: int | None) -> Case:
     return Case(name, batch or 1, folder / MODEL_FILE, inputs, expected, NETWORKS[name].framework)
 
 
+def model_file(path: Path) -> tuple[str, Path]:
+    """Returns a name for an ONNX file or a case's folder, and the file."""
+    model = Path(os.path.abspath(path / MODEL_FILE if path.is_dir() else path))
+    return model.parent.name if model.name == MODEL_FILE else model.stem, model
+
+
 def file_cases(path: Path, batches: Sequence[int], dims: Mapping[str, int]) -> Iterator[Case]:
     """Uses the test data beside a model.onnx, if any. Otherwise inputs are seeded, at each batch
     size if the model leaves that open, and ONNX Runtime, not optimising, says what is expected."""
-    model = (path / MODEL_FILE if path.is_dir() else path).absolute()
-    name = model.parent.name if model.name == MODEL_FILE else model.stem
+    name, model = model_file(path)
     ports = _input_ports(model)
     if model.name == MODEL_FILE and (outputs := _read_tensors(model.parent, "output")):
         given = zip(ports, _read_tensors(model.parent, "input"), strict=False)

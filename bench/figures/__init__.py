@@ -1,0 +1,1 @@
+"""Turns the JSON that the commands write into the figures of the manual."""

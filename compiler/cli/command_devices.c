@@ -20,6 +20,7 @@ void command_devices(const Options *options) {
     Bundle bundle = {"bundle", &(Executable){.target = opencl_target(true)}};
     for (int i = 0; i < COUNT_OF(sources); i++)
         add_text_file(&bundle, sources[i], embedded_file(sources[i]), PART_OF_BENCH);
+    add_text_file(&bundle, "bundle_config.h", print_config(&bundle), PART_OF_NONE);
     add_text_file(&bundle, "lister.c", lister, PART_OF_BENCH);
     Strings command = {0};
     PUSH(command, build_runner(&bundle).program);

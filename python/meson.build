@@ -6,6 +6,7 @@ python.install_sources(
   'dnnc/__main__.py',
   'dnnc/_build.py',
   'dnnc/_library.py',
+  'dnnc/_program.py',
   'dnnc/_runner.py',
   'dnnc/_session.py',
   'dnnc/_values.py',

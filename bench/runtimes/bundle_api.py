@@ -20,7 +20,7 @@ class Bundle:
         self, folder: Path, shapes: Mapping[str, Sequence[int]], threads: int, longest: int = 0
     ) -> None:
         try:
-            self._model = Model(folder.resolve(), "model")
+            self._model = Model(folder.resolve() / "libmodel.so", "model", threads=threads)
             max_dims = [longest] * len(self._model.dims)
             for port in self._model.inputs + self._model.outputs:
                 if port.role != Role.TENSOR:

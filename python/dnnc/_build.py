@@ -3,6 +3,9 @@
 Which files a model refers to is known only once dnnc has read it. So a first key, of the model and
 the options, names the list of those files, and a second, which adds their contents, names the
 build. A build's folder appears whole and never changes, so processes may share the cache.
+
+Nothing in the cache is trusted. A library's name holds its digest, which is checked before it is
+loaded, and the library checks its weights. Whatever is damaged or missing is built again.
 """
 
 import contextlib
@@ -12,23 +15,35 @@ import json
 import os
 import platform
 import re
+import shlex
 import shutil
 import subprocess
 import tempfile
 import time
 import uuid
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 from dnnc.errors import CompileError, InvalidArgument
 
 NAME = "dnnc_python"
 CACHE_FORMAT = 1
+ENTRY_FORMAT = 2  # part of each key, so that entries of an older format are never used
 MOST_CACHED_BYTES = 4 << 30
 SECONDS_IN_USE = 3600
 COMPILER_VARIABLES = ("CC", "CFLAGS", "CPPFLAGS", "LDFLAGS")
 BAD_USAGE = 2
+
+
+@dataclass(frozen=True)
+class Build:
+    library: Path
+    """NAME.weights lies beside it."""
+    contents: str
+    """A digest of the files that the model was read from."""
 
 
 def find_program() -> str:
@@ -73,41 +88,110 @@ def _processor() -> str:
 
 
 def _sources_in(depfile: Path) -> list[str]:
-    """dnnc writes a path on each line after the first, with `?` for what Make cannot spell."""
+    """dnnc writes a path on each line after the first. One that Make cannot spell is listed through
+    a link beside the depfile, or else has `?` for such characters."""
     sources = []
     for line in os.fsdecode(depfile.read_bytes()).split("\n")[1:-1]:
         path = re.sub(r"[\\$](.)", r"\1", line[2:].removesuffix(" \\"))
-        sources += sorted(glob.glob(path, include_hidden=True)) or [path]
+        if path.startswith(f"{depfile}.link"):
+            sources.append(os.readlink(path))
+        elif os.path.exists(path):
+            sources.append(path)
+        else:
+            pattern = glob.escape(path).replace("[?]", "?")
+            sources += sorted(glob.glob(pattern, include_hidden=True)) or [path]
     return sources
 
 
-def _run(command: Sequence[str | Path], environment: dict[str, str]) -> tuple[int, str]:
+def _run(
+    command: Sequence[str | Path], environment: dict[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
     try:
-        result = subprocess.run(
+        return subprocess.run(
             command, env=environment, capture_output=True, text=True, errors="replace", check=False
         )
     except OSError as error:
         raise CompileError(f"cannot start '{command[0]}': {error.strerror}") from None
-    return result.returncode, result.stderr.strip()
+
+
+def _refusal(result: subprocess.CompletedProcess[str]) -> Exception:
+    kind = InvalidArgument if result.returncode == BAD_USAGE else CompileError
+    message = result.stderr.strip().removeprefix("dnnc: ")
+    return kind(message or f"dnnc was stopped by signal {-result.returncode}")
+
+
+def _as_file(model: Path | bytes, folder: Path) -> Path:
+    if isinstance(model, Path):
+        return model
+    (folder / "model.onnx").write_bytes(model)
+    return folder / "model.onnx"
+
+
+def inspect(model: Path | bytes) -> Any:
+    """The report of `dnnc inspect`, from as little compiling as it allows."""
+    with tempfile.TemporaryDirectory(prefix="dnnc-") as temporary:
+        path = _as_file(model, Path(temporary))
+        result = _run([find_program(), "inspect", path, "--json", "-O0", "--no-validate"])
+    if not result.stdout:  # there is a report even if the model needs options to compile
+        raise _refusal(result)
+    return json.loads(result.stdout)
+
+
+def _make_environment() -> dict[str, str]:
+    environment = {key: value for key, value in os.environ.items() if key != "MAKEFLAGS"}
+    environment["CFLAGS"] = f"-O2 {environment.get('CFLAGS', '')}"
+    # As for the dnnc command, a value that as a whole names a program is one word.
+    if "/" in (compiler := environment.get("CC", "")) and shutil.which(compiler):
+        environment["CC"] = shlex.quote(compiler).replace("$", "$$")
+    return environment
+
+
+def _library_prefix(library: Path) -> str:
+    return f"lib{NAME}.{_file_digest(library).hex()[:32]}."
+
+
+def _intact_library(folder: Path) -> Path | None:
+    with contextlib.suppress(OSError):
+        for library in folder.glob("*.so"):
+            if library.name.startswith(_library_prefix(library)):
+                return library
+    return None
 
 
 def _compile(model: Path, flags: Sequence[str], bundle: Path, depfile: Path) -> None:
-    environment = {key: value for key, value in os.environ.items() if key != "MAKEFLAGS"}
-    environment["CFLAGS"] = f"-O2 {environment.get('CFLAGS', '')}"
-    status, log = _run(
-        [find_program(), model, *flags, "--name", NAME, "-o", bundle, "--depfile", depfile],
-        environment,
+    result = _run(
+        [find_program(), model, *flags, "--name", NAME, "-o", bundle, "--depfile", depfile]
     )
-    if status:
-        kind = InvalidArgument if status == BAD_USAGE else CompileError
-        raise kind(log.removeprefix("dnnc: ") or f"dnnc was stopped by signal {-status}")
+    if result.returncode:
+        raise _refusal(result)
     jobs = f"-j{min(os.cpu_count() or 1, 8)}"
-    status, log = _run(["make", "-s", jobs, "-C", bundle, "shared"], environment)
-    if status:
-        raise CompileError(f"the C compiler failed:\n{log[:4000]}")
+    result = _run(["make", "-s", jobs, "-C", bundle, "shared"], _make_environment())
+    if result.returncode:
+        raise CompileError(f"the C compiler failed:\n{result.stderr.strip()[:4000]}")
     for path in bundle.iterdir():
         if path.suffix not in (".so", ".weights"):
             path.unlink()
+    # Each build gets a new name: for one that it knows, the loader returns what it loaded then.
+    library = bundle / f"lib{NAME}.so"
+    library.rename(bundle / f"{_library_prefix(library)}{uuid.uuid4().hex[:8]}.so")
+
+
+def discard(path: Path) -> None:
+    """Removes a file or a folder from the cache. Another process may be doing the same."""
+    shutil.rmtree(path, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        path.unlink()
+
+
+def _publish(bundle: Path, folder: Path) -> Path:
+    """Returns the library in `folder`, which is another process's if that was quicker."""
+    for _ in range(3):
+        with contextlib.suppress(OSError):
+            bundle.rename(folder)
+        if library := _intact_library(folder):
+            return library
+        discard(folder)
+    raise CompileError(f"cannot replace the damaged build '{folder}'; delete it")
 
 
 def _trim(cache: Path) -> None:
@@ -121,44 +205,39 @@ def _trim(cache: Path) -> None:
                 shutil.rmtree(folder)
 
 
-def build(model: Path | bytes, flags: Sequence[str], cache: Path) -> Path:
-    """Returns a folder in `cache` that holds libNAME.so and NAME.weights."""
+def _contents_of(sources: Sequence[str]) -> str:
+    return _digest([(path, _file_digest(path)) for path in sorted(set(sources))])
+
+
+def build(model: Path | bytes, flags: Sequence[str], cache: Path) -> Build:
+    """Returns a build in `cache` whose library is intact."""
     key = _digest(
+        ENTRY_FORMAT,
         _file_digest(find_program()),
         model if isinstance(model, Path) else hashlib.sha256(model).digest(),
         list(flags),
         [os.environ.get(variable) for variable in COMPILER_VARIABLES],
         _processor(),
     )
-
-    def folder_for(sources: Sequence[str]) -> Path:
-        return cache / _digest(key, [(path, _file_digest(path)) for path in sources])
-
     listing = cache / f"{key}.json"
-    with contextlib.suppress(OSError, ValueError):
-        folder = folder_for(json.loads(listing.read_text()))
-        if (folder / f"lib{NAME}.so").exists():
-            os.utime(folder)
-            return folder
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        contents = _contents_of([str(source) for source in json.loads(listing.read_text())])
+        if library := _intact_library(cache / _digest(key, contents)):
+            os.utime(library.parent)
+            return Build(library, contents)
 
     with tempfile.TemporaryDirectory(dir=cache, prefix="building-") as temporary:
         work = Path(temporary)
         started = work.stat().st_ctime_ns
-        if isinstance(model, bytes):
-            (work / "model.onnx").write_bytes(model)
-        path = model if isinstance(model, Path) else work / "model.onnx"
-        _compile(path, flags, work / "bundle", work / "sources.d")
+        _compile(_as_file(model, work), flags, work / "bundle", work / "sources.d")
         sources = [it for it in _sources_in(work / "sources.d") if Path(it).parent != work]
-        folder = folder_for(sources)
+        contents = _contents_of(sources)
         if any(os.stat(source).st_ctime_ns > started for source in sources):
-            folder = cache / uuid.uuid4().hex  # it may be of other contents than were hashed
-        try:
-            (work / "bundle").rename(folder)
-        except OSError:
-            if not (folder / f"lib{NAME}.so").exists():  # or else another process was quicker
-                shutil.rmtree(folder)
-                (work / "bundle").rename(folder)
+            contents = uuid.uuid4().hex  # the build may be of other contents than were hashed
+        library = _publish(work / "bundle", cache / _digest(key, contents))
         (work / "sources.json").write_text(json.dumps(sources))
+        if listing.is_dir():
+            discard(listing)
         (work / "sources.json").replace(listing)
     _trim(cache)
-    return folder
+    return Build(library, contents)

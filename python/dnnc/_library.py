@@ -28,6 +28,7 @@ class Status(IntEnum):
     VALUE = 3
     CAPACITY = 4
     POOL = 5
+    WEIGHTS = 7
 
 
 class Role(IntEnum):
@@ -98,6 +99,10 @@ class Options(ctypes.Structure):
         ("pool_bytes", c_size_t),
         ("context_memory", c_void_p),
         ("context_bytes", c_size_t),
+        ("read_clock", c_void_p),
+        ("schedules", c_char_p),
+        ("program_cache", c_char_p),
+        ("skip_weights_check", c_int32),
     )
 
 
@@ -105,7 +110,13 @@ def text_of(raw: bytes) -> str:
     return raw.decode(errors="replace")
 
 
+class BadWeights(RunError):
+    """The weights file is missing, damaged or that of another build."""
+
+
 def error_for(status: int, message: bytes) -> Error:
+    if status == Status.WEIGHTS:
+        return BadWeights(text_of(message))
     is_callers = status in (Status.ARGUMENT, Status.SHAPE, Status.VALUE)
     return (InvalidArgument if is_callers else RunError)(text_of(message))
 
@@ -149,9 +160,16 @@ def _own(owner: object, free: Any, handle: c_void_p, parent: object = None) -> N
 class Model:
     """The code and the weights, which any number of contexts share."""
 
-    def __init__(self, folder: Path, name: str, device: str | None = None) -> None:
+    def __init__(
+        self,
+        library: Path,
+        name: str,
+        device: str | None = None,
+        threads: int = 0,
+        check_weights: bool = True,
+    ) -> None:
         try:
-            self._library = ctypes.CDLL(str(folder / f"lib{name}.so"))
+            self._library = ctypes.CDLL(str(library))
         except OSError as error:
             raise RunError(f"cannot load the model's library: {error}") from None
         self._name = name
@@ -162,8 +180,10 @@ class Model:
         self.dims: list[Dim] = info.dims[: info.dim_count]
         self.has_state: bool = info.state_count > 0
         options = Options(
-            weights_path=os.fsencode(folder / f"{name}.weights"),
+            weights_path=os.fsencode(library.with_name(f"{name}.weights")),
             device=None if device is None else device.encode(),
+            threads=threads,
+            skip_weights_check=not check_weights,
         )
         self.handle = self.create("model_load", options)
         _own(self, self.function("model_free", None), self.handle)

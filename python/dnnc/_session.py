@@ -1,25 +1,27 @@
 """The session, whose calls follow ONNX Runtime's."""
 
+import copy
 import os
+import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
-import numpy as np
-
-from dnnc._build import NAME, build, cache_folder
-from dnnc._library import Array, Model
-from dnnc._runner import Runner
-from dnnc._values import NodeArg, Value, values_of
-from dnnc.errors import InvalidArgument
+from dnnc._build import inspect
+from dnnc._library import Array
+from dnnc._program import Program, Settings
+from dnnc._values import NodeArg
+from dnnc.errors import CompileError, InvalidArgument
 
 Target = Literal["cpu", "opencl"]
 Provider = str | tuple[str, Mapping[str, Any]]
 
 PROVIDERS: dict[str, Target] = {"CPUExecutionProvider": "cpu", "OpenCLExecutionProvider": "opencl"}
 MOST_THREADS = 1024
+FIRST_IR_WITH_DEFAULTS = 4  # before it, every weight had to be an input too
 
 
 class ModelProto(Protocol):
@@ -59,10 +61,10 @@ def _path_or_bytes(model: ModelSource) -> Path | bytes:
     return model.SerializeToString()
 
 
-def _named(values: Mapping[str, Value], name: str, kind: str) -> Value:
-    if name not in values:
-        raise InvalidArgument(f"the model has no {kind} '{name}'; it has: {', '.join(values)}")
-    return values[name]
+def _declared(entry: Mapping[str, Any]) -> NodeArg:
+    """From an entry in the report of `dnnc inspect`."""
+    element = {"float32": "float", "float64": "double"}.get(entry["type"], entry["type"])
+    return NodeArg(entry["name"], f"tensor({element})", entry["shape"] or [])
 
 
 class InferenceSession:
@@ -77,6 +79,7 @@ class InferenceSession:
         dims: Pins a dimension to a number, or bounds it by a pair. Open ones need no entry.
         flags: Further compile options of the dnnc command, such as `["--no-winograd"]`.
         max_memory: The most bytes for the pool, and for each output of a computed size.
+        check_weights: Whether to read the cached weights through, and rebuild damaged ones.
     """
 
     def __init__(
@@ -91,6 +94,7 @@ class InferenceSession:
         dims: Mapping[str, int | tuple[int, int]] | None = None,
         flags: Sequence[str] = (),
         max_memory: int = 4 << 30,
+        check_weights: bool = True,
     ) -> None:
         target = target or (_target_among(providers) if providers else "cpu")
         if threads is None:
@@ -103,21 +107,30 @@ class InferenceSession:
         for name, size in (dims or {}).items():
             bounds = size if isinstance(size, Sequence) else [size]
             words += ["--dim", f"{name}={'..'.join(map(str, bounds))}"]
-        with cache_folder() as cache:
-            folder = build(_path_or_bytes(model), words, cache)
-            loaded = Model(folder, NAME, None if device is None else str(device))
+        device = None if device is None else str(device)
+        self._settings = Settings(
+            _path_or_bytes(model), words, device, threads, max_memory, check_weights
+        )
+        plain = Program(self._settings)
+        loaded = plain.runner.model
         self._target = loaded.target
-        self._dims = loaded.dims
-        self._inputs = {value.name: value for value in values_of(loaded.inputs)}
-        self._all_outputs = values_of(loaded.outputs)  # a model may list one name twice
-        self._outputs = {value.name: value for value in self._all_outputs}
-        self._runner: Runner | None = Runner(loaded, threads, max_memory)
+        self._inputs = [value.describe(loaded.dims) for value in plain.inputs.values()]
+        self._outputs = [value.describe(loaded.dims) for value in plain.all_outputs]
+        self._plain: Program | None = plain
+        # A default is compiled in, so each set of them that a run overrides has its own build.
+        self._overriding: dict[tuple[str, ...], Program] = {}
+        self._building = threading.Lock()
 
     def get_inputs(self) -> list[NodeArg]:
-        return [value.describe(self._dims) for value in self._inputs.values()]
+        return copy.deepcopy(self._inputs)
 
     def get_outputs(self) -> list[NodeArg]:
-        return [value.describe(self._dims) for value in self._all_outputs]
+        return copy.deepcopy(self._outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default value, which a run may feed or leave out."""
+        ir_version, defaults = self._defaults
+        return copy.deepcopy(defaults) if ir_version >= FIRST_IR_WITH_DEFAULTS else []
 
     def get_providers(self) -> list[str]:
         return [name for name, target in PROVIDERS.items() if target == self._target]
@@ -135,23 +148,21 @@ class InferenceSession:
         Contiguous inputs are read where they lie. `out` gives arrays, of the exact type and shape,
         for outputs to be written into. `run_options` is ignored.
         """
-        runner = self._open_runner()
-        wanted = [_named(self._outputs, name, "output") for name in output_names or ()]
-        for name in input_feed:
-            _named(self._inputs, name, "input")
-        inputs: list[Array] = []
-        for name, value in self._inputs.items():
-            inputs += value.to_ports(input_feed.get(name))
-        arrays = runner.run(inputs, self._given_outputs(out, inputs) if out else {})
-        return [value.from_ports(arrays) for value in wanted or self._all_outputs]
+        program = self._open_program()
+        if others := [name for name in input_feed if name not in program.inputs]:
+            self._expect_defaults(others)
+            if fed := tuple(sorted(name for name in others if input_feed[name] is not None)):
+                program = self._overriding.get(fed) or self._build_overriding(program, fed)
+        return program.run(output_names, input_feed, out)
 
     def reset(self) -> None:
         """Puts what the flags --state and --kv-cache keep back as it was at the start."""
-        self._open_runner().reset()
+        self._open_program().runner.reset()
 
     def close(self) -> None:
         """Frees the weights, workspaces and threads, once the runs under way have ended."""
-        self._runner = None
+        self._plain = None
+        self._overriding = {}
 
     def __enter__(self) -> Self:
         return self
@@ -159,25 +170,45 @@ class InferenceSession:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _open_runner(self) -> Runner:
-        runner = self._runner
-        if not runner:
+    def _open_program(self) -> Program:
+        program = self._plain
+        if not program:
             raise InvalidArgument("the session is closed")
-        return runner
+        return program
 
-    def _given_outputs(self, out: Mapping[str, Array], inputs: list[Array]) -> dict[int, Array]:
-        given: dict[int, Array] = {}
-        for name, array in out.items():
-            value = _named(self._outputs, name, "output")
-            if not value.is_plain:
-                raise InvalidArgument(f"output '{name}' has a type that `out` cannot take")
-            if not isinstance(array, np.ndarray) or array.dtype != value.dtype:
-                raise InvalidArgument(f"out['{name}'] must be an array of {value.dtype}")
-            if not array.flags.carray or array.ndim != value.port.rank:
+    @cached_property
+    def _defaults(self) -> tuple[int, list[NodeArg]]:
+        """With the model's IR version. Few sessions need these, so dnnc is asked only then."""
+        report = inspect(self._settings.model)
+        taken = {it.name for it in self._inputs}
+        entries = [entry for entry in report["defaults"] if entry["name"] not in taken]
+        return report["ir_version"], [_declared(entry) for entry in entries]
+
+    def _expect_defaults(self, names: Sequence[str]) -> None:
+        try:
+            known, obstacle = {it.name for it in self._defaults[1]}, ""
+        except CompileError as error:
+            known, obstacle = set(), f"; its inputs with defaults are not known: {error}"
+        for name in names:
+            if name not in known:
+                inputs = ", ".join(it.name for it in self._inputs)
                 raise InvalidArgument(
-                    f"out['{name}'] must be contiguous and writable, with {value.port.rank} axes"
+                    f"the model has no input '{name}'; it has: {inputs}{obstacle}"
                 )
-            if any(np.may_share_memory(array, other) for other in [*inputs, *given.values()]):
-                raise InvalidArgument(f"out['{name}'] overlaps an input or another output")
-            given[value.position] = array
-        return given
+
+    def _build_overriding(self, plain: Program, fed: tuple[str, ...]) -> Program:
+        if plain.runner.model.has_state:  # another build would have another state
+            raise InvalidArgument(
+                f"a session with state can feed '{fed[0]}' only with --feed={fed[0]} in its flags"
+            )
+        programs = self._overriding
+        with self._building:
+            if fed not in programs:
+                program = Program(self._settings, fed)
+                if program.contents != plain.contents:
+                    raise CompileError(
+                        f"feeding '{fed[0]}' needs another build, but the model's files have "
+                        "changed since the session was made"
+                    )
+                programs[fed] = program
+            return programs[fed]

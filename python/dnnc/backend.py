@@ -11,6 +11,7 @@ from dnnc._session import InferenceSession, Target
 from dnnc.errors import InvalidArgument
 
 TARGETS: dict[str, Target] = {"CPU": "cpu", "OPENCL": "opencl"}
+SESSION_KEYWORDS = ("threads", "dims", "flags", "max_memory", "check_weights")
 
 
 def _by_name(inputs: Any, names: Sequence[str]) -> Mapping[str, Any]:
@@ -23,14 +24,19 @@ def _by_name(inputs: Any, names: Sequence[str]) -> Mapping[str, Any]:
 
 
 class DnncRep(base.BackendRep):
-    def __init__(self, session: InferenceSession) -> None:
+    def __init__(self, session: InferenceSession, all_inputs: Sequence[str] = ()) -> None:
         self.session = session
+        self._all_inputs = all_inputs
         self._input_names = [value.name for value in session.get_inputs()]
         self._result = base.namedtupledict("Outputs", [it.name for it in session.get_outputs()])
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """Takes a dict, a list in the model's order, or one array."""
-        return self._result(*self.session.run(None, _by_name(inputs, self._input_names)))
+        """Takes a dict, one array, or a list in the model's order. A list that is longer than the
+        inputs without a default counts those with one too."""
+        names: Sequence[str] = self._input_names
+        if isinstance(inputs, list | tuple) and len(names) < len(inputs) <= len(self._all_inputs):
+            names = self._all_inputs[: len(inputs)]
+        return self._result(*self.session.run(None, _by_name(inputs, names)))
 
 
 class DnncBackend(base.Backend):
@@ -44,10 +50,11 @@ class DnncBackend(base.Backend):
         if not cls.supports_device(device):
             raise InvalidArgument(f"dnnc has no device '{device}'; it has: {', '.join(TARGETS)}")
         kind, _, number = device.partition(":")
-        options = {k: kwargs[k] for k in ("threads", "dims", "flags", "max_memory") if k in kwargs}
-        return DnncRep(
-            InferenceSession(model, target=TARGETS[kind.upper()], device=number or None, **options)
-        )
+        options = {key: kwargs[key] for key in SESSION_KEYWORDS if key in kwargs}
+        target = TARGETS[kind.upper()]
+        session = InferenceSession(model, target=target, device=number or None, **options)
+        declared = model.graph.input if isinstance(model, onnx.ModelProto) else []
+        return DnncRep(session, [it.name for it in declared])
 
     @classmethod
     def run_node(

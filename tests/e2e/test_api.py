@@ -43,7 +43,8 @@ def build_and_run(source, folder, *flags, arguments=()):
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(
-    "program", ["static_shapes.c", "dynamic_shapes.c", "weights.c", "two_bundles.cpp"]
+    "program",
+    ["static_shapes.c", "dynamic_shapes.c", "weights.c", "no_context.c", "two_bundles.cpp"],
 )
 def test_program(bundles, program, target):
     build_and_run(PROGRAMS / program, bundles(target))

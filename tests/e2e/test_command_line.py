@@ -9,7 +9,8 @@ import subprocess
 
 import pytest
 from networks import DIGITS
-from support import DNNC, ROOT, dnnc, run
+from support import DNNC, ROOT, dnnc, run, saved
+from text_models import parse
 
 MODEL = DIGITS / "model.onnx"
 ESCAPE = "\x1b["
@@ -61,6 +62,12 @@ def test_each_command_has_help_with_examples_that_parse():
         ("rnu m.onnx", "did you mean 'run'?"),
         ("benchmark m.onnx", "did you mean 'bench'?"),
         ("compile m.onnx", "`dnnc MODEL.onnx`"),
+        ("frobnicate m.onnx", "unknown command 'frobnicate'"),
+        ("frobnicate --json", "the commands are: help, run, verify"),
+        ("-t cpu run m.onnx", "the command 'run' must come first"),
+        ("m.onnx --dim batch=1-8", "DIM=LO..HI"),
+        ("m.onnx --dim batch=8..1", "the smaller number comes first"),
+        ("m.onnx --dim batch=1 --dim batch=8", "--dim batch is given twice"),
         ("bench m.onnx --thraeds=2", "did you mean '--threads'?"),
         ("bench m.onnx --prof", "did you mean '--profile'?"),
         ("m.onnx -name x", "did you mean '--name'?"),
@@ -79,6 +86,36 @@ def test_a_file_may_be_named_like_a_mistyped_command(tmp_path):
     (tmp_path / "rnu").symlink_to(MODEL)
     dnnc("rnu", "--no-validate", cwd=tmp_path)
     assert (tmp_path / "generated/rnu-cpu/rnu.h").exists()
+
+
+def test_a_folder_does_not_hide_an_unknown_command(tmp_path):
+    (tmp_path / "build").mkdir()
+    assert "unknown command 'build'" in dnnc("build", MODEL, cwd=tmp_path, status=2).stderr
+
+
+def test_one_dimension_cannot_have_two_sizes(tmp_path):
+    model = saved(tmp_path, parse("g (float[n] a, float[n] b) => (float[n] y) { y = Add(a, b) }"))
+    dnnc("inspect", model, "--dim", "n=2", "--dim", "n=2", "--dim", "b:0=2")
+    for other in ("n=3", "a:0=1..3"):
+        refusal = dnnc("inspect", model, "--dim", other, "--dim", "b:0=2", status=2).stderr
+        assert "different sizes to one dimension, 'n'" in refusal
+
+
+def test_many_seeded_inputs_of_one_shape_share_a_line(tmp_path):
+    names = [f"past_{number}" for number in range(60)]
+    inputs = ", ".join(f"float[2, n] {name}" for name in names)
+    text = f"g (float[1] x, {inputs}) => (float[2, n] y) {{ y = Sum(x, {', '.join(names)}) }}"
+    assert dnnc("run", saved(tmp_path, parse(text)), "-O0").stderr.splitlines() == [
+        "seeded input x [1]",
+        "seeded input past_0 [2, 1], and 59 more of that shape",
+    ]
+
+
+def test_both_builds_of_verify_draw_the_same_random_numbers(tmp_path):
+    text = """g (float[64] x) => (float[64] a, float[64] b, float[64] coins) {
+        a = RandomUniformLike(x) b = RandomNormal <shape = [64]> () coins = Bernoulli(a)
+    }"""
+    assert dnnc("verify", saved(tmp_path, parse(text))).stdout.count(": ok ") == 3
 
 
 def test_colour_and_progress_appear_only_on_a_terminal(tmp_path):

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import ml_dtypes
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import support
 from networks import DIGITS
@@ -256,6 +257,81 @@ def test_the_cache_follows_the_model_and_its_external_data(tmp_path, monkeypatch
     data.write_bytes((2 * WEIGHTS).tobytes())
     os.utime(data, ns=(times.st_atime_ns, times.st_mtime_ns))
     assert_matches(dnnc.InferenceSession(path).run(None, {"x": x}), [2 * x @ WEIGHTS])
+
+
+def flip_a_bit(path):
+    contents = bytearray(path.read_bytes())
+    contents[len(contents) // 2] ^= 1
+    path.unlink()  # this process may have it mapped
+    path.write_bytes(contents)
+
+
+def test_the_cache_rebuilds_whatever_is_damaged(tmp_path, monkeypatch):
+    monkeypatch.setenv("DNNC_CACHE", str(tmp_path))
+    text = "g (float[1, 8] x) => (float[1, 5] y) { y = MatMul(x, w) }"
+    model, x = parse(text, weights={"w": WEIGHTS}), normal(1, 8)
+
+    def outputs(**options):
+        return dnnc.InferenceSession(model, flags=["-O0"], **options).run(None, {"x": x})
+
+    assert_matches(outputs(), [x @ WEIGHTS])
+    for pattern, damage in [
+        ("*.weights", flip_a_bit),
+        ("*.weights", os.unlink),
+        ("*.so", flip_a_bit),
+        ("*.json", lambda path: path.write_text("5")),
+    ]:
+        (path,) = tmp_path.rglob(pattern)
+        damage(path)
+        with monkeypatch.context() as patch:
+            patch.setenv("PATH", "")  # nothing can be built
+            if damage is flip_a_bit and pattern == "*.weights":
+                assert not np.array_equal(outputs(check_weights=False)[0], x @ WEIGHTS)
+            with pytest.raises(dnnc.CompileError, match="make"):
+                outputs()
+        assert_matches(outputs(), [x @ WEIGHTS])
+
+
+DEFAULTS = parse(
+    """g (float[n] gain, float[n] x, float[1] bias) => (float[n] y) {
+        scaled = Mul(x, gain) y = Add(scaled, bias)
+    }""",
+    weights={"gain": np.float32([2, 3]), "bias": np.float32([1])},
+)
+
+
+def test_an_input_with_a_default_may_be_fed():
+    def described(arguments):
+        return sorted((it.name, it.type, it.shape) for it in arguments)
+
+    ours, theirs = (it.InferenceSession(DEFAULTS.SerializeToString()) for it in (dnnc, onnxruntime))
+    assert [it.name for it in ours.get_inputs()] == [it.name for it in theirs.get_inputs()]
+    assert described(ours.get_overridable_initializers()) == [
+        ("bias", "tensor(float)", [1]),
+        ("gain", "tensor(float)", ["n"]),
+    ]
+    x, gain = np.float32([1, 2]), np.float32([10, 20])
+    for inputs in [{"x": x, "gain": gain}, {"x": x}, {"x": x[:1], "gain": gain[1:]}]:
+        assert_matches(ours.run(None, inputs), theirs.run(None, inputs))
+    with pytest.raises(dnnc.InvalidArgument, match="no input 'scaled'"):
+        ours.run(None, {"x": x, "scaled": x})
+
+    prepared = dnnc.backend.prepare(DEFAULTS)
+    assert prepared.run([x])[0].tolist() == [3, 7]
+    assert prepared.run([gain, x])[0].tolist() == [11, 41]
+    assert prepared.run({"x": x, "gain": gain})[0].tolist() == [11, 41]
+
+
+def test_feeding_never_mixes_two_models_or_two_states(tmp_path):
+    text = "g (float[1] x, float[1] sum, float[1] step) => (float[1] y) { y = Sum(x, sum, step) }"
+    one = np.float32([1])
+    path = support.saved(tmp_path, parse(text, weights={"step": one}))
+    with pytest.raises(dnnc.InvalidArgument, match="--feed=step"):
+        dnnc.InferenceSession(path, flags=["--state=sum=y"]).run(None, {"x": one, "step": one})
+    session = dnnc.InferenceSession(path)
+    onnx.save(parse(text.replace("Sum", "Max"), weights={"step": one}), path)
+    with pytest.raises(dnnc.CompileError, match="have changed"):
+        session.run(None, {"x": one, "sum": one, "step": one})
 
 
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):

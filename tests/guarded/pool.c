@@ -4,6 +4,8 @@
 #include "runtime/os/bundle_threads.h"
 
 #include <errno.h>
+#include <fenv.h>
+#include <float.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -96,6 +98,39 @@ static void sleep_and_wake(void) {
     await_sleepers();
 }
 
+static void flush_to_zero(bool flushes) {
+#if defined(__x86_64__)
+    const unsigned flags = 0x8040; // for results and for operands
+    __builtin_ia32_ldmxcsr((__builtin_ia32_stmxcsr() & ~flags) | (flushes ? flags : 0));
+#elif defined(__aarch64__)
+    const uint64_t flag = 1 << 24;
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    __asm__ volatile("msr fpcr, %0" : : "r"((mode & ~flag) | (flushes ? flag : 0)));
+#endif
+}
+
+// The arguments after the first are the results that the caller's mode gives.
+static void meet_and_compute(const int64_t *args, int64_t task, char *scratch) {
+    volatile float smallest = FLT_MIN;
+    volatile float one = 1;
+    volatile float half = smallest / 2;
+    EXPECT(fegetround() == args[1] && (one + smallest > 1) == (args[1] == FE_UPWARD));
+    EXPECT((half == 0) == args[2]);
+    meet_and_outlast_caller(args, task, scratch);
+}
+
+static void change_float_modes(void) {
+    const int roundings[] = {FE_TONEAREST, FE_UPWARD, FE_TOWARDZERO};
+    for (int job = 1; job <= 6; job++) {
+        fesetround(roundings[job % 3]);
+        flush_to_zero(job % 2);
+        int arrived = 0;
+        const int64_t args[] = {ADDRESS(&arrived), roundings[job % 3], job % 2};
+        bundle_threads_run(&pool, meet_and_compute, args, pool.started, false);
+    }
+}
+
 // The test reads the workers' states from outside, and then closes our input.
 static void idle(void) {
     await_sleepers();
@@ -131,6 +166,8 @@ int main(int count, char **arguments) {
     run_jobs(strcmp(scenario, "jobs") ? 10 : 3000);
     if (!strcmp(scenario, "wake"))
         sleep_and_wake();
+    else if (!strcmp(scenario, "modes"))
+        change_float_modes();
     else if (!strcmp(scenario, "idle"))
         idle();
     else if (!strcmp(scenario, "fork"))

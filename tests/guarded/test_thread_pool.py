@@ -15,7 +15,7 @@ HANG = 300
 def build(folder, *compiler):
     wraps = [f"-Wl,--wrap={name}" for name in ("open", "pthread_create", "sched_getaffinity")]
     sources = HERE / "pool.c", ROOT / "runtime/os/bundle_threads.c"
-    run(*compiler, "-I", ROOT, *sources, *wraps, "-pthread", "-o", folder / "pool")
+    run(*compiler, "-I", ROOT, *sources, *wraps, "-pthread", "-lm", "-o", folder / "pool")
     return folder / "pool"
 
 
@@ -46,6 +46,16 @@ def test_the_rest_do_the_work_of_threads_that_cannot_start(pool, tmp_path, start
 
 def test_the_child_of_a_fork_runs_and_stops_without_the_workers(pool, tmp_path):
     assert answer(pool, "fork", 4, folder=tmp_path) == 4
+
+
+def test_workers_take_on_the_callers_floating_point_mode(pool, tmp_path):
+    assert answer(pool, "modes", 3, folder=tmp_path) == 3
+
+
+def test_they_do_so_on_aarch64(tmp_path):
+    pool = build(tmp_path, "aarch64-linux-gnu-gcc", "-O2", "-U_FORTIFY_SOURCE")
+    emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]
+    assert answer(*emulator, pool, "modes", 3, folder=tmp_path) == 3
 
 
 def states_and_switches(pid):

@@ -92,6 +92,7 @@ sources += files(
   'tools/run/input_files.c',
   'tools/run/npy.c',
   'tools/run/object_cache.c',
+  'tools/run/parallel.c',
   'tools/run/preparation.c',
   'tools/run/runner.c',
   'tools/tune/agenda.c',

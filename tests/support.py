@@ -30,6 +30,12 @@ def run(*words: object, status: int = 0, **options: Any) -> Result:
     return result
 
 
+def model_source(bundle: Path, name: str = "model") -> str:
+    """All the C that was generated for the kernels and the run function."""
+    paths = [*sorted(bundle.glob(f"{name}_kernels_*.c")), bundle / f"{name}.c"]
+    return "".join(path.read_text() for path in paths)
+
+
 def dnnc(*arguments: object, status: int = 0, **options: Any) -> Result:
     return run(DNNC, *arguments, status=status, **options)
 

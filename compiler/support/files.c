@@ -285,7 +285,7 @@ const char *path_stem(const char *path) {
     return dot && dot != name ? format("%.*s", (int)(dot - name), name) : name;
 }
 
-int run_process(Strings command, const char *log_path) {
+int start_process(Strings command, const char *log_path) {
     char **arguments = NEW_ARRAY(char *, command.count + 1);
     FOR_EACH (word, command)
         arguments[word_index] = (char *)word;
@@ -301,9 +301,20 @@ int run_process(Strings command, const char *log_path) {
     posix_spawn_file_actions_destroy(&actions);
     if (error)
         fail_system("start", command.at[0], error);
+    return child;
+}
+
+int wait_for_process(int *id) {
     int status;
-    while (waitpid(child, &status, 0) < 0)
+    pid_t ended;
+    while ((ended = waitpid(*id, &status, 0)) < 0)
         if (errno != EINTR)
-            fail_system("wait for", command.at[0], errno);
+            fail_system("wait for", "a child process", errno);
+    *id = ended;
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
+
+int run_process(Strings command, const char *log_path) {
+    int id = start_process(command, log_path);
+    return wait_for_process(&id);
 }

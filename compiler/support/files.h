@@ -58,3 +58,9 @@ const char *path_stem(const char *path);
 // Runs a program without a shell and returns its exit status, or 128 plus the signal that ended
 // it. If `log_path` is given, that file receives all that the program prints.
 int run_process(Strings command, const char *log_path);
+
+// Its two halves. The first returns the process's id. The second may wait for ANY_PROCESS, and sets
+// `id` to the one that ended.
+enum { ANY_PROCESS = -1 };
+int start_process(Strings command, const char *log_path);
+int wait_for_process(int *id);

@@ -84,7 +84,22 @@ static bool is_replaceable(const char *path) {
     return contents.count >= strlen(start) && !memcmp(contents.at, start, strlen(start));
 }
 
+static const Bundle *with_one_kernel_file(const Bundle *bundle) {
+    Bundle *whole = NEW(Bundle);
+    *whole = *bundle;
+    whole->files = (BundleFiles){0};
+    whole->kernel_files = (Strings){0};
+    const char *source = format("%s.c", bundle->name);
+    add_text_file(whole, source, print_model_source(whole), PART_OF_LIBRARY);
+    FOR_EACH (file, bundle->files)
+        if (!same_text(file.name, source) && !holds_text(bundle->kernel_files, file.name))
+            PUSH(whole->files, file);
+    return whole;
+}
+
 void write_amalgamation(const Bundle *bundle, const char *folder) {
+    if (bundle->kernel_files.count)
+        bundle = with_one_kernel_file(bundle);
     BundleFiles files = {0};
     FOR_EACH (file, bundle->files)
         if (ends_with(file.name, ".weights"))

@@ -3,6 +3,8 @@
 
 #include "runtime/core/bundle_runtime.h"
 #include "targets/bundle/freestanding.h"
+#include "targets/bundle/kernels.h"
+#include "targets/print/wrap.h"
 
 #include <string.h>
 
@@ -39,7 +41,7 @@ static const char *opencl_source(const Bundle *bundle) {
                          print_kernels(executable->alternative));
     return format("%s\n%s\n%s\n%s%s", embedded_file("bundle_prelude.cl"),
                   embedded_file("bundle_scalar.h"), embedded_file("bundle_math.h"),
-                  embedded_file("bundle_integer.h"), kernels);
+                  embedded_file("bundle_integer.h"), wrap_lines(kernels));
 }
 
 // A string is the form of data that C compilers read fastest.
@@ -116,6 +118,9 @@ static const char *print_makefile(const Bundle *bundle) {
         is_freestanding
             ? "-std=c99 -ffreestanding -fno-math-errno -ffunction-sections -fdata-sections"
             : "-fPIC");
+    text =
+        replace_all(text, " @KERNEL_FLAGS@",
+                    bundle->kernel_files.count ? format(" %s", separate_kernels_flag(bundle)) : "");
     text = replace_all(text, "@SHARED_PARTS@", is_freestanding ? "$(OBJECTS:.o=.c)" : "$(OBJECTS)");
     text = replace_all(text, "@LIBRARY_OBJECTS@", objects_of(bundle, PART_OF_LIBRARY));
     text = replace_all(text, "@BENCH_OBJECTS@", objects_of(bundle, PART_OF_BENCH));
@@ -140,7 +145,8 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
         (Bundle){name, executable,
                  weights == WEIGHTS_BY_SIZE ? executable->weights->bytes <= MOST_EMBEDDED_BYTES
                                             : weights == WEIGHTS_EMBEDDED};
-    add_text_file(bundle, format("%s.h", name), print_header(bundle), PART_OF_NONE);
+    add_text_file(bundle, format("%s.h", name), wrap_lines(print_header(bundle)), PART_OF_NONE);
+    add_kernel_files(bundle);
     add_text_file(bundle, format("%s.c", name), print_model_source(bundle), PART_OF_LIBRARY);
     add_text_file(bundle, format("%s_example.c", name), print_example(bundle), PART_OF_EXAMPLE);
     add_data(bundle);

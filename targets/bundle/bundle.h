@@ -20,6 +20,7 @@ typedef struct {
     const Executable *executable;
     bool embeds_weights;
     BundleFiles files;
+    Strings kernel_files; // see kernels.h; none if NAME.c holds the kernels itself
 } Bundle;
 
 Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights);

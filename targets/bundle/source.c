@@ -3,6 +3,8 @@
 
 #include "targets/bundle/checksum.h"
 #include "targets/bundle/freestanding.h"
+#include "targets/bundle/kernels.h"
+#include "targets/print/wrap.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -11,31 +13,15 @@ static const char *origins_of(const Node *node) {
     return join(node->origins, ", ");
 }
 
-static const char *describe_function(const Function *function) {
-
-    const Node *node = function->kernel->node;
-    Strings inputs = {0};
-    FOR_EACH (buffer, function->kernel->buffers)
-        if (!buffer.is_written && buffer.owner->storage != STORAGE_WEIGHTS)
-            PUSH(inputs, dims_text(buffer.owner->shape));
-    const char *others =
-        function->uses > 1 ? format(" (and %d more like it)", function->uses - 1) : "";
-    return as_comment(format("%s%s%s -> %s%s", origins_of(node), node->origins.count ? ": " : "",
-                             join(inputs, ", "), dims_text(result_of(node)->shape), others));
+// Adds `.name = value` to an initialiser, unless the value is zero.
+static void add_number(Strings *fields, const char *name, int64_t value) {
+    if (value)
+        PUSH(*fields, format(".%s = %" PRId64, name, value));
 }
 
-const char *print_kernels(const Executable *executable) {
-    Text text = {0};
-    FOR_EACH (function, executable->functions) {
-        text_printf(&text, "\n// %s\n", describe_function(function));
-        // A driver that knows the size shares out the registers so that a whole work-group fits.
-        if (function->kernel->group_size)
-            text_printf(&text, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n",
-                        function->kernel->group_size);
-        text_printf(&text, "%s %s%s", executable->target->kernel_qualifiers, function->name,
-                    function->text);
-    }
-    return text_string(&text);
+static void add_flag(Strings *fields, const char *name, bool value) {
+    if (value)
+        PUSH(*fields, format(".%s = true", name));
 }
 
 static void print_function(Text *text, const Bundle *bundle, const char *signature,
@@ -55,16 +41,17 @@ static void print_steps(Text *text, const Bundle *bundle) {
         FOR_EACH (function, set->functions)
             table_set(&positions, function, integer(function_index));
         FOR_EACH (launch, set->launches) {
-            text_printf(text, "    {{\"%s\", %s, %.6g, %.6g}, %s},\n", launch->name,
-                        quoted(set->target->is_freestanding ? brief_origins(launch->kernel->node)
-                                                            : origins_of(launch->kernel->node)),
-                        launch->trips * launch->kernel->flops,
-                        launch->trips * launch->kernel->bytes,
+            const Kernel *kernel = launch->kernel;
+            text_printf(text, "    {.step.name = \"%s\",\n     .step.nodes = %s,\n", launch->name,
+                        quoted(set->target->is_freestanding ? brief_origins(kernel->node)
+                                                            : origins_of(kernel->node)));
+            text_printf(text, "     .step.flops = %.6g, .step.bytes = %.6g, .kernel = %s},\n",
+                        launch->trips * kernel->flops, launch->trips * kernel->bytes,
                         expr_text(table_get(&positions, launch->function)));
             text_printf(&names, "    STEP_%s,\n", launch->name);
         }
     }
-    text_printf(text, "    {{NULL, NULL, 0, 0}, 0},\n};\n\nenum {\n%s    STEP_COUNT\n};\n",
+    text_printf(text, "    {.step.name = NULL},\n};\n\nenum {\n%s    STEP_COUNT\n};\n",
                 text_string(&names));
 }
 
@@ -86,20 +73,27 @@ static bool uses_float64(const Function *function) {
 }
 
 // With what a device must have to run it.
-static void print_kernel_row(Text *text, const Function *function, bool is_device) {
+static void print_kernel_row(Text *text, const Bundle *bundle, const Function *function) {
     const Kernel *kernel = function->kernel;
-    text_printf(text, "    {\"%s\", %s, %d, %d, %s, %d, %" PRId64 ", %s},\n", function->name,
-                is_device ? "NULL" : function->name, function->buffer_count, kernel->group_size,
-                has_scratch(kernel) ? "true" : "false", kernel->scalars.count,
-                local_bytes_of(kernel), uses_float64(function) ? "true" : "false");
+    Strings fields = {0};
+    PUSH(fields, format(".name = \"%s\"", function->name));
+    if (!bundle->executable->target->machine->is_device)
+        PUSH(fields, format(".function = %s", kernel_symbol(bundle, function)));
+    add_number(&fields, "buffer_count", function->buffer_count);
+    add_number(&fields, "scalar_count", kernel->scalars.count);
+    add_number(&fields, "group_size", kernel->group_size);
+    add_number(&fields, "local_bytes", local_bytes_of(kernel));
+    add_flag(&fields, "has_scratch", has_scratch(kernel));
+    add_flag(&fields, "needs_float64", uses_float64(function));
+    text_printf(text, "    {%s},\n", join(fields, ", "));
 }
 
 // The table of one machine's kernels, the function that runs them and the one that plans for it.
 static void print_kernel_set(Text *text, const Bundle *bundle, const Executable *set) {
     text_printf(text, "\nstatic const %s_kernel %skernels[] = {\n", bundle->name, set->prefix);
     FOR_EACH (function, set->functions)
-        print_kernel_row(text, function, set->target->machine->is_device);
-    text_printf(text, "    {NULL, NULL, 0, 0, false, 0, 0, false},\n};\n");
+        print_kernel_row(text, bundle, function);
+    text_printf(text, "    {.name = NULL},\n};\n");
     print_function(text, bundle,
                    format("bundle_status %snetwork(bundle_context *run)", set->prefix),
                    "(void)run;", set->driver);
@@ -117,11 +111,16 @@ static void describe_kernel_sets(Text *text, const Executable *first) {
     int blocks = 0;
     text_printf(text, "    .sets = {\n");
     for (const Executable *set = first; set; set = set->alternative, count++) {
-        text_printf(
-            text, "        {\"%s\", %skernels, %d, %d, %d, %" PRId64 ", %d, %splan, %snetwork},\n",
-            set->target->machine->name, set->prefix, set->functions.count, sites,
-            set->launches.count, set->memory->fixed_bytes, set->memory->slot_bytes.count,
-            set->prefix, set->prefix);
+        Strings fields = {0};
+        PUSH(fields,
+             format(".name = \"%s\", .kernels = %skernels, .plan = %splan, .run = %snetwork",
+                    set->target->machine->name, set->prefix, set->prefix, set->prefix));
+        add_number(&fields, "kernel_count", set->functions.count);
+        add_number(&fields, "first_site", sites);
+        add_number(&fields, "site_count", set->launches.count);
+        add_number(&fields, "fixed_bytes", set->memory->fixed_bytes);
+        add_number(&fields, "slot_count", set->memory->slot_bytes.count);
+        text_printf(text, "        {%s},\n", join(fields, ", "));
         sites += set->launches.count;
         slots = MAX(slots, set->memory->slot_bytes.count);
         blocks = MAX(blocks, set->memory->pool_blocks);
@@ -143,9 +142,17 @@ static const char *port_shape(const Tensor *tensor) {
     return extents.count ? join(extents, ", ") : "0";
 }
 
-static void print_ports(Text *text, const Bundle *bundle, const char *array, Ports ports) {
+// All but its labels.
+static const char *port_fields(const Bundle *bundle, Port port) {
     static const char *const roles[] = {"TENSOR", "ELEMENTS", "SHAPES", "PRESENT"};
     const char *prefix = upper_case(bundle->name);
+    return format(".name = %s, .role = %s_ROLE_%s, .type = %s_%s, .rank = %d, .shape = {%s}",
+                  quoted(port.name), prefix, roles[port.role], prefix,
+                  upper_case(type_name(port.tensor->type)), port.tensor->shape.rank,
+                  port_shape(port.tensor));
+}
+
+static void print_ports(Text *text, const Bundle *bundle, const char *array, Ports ports) {
     FOR_EACH (port, ports) {
         Strings labels = {0};
         FOR_EACH (label, port.labels)
@@ -156,26 +163,24 @@ static void print_ports(Text *text, const Bundle *bundle, const char *array, Por
     }
     text_printf(text, "\nstatic const %s_port %s[] = {\n", bundle->name, array);
     FOR_EACH (port, ports)
-        text_printf(text, "    {%s, %s_ROLE_%s, %s_%s, %d, {%s}, %s, %d},\n", quoted(port.name),
-                    prefix, roles[port.role], prefix, upper_case(type_name(port.tensor->type)),
-                    port.tensor->shape.rank, port_shape(port.tensor),
-                    port.labels.count ? format("%s_labels%d", array, port_index) : "NULL",
-                    port.labels.count);
-    text_printf(text, "    {NULL, 0, 0, 0, {0}, NULL, 0},\n};\n");
+        text_printf(text, "    {%s%s},\n", port_fields(bundle, port),
+                    port.labels.count ? format(", .labels = %s_labels%d, .label_count = %d", array,
+                                               port_index, port.labels.count)
+                                      : "");
+    text_printf(text, "    {.name = NULL},\n};\n");
 }
 
 static void print_states(Text *text, const Bundle *bundle) {
     const Graph *graph = bundle->executable->graph;
-    const char *prefix = upper_case(bundle->name);
     Strings panels = {0};
     Strings starts = {0};
     text_printf(text, "\nstatic const %s_state states[] = {\n", bundle->name);
     FOR_EACH (state, graph->states) {
         Port port = graph->inputs.at[state.input];
-        text_printf(text, "    {{%s, %s_ROLE_TENSOR, %s_%s, %d, {%s}, NULL, 0}, %s, %d},\n",
-                    quoted(port.name), prefix, prefix, upper_case(type_name(port.tensor->type)),
-                    port.tensor->shape.rank, port_shape(port.tensor),
-                    quoted(graph->outputs.at[state.output].name), state.axis);
+        port.role = ROLE_TENSOR;
+        text_printf(text, "    {.port = {%s},\n     .output_name = %s, .appended_axis = %d},\n",
+                    port_fields(bundle, port), quoted(graph->outputs.at[state.output].name),
+                    state.axis);
         PUSH(panels, tensor_owner(port.tensor)->has_panels ? "true" : "false");
     }
     FOR_EACH (start, graph->dim_starts)
@@ -222,21 +227,25 @@ static void print_description(Text *text, const Bundle *bundle) {
         executable->target->machine->is_device ? print_weight_starts(text, executable->weights) : 0;
     text_printf(text, "\nstatic const %s_dim dims[] = {\n", name);
     FOR_EACH (dim, graph->dims)
-        text_printf(text, "    {%s, %" PRId64 ", %" PRId64 "},\n", quoted(dim->variable->name),
-                    dim->lo, dim->hi);
-    text_printf(text, "    {NULL, 0, 0},\n};\n\n");
+        text_printf(text, "    {.name = %s, .min = %" PRId64 ", .max = %" PRId64 "},\n",
+                    quoted(dim->variable->name), dim->lo, dim->hi);
+    text_printf(text, "    {.name = NULL},\n};\n");
     if (bundle->embeds_weights)
-        text_printf(text, "extern const %s %s_weights[];\n",
+        text_printf(text, "\nextern const %s %s_weights[];\n",
                     executable->target->is_freestanding ? "uint64_t" : "char", name);
     if (executable->target->machine->is_device)
-        text_printf(text, "extern const char *const %s_source[];\n", name);
+        text_printf(text, "\nextern const char *const %s_source[];\n", name);
     text_printf(text, "\nconst %s_program %s_compiled = {\n", name, name);
-    text_printf(text, "    .info = {\"%s\", \"%s\", %d, %d, %d, inputs, outputs, dims, %d, %s},\n",
-                name, executable->target->name, inputs.count, outputs.count, graph->dims.count,
-                graph->states.count, graph->states.count ? "states" : "NULL");
+    text_printf(text, "    .info.name = \"%s\",\n    .info.target = \"%s\",\n", name,
+                executable->target->name);
+    text_printf(text, "    .info.inputs = inputs, .info.input_count = %d,\n", inputs.count);
+    text_printf(text, "    .info.outputs = outputs, .info.output_count = %d,\n", outputs.count);
+    text_printf(text, "    .info.dims = dims, .info.dim_count = %d,\n", graph->dims.count);
     if (graph->states.count)
         text_printf(text,
-                    "    .state_has_panels = state_has_panels,\n    .dim_starts = dim_starts,\n");
+                    "    .info.states = states, .info.state_count = %d,\n"
+                    "    .state_has_panels = state_has_panels,\n    .dim_starts = dim_starts,\n",
+                    graph->states.count);
     text_printf(text, "    .processor = %s,\n    .sites = sites,\n    .site_count = STEP_COUNT,\n",
                 processor_needs(executable));
     if (executable->target->machine->is_device)
@@ -268,12 +277,11 @@ const char *print_model_source(const Bundle *bundle) {
                        "which runs them.\n");
     text_printf(&text, "#include \"%s.h\"\n\n#include \"%s_runtime.h\"\n#include \"%s\"\n", name,
                 name, isa_header(bundle));
-    if (!executable->target->machine->is_device)
-        text_printf(&text, "%s", print_kernels(executable));
+    text_printf(&text, "%s", print_kernel_section(bundle));
     print_steps(&text, bundle);
     for (const Executable *set = executable; set; set = set->alternative)
         print_kernel_set(&text, bundle, set);
     print_description(&text, bundle);
     text_printf(&text, "%s", print_typed_run(bundle));
-    return text_string(&text);
+    return wrap_lines(text_string(&text));
 }

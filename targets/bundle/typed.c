@@ -209,7 +209,9 @@ const char *print_typed_run(const Bundle *bundle) {
     FOR_EACH (input, signature.inputs) {
         const Tensor *tensor = input.port->tensor;
         text_printf(
-            &text, "        {%s_%s, %d, {%s}, (void *)%s, SIZE_MAX, NULL, 0},\n",
+            &text,
+            "        {.type = %s_%s, .rank = %d, .shape = {%s}, .data = (void *)%s, "
+            ".capacity = SIZE_MAX},\n",
             upper_case(bundle->name), upper_case(type_name(tensor->type)), tensor->shape.rank,
             tensor->shape.rank ? join(input_extents(&signature, tensor), ", ") : "0", input.name);
     }

@@ -4,6 +4,7 @@
 
 #include "compiler/support/terminal.h"
 #include "targets/bundle/clang_headers.h"
+#include "targets/bundle/kernels.h"
 
 #include <clang-c/Index.h>
 #include <string.h>
@@ -21,13 +22,18 @@ static const char *take_string(CXString string) {
 static const char *kernel_at(const Bundle *bundle, const char *text, unsigned offset) {
     for (const Executable *set = bundle->executable; set; set = set->alternative) {
         FOR_EACH (function, set->functions) {
-            const char *start = strstr(text, format(" %s(", function->name));
+            const char *start = strstr(text, format(" %s(", kernel_symbol(bundle, function)));
             const char *stop = start ? strstr(start, "\n}\n") : NULL;
             if (stop && start <= text + offset && text + offset <= stop)
                 return function->name;
         }
     }
     return NULL;
+}
+
+// NAME.c includes the kernels' other files, so one pass over the headers serves them all.
+static bool is_parsed_source(const Bundle *bundle, const char *main_file, const char *file) {
+    return same_text(file, main_file) || holds_text(bundle->kernel_files, file);
 }
 
 static const char *describe_diagnostic(const Bundle *bundle, const char *name,
@@ -38,8 +44,9 @@ static const char *describe_diagnostic(const Bundle *bundle, const char *name,
     clang_getExpansionLocation(clang_getDiagnosticLocation(diagnostic), &file, &line, NULL,
                                &offset);
     const char *place = path_name(take_string(clang_getFileName(file)));
-    const char *kernel =
-        same_text(place, name) ? kernel_at(bundle, bundle_text(bundle, name), offset) : NULL;
+    const char *kernel = is_parsed_source(bundle, name, place)
+                             ? kernel_at(bundle, bundle_text(bundle, place), offset)
+                             : NULL;
     return format("%s:%u%s: %s", place, line, kernel ? format(", in kernel %s", kernel) : "",
                   take_string(clang_getDiagnosticSpelling(diagnostic)));
 }
@@ -47,7 +54,7 @@ static const char *describe_diagnostic(const Bundle *bundle, const char *name,
 static void validate_file(const Bundle *bundle, const char *name, Strings flags) {
     LIST(struct CXUnsavedFile) files = {0};
     FOR_EACH (file, bundle->files)
-        if (ends_with(file.name, ".h") || same_text(file.name, name))
+        if (ends_with(file.name, ".h") || is_parsed_source(bundle, name, file.name))
             PUSH(files, (struct CXUnsavedFile){format(FOLDER "%s", file.name),
                                                (const char *)file.contents.at[0].at,
                                                file.contents.at[0].count});

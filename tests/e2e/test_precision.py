@@ -11,7 +11,7 @@ import onnx
 import pytest
 from narrow_networks import codes, write_float_case, write_integer_case, write_widened_case
 from networks import CASES, Network, native_isas
-from support import check, dnnc, make_model, normal, run
+from support import check, dnnc, make_model, model_source, normal, run
 
 BUILDS = [f"--isa {isa}" for isa in [*native_isas(), "portable"]]
 BUILDS += [f"-t opencl --schedules {kind}" for kind in ("gpu", "cpu")]
@@ -101,7 +101,7 @@ def test_vnni_kernels_with_the_instruction_written_out(integer_case, tmp_path):
 def test_vnni_compiles_anywhere_and_runs_where_it_can(isa, flag, integer_case, tmp_path):
     dnnc(integer_case / "model.onnx", "--isa", f"{isa}+vnni", "-o", tmp_path)
     for compiler in ("gcc", "clang"):
-        run("make", "-B", "model.o", f"CC={compiler}", "CFLAGS=-O1 -Wall -Werror", cwd=tmp_path)
+        run(compiler, "-O1", "-Wall", "-Werror", "-c", "model.c", cwd=tmp_path)
         assert "vpdpbusd" in run("objdump", "-d", tmp_path / "model.o").stdout
     has_it = flag in Path("/proc/cpuinfo").read_text().split()
     result = dnnc("verify", integer_case, "--isa", f"{isa}+vnni", status=0 if has_it else 1)
@@ -115,13 +115,13 @@ def test_layers_multiply_integers_and_pass_bytes(form, tmp_path):
     products = [line for line in graph.splitlines() if " contract" in line]
     assert len(products) > 2
     assert all(re.search(r"\bu?int8\[", line) for line in products[:-1])
-    assert "v_dot(" in (tmp_path / "model.c").read_text()
+    assert "v_dot(" in model_source(tmp_path)
 
 
 @pytest.mark.parametrize("isa", ["avx2", "avx512+vnni"])
 def test_the_widened_case_reaches_the_forms_for_one_row_and_for_many(isa, widened_case, tmp_path):
     dnnc(widened_case / "model.onnx", "--isa", isa, "-o", tmp_path)
-    source = (tmp_path / "model.c").read_text()
+    source = model_source(tmp_path)
     assert "v_dot_nibbles(" in source
     assert "v_store(wide" in source
 
@@ -133,7 +133,7 @@ def test_lines_too_short_for_a_whole_tile_widen_no_panel(tmp_path):
     inputs = {"x": normal(2, 13, 55, 7).astype(np.float16)}
     onnx.save(make_model(net.nodes, inputs, net.outputs, net.weights), tmp_path / "model.onnx")
     dnnc(tmp_path / "model.onnx", "--isa", "neon", "-o", tmp_path / "out")
-    assert "wide" not in (tmp_path / "out" / "model.c").read_text()
+    assert "wide" not in model_source(tmp_path / "out")
 
 
 def test_sums_that_could_overflow_stay_in_floats(tmp_path):

@@ -43,7 +43,7 @@ def test_neon_under_emulation(compiler, case, request):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_avx512_compiles_on_any_x86(compiler, symbolic_case, tmp_path):
     dnnc(symbolic_case / "model.onnx", "--isa", "avx512", "-o", tmp_path)
-    run("make", "model.o", f"CC={compiler}", "CFLAGS=-O0 -Wall -Wextra -Werror", cwd=tmp_path)
+    run(compiler, "-Wall", "-Wextra", "-Werror", "-c", "model.c", cwd=tmp_path)
 
 
 def test_bits_do_not_depend_on_the_threads(ragged_case, tmp_path):

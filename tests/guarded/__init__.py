@@ -158,7 +158,7 @@ class Program:
         execute(dnnc, model, *options, folder=self.folder)
         sources = sorted(self.folder.glob("model*.c"))
         own = [path for path in sources if path.stem in ("model", "model_data")]
-        rest = [path for path in sources if not re.search("bench|example", path.stem)]
+        rest = [path for path in sources if not re.search("bench|example|_kernels_", path.stem)]
         shared = [HERE / "driver.c", *extras, *(path for path in rest if path not in own)]
         objects = [shared_object(path, self.folder, compiler) for path in shared]
         libraries = ["-lm", "-lpthread", *["-lOpenCL"] * ("opencl" in flags)]

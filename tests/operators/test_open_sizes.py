@@ -2,7 +2,7 @@
 
 import re
 
-from support import dnnc, normal
+from support import dnnc, model_source, normal
 from text_models import parse, verify
 
 
@@ -48,6 +48,6 @@ def test_deeply_nested_sizes_do_not_make_a_window_look_costly(tmp_path):
         model = parse(text, weights={"filters": normal(8, 1, 3, 3)})
         verify(tmp_path, model, {"p0": normal(1, 8, 3, 30)})
         dnnc(tmp_path / "model.onnx", "--isa", "avx2", "-o", tmp_path / "out")
-        return (tmp_path / "out" / "model.c").read_text().count("v_fma(")
+        return model_source(tmp_path / "out").count("v_fma(")
 
     assert sums_in_depthwise_kernel(12) == sums_in_depthwise_kernel(0) > 9

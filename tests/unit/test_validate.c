@@ -1,5 +1,6 @@
 #include "compiler/pipeline.h"
 #include "targets/bundle/clang_headers.h"
+#include "targets/bundle/kernels.h"
 #include "unit.h"
 
 #include <string.h>
@@ -11,13 +12,12 @@ static void validate(void *bundle) {
 }
 
 // Puts `statement` first in the last kernel, and expects the report to name both.
-static void expect_report(bool targets_opencl, const char *statement, const char *culprit) {
-    CompileOptions options = {"digits", targets_opencl, .is_unoptimized = true};
-    Bundle *bundle = compile(read_model("models/digits/model.onnx"), &options).bundle;
-    const char *file_name = targets_opencl ? "digits.cl" : "digits.c";
-    const char *kernel = LAST(bundle->executable->functions)->name;
+static void expect_report_in(Bundle *bundle, const char *file_name, const char *statement,
+                             const char *culprit) {
+    const Function *last = LAST(bundle->executable->functions);
+    const char *kernel = last->name;
     const char *text = bundle_text(bundle, file_name);
-    const char *body = strstr(strstr(text, format(" %s(", kernel)), "{\n") + 2;
+    const char *body = strstr(strstr(text, format(" %s(", kernel_symbol(bundle, last))), "{\n") + 2;
     FOR_EACH (file, bundle->files)
         if (same_text(file.name, file_name))
             file.contents.at[0] =
@@ -31,12 +31,26 @@ static void expect_report(bool targets_opencl, const char *statement, const char
               "%s", failure->message);
 }
 
+static void expect_report(bool targets_opencl, const char *statement, const char *culprit) {
+    CompileOptions options = {"digits", targets_opencl, .is_unoptimized = true};
+    Bundle *bundle = compile(read_model("models/digits/model.onnx"), &options).bundle;
+    expect_report_in(bundle, targets_opencl ? "digits.cl" : "digits.c", statement, culprit);
+}
+
 Test(validate, an_error_in_c_names_its_kernel) {
     expect_report(false, "undeclared = 1;", "'undeclared'");
 }
 
 Test(validate, so_does_a_warning) {
     expect_report(false, "int idle;", "'idle'");
+}
+
+Test(validate, so_does_an_error_in_one_of_several_files) {
+    CompileOptions options = {"net", .isa = "neon"};
+    Bundle *bundle =
+        compile(read_model("tests/cases/exports/vit_dynamo/model.onnx"), &options).bundle;
+    cr_assert_gt(bundle->kernel_files.count, 1);
+    expect_report_in(bundle, LAST(bundle->kernel_files), "undeclared = 1;", "'undeclared'");
 }
 
 Test(validate, so_does_c_that_is_not_opencl_c) {

@@ -3,6 +3,8 @@
 #include "bench/driver/bundle_bench.h"
 #include "compiler/support/terminal.h"
 #include "compiler/tools/run/object_cache.h"
+#include "compiler/tools/run/parallel.h"
+#include "targets/bundle/kernels.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -71,9 +73,8 @@ static const char *file_text(const char *path) {
     return format("%.*s", length, (const char *)contents.at);
 }
 
-static void run_compiler(const Runner *runner, Strings command) {
-    const char *log = path_join(runner->folder, "build.log");
-    if (run_process(command, log))
+static void expect_built(int status, Strings command, const char *log) {
+    if (status)
         fail("the C compiler failed: %s\n%s", join(command, " "), file_text(log));
 }
 
@@ -86,20 +87,42 @@ static void hash_source(const Bundle *bundle, const char *text, ObjectKey *key, 
             hash_source(bundle, bundle_text(bundle, file.name), key, seen);
 }
 
-static const char *object_for(const Runner *runner, ObjectKey key, const char *source) {
-    hash_source(runner->bundle, bundle_text(runner->bundle, source), &key, &(Table){0});
-    const char *object = path_join(runner->folder, format("%s.o", path_stem(source)));
-    if (fetch_object(key, object))
-        return object;
+typedef struct {
+    ObjectKey key;
+    const char *path;
+} Object;
+
+static Process compilation_of(const Runner *runner, const char *source, const char *object) {
     Strings command = compiler_command();
-    append_words(&command, "-c -o");
+    append_words(&command, format("%s -c -o", separate_kernels_flag(runner->bundle)));
     PUSH(command, object);
     PUSH(command, path_join(runner->folder, source));
-    show_progress("building %s", source);
-    run_compiler(runner, command);
-    clear_progress();
-    store_object(key, object);
-    return object;
+    return (Process){format("building %s", source), command, format("%s.log", object)};
+}
+
+// Appends the paths of the program's objects, and compiles those that the cache lacks.
+static void build_objects(const Runner *runner, Strings *objects) {
+    const Bundle *bundle = runner->bundle;
+    ObjectKey compiler = compiler_key();
+    Processes compilations = {0};
+    LIST(Object) missing = {0};
+    FOR_EACH (file, bundle->files) {
+        if (file.part != PART_OF_LIBRARY && file.part != PART_OF_BENCH)
+            continue;
+        ObjectKey key = compiler;
+        hash_source(bundle, bundle_text(bundle, file.name), &key, &(Table){0});
+        const char *path = path_join(runner->folder, format("%s.o", path_stem(file.name)));
+        PUSH(*objects, path);
+        if (fetch_object(key, path))
+            continue;
+        PUSH(compilations, compilation_of(runner, file.name, path));
+        PUSH(missing, (Object){key, path});
+    }
+    run_in_parallel(compilations);
+    FOR_EACH (compilation, compilations) {
+        expect_built(compilation.status, compilation.command, compilation.log_path);
+        store_object(missing.at[compilation_index].key, missing.at[compilation_index].path);
+    }
 }
 
 Runner build_runner(const Bundle *bundle) {
@@ -108,15 +131,13 @@ Runner build_runner(const Bundle *bundle) {
     runner.program = path_join(runner.folder, "bench");
     FOR_EACH (file, bundle->files)
         write_file(path_join(runner.folder, file.name), file.contents);
-    ObjectKey compiler = compiler_key();
     Strings command = compiler_command();
-    FOR_EACH (file, bundle->files)
-        if (file.part == PART_OF_LIBRARY || file.part == PART_OF_BENCH)
-            PUSH(command, object_for(&runner, compiler, file.name));
+    build_objects(&runner, &command);
     append_variable(&command, "LDFLAGS", "");
     append_words(&command, format("%s -o", bundle->executable->target->libraries));
     PUSH(command, runner.program);
-    run_compiler(&runner, command);
+    const char *log = path_join(runner.folder, "link.log");
+    expect_built(run_process(command, log), command, log);
     return runner;
 }
 

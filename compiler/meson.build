@@ -78,6 +78,7 @@ sources += files(
   'tensorlib/heap.c',
   'tensorlib/interpolate.c',
   'tensorlib/programs.c',
+  'tensorlib/routing.c',
   'tensorlib/views.c',
   'tools/divergence/divergence.c',
   'tools/divergence/probe.c',

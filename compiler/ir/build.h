@@ -68,6 +68,10 @@ Expr *on_host(Expr *value);
 // size live in the planned workspace and not in the pool.
 Expr *as_extent(Expr *value, Expr *most);
 
+// A checked position in [0, count) that picks one of several sets of weights, such as an expert's.
+// Each set is still packed at compile time.
+Expr *as_selector(Expr *value, int64_t count);
+
 // A size that a control node sets.
 Expr *new_extent(Expr *most);
 

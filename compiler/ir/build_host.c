@@ -108,6 +108,19 @@ Expr *as_extent(Expr *value, Expr *most) {
     return extent;
 }
 
+Expr *as_selector(Expr *value, int64_t count) {
+    value = on_host(cast(TYPE_I64, value));
+    require(within(value, integer(count)), "a position is out of range");
+    if (count == 1)
+        return integer(0);
+    Variable selector = {.kind = VARIABLE_SYMBOL,
+                         .type = TYPE_I64,
+                         .name = "selected",
+                         .hi = count - 1,
+                         .is_selector = true};
+    return bind(new_variable(selector), value);
+}
+
 void require(Expr *condition, const char *format, ...) {
     condition = on_host(condition);
     if (is_true(condition) || recall(condition))

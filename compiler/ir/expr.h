@@ -45,6 +45,7 @@ typedef struct {
     int position;    // of an axis (reduction axes count from MAX_RANK), or of an input dimension
     int64_t typical; // what to assume of a size when tuning, if not the default
     bool counts_new_tokens; // of a decoder, so in most runs it is 1
+    bool is_selector;       // it picks a slice of weights, and every value in its range is valid
     bool is_vector, is_half;
     bool is_data; // it came from a tensor, so arithmetic on it may overflow
 } Variable;

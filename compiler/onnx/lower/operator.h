@@ -45,7 +45,9 @@ Operators all_operators(void);
     X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) X(pad) X(pool)           \
     X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent) X(reduction)   \
     X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)          \
-    X(training) X(tree) X(fused) X(fused_attention) X(multi_head)
+    X(training) X(tree) X(linear_attention)                                                        \
+    X(activation) X(block_quantized) X(delta_net) X(expert) X(fused_norm) X(fused_product)         \
+    X(group_query) X(multi_head) X(rotary) X(synonym)
 // clang-format on
 
 #define X(family) extern const Operator family##_operators[];

@@ -28,9 +28,6 @@ Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last);
 
 Tensor *softmax(Tensor *x, AxisSet axes, bool logarithm);
 
-// Along the last axis: a layer norm if it `centres`, or else an RMS norm. The bias may be NULL.
-Tensor *normalized(Tensor *x, Tensor *scale, Tensor *bias, double epsilon, bool centres);
-
 // Gives zeros, not NaNs, where every element along the axes is minus infinity.
 Tensor *masked_softmax(Tensor *x, AxisSet axes);
 

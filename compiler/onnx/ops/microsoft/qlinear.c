@@ -1,23 +1,20 @@
 // The QLinear operators of ONNX Runtime's quantiser. Each dequantises its operands, applies the
 // standard operator of the same name, and quantises the result.
+#include "compiler/onnx/ops/microsoft/microsoft.h"
 #include "compiler/onnx/ops/quant/quantize.h"
 
 #include <string.h>
 
 #define PREFIX "com.microsoft.QLinear"
 
-static void add_operand(Values *operands, const Call *call, int position) {
-    PUSH(*operands, tensor_value(dequantized(per_axis(quantized_input(call, position), 1))));
+static Tensor *operand_at(const Call *call, int position) {
+    return dequantized(per_axis(quantized_input(call, position), 1));
 }
 
 // The node's attributes are the standard operator's, as of opset 13 unless they say otherwise.
-static Tensor *apply_standard(const Call *call, Values operands) {
-    Call standard = {.scope = call->scope,
-                     .node = call->node,
-                     .row = find_operator(call->row->name + strlen(PREFIX)),
-                     .opset = int_attribute(call, "opset", 13) < 13 ? 12 : 13,
-                     .inputs = operands};
-    return standard.row->build(&standard);
+static Tensor *apply_standard(const Call *call, Tensors operands) {
+    return apply_operator(call, call->row->name + strlen(PREFIX),
+                          int_attribute(call, "opset", 13) < 13 ? 12 : 13, operands);
 }
 
 // The result's scale and zero point are the inputs from `position` on.
@@ -31,40 +28,60 @@ static Tensor *quantize_result(const Call *call, Tensor *y, int position, Type t
 // The row's variant is the number of operands.
 static Tensor *build_qlinear(Call *call) {
     int count = call->row->variant;
-    Values operands = {0};
+    Tensors operands = {0};
     for (int i = 0; i < count; i++)
-        add_operand(&operands, call, 3 * i);
+        PUSH(operands, operand_at(call, 3 * i));
     return quantize_result(call, apply_standard(call, operands), 3 * count, input(call, 0)->type);
+}
+
+static Tensor *in_either_layout(Call *call, Builder *build, bool has_channels_last) {
+    int last = input_of_rank(call, 0, 3, MAX_RANK)->shape.rank - 1;
+    int channels = has_channels_last ? last : 1;
+    call->inputs.at[0] = tensor_value(move_axis(input(call, 0), channels, 1));
+    return move_axis(build(call), 1, channels);
 }
 
 static Tensor *build_qlinear_pool(Call *call) {
     ignore_attributes(call, "ceil_mode"); // with automatic padding
-    int last = input_of_rank(call, 0, 3, MAX_RANK)->shape.rank - 1;
-    int channels = int_attribute(call, "channels_last", 0) ? last : 1;
-    call->inputs.at[0] = tensor_value(move_axis(input(call, 0), channels, 1));
-    return move_axis(build_qlinear(call), 1, channels);
+    return in_either_layout(call, build_qlinear, flag_attribute(call, "channels_last", false));
+}
+
+static Tensor *build_qlinear_conv(Call *call) {
+    return in_either_layout(call, find_operator("QLinearConv")->build,
+                            flag_attribute(call, "channels_last", false));
+}
+
+static Tensor *build_max_pool(Call *call) {
+    ignore_attributes(call, "ceil_mode"); // with automatic padding
+    return apply_operator(call, "MaxPool", 12, OPERANDS(input(call, 0)));
+}
+
+static Tensor *build_channels_last_max_pool(Call *call) {
+    return in_either_layout(call, build_max_pool, true);
 }
 
 static Tensor *build_qlinear_concat(Call *call) {
     Type type = input(call, 2)->type;
-    Values operands = {0};
+    Tensors operands = {0};
     for (int position = 2; position < call->inputs.count; position += 3)
-        add_operand(&operands, call, position);
+        PUSH(operands, operand_at(call, position));
     return quantize_result(call, apply_standard(call, operands), 0, type);
 }
 
 static Tensor *build_qlinear_where(Call *call) {
-    Values operands = {0};
-    PUSH(operands, input_value(call, 0));
-    add_operand(&operands, call, 1);
-    add_operand(&operands, call, 4);
+    Tensors operands = {0};
+    PUSH(operands, input(call, 0));
+    PUSH(operands, operand_at(call, 1));
+    PUSH(operands, operand_at(call, 4));
     return quantize_result(call, apply_standard(call, operands), 7, input(call, 1)->type);
 }
 
 const Operator qlinear_operators[] = {
+    {"com.microsoft.NhwcMaxPool", build_channels_last_max_pool},
     {PREFIX "Add", build_qlinear, 2},
     {PREFIX "AveragePool", build_qlinear_pool, 1},
     {PREFIX "Concat", build_qlinear_concat},
+    {PREFIX "Conv", build_qlinear_conv},
     {PREFIX "GlobalAveragePool", build_qlinear_pool, 1},
     {PREFIX "LeakyRelu", build_qlinear, 1},
     {PREFIX "Mul", build_qlinear, 2},

@@ -79,84 +79,6 @@ static Tensor *build_flex_attention(Call *call) {
     return like_first_input(call, grouped_product(weights, input_of_rank(call, 2, 4, 4)));
 }
 
-// ---- LinearAttention: a state of shape [batch, heads, key features, value features] absorbs
-// one token after another.
-
-typedef struct {
-    Tensor *query, *key, *value;
-    Tensor *decay, *rate; // NULL unless the update rule has them
-} Stream;
-
-static Tensor *token_of(Tensor *x, Expr *position) {
-    return slice_axis(x, TOKENS, position, integer(1));
-}
-
-static Tensor *column_of(Tensor *x, Expr *position) {
-    return move_axis(token_of(x, position), FEATURES, TOKENS);
-}
-
-static Trip absorb_token(void *context, Expr *position, Tensors carried) {
-    const Stream *stream = context;
-    Tensor *state = carried.at[0];
-    Dims shape = state->shape;
-    if (stream->decay)
-        state = map(shape, mul(element(state),
-                               broadcast_element(column_of(stream->decay, position), shape)));
-    Expr *news = broadcast_element(token_of(stream->value, position), shape);
-    if (stream->rate) {
-        Tensor *recalled = grouped_product(token_of(stream->key, position), state);
-        news = mul(sub(news, broadcast_element(recalled, shape)),
-                   broadcast_element(token_of(stream->rate, position), shape));
-    }
-    Expr *key = broadcast_element(column_of(stream->key, position), shape);
-    state = map(shape, multiply_add(key, news, element(state)));
-    Tensor *answer = grouped_product(token_of(stream->query, position), state);
-    Trip trip = {0};
-    PUSH(trip.next, state);
-    PUSH(trip.stacked, take_index(answer, TOKENS, integer(0)));
-    return trip;
-}
-
-static Tensor *same_tokens(Tensor *x, const Tensor *query) {
-    same_extent(x->shape.at[TOKENS], query->shape.at[TOKENS], "the numbers of tokens");
-    return cast_tensor(query->type, x);
-}
-
-static Stream read_stream(const Call *call) {
-    enum { GATED_DELTA, GATED, DELTA, LINEAR };
-    int rule = choice_attribute(call, "update_rule",
-                                (const char *[]){"gated_delta", "gated", "delta", "linear", NULL});
-    Stream stream = {.query = widened(heads_input(call, 0, "q_num_heads"))};
-    stream.key = same_tokens(heads_input(call, 1, "kv_num_heads"), stream.query);
-    stream.value = same_tokens(heads_input(call, 2, "kv_num_heads"), stream.query);
-    if (rule == GATED_DELTA || rule == GATED) {
-        Tensor *logarithm = same_tokens(heads_input(call, 4, "kv_num_heads"), stream.query);
-        stream.decay = map(logarithm->shape, unary(OP_EXP, element(logarithm)));
-    }
-    if (rule == GATED_DELTA || rule == DELTA) {
-        Tensor *rate = move_axis(input_of_rank(call, 5, 3, 3), 2, HEADS);
-        rate = reshape(rate, dims_insert(rate->shape, FEATURES, integer(1)));
-        stream.rate = same_tokens(rate, stream.query);
-    }
-    return stream;
-}
-
-static Tensor *build_linear_attention(Call *call) {
-    Stream stream = read_stream(call);
-    Type type = stream.query->type;
-    Dims keys = stream.key->shape;
-    Dims shape =
-        DIMS(keys.at[BATCH], keys.at[HEADS], keys.at[FEATURES], stream.value->shape.at[FEATURES]);
-    Tensor *past = optional_input(call, 3);
-    Tensors initial = {0};
-    PUSH(initial, map(shape, past ? cast(type, broadcast_element(past, shape)) : number(type, 0)));
-    Tensors results =
-        build_loop(stream.query->shape.at[TOKENS], NULL, initial, absorb_token, &stream);
-    set_output(call, 1, cast_tensor((past ? past : input(call, 0))->type, results.at[0]));
-    Tensor *answers = move_axis(results.at[1], 0, TOKENS);
-    return like_first_input(call, scaled(call, answers, keys.at[FEATURES]));
-}
-
 // ---- RotaryEmbedding
 
 static Tensor *turns_input(const Call *call, int position, const Tensor *x, Expr *pairs) {
@@ -180,37 +102,8 @@ static Tensor *build_rotary_embedding(Call *call) {
                                           flag_attribute(call, "interleaved", false)));
 }
 
-// ---- CausalConvWithState, which prepares the inputs of LinearAttention
-
-static Tensor *build_causal_conv(Call *call) {
-    Tensor *x = input_of_rank(call, 0, 3, 3);
-    Dims taps = dims_from(input_of_rank(call, 1, 3, 3)->shape, 2);
-    require(less(integer(0), taps.at[0]), "the kernel is empty");
-    Tensor *weights = widened(reshape(input(call, 1), DIMS(x->shape.at[1], taps.at[0])));
-    Dims kept = dims_with(x->shape, 2, maximum(plus(taps.at[0], -1), integer(0)));
-    Tensor *past = optional_input(call, 3);
-    Tensors parts = {0};
-    PUSH(parts, map(kept, past ? broadcast_element(past, kept) : number(x->type, 0)));
-    PUSH(parts, x);
-    Tensor *history = concat(parts, 2);
-    set_output(call, 1, slice_axis(history, 2, x->shape.at[2], kept.at[2]));
-
-    Dims i = index_over(x->shape);
-    Expr *tap = reduction_over(taps).at[0];
-    Expr *sample = load(widened(history), dims_with(i, 2, add(i.at[2], tap)));
-    Expr *y =
-        element(reduce(OP_ADD, x->shape, taps, mul(sample, load(weights, DIMS(i.at[1], tap)))));
-    if (optional_input(call, 2))
-        y = add(y, cast(y->type, element_along(input(call, 2), x->shape, 1)));
-    if (choice_attribute(call, "activation", (const char *[]){"none", "silu", "swish", NULL}))
-        y = mul(y, sigmoid(y));
-    return map(x->shape, cast(x->type, y));
-}
-
 const Operator attention_operators[] = {
     {"Attention", build_attention},
-    {"CausalConvWithState", build_causal_conv},
-    {"LinearAttention", build_linear_attention},
     {"RotaryEmbedding", build_rotary_embedding},
     {"ai.onnx.preview.FlexAttention", build_flex_attention},
     {0},

@@ -10,13 +10,15 @@ Tensor *heads_input(const Call *call, int position, const char *attribute) {
     return x->shape.rank == 4 ? x : split_heads(x, size_attribute(call, attribute));
 }
 
-Tensor *like_first_input(const Call *call, Tensor *y) {
+Tensor *joined_heads(Tensor *y) {
     Dims shape = y->shape;
-    y = cast_tensor(input(call, 0)->type, y);
-    if (input(call, 0)->shape.rank == 4)
-        return y;
     return reshape(move_axis(y, HEADS, 2), DIMS(shape.at[BATCH], shape.at[TOKENS],
                                                 mul(shape.at[HEADS], shape.at[FEATURES])));
+}
+
+Tensor *like_first_input(const Call *call, Tensor *y) {
+    y = cast_tensor(input(call, 0)->type, y);
+    return input(call, 0)->shape.rank == 4 ? y : joined_heads(y);
 }
 
 Tensor *grouped_product(Tensor *a, Tensor *b) {

@@ -7,6 +7,7 @@ enum { BATCH, HEADS, TOKENS, FEATURES };
 
 // Heads may also lie side by side in the last of three axes. An attribute then counts them.
 Tensor *split_heads(Tensor *x, Expr *heads);
+Tensor *joined_heads(Tensor *y);
 Tensor *heads_input(const Call *call, int position, const char *attribute);
 
 // Gives `y` the type and the arrangement of heads of the first input.

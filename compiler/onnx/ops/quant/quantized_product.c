@@ -115,54 +115,6 @@ static Tensor *build_dynamic_matmul(Call *call) {
     return real_result(call, multiply(a, quantized_input(call, 1)), 4, input(call, 0)->type);
 }
 
-// Each row of `shape` is packed into whole bytes, low bits first.
-static Tensor *unpack_rows(Tensor *packed, Dims shape, int bits) {
-    if (packed->type != TYPE_U8)
-        fail("packed values must be uint8, not %s", type_name(packed->type));
-    Expr *per_byte = integer(8 / bits);
-    Tensor *rows = reshape(packed, DIMS(shape.at[0], ceil_divide(shape.at[1], per_byte)));
-    Dims i = index_over(shape);
-    Expr *byte = load(rows, DIMS(i.at[0], divide(i.at[1], per_byte)));
-    Expr *shift = cast(TYPE_U8, times(modulo(i.at[1], per_byte), bits));
-    Type type = bits == 2 ? TYPE_U2 : bits == 4 ? TYPE_U4 : TYPE_U8;
-    return map(shape, cast(type, binary(OP_SHR, byte, shift)));
-}
-
-static Tensor *block_zero_points(const Call *call, Dims blocks, int bits) {
-    Tensor *given = optional_input(call, 3);
-    if (!given)
-        return map(blocks, number(TYPE_F32, 1 << (bits - 1)));
-    return is_float(given->type) ? reshape(given, blocks) : unpack_rows(given, blocks, bits);
-}
-
-// The weights are stored transposed, with a scale for each block of a row.
-static Tensor *block_weights(const Call *call) {
-    int64_t bits = int_attribute(call, "bits", 4);
-    if (bits != 2 && bits != 4 && bits != 8)
-        unsupported("weights must have 2, 4 or 8 bits");
-    if (int_attribute(call, "weight_prepacked", 0))
-        unsupported("the weights are prepacked for another runtime");
-    Expr *depth = size_attribute(call, "K");
-    Dims shape = DIMS(depth, size_attribute(call, "N"));
-    Expr *block_size = size_attribute(call, "block_size");
-    Dims blocks = DIMS(shape.at[1], ceil_divide(depth, block_size));
-    Tensor *codes =
-        unpack_rows(input(call, 1), DIMS(shape.at[1], mul(blocks.at[1], block_size)), (int)bits);
-    Dims i = index_over(shape);
-    Dims block = DIMS(i.at[1], divide(i.at[0], block_size));
-    if (optional_input(call, 4))
-        block.at[1] = element_along(checked_indices(input(call, 4), blocks.at[1]), shape, 0);
-    Expr *zero_point = cast(TYPE_F32, load(block_zero_points(call, blocks, (int)bits), block));
-    Expr *steps = sub(cast(TYPE_F32, load(codes, DIMS(i.at[1], i.at[0]))), zero_point);
-    return map(shape, mul(steps, cast(TYPE_F32, load(reshape(input(call, 2), blocks), block))));
-}
-
-static Tensor *build_block_matmul(Call *call) {
-    ignore_attributes(call, "accuracy_level"); // the least precision that would do
-    Product product = {matmul(input(call, 0), block_weights(call)), number(TYPE_F32, 1)};
-    return real_result(call, product, 5, input(call, 0)->type);
-}
-
 const Operator quantized_product_operators[] = {
     {"ConvInteger", build_conv_integer},
     {"MatMulInteger", build_matmul_integer},
@@ -170,7 +122,6 @@ const Operator quantized_product_operators[] = {
     {"QLinearMatMul", build_quantized_matmul},
     {"com.microsoft.DynamicQuantizeMatMul", build_dynamic_matmul},
     {"com.microsoft.MatMulIntegerToFloat", build_matmul_to_float},
-    {"com.microsoft.MatMulNBits", build_block_matmul, .note = "2, 4 or 8 bits; not prepacked"},
     {"com.microsoft.QGemm", build_quantized_gemm},
     {0},
 };

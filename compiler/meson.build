@@ -35,6 +35,7 @@ sources += files(
   'ir/type.c',
   'ir/verify.c',
   'ir/walk.c',
+  'ir/wrapping.c',
   'passes/block_search.c',
   'passes/blocks.c',
   'passes/caches.c',

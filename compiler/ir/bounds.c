@@ -142,6 +142,10 @@ Interval bounds_of(Expr *e, unsigned unwanted, const Table *given) {
     return bound(&(Bounder){unwanted, given, {0}}, e);
 }
 
+double magnitude_of(const Expr *e) {
+    return MAX(-(double)e->lo, (double)e->hi);
+}
+
 // Splits on a lone minimum or maximum in a sum: one case suffices if it can only raise the sum.
 static bool proves_by_cases(Expr *e, int depth) {
     if (e->lo >= 0 || e->hi < 0 || depth == 0)
@@ -191,6 +195,9 @@ bool proves_at_most(Expr *a, Expr *b) {
     const int64_t limit = INT64_MAX / 4;
     bool is_extreme = (is_constant(a) && (a->lo < -limit || a->lo > limit)) ||
                       (is_constant(b) && (b->lo < -limit || b->lo > limit));
+    // So might that of data, and the wrap would not show if it were in a coefficient.
+    if ((a->flags | b->flags) & HAS_DATA)
+        is_extreme = magnitude_of(a) + magnitude_of(b) >= SAFE_MAGNITUDE;
     return !is_extreme && proves_nonnegative(sub(b, a));
 }
 

@@ -12,6 +12,11 @@ typedef struct {
 // variable takes its interval from `given`, if that is not NULL and has one, or else its own range.
 Interval bounds_of(Expr *e, unsigned unwanted, const Table *given);
 
+// The largest absolute value in an integer's range. Below SAFE_MAGNITUDE, an int64 has room for the
+// rounding of such estimates.
+double magnitude_of(const Expr *e);
+#define SAFE_MAGNITUDE 0x1p62
+
 // False means "not proved".
 bool proves_nonnegative(Expr *e);
 bool proves_at_most(Expr *a, Expr *b);

@@ -39,7 +39,8 @@ static Expr *look_through_load(Expr *part, void *context) {
 static Expr *look_through(Expr *e) {
     static const char key;
     Lookout *lookout = session_singleton(&key, sizeof(Lookout));
-    *lookout = (Lookout){{look_through_load, lookout, HAS_LOAD, lookout->rewriter.done}, 0};
+    *lookout = (Lookout){
+        {look_through_load, lookout, HAS_LOAD, lookout->rewriter.done, .makes_sizes = true}, 0};
     return rewrite(&lookout->rewriter, e);
 }
 

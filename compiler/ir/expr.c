@@ -29,7 +29,8 @@ __extension__ typedef __int128 Wide;
 static void set_range(Expr *e, Wide lo, Wide hi) {
     Wide least = type_lowest(e->type);
     Wide most = type_highest(e->type);
-    // Sizes and indices describe memory that exists, so they never overflow. Data may.
+    // Sizes and indices describe memory that exists, so they never overflow. Data may, and
+    // wrapping.c sees to it that a model's arithmetic stays data wherever that matters.
     bool is_index = e->type == TYPE_I64 && !(e->flags & HAS_DATA);
     if (!is_index && (lo < least || hi > most)) {
         e->flags |= HAS_WRAP;
@@ -84,6 +85,7 @@ static void find_range(Expr *e) {
         if (is_constant(b) && is_constant(e->args[2]))
             set_range(e, (int64_t)b->value.real, (int64_t)e->args[2]->value.real);
         break;
+    case OP_AS_DATA: set_range(e, a->lo, a->hi); break;
     case OP_SIZE_PRODUCT: set_range(e, 0, (Wide)1 << 48); break;
     case OP_CAST:
         if (!is_float(a->type) && a->type != TYPE_U64 && a->lo >= e->lo && a->hi <= e->hi)
@@ -140,6 +142,8 @@ static void describe(Expr *e) {
         unsupported("a formula is nested more than %d deep", MAX_DEPTH);
     if (op_info(e->op)->class == CLASS_LANE_FOLD)
         e->flags &= ~(unsigned)IS_VECTOR;
+    if (e->op == OP_AS_DATA)
+        e->flags |= HAS_DATA;
     if (e->op == OP_FROM_HALF)
         e->flags &= ~(unsigned)IS_HALF;
     if (!is_float(e->type)) {

@@ -57,8 +57,8 @@ enum {
     HAS_SYMBOL = 8,
     HAS_COUNTER = 16, // an axis, a lane or a fixed variable
     HAS_MUTABLE = 32, // its value may differ from one statement to the next
-    HAS_DATA = 64,
-    HAS_WRAP = 128, // integer arithmetic that may overflow
+    HAS_DATA = 64,    // it is no index, so its range allows for overflow
+    HAS_WRAP = 128,   // integer arithmetic that may overflow
     IS_VECTOR = 256,
     IS_HALF = 512, // a float that a GPU with float16 arithmetic computes in that
 };
@@ -127,6 +127,9 @@ Expr *times(Expr *a, int64_t n);
 Expr *cast(Type type, Expr *a);
 Expr *bitcast(Type type, Expr *a);
 
+// The same int64, but no longer an index: arithmetic on it may wrap. See wrapping.h.
+Expr *as_data(Expr *a);
+
 Expr *less(Expr *a, Expr *b);
 Expr *at_most(Expr *a, Expr *b);
 Expr *equal(Expr *a, Expr *b);
@@ -176,7 +179,8 @@ typedef struct {
     Expr *(*change)(Expr *part, void *context);
     void *context;
     unsigned wanted;
-    Table done; // may be seeded with replacements
+    Table done;       // may be seeded with replacements
+    bool makes_sizes; // see wrapping.h
 } Rewriter;
 
 Expr *rewrite(Rewriter *rewriter, Expr *e);
@@ -199,6 +203,9 @@ void collect(Expr *e, Op op, Table *seen, Exprs *found);
 Exprs parts_of(Expr *e, Op op);
 
 // ---- For the simplifier and the evaluator
+
+// As `expr_rebuild`, but blind to the difference between a model's arithmetic and an index's.
+Expr *expr_apply(Expr *e, Expr **args);
 
 // Interns an operation as it stands.
 Expr *expr_make(Op op, Type type, int count, Expr **args);

@@ -67,6 +67,8 @@ enum { LIBRARY_CALL = 8 }; // the cycles of a function such as exp
     X(OP_EQUAL,        "==",           2,        COMPARISON, ANY,      0.5, 0)                     \
     X(OP_CAST,         "cast",         1,        CONVERSION, ANY,      0.5, 0)                     \
     X(OP_BITCAST,      "bitcast",      1,        CONVERSION, ANY,      0.5, 0)                     \
+    /* An int64 as it is, but no longer an index; see wrapping.h. */                               \
+    X(OP_AS_DATA,      "as_data",      1,        CONVERSION, INTEGERS, 0,   0)                     \
     /* A float32 as the nearest int32 within two whole bounds. NaN gives the lower. */             \
     X(OP_ROUND_WITHIN, "round_within", 3,        CONVERSION, ANY,      1.5, 0)                     \
     /* A condition, then its two values; a position, then the options. */                          \

@@ -214,6 +214,13 @@ typedef struct {
     Expr *quotient, *rest;
 } Split;
 
+// The polynomials agree modulo 2^64. With data in them, a part may wrap where the whole does not.
+static bool is_exact_split(Split split, Expr *d) {
+    return !((split.quotient->flags | split.rest->flags) & HAS_WRAP) &&
+           magnitude_of(split.quotient) * magnitude_of(d) + magnitude_of(split.rest) <
+               SAFE_MAGNITUDE;
+}
+
 // Writes a as quotient * d + rest, taking the terms that d plainly divides.
 static Split split_multiples(Expr *a, Expr *d) {
     Terms divisor = terms_of(d);
@@ -237,7 +244,9 @@ static Split split_multiples(Expr *a, Expr *d) {
     rest = gather_like_terms(rest);
     if (rest.count > terms.count)
         return (Split){integer(0), a};
-    return (Split){whole, plain_sum(rest)};
+    Split split = {whole, plain_sum(rest)};
+    return !((a->flags | d->flags) & HAS_DATA) || is_exact_split(split, d) ? split
+                                                                           : (Split){integer(0), a};
 }
 
 static int64_t greatest_common_divisor(int64_t a, int64_t b) {
@@ -268,6 +277,17 @@ static bool is_below(Expr *a, Expr *d) {
     return proves_nonnegative(a) && proves_less(a, d);
 }
 
+// Whether x / inner / d is x / (inner * d). Open sizes that divide an index have a product that
+// fits.
+static bool can_join_divisors(const Expr *quotient, const Expr *d) {
+    const Expr *inner = quotient->args[1];
+    if (inner->lo < 0 || d->lo < 0)
+        return false;
+    bool are_sizes =
+        !((quotient->flags | d->flags) & HAS_DATA) && MAX(inner->lo, d->lo) <= MAX_EXTENT;
+    return are_sizes || magnitude_of(inner) * magnitude_of(d) < SAFE_MAGNITUDE;
+}
+
 Expr *polynomial_div(Expr *a, Expr *d) {
     if (!can_reason_about_division(a, d))
         return raw(OP_DIV, a, d);
@@ -279,10 +299,8 @@ Expr *polynomial_div(Expr *a, Expr *d) {
     int64_t factor = is_constant(d) ? find_inner_factor(rest, d->lo, &inner) : 0;
     if (factor)
         return add(split.quotient, divide(inner.quotient, integer(d->lo / factor)));
-    bool nests = rest->op == OP_DIV && rest->args[1]->lo >= 0 && d->lo >= 0;
-    Expr *divisor = nests ? mul(rest->args[1], d) : d;
-    if (nests && !(divisor->flags & HAS_WRAP))
-        return add(split.quotient, divide(rest->args[0], divisor));
+    if (rest->op == OP_DIV && can_join_divisors(rest, d))
+        return add(split.quotient, divide(rest->args[0], mul(rest->args[1], d)));
     return add(split.quotient, raw(OP_DIV, rest, d));
 }
 

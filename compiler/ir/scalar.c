@@ -59,6 +59,8 @@ static int64_t apply_to_integers(Op op, Type type, int64_t a, int64_t b) {
 Scalar scalar_apply(Op op, Type type, Type operand_type, const Scalar *args) {
     if (op == OP_CAST)
         return scalar_cast(type, operand_type, args[0]);
+    if (op == OP_AS_DATA)
+        return args[0];
     if (op == OP_BITCAST)
         return scalar_from_bits(type, scalar_to_bits(operand_type, args[0]));
     if (op == OP_ROUND_WITHIN)

@@ -200,6 +200,13 @@ Expr *bitcast(Type type, Expr *a) {
     return a->type == type ? a : fold_or_make(OP_BITCAST, type, 1, &a);
 }
 
+Expr *as_data(Expr *a) {
+    ASSERT(a->type == TYPE_I64);
+    // A polynomial with data in it may still have terms and factors without.
+    bool is_plain_data = a->flags & HAS_DATA && a->op != OP_ADD && a->op != OP_MUL;
+    return is_constant(a) || is_plain_data ? a : expr_make(OP_AS_DATA, TYPE_I64, 1, &a);
+}
+
 Expr *choose(Expr *condition, Expr *then, Expr *otherwise) {
     expect_same_type("a choice", then, otherwise);
     if (condition->type != TYPE_BOOL)
@@ -241,7 +248,7 @@ Expr *pick(Expr *position, Exprs options) {
     return all_same ? options.at[0] : expr_make(OP_PICK, options.at[0]->type, args.count, args.at);
 }
 
-Expr *expr_rebuild(Expr *e, Expr **args) {
+Expr *expr_apply(Expr *e, Expr **args) {
     switch (e->op) {
     case OP_LOAD: {
         Dims index = {.rank = e->count - 1};
@@ -251,6 +258,7 @@ Expr *expr_rebuild(Expr *e, Expr **args) {
     }
     case OP_CAST: return cast(e->type, args[0]);
     case OP_BITCAST: return bitcast(e->type, args[0]);
+    case OP_AS_DATA: return as_data(args[0]);
     case OP_FMA: return multiply_add(args[0], args[1], args[2]);
     case OP_ROUND_WITHIN: return round_to_code(args[0], args[1], args[2]);
     case OP_SELECT: return choose(args[0], args[1], args[2]);

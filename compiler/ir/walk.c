@@ -1,5 +1,5 @@
 // Memoised walks over expressions.
-#include "compiler/ir/expr.h"
+#include "compiler/ir/wrapping.h"
 
 Expr *rewrite(Rewriter *rewriter, Expr *e) {
     if (!(e->flags & rewriter->wanted))
@@ -22,7 +22,8 @@ Expr *rewrite(Rewriter *rewriter, Expr *e) {
         }
     }
     if (!result) {
-        result = changed ? expr_rebuild(e, args) : e;
+        result =
+            changed ? expr_rebuild_for(rewriter->makes_sizes ? FOR_SIZES : FOR_VALUES, e, args) : e;
         // If simplification left something of another kind, that has had its turn already.
         if (rewriter->change && result->op == e->op &&
             (e->op != OP_LOAD || result->tensor == e->tensor))

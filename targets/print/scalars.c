@@ -252,6 +252,8 @@ static const char *operation_text(Printer *printer, Expr *e) {
         args[i] = scalar_text_of(printer, e->args[i]);
     if (e->op == OP_ROUND_WITHIN)
         return format("round_within(%s, %s, %s)", unparenthesized(args[0]), args[1], args[2]);
+    if (e->op == OP_AS_DATA)
+        return is_short(printer, e->args[0]) ? wrapped(TYPE_I64, args[0]) : args[0];
     if (e->op == OP_CAST || e->op == OP_BITCAST)
         return (e->op == OP_CAST ? cast_text : bitcast_text)(e->type, e->args[0]->type, args[0]);
     if (e->type == TYPE_BOOL)

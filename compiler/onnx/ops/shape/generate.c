@@ -1,4 +1,5 @@
 // Operators that make a tensor from attributes, scalars and indices.
+#include "compiler/ir/wrapping.h"
 #include "compiler/onnx/ops/common.h"
 
 Tensor *real_table(Type type, Reals values) {
@@ -66,7 +67,7 @@ static Tensor *build_range(Call *call) {
                       ? unary(OP_CEIL, divide(cast(TYPE_F64, span), cast(TYPE_F64, step)))
                       : negate(divide(negate(span), step));
     Dims shape = DIMS(as_extent(maximum(cast(TYPE_I64, count), integer(0)), NULL));
-    return map(shape, cast(type, add(start, mul(cast(wide, index_over(shape).at[0]), step))));
+    return map(shape, cast(type, progression(start, cast(wide, index_over(shape).at[0]), step)));
 }
 
 static Tensor *build_eye_like(Call *call) {

@@ -41,6 +41,7 @@ sources += files(
   'passes/caches.c',
   'passes/codes.c',
   'passes/compress.c',
+  'passes/exactness.c',
   'passes/fold.c',
   'passes/gpu_group.c',
   'passes/gpu_operands.c',

@@ -1,5 +1,6 @@
 // Constant folding, and the folding of scales into weights.
 #include "compiler/passes/codes.h"
+#include "compiler/passes/exactness.h"
 
 void make_weight(Tensor *tensor) {
     ASSERT(tensor->is_constant);
@@ -86,15 +87,16 @@ static bool fold_scale(Node *node) {
     return true;
 }
 
-static bool fold_scales_of(Node *node, void *context) {
-    (void)context;
+static bool fold_scales_of(Node *node, void *exact) {
     if (node->kind == NODE_CONTRACT && is_float(node->term->type) &&
-        reads_only_constants(node->factor) && !widens_factor(node))
+        reads_only_constants(node->factor) && !widens_factor(node) &&
+        !table_get(exact, result_of(node)))
         while (fold_scale(node))
             continue;
     return true;
 }
 
 void fold_scales(Graph *graph) {
-    visit_nodes(graph->body, fold_scales_of, NULL);
+    Table exact = find_exact_products(graph);
+    visit_nodes(graph->body, fold_scales_of, &exact);
 }

@@ -6,6 +6,7 @@
 //     products = the contraction of `inputs` with G g G^T over channels, at each of the positions
 //     outputs  = A^T products A, a map that keeps the convolution's epilogue
 #include "compiler/passes/codes.h"
+#include "compiler/passes/exactness.h"
 #include "compiler/passes/tile.h"
 #include "compiler/support/text.h"
 
@@ -262,12 +263,21 @@ static double estimate_cycles(const Node *conv, Form form, int64_t inputs, const
     return MAX(arithmetic, streaming) + 0.3 * MIN(arithmetic, streaming) + transforms;
 }
 
-static bool choose_algorithm(Node *node, void *machine) {
+typedef struct {
+    const Machine *machine;
+    Table exact; // the products that have to stay direct
+} Chooser;
+
+static bool choose_algorithm(Node *node, void *context) {
+    const Chooser *chooser = context;
+    const Machine *machine = chooser->machine;
     int stride = convolution_stride(node);
+    if (stride && table_get(&chooser->exact, result_of(node)))
+        return true;
     // Only a processor has the caches to transform narrow weights as it runs.
-    if (!stride || (widens_factor(node) &&
-                    (((const Machine *)machine)->is_device || stride > 1 ||
-                     node->factor->op != OP_CAST || node->factor->args[0]->type == TYPE_U4)))
+    if (!stride ||
+        (widens_factor(node) && (machine->is_device || stride > 1 || node->factor->op != OP_CAST ||
+                                 node->factor->args[0]->type == TYPE_U4)))
         return true;
     int width = (int)MIN(node->extents.at[1]->lo, (int64_t)LARGEST_STRIDE * LARGEST_SIDE);
     int64_t channels = node->extents.at[0]->lo;
@@ -291,6 +301,6 @@ static bool choose_algorithm(Node *node, void *machine) {
 }
 
 void choose_algorithms(Graph *graph, const Machine *machine) {
-    visit_nodes(graph->body, choose_algorithm, (void *)machine);
+    visit_nodes(graph->body, choose_algorithm, &(Chooser){machine, find_exact_products(graph)});
     inline_views(graph);
 }

@@ -59,6 +59,8 @@ static uint64_t seeded_bits(int32_t type, uint64_t *state) {
     case BUNDLE_FLOAT8E4M3FNUZ: return narrow_encode(normal, FORMAT_FLOAT8E4M3FNUZ);
     case BUNDLE_FLOAT8E5M2: return narrow_encode(normal, FORMAT_FLOAT8E5M2);
     case BUNDLE_FLOAT8E5M2FNUZ: return narrow_encode(normal, FORMAT_FLOAT8E5M2FNUZ);
+    case BUNDLE_FLOAT6E2M3: return narrow_encode(normal, FORMAT_FLOAT6E2M3);
+    case BUNDLE_FLOAT6E3M2: return narrow_encode(normal, FORMAT_FLOAT6E3M2);
     case BUNDLE_FLOAT4E2M1: return narrow_encode(normal, FORMAT_FLOAT4E2M1);
     case BUNDLE_FLOAT8E8M0: return narrow_encode(normal, FORMAT_FLOAT8E8M0);
     default: return 1;

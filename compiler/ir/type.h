@@ -31,6 +31,8 @@ typedef enum {
     TYPE_F8E8M0 = 24,
     TYPE_U2 = 25,
     TYPE_I2 = 26,
+    TYPE_F6E2M3 = 27,
+    TYPE_F6E3M2 = 28,
     TYPE_COUNT,
 } Type;
 

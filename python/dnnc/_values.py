@@ -37,6 +37,8 @@ TYPES = {
     24: ("float8e8m0", "float8_e8m0fnu"),
     25: ("uint2", "uint2"),
     26: ("int2", "int2"),
+    27: ("float6e2m3", "float6_e2m3fn"),
+    28: ("float6e3m2", "float6_e3m2fn"),
 }
 LAST_OF_NUMPY = 13
 # A bundle extends the sign of these through the byte, and ml_dtypes does not.

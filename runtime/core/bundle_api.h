@@ -55,7 +55,9 @@ typedef enum bundle_type {
     BUNDLE_FLOAT4E2M1 = 23,
     BUNDLE_FLOAT8E8M0 = 24,
     BUNDLE_UINT2 = 25,
-    BUNDLE_INT2 = 26
+    BUNDLE_INT2 = 26,
+    BUNDLE_FLOAT6E2M3 = 27,
+    BUNDLE_FLOAT6E3M2 = 28
 } bundle_type;
 
 #define BUNDLE_MAX_RANK 12

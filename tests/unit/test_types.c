@@ -18,6 +18,8 @@ static const struct {
     {TYPE_F8E4M3FNUZ, 3, 8, 240, NAN, 1},
     {TYPE_F8E5M2, 2, 15, 57344, INFINITY, 6},
     {TYPE_F8E5M2FNUZ, 2, 16, 57344, NAN, 1},
+    {TYPE_F6E2M3, 3, 1, 7.5, 7.5, 0},
+    {TYPE_F6E3M2, 2, 3, 28, 28, 0},
     {TYPE_F4E2M1, 1, 1, 6, 6, 0},
 };
 

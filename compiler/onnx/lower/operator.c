@@ -1,6 +1,7 @@
 // The table of operators, and the inputs and outputs of the node being built.
 #include "compiler/onnx/lower/operator.h"
 
+#include "compiler/onnx/lower/flow.h"
 #include "compiler/onnx/lower/strict.h"
 
 Operators all_operators(void) {
@@ -79,12 +80,52 @@ Expr *scalar_input(const Call *call, int position, Expr *fallback) {
     return element_at(tensor, dims_filled(tensor->shape.rank, integer(0)));
 }
 
+static Tensor *of_length(Tensor *list, int length) {
+    require(equal(element_count(list->shape), integer(length)),
+            "a list of shape %s needs %d element%s here", dims_text(list->shape), length,
+            plural(length));
+    return reshape(list, DIMS(integer(length)));
+}
+
+// By bisection, since forks cannot nest deeply.
+static Tensor *of_decided_length(Tensor *list, int most) {
+    Expr *length = element_count(list->shape);
+    require(at_most(length, integer(most)),
+            "a list of open length may have at most %d elements here; pin its length with --dim",
+            most);
+    int least = 0;
+    while (least < most) {
+        int middle = (least + most) / 2;
+        if (decide(at_most(length, integer(middle))))
+            most = middle;
+        else
+            least = middle + 1;
+    }
+    return of_length(list, least);
+}
+
+static bool has_open_length(const Call *call, int position) {
+    return optional_input(call, position) && static_count(input(call, position)) < 0;
+}
+
+void fix_length(Call *call, int position, int length) {
+    if (has_open_length(call, position))
+        call->inputs.at[position] = tensor_value(of_length(input(call, position), length));
+}
+
+void fork_on_length(Call *call, int position, int most) {
+    if (has_open_length(call, position))
+        call->inputs.at[position] = tensor_value(of_decided_length(input(call, position), most));
+}
+
 Exprs host_elements(Tensor *tensor) {
-    enum { LONGEST = 1 << 16 };
+    enum { LONGEST = 1 << 16, LONGEST_OPEN = 6 };
+    if (static_count(tensor) < 0)
+        tensor = of_decided_length(tensor, LONGEST_OPEN);
     int64_t count = static_count(tensor);
-    if (count < 0 || count > LONGEST)
-        unsupported("a list of sizes or axes has shape %s; its length must be known and short",
-                    dims_text(tensor->shape));
+    if (count > LONGEST)
+        unsupported("a list of sizes or axes has shape %s, but may have at most %d elements",
+                    dims_text(tensor->shape), LONGEST);
     Exprs elements = {0};
     for (int64_t i = 0; i < count; i++) {
         Expr *element = element_at(tensor, unflatten_index(integer(i), tensor->shape));

@@ -45,7 +45,7 @@ Operators all_operators(void);
     X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) X(pad) X(pool)           \
     X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent) X(reduction)   \
     X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)          \
-    X(training) X(tree) X(linear_attention)                                                        \
+    X(training) X(tree) X(linear_attention) X(experimental) X(gguf) X(pack)                        \
     X(activation) X(block_quantized) X(delta_net) X(expert) X(fused_norm) X(fused_product)         \
     X(group_query) X(multi_head) X(rotary) X(synonym)
 // clang-format on
@@ -70,8 +70,14 @@ const Sequence *sequence_input(const Call *call, int position);
 // The one element of an input, or `fallback` if that is not NULL and the input is absent.
 Expr *scalar_input(const Call *call, int position, Expr *fallback);
 
-// The elements of a short tensor, on the host, whether they are known now or at run time.
+// The elements of a short tensor, on the host, whether they are known now or at run time. If its
+// length is open, the node is lowered for each length up to 6.
 Exprs host_elements(Tensor *tensor);
+
+// For an input that is a list of open length, where the builder knows more: the one length that
+// fits, or the longest. They leave any other input alone.
+void fix_length(Call *call, int position, int length);
+void fork_on_length(Call *call, int position, int most);
 
 // An input that lists sizes, as a shape.
 Dims extents_input(const Call *call, int position);

@@ -5,6 +5,10 @@
 #include "compiler/tensorlib/interpolate.h"
 #include "compiler/tensorlib/programs.h"
 
+// No tensor has so many elements. Models write "no limit" as a huge number, with which no
+// arithmetic is safe; this one means the same.
+#define BEYOND_ANY_AXIS ((int64_t)1 << 41)
+
 Tensor *elementwise(Call *call); // the builder of rows that have a formula
 Expr *sigmoid(Expr *x);
 Expr *hard_sigmoid(Expr *x, Expr *alpha, Expr *beta);

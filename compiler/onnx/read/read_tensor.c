@@ -108,12 +108,15 @@ static Bytes typed_bytes(const Onnx__TensorProto *proto, Type type) {
     }
 }
 
-static const void *one_byte_each(Type type, Bytes packed, int64_t count) {
-    int bits = type_bits(type);
+// An element of six bits may straddle two bytes.
+static const void *one_byte_each(Type type, Bytes packed, int64_t count, int bits) {
     void *elements = allocate((size_t)count, 1);
-    for (int64_t i = 0; i < count; i++)
-        scalar_write(type, elements, i,
-                     scalar_from_bits(type, packed.at[i * bits / 8] >> (i * bits % 8)));
+    for (int64_t i = 0; i < count; i++) {
+        unsigned pair = packed.at[i * bits / 8];
+        if (i * bits % 8 + bits > 8)
+            pair |= (unsigned)packed.at[i * bits / 8 + 1] << 8;
+        scalar_write(type, elements, i, scalar_from_bits(type, pair >> (i * bits % 8)));
+    }
     return elements;
 }
 
@@ -129,7 +132,10 @@ Tensor *read_tensor(Model *model, const Onnx__TensorProto *proto) {
     Type type = type_from_number(proto->data_type);
     Tensor *tensor = literal(type, read_shape(proto->dims, proto->n_dims), NULL);
     int64_t count = static_count(tensor);
-    size_t needed = (size_t)ceil_quotient(count * type_bits(type), 8);
+    // Elements of six bits are packed only as raw data.
+    bool is_raw = proto->data_location == EXTERNAL || proto->has_raw_data;
+    int bits = type_bits(type) == 6 && !is_raw ? 8 : type_bits(type);
+    size_t needed = (size_t)ceil_quotient(count * bits, 8);
     Bytes bytes = proto->data_location == EXTERNAL ? external_bytes(model, proto, needed)
                   : proto->has_raw_data ? (Bytes){proto->raw_data.data, proto->raw_data.len}
                                         : typed_bytes(proto, type);
@@ -138,7 +144,7 @@ Tensor *read_tensor(Model *model, const Onnx__TensorProto *proto) {
              needed, bytes.count);
     // Generated code takes a bool for 0 or 1, whatever byte the file has.
     if (type_bits(type) < 8 || type == TYPE_BOOL || !count)
-        tensor->data = one_byte_each(type, bytes, count);
+        tensor->data = one_byte_each(type, bytes, count, bits);
     else if ((uintptr_t)bytes.at % (uintptr_t)type_bytes(type))
         tensor->data = memcpy(allocate(needed, 1), bytes.at, needed);
     else

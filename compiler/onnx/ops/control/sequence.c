@@ -127,7 +127,7 @@ static Sequence *split_by_sizes(Tensor *x, int axis, Tensor *sizes) {
 static Sequence *split_evenly(Tensor *x, int axis, Expr *size) {
     Expr *extent = x->shape.at[axis];
     require(less(integer(0), size), "the size of a piece must be positive");
-    size = minimum(size, integer(MAX_EXTENT));
+    size = minimum(size, integer(BEYOND_ANY_AXIS));
     Expr *count = as_extent(ceil_divide(extent, size), extent);
     if (!is_constant(size) || !is_value(modulo(extent, size), 0)) {
         Expr *left = sub(extent, mul(axis_variable(0, count), size));

@@ -111,8 +111,11 @@ static Expr *remainder_of(const Call *call, Expr **x) {
     bool follows_dividend = flag_attribute(call, "fmod", false);
     if (is_float(rest->type) == follows_dividend)
         return rest;
-    return choose(rounds_away(x[0], x[1]), follows_dividend ? sub(rest, x[1]) : add(rest, x[1]),
-                  rest);
+    Expr *moved = follows_dividend ? sub(rest, x[1]) : add(rest, x[1]);
+    if (is_float(rest->type)) // even a zero takes the divisor's sign
+        rest = choose(equal(rest, like(rest, 0)),
+                      choose(is_negative(x[1]), like(rest, -0.0), like(rest, 0)), rest);
+    return choose(rounds_away(x[0], x[1]), moved, rest);
 }
 
 // By squaring, since a float would lose the low digits.
@@ -140,11 +143,15 @@ static Expr *power(const Call *call, Expr **x) {
     return cast(type, binary(OP_POW, cast(real, x[0]), cast(real, operand(call, x, 1))));
 }
 
+// A count that is negative, or the type's width or more, shifts every bit out.
 static Expr *shift(const Call *call, Expr **x) {
-    Op op = choice_attribute(call, "direction", (const char *[]){"LEFT", "RIGHT", NULL}) ? OP_SHR
-                                                                                         : OP_SHL;
-    Expr *fits = less(operand(call, x, 1), like(x[0], type_bits(x[0]->type)));
-    return choose(fits, binary(op, x[0], x[1]), like(x[0], 0));
+    required_attribute(call, "direction");
+    bool goes_right = choice_attribute(call, "direction", (const char *[]){"LEFT", "RIGHT", NULL});
+    Expr *fits = within(operand(call, x, 1), like(x[0], type_bits(x[0]->type)));
+    Expr *emptied = like(x[0], 0);
+    if (goes_right && is_signed(x[0]->type))
+        emptied = choose(is_negative(x[0]), like(x[0], -1), emptied);
+    return choose(fits, binary(goes_right ? OP_SHR : OP_SHL, x[0], x[1]), emptied);
 }
 
 static Expr *where(const Call *call, Expr **x) {
@@ -233,6 +240,14 @@ FORMULA(selu, mul(elu(x, PARAMETER("alpha", 1.6732632423543772), like(x, 1)),
 FORMULA(softplus_formula, softplus(x))
 FORMULA(softsign, divide(x, plus(unary(OP_ABS, x), 1)))
 FORMULA(mish, mul(x, unary(OP_TANH, softplus(x))))
+FORMULA(gated_gelu, mul(gelu_formula(call, &x), operand(call, operands, 1)))
+FORMULA(gated_swish, mul(swish(call, &x), operand(call, operands, 1)))
+
+// The gate and the values do not broadcast.
+static Tensor *build_gated(Call *call) {
+    expect_shape(input(call, 1), input(call, 0)->shape, "values");
+    return elementwise(call);
+}
 
 // Before opset 7, a 1-D slope ran along the channels.
 static Tensor *build_prelu(Call *call) {
@@ -269,8 +284,10 @@ const Operator elementwise_operators[] = {
     UNARY("Cosh", OP_COSH),
     UNARY("Erf", OP_ERF),
     UNARY("Exp", OP_EXP),
+    UNARY("Expm1", OP_EXPM1),
     UNARY("Floor", OP_FLOOR),
     UNARY("Log", OP_LOG),
+    UNARY("Log1p", OP_LOG1P),
     UNARY("Neg", OP_NEGATE),
     UNARY("Not", OP_NOT),
     UNARY("Round", OP_RINT),
@@ -296,6 +313,8 @@ const Operator elementwise_operators[] = {
     VARIADIC("Max", OP_MAX),
     VARIADIC("Min", OP_MIN),
     VARIADIC("Sum", OP_ADD),
+    {"GeGLU", build_gated, .formula = gated_gelu},
+    {"SwiGLU", build_gated, .formula = gated_swish},
     {"Mean", elementwise, OP_ADD, .formula = mean},
     {"PRelu", build_prelu, .formula = prelu},
     CUSTOM("BitShift", shift),

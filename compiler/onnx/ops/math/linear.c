@@ -44,8 +44,17 @@ Tensor *gemm_operand(const Call *call, int position, const char *flag) {
     return int_attribute(call, flag, 0) ? move_axis(matrix, 0, 1) : matrix;
 }
 
+// From opset 29 on, the first operand may be a vector, or a batch of matrices.
+static Tensor *gemm_rows(const Call *call) {
+    if (call->opset < 29)
+        return gemm_operand(call, 0, "transA");
+    Tensor *a = input_of_rank(call, 0, 1, MAX_RANK);
+    int last = a->shape.rank - 1;
+    return int_attribute(call, "transA", 0) && last ? move_axis(a, last, last - 1) : a;
+}
+
 static Tensor *build_gemm(Call *call) {
-    Tensor *product = matmul(gemm_operand(call, 0, "transA"), gemm_operand(call, 1, "transB"));
+    Tensor *product = matmul(gemm_rows(call), gemm_operand(call, 1, "transB"));
     double alpha = float_attribute(call, "alpha", 1);
     double beta = float_attribute(call, "beta", 1);
     Type type = is_float(product->type) || (alpha == 1 && beta == 1) ? product->type : TYPE_F64;
@@ -55,6 +64,35 @@ static Tensor *build_gemm(Call *call) {
         value = add(value,
                     mul(cast(type, broadcast_element(bias, product->shape)), number(type, beta)));
     return map(product->shape, cast(input(call, 0)->type, value));
+}
+
+// Each row meets only the matrices that it chooses, so this is no single matrix product.
+static Tensor *build_grouped_matmul(Call *call) {
+    Tensor *x = widened(input_of_rank(call, 0, 2, 2));
+    Tensor *weights = widened(input_of_rank(call, 1, 3, 3));
+    weights = int_attribute(call, "transB", 0) ? move_axis(weights, 2, 1) : weights;
+    Tensor *groups = input_of_rank(call, 2, 2, 2);
+    if (!is_float(x->type) || !is_integer(groups->type))
+        fail("the rows must be floats, and the groups integers");
+    groups = cast_tensor(TYPE_I64, groups);
+    require_all(groups->shape,
+                within(load(groups, reduction_over(groups->shape)), weights->shape.at[0]),
+                "a group's index is out of range");
+    Dims depth = DIMS(same_extent(x->shape.at[1], weights->shape.at[1], "the inner sizes"));
+    Dims shape = DIMS(same_extent(x->shape.at[0], groups->shape.at[0], "the numbers of rows"),
+                      groups->shape.at[1], weights->shape.at[2]);
+    Dims i = index_over(shape);
+    Expr *k = reduction_over(depth).at[0];
+    Expr *group = load(groups, dims_slice(i, 0, 2));
+    Expr *value =
+        element(reduce(OP_ADD, shape, depth,
+                       mul(load(x, DIMS(i.at[0], k)), load(weights, DIMS(group, k, i.at[2])))));
+    Tensor *bias = optional_input(call, 3);
+    if (bias) {
+        expect_shape(bias, dims_remove(weights->shape, 1), "biases");
+        value = add(value, cast(value->type, load(bias, DIMS(group, i.at[2]))));
+    }
+    return map(shape, cast(input(call, 0)->type, value));
 }
 
 // One matrix of a batch, which a program changes in place.
@@ -125,6 +163,7 @@ static Tensor *build_determinant(Call *call) {
 const Operator linear_operators[] = {
     {"Det", build_determinant},
     {"Gemm", build_gemm},
+    {"GroupedMatMul", build_grouped_matmul},
     {"MatMul", build_matmul},
     {0},
 };

@@ -85,6 +85,7 @@ static Tensor *build_reduce(Call *call) {
     Tensor *x = input(call, 0);
     Reduction kind = (Reduction)call->row->variant;
     Exprs given;
+    fork_on_length(call, 1, x->shape.rank);
     integer_list(call, "axes", 1, kind == SUM ? 13 : 18, &given);
     int rank = x->shape.rank;
     bool takes_all = !given.count && !flag_attribute(call, "noop_with_empty_axes", false);
@@ -126,10 +127,38 @@ static Tensor *build_hardmax(Call *call) {
                    x->shape);
 }
 
+// The running sum is kept as `exp(peak) * (1 + rest)`, which neither overflows nor loses a small
+// rest.
+static Tensor *build_cumulative_log_sum_exp(Call *call) {
+    Tensor *x = widened(input_of_rank(call, 0, 1, MAX_RANK));
+    if (!is_float(x->type))
+        fail("the input must be floats, not %s", type_name(x->type));
+    int axis = axis_attribute(call, "axis", 0, x->shape.rank);
+    Dims lines = dims_remove(x->shape, axis);
+    Program *program = begin_program(lines);
+    Code *code = &program->code;
+    Tensor *result = program_result(program, x->type, x->shape);
+    Expr *peak = mutable(code, "peak", lowest(x->type));
+    Expr *rest = mutable(code, "rest", number(x->type, 0));
+    Dims at = dims_insert(index_over(lines), axis,
+                          begin_for(code, "step", integer(0), x->shape.at[axis]));
+    Expr *value = let(code, "value", load(x, at));
+    // Two equal infinities have no difference.
+    Expr *gap = choose(equal(value, peak), like(value, 0), unary(OP_ABS, sub(value, peak)));
+    Expr *ratio = let(code, "ratio", unary(OP_EXP, negate(gap)));
+    assign(code, rest, choose(less(peak, value), mul(plus(rest, 1), ratio), add(rest, ratio)));
+    assign(code, peak, maximum(peak, value));
+    store(code, result, at, add(peak, unary(OP_LOG1P, rest)));
+    end(code);
+    end_program(program);
+    return cast_tensor(input(call, 0)->type, result);
+}
+
 const Operator reduction_operators[] = {
     {"ArgMax", build_arg_extreme, OP_MAX},
     {"ArgMin", build_arg_extreme, OP_MIN},
     {"Hardmax", build_hardmax},
+    {"LogCumSumExp", build_cumulative_log_sum_exp},
     {"ReduceL1", build_reduce, L1},
     {"ReduceL2", build_reduce, L2},
     {"ReduceLogSum", build_reduce, LOG_SUM},

@@ -212,6 +212,11 @@ static Tensor *build_window(Call *call) {
     static const double harmonics[][3] = {
         [BLACKMAN] = {0.42, -0.5, 0.08}, [HAMMING] = {25.0 / 46, -21.0 / 46}, [HANN] = {0.5, -0.5}};
     const double *weights = harmonics[call->row->variant];
+    // Opset 29 made Hamming's two weights attributes, and rounded their defaults.
+    double given[COUNT_OF(harmonics[0])] = {float_attribute(call, "alpha", 0.54F),
+                                            -float_attribute(call, "beta", 0.46F)};
+    if (call->row->variant == HAMMING && call->opset >= 29)
+        weights = given;
     Type type = type_attribute(call, "output_datatype", TYPE_F32);
     Dims shape = DIMS(as_extent(scalar_input(call, 0, NULL), NULL));
     Expr *period = plus(shape.at[0], flag_attribute(call, "periodic", true) ? 0 : -1);

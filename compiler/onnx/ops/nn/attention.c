@@ -19,6 +19,23 @@ static Expr *apply_mask(const Call *call, Tensor *mask, Dims shape, Expr *score)
     return choose(is_covered, add(score, cast(score->type, entry)), lowest(score->type));
 }
 
+// How far a query sees to one side, or NULL for no bound.
+static Expr *window_size(const Call *call, const char *name) {
+    int64_t size = int_attribute(call, name, -1);
+    if (size < -1)
+        fail("'%s' must be -1 or more", name);
+    return size < 0 ? NULL : integer(MIN(size, BEYOND_ANY_AXIS));
+}
+
+static Expr *is_in_window(const Call *call, Expr *query, Expr *key) {
+    Expr *left = window_size(call, "left_window_size");
+    Expr *right = window_size(call, "right_window_size");
+    if (flag_attribute(call, "is_causal", false))
+        right = integer(0);
+    return both(left ? at_most(sub(query, left), key) : boolean(true),
+                right ? at_most(key, add(query, right)) : boolean(true));
+}
+
 static Tensor *masked(const Call *call, Tensor *scores) {
     enum { MASK = 3, PAST_KEY = 4, KEY_COUNTS = 6 };
     Dims shape = scores->shape;
@@ -36,8 +53,7 @@ static Tensor *masked(const Call *call, Tensor *scores) {
     }
     if (optional_input(call, PAST_KEY))
         earlier_keys = input(call, PAST_KEY)->shape.at[TOKENS];
-    if (flag_attribute(call, "is_causal", false))
-        is_visible = both(is_visible, at_most(i.at[3], add(i.at[TOKENS], earlier_keys)));
+    is_visible = both(is_visible, is_in_window(call, add(i.at[TOKENS], earlier_keys), i.at[3]));
     return map(shape, choose(is_visible, score, lowest(score->type)));
 }
 

@@ -29,6 +29,8 @@ static Trip absorb_token(void *context, Expr *position, Tensors carried) {
     Trip trip = {0};
     PUSH(trip.next, state);
     PUSH(trip.stacked, take_index(answer, TOKENS, integer(0)));
+    if (stream->history)
+        PUSH(trip.stacked, state);
     return trip;
 }
 
@@ -70,6 +72,8 @@ Tensor *absorb_stream(const Call *call, Stream stream, Tensor **state) {
     Tensors results =
         build_loop(stream.query->shape.at[TOKENS], NULL, initial, absorb_token, &stream);
     *state = results.at[0];
+    if (stream.history)
+        *stream.history = move_axis(results.at[2], 0, 1);
     return scaled(call, move_axis(results.at[1], 0, TOKENS), stream.key->shape.at[FEATURES]);
 }
 
@@ -89,18 +93,24 @@ static Tensor *build_linear_attention(Call *call) {
         Expr *heads = divide(stream.key->shape.at[2], stream.query->shape.at[FEATURES]);
         stream.key = split_heads(stream.key, as_extent(heads, NULL));
     }
-    stream.value = heads_input(call, VALUE, "kv_num_heads");
+    const char *value_heads =
+        int_attribute(call, "v_num_heads", 0) ? "v_num_heads" : "kv_num_heads";
+    stream.value = heads_input(call, VALUE, value_heads);
     ignore_input(call, DECAY); // under a rule that has no use for them
     ignore_input(call, RATE);
     if (rule.decays)
-        stream.decay = heads_input(call, DECAY, "kv_num_heads");
+        stream.decay = heads_input(call, DECAY, value_heads);
     if (rule.corrects) {
         Tensor *rate = move_axis(input_of_rank(call, RATE, 3, 3), 2, HEADS);
         stream.rate = reshape(rate, dims_insert(rate->shape, FEATURES, integer(1)));
     }
     Tensor *state = optional_input(call, PAST);
     Type type = (state ? state : input(call, 0))->type;
+    Tensor *history = NULL;
+    stream.history = call->opset >= 29 && wants_output(call, 2) ? &history : NULL;
     Tensor *answers = absorb_stream(call, stream, &state);
+    if (history)
+        set_output(call, 2, cast_tensor(type, history));
     set_output(call, 1, cast_tensor(type, state));
     return like_first_input(call, answers);
 }

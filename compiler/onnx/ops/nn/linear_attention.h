@@ -8,8 +8,9 @@
 // may serve a group of those, and the query may also have a group for each.
 typedef struct {
     Tensor *query, *key, *value;
-    Tensor *decay; // the logarithm of what the state keeps, or NULL
-    Tensor *rate;  // of the delta rule, or NULL
+    Tensor *decay;    // the logarithm of what the state keeps, or NULL
+    Tensor *rate;     // of the delta rule, or NULL
+    Tensor **history; // if not NULL, gets the state after each token: [batch, tokens, heads...]
 } Stream;
 
 typedef struct {

@@ -3,6 +3,16 @@
 
 typedef enum { PLAIN, LOGARITHMIC, MASKED } SoftmaxKind;
 
+// The largest element's power is 1, beside which the others may be too small to show. So it is left
+// out of the sum; any that ties with it is counted apart.
+static Tensor *log_of_sum(Dims shape, AxisSet axes, Expr *shifted) {
+    Expr *is_largest = equal(shifted, like(shifted, 0));
+    Tensor *largest = reduce_axes(OP_ADD, shape, axes, cast(shifted->type, is_largest));
+    Tensor *rest = reduce_axes(OP_ADD, shape, axes,
+                               choose(is_largest, like(shifted, 0), unary(OP_EXP, shifted)));
+    return map(rest->shape, unary(OP_LOG1P, add(element(rest), plus(element(largest), -1))));
+}
+
 static Tensor *softmax_of_kind(Tensor *x, AxisSet axes, SoftmaxKind kind) {
     Dims shape = x->shape;
     Expr *value = element(widened(x));
@@ -12,12 +22,12 @@ static Tensor *softmax_of_kind(Tensor *x, AxisSet axes, SoftmaxKind kind) {
         largest = map(largest->shape,
                       choose(equal(element(largest), lowest(zero->type)), zero, element(largest)));
     Expr *shifted = sub(value, broadcast_element(largest, shape));
-    Tensor *powers = map(shape, unary(OP_EXP, shifted));
-    Tensor *sums = reduce_axes(OP_ADD, shape, axes, element(powers));
     if (kind == LOGARITHMIC) {
-        Tensor *offset = map(sums->shape, unary(OP_LOG, element(sums)));
+        Tensor *offset = log_of_sum(shape, axes, shifted);
         return map(shape, cast(x->type, sub(shifted, broadcast_element(offset, shape))));
     }
+    Tensor *powers = map(shape, unary(OP_EXP, shifted));
+    Tensor *sums = reduce_axes(OP_ADD, shape, axes, element(powers));
     // Only a row that is masked whole can sum to less than 1.
     Expr *sum = kind == MASKED ? maximum(element(sums), like(zero, 1)) : element(sums);
     Tensor *scale = map(sums->shape, divide(like(zero, 1), sum));
@@ -174,16 +184,25 @@ static Tensor *build_batch_norm(Call *call) {
                    shape);
 }
 
-static Tensor *build_mean_variance_norm(Call *call) {
-    Tensor *x = input(call, 0);
-    Expr *all_but_channels[] = {integer(0), integer(2), integer(3)};
+// Before opset 9 the operator was experimental, and had two flags instead of its axes.
+static AxisSet statistic_axes(const Call *call, int rank) {
     Exprs axes;
     if (!integer_list(call, "axes", 0, INT32_MAX, &axes))
-        axes = (Exprs){all_but_channels, COUNT_OF(all_but_channels)};
-    Standardized standard = standardize(call, x, axis_set(axes, x->shape.rank));
+        for (int axis = 0; axis < 4; axis++)
+            if (axis != 1 || flag_attribute(call, "across_channels", false))
+                PUSH(axes, integer(axis));
+    return axes.count ? axis_set(axes, rank) : axis_range(0, rank, rank);
+}
+
+static Tensor *build_mean_variance_norm(Call *call) {
+    Tensor *x = input(call, 0);
+    Standardized standard = standardize(call, x, statistic_axes(call, x->shape.rank));
     Expr *centred = sub(element(widened(x)), broadcast_element(standard.mean, x->shape));
+    if (!flag_attribute(call, "normalize_variance", true))
+        return map(x->shape, cast(x->type, centred));
     Expr *deviation = unary(OP_SQRT, element(standard.variance));
-    Tensor *divisor = map(standard.mean->shape, add(deviation, like(deviation, 1e-9)));
+    Expr *epsilon = like(deviation, float_attribute(call, "epsilon", 1e-9));
+    Tensor *divisor = map(standard.mean->shape, add(deviation, epsilon));
     return map(x->shape, cast(x->type, divide(centred, broadcast_element(divisor, x->shape))));
 }
 

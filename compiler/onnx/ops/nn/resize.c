@@ -311,6 +311,8 @@ static bool changes_nothing(const Stretch *stretch) {
 }
 
 static Tensor *build_resize(Call *call) {
+    if (call->row->variant) // Upsample has not changed since it was deprecated
+        call->opset = MIN(call->opset, 10);
     Tensor *x = input(call, 0);
     Filter filter = filter_attribute(call, FILTER_NEAREST);
     bool crops = read_alignment(call) == CROP;
@@ -331,6 +333,6 @@ static Tensor *build_resize(Call *call) {
 
 const Operator resize_operators[] = {
     {"Resize", build_resize},
-    {"Upsample", build_resize},
+    {"Upsample", build_resize, true},
     {0},
 };

@@ -88,8 +88,8 @@ Quantized quantize_dynamically(const Call *call, Tensor *x) {
     Expr *value = cast(TYPE_F32, element(x));
     Expr *low = minimum(element(reduce_axes(OP_MIN, x->shape, all, value)), zero);
     Expr *high = maximum(element(reduce_axes(OP_MAX, x->shape, all, value)), zero);
-    Expr *span = choose(equal(low, high), like(zero, 1), sub(high, low));
-    Tensor *scale = scalar_tensor(divide(span, like(span, UINT8_MAX)));
+    Expr *step = divide(sub(high, low), like(zero, UINT8_MAX));
+    Tensor *scale = scalar_tensor(choose(equal(low, high), like(zero, 1), step));
     Tensor *zero_point =
         to_codes(call, NO_DIMS, negate(divide(low, element(scale))), NULL, TYPE_U8);
     return (Quantized){to_codes(call, x->shape, divide(value, element(scale)), zero_point, TYPE_U8),

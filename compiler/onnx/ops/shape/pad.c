@@ -58,19 +58,21 @@ static Tensor *pad_from_within(Tensor *x, Dims shape, Margins border, PadMode mo
     return map(shape, load(x, source));
 }
 
-static Margins read_border(const Call *call, int rank) {
+static Margins read_border(Call *call, int rank) {
     Exprs pads, axes;
-    if (!integer_list(call, call->opset < 2 ? "paddings" : "pads", 1, 11, &pads))
-        fail("the pads are missing");
+    fork_on_length(call, 3, rank);
     if (!integer_list(call, "axes", 3, 18, &axes))
         axes = every_axis(rank);
+    fix_length(call, 1, 2 * axes.count);
+    if (!integer_list(call, call->opset < 2 ? "paddings" : "pads", 1, 11, &pads))
+        fail("the pads are missing");
     if (pads.count != 2 * axes.count)
         fail("%d pads are given for %d axes, which need two each", pads.count, axes.count);
     Dims none = dims_filled(rank, integer(0));
     if (!axes.count)
         return (Margins){none, none};
     return (Margins){spread_over_axes(axes, pads.at, none),
-                    spread_over_axes(axes, pads.at + axes.count, none)};
+                     spread_over_axes(axes, pads.at + axes.count, none)};
 }
 
 static Tensor *build_pad(Call *call) {
@@ -88,10 +90,11 @@ static Tensor *build_pad(Call *call) {
 // An odd element is added to, or taken from, the far end.
 static Tensor *build_center_crop_pad(Call *call) {
     Tensor *x = input(call, 0);
-    Exprs extents = host_elements(input(call, 1));
     Exprs axes;
     if (!integer_list(call, "axes", 0, INT32_MAX, &axes))
         axes = every_axis(x->shape.rank);
+    fix_length(call, 1, axes.count);
+    Exprs extents = host_elements(input(call, 1));
     if (extents.count != axes.count)
         fail("%d sizes are given for %d axes", extents.count, axes.count);
     Dims shape = spread_over_axes(axes, extents.at, x->shape);

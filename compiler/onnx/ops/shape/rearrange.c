@@ -1,9 +1,20 @@
 // Operators that repeat, mask or reorder elements.
 #include "compiler/onnx/ops/common.h"
 
+// Before opset 6, one axis was repeated, which a third input named.
+static Dims repeats_of(Call *call, int rank) {
+    if (!optional_input(call, 2)) {
+        fix_length(call, 1, rank);
+        return extents_input(call, 1);
+    }
+    Expr *count = as_extent(scalar_input(call, 1, NULL), NULL);
+    Expr *axis = on_host(cast(TYPE_I64, scalar_input(call, 2, NULL)));
+    return spread_over_axes(EXPRS(axis), &count, dims_filled(rank, integer(1)));
+}
+
 static Tensor *build_tile(Call *call) {
     Tensor *x = input(call, 0);
-    Dims repeats = extents_input(call, 1);
+    Dims repeats = repeats_of(call, x->shape.rank);
     if (repeats.rank != x->shape.rank)
         fail("%d repeats are given for %d axes", repeats.rank, x->shape.rank);
     Dims shape = {0};
@@ -31,8 +42,12 @@ static Expr *exact_quotient(Expr *extent, Expr *divisor, const char *what) {
     return divide(extent, divisor);
 }
 
+// Whether each channel's block lies together, and not each place's channels.
+static bool has_channels_outermost(const Call *call) {
+    return choice_attribute(call, "mode", (const char *[]){"DCR", "CRD", NULL});
+}
+
 static Tensor *build_depth_to_space(Call *call) {
-    static const char *const modes[] = {"DCR", "CRD", NULL};
     Tensor *x = input_of_rank(call, 0, 4, 4);
     Expr *block = size_attribute(call, "blocksize");
     Expr *area = mul(block, block);
@@ -41,8 +56,8 @@ static Tensor *build_depth_to_space(Call *call) {
         DIMS(x->shape.at[0], channels, mul(x->shape.at[2], block), mul(x->shape.at[3], block));
     Dims i = index_over(shape);
     Expr *in_block = add(mul(modulo(i.at[2], block), block), modulo(i.at[3], block));
-    Expr *channel = choice_attribute(call, "mode", modes) ? add(mul(i.at[1], area), in_block)
-                                                          : add(mul(in_block, channels), i.at[1]);
+    Expr *channel = has_channels_outermost(call) ? add(mul(i.at[1], area), in_block)
+                                                 : add(mul(in_block, channels), i.at[1]);
     return map(shape,
                load(x, DIMS(i.at[0], channel, divide(i.at[2], block), divide(i.at[3], block))));
 }
@@ -50,14 +65,16 @@ static Tensor *build_depth_to_space(Call *call) {
 static Tensor *build_space_to_depth(Call *call) {
     Tensor *x = input_of_rank(call, 0, 4, 4);
     Expr *block = size_attribute(call, "blocksize");
-    Dims depth = DIMS(block, block, x->shape.at[1]);
+    int channel = has_channels_outermost(call) ? 0 : 2;
+    Dims depth = dims_insert(DIMS(block, block), channel, x->shape.at[1]);
     Dims shape = DIMS(x->shape.at[0], element_count(depth),
                       exact_quotient(x->shape.at[2], block, "the height"),
                       exact_quotient(x->shape.at[3], block, "the width"));
     Dims i = index_over(shape);
     Dims part = unflatten_index(i.at[1], depth);
-    return map(shape, load(x, DIMS(i.at[0], part.at[2], add(mul(i.at[2], block), part.at[0]),
-                                   add(mul(i.at[3], block), part.at[1]))));
+    Dims place = dims_remove(part, channel);
+    return map(shape, load(x, DIMS(i.at[0], part.at[channel], add(mul(i.at[2], block), place.at[0]),
+                                   add(mul(i.at[3], block), place.at[1]))));
 }
 
 static Tensor *build_reverse_sequence(Call *call) {

@@ -2,13 +2,52 @@
 #include "compiler/onnx/ops/common.h"
 #include "compiler/onnx/ops/nn/window.h"
 
-static Op reduction_attribute(const Call *call) {
-    static const char *const names[] = {"none", "add", "mul", "max", "min", NULL};
-    static const Op operations[] = {REPLACE, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
-    Op combine = operations[choice_attribute(call, "reduction", names)];
-    if (input(call, 0)->type != TYPE_BOOL)
-        return combine;
-    return combine == OP_ADD ? OP_OR : combine == OP_MUL ? OP_AND : combine;
+typedef enum { NONE, SUM, PRODUCT, MOST, LEAST, MEAN } Reduction;
+
+static Reduction reduction_attribute(const Call *call) {
+    static const char *const names[] = {"none", "add", "mul", "max", "min", "mean", NULL};
+    return (Reduction)choice_attribute(call, "reduction", names);
+}
+
+// The arguments of `scatter`.
+typedef struct {
+    Tensor *data;
+    Dims target;
+    Tensor *updates;
+    AxisSet in_turn;
+} Scatter;
+
+// Adds up `part(value, count)` over each group: an element and the updates that land on it.
+static Expr *sum_of_parts(const Scatter *it, Tensor *counts, Op part) {
+    Type type = counts->type;
+    Expr *own = binary(part, cast(type, element(it->data)), element(counts));
+    Expr *update = binary(part, cast(type, element(it->updates)), load(counts, it->target));
+    return element(scatter(OP_ADD, map(it->data->shape, own), it->target,
+                           map(it->updates->shape, update), it->in_turn));
+}
+
+// Each term is divided first, so no sum overflows. For integers, the remainders make that exact.
+static Tensor *scatter_mean(const Scatter *it) {
+    Type type = it->data->type;
+    if (type == TYPE_BOOL || it->updates->type != type)
+        fail("a mean needs data and updates that are numbers of one type");
+    Tensor *counts = cast_tensor(is_float(type) || type == TYPE_U64 ? type_carrier(type) : TYPE_I64,
+                                 scatter(OP_ADD, map(it->data->shape, integer(1)), it->target,
+                                         map(it->updates->shape, integer(1)), it->in_turn));
+    Expr *mean = sum_of_parts(it, counts, OP_DIV);
+    if (!is_float(type))
+        mean = add(mean, divide(sum_of_parts(it, counts, OP_MOD), element(counts)));
+    return map(it->data->shape, cast(type, mean));
+}
+
+static Tensor *scatter_with_reduction(const Call *call, Scatter it) {
+    static const Op on_numbers[] = {REPLACE, OP_ADD, OP_MUL, OP_MAX, OP_MIN};
+    static const Op on_bools[] = {REPLACE, OP_OR, OP_AND, OP_MAX, OP_MIN};
+    Reduction kind = reduction_attribute(call);
+    if (kind == MEAN)
+        return scatter_mean(&it);
+    return scatter((it.data->type == TYPE_BOOL ? on_bools : on_numbers)[kind], it.data, it.target,
+                   it.updates, it.in_turn);
 }
 
 static Tensor *build_scatter_elements(Call *call) {
@@ -24,8 +63,8 @@ static Tensor *build_scatter_elements(Call *call) {
                     "indices of shape %s reach outside %s", dims_text(indices->shape),
                     dims_text(data->shape));
     Dims i = index_over(updates->shape);
-    return scatter(reduction_attribute(call), data, dims_with(i, axis, load(indices, i)), updates,
-                   axis_range(axis, axis + 1, rank));
+    return scatter_with_reduction(call, (Scatter){data, dims_with(i, axis, load(indices, i)),
+                                                  updates, axis_range(axis, axis + 1, rank)});
 }
 
 static Tensor *build_scatter_nd(Call *call) {
@@ -50,13 +89,13 @@ static Tensor *build_scatter_nd(Call *call) {
         is_aligned = is_aligned && element_at(coordinates, dims_slice(i, 0, last)) == i.at[axis];
     }
     // This is how exporters assign to a slice that starts at the first element.
-    if (is_aligned && reduction_attribute(call) == REPLACE && updates->type == data->type) {
+    if (is_aligned && reduction_attribute(call) == NONE && updates->type == data->type) {
         Dims at = index_over(data->shape);
         return map(data->shape, choose_guarded(index_within(at, updates->shape), load(updates, at),
                                                element(data)));
     }
-    return scatter(reduction_attribute(call), data, dims_join(target, dims_from(i, last)), updates,
-                   axis_range(0, last, i.rank));
+    return scatter_with_reduction(call, (Scatter){data, dims_join(target, dims_from(i, last)),
+                                                  updates, axis_range(0, last, i.rank)});
 }
 
 static Tensor *build_tensor_scatter(Call *call) {

@@ -75,6 +75,7 @@ static Tensor *build_flatten(Call *call) {
 static Tensor *build_squeeze(Call *call) {
     Tensor *x = input(call, 0);
     Exprs axes;
+    fork_on_length(call, 1, x->shape.rank);
     if (!integer_list(call, "axes", 1, 13, &axes)) {
         for (int axis = 0; axis < x->shape.rank; axis++)
             if (decide(equal(x->shape.at[axis], integer(1))))

@@ -13,26 +13,32 @@ static Expr *fit_range(Range *range, Expr *extent) {
     Expr *backwards = less(range->step, integer(0));
     Expr *shift = cast(TYPE_I64, backwards);
     Expr *last = sub(extent, shift);
-    // Exporters write "to the end" as a huge number, with which no arithmetic is safe.
-    Expr *far = integer((int64_t)1 << 40);
+    Expr *far = integer(BEYOND_ANY_AXIS);
     Expr *start = wrap_index(clamp(range->start, negate(far), far), extent);
     Expr *stop = wrap_index(clamp(range->stop, negate(far), far), extent);
     range->step = clamp(range->step, negate(far), far);
     range->start = clamp(start, integer(0), last);
-    stop = range->stop->lo >= MAX_EXTENT ? last : clamp(stop, negate(shift), last);
+    bool reaches_end = range->stop->lo >= MIN(MAX(extent->hi, MAX_EXTENT), BEYOND_ANY_AXIS);
+    stop = reaches_end ? last : clamp(stop, negate(shift), last);
     Expr *span = choose(backwards, sub(range->start, stop), sub(stop, range->start));
     return as_extent(maximum(ceil_divide(span, unary(OP_ABS, range->step)), integer(0)), extent);
 }
 
+// The variant is the opset from which the ranges are inputs.
 static Tensor *build_slice(Call *call) {
     Tensor *x = input(call, 0);
     Dims shape = x->shape;
     Exprs starts, stops, axes, steps;
-    if (!integer_list(call, "starts", 1, 10, &starts) || !integer_list(call, "ends", 2, 10, &stops))
+    int since = call->row->variant;
+    fork_on_length(call, 1, shape.rank);
+    bool has_starts = integer_list(call, "starts", 1, since, &starts);
+    for (int position = 2; position <= 4; position++)
+        fix_length(call, position, starts.count);
+    if (!has_starts || !integer_list(call, "ends", 2, since, &stops))
         fail("the starts or the ends are missing");
-    if (!integer_list(call, "axes", 3, 10, &axes))
+    if (!integer_list(call, "axes", 3, since, &axes))
         axes = every_axis(starts.count);
-    bool has_steps = integer_list(call, "steps", 4, 10, &steps);
+    bool has_steps = integer_list(call, "steps", 4, since, &steps);
     if (stops.count != starts.count || axes.count != starts.count ||
         (has_steps && steps.count != starts.count))
         fail("the starts, ends, axes and steps differ in length");
@@ -60,6 +66,7 @@ static Tensor *build_split(Call *call) {
     if (declared != count)
         fail("'num_outputs' is %" PRId64 ", but the node has %d outputs", declared, count);
     Exprs sizes;
+    fix_length(call, 1, count);
     if (!integer_list(call, "split", 1, optional_input(call, 1) ? 1 : 13, &sizes) || !sizes.count) {
         Expr *size = ceil_divide(total, integer(count));
         for (int i = 0; i < count; i++)
@@ -92,7 +99,8 @@ static Tensor *build_concat(Call *call) {
 
 const Operator slice_operators[] = {
     {"Concat", build_concat},
-    {"Slice", build_slice},
+    {"DynamicSlice", build_slice, 1},
+    {"Slice", build_slice, 10},
     {"Split", build_split},
     {0},
 };

@@ -133,7 +133,7 @@ static void wake_all(bundle_threads *pool, pthread_cond_t *condition) {
 #if defined(__x86_64__)
 
 // MXCSR without its flags, and above it the x87 control word, from which libm reads the rounding.
-static void read_float_mode(bundle_float_mode *mode) {
+static void read_float_mode(FloatMode *mode) {
     enum { EXCEPTION_FLAGS = 0x3f };
     uint32_t sse;
     uint16_t x87;
@@ -142,7 +142,7 @@ static void read_float_mode(bundle_float_mode *mode) {
 }
 
 // An x87 flag left from an earlier job would trap as soon as it is unmasked, so they are cleared.
-static void set_float_mode(const bundle_float_mode *mode) {
+static void set_float_mode(const FloatMode *mode) {
     const uint32_t sse = (uint32_t)*mode;
     const uint16_t x87 = (uint16_t)(*mode >> 32);
     __asm__ volatile("ldmxcsr %0\n\tfnclex\n\tfldcw %1" : : "m"(sse), "m"(x87) : "memory");
@@ -150,29 +150,29 @@ static void set_float_mode(const bundle_float_mode *mode) {
 
 #elif defined(__aarch64__)
 
-static void read_float_mode(bundle_float_mode *mode) {
+static void read_float_mode(FloatMode *mode) {
     __asm__ volatile("mrs %0, fpcr" : "=r"(*mode));
 }
 
-static void set_float_mode(const bundle_float_mode *mode) {
+static void set_float_mode(const FloatMode *mode) {
     __asm__ volatile("msr fpcr, %0" : : "r"(*mode) : "memory");
 }
 
 #else
 
-static void read_float_mode(bundle_float_mode *mode) {
+static void read_float_mode(FloatMode *mode) {
     fegetenv(memset(mode, 0, sizeof *mode));
 }
 
-static void set_float_mode(const bundle_float_mode *mode) {
+static void set_float_mode(const FloatMode *mode) {
     fesetenv(mode);
 }
 
 #endif
 
 // Setting the mode is slow, and it seldom changes.
-static void adopt_float_mode(const bundle_float_mode *wanted) {
-    bundle_float_mode own;
+static void adopt_float_mode(const FloatMode *wanted) {
+    FloatMode own;
     read_float_mode(&own);
     if (memcmp(&own, wanted, sizeof own) != 0)
         set_float_mode(wanted);

@@ -11,10 +11,10 @@
 
 // What decides how a thread's arithmetic rounds, and whether it flushes tiny numbers to zero.
 #if defined(__x86_64__) || defined(__aarch64__)
-typedef uint64_t bundle_float_mode;
+typedef uint64_t FloatMode;
 #else
 #include <fenv.h>
-typedef fenv_t bundle_float_mode;
+typedef fenv_t FloatMode;
 #endif
 
 typedef struct {
@@ -31,7 +31,7 @@ typedef struct {
     bundle_function *function;
     const int64_t *args;
     int64_t first_task;
-    bundle_float_mode float_mode; // the caller's
+    FloatMode float_mode; // the caller's
 
     // What threads poll is kept in cache lines of its own.
     char gap0[64];

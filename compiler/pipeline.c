@@ -1,34 +1,95 @@
 #include "compiler/pipeline.h"
 
 #include "compiler/passes/passes.h"
-#include "compiler/passes/tuning.h"
+#include "compiler/plan/tuning.h"
 #include "compiler/support/terminal.h"
 #include "targets/bundle/freestanding.h"
 
 #include <stdio.h>
 
-const char *const stage_names[] = {"import", "fold", "fuse",  "scales", "algorithms", "layout",
-                                   "pack",   "tile", "merge", "memory", "tuning",     NULL};
+static bool optimizes(const CompileOptions *options) {
+    return !options->is_unoptimized;
+}
+
+// --weight-type leaves quantised weights alone, so with it even -O0 has to find them.
+static bool finds_narrow_operands(const CompileOptions *options) {
+    return optimizes(options) || options->weight_type;
+}
+
+static bool rounds_weights(const CompileOptions *options) {
+    return options->weight_type || options->halves_activations;
+}
+
+static bool allows_winograd(const CompileOptions *options) {
+    return optimizes(options) && !options->avoids_winograd;
+}
+
+static bool stores_fp16(const CompileOptions *options) {
+    return options->halves_activations;
+}
+
+typedef struct {
+    const char *name; // for --dump. It prints the graph even if the pass was not wanted
+    // One of these two.
+    void (*run)(Graph *graph);
+    void (*run_with_settings)(Graph *graph, const PassSettings *settings);
+    bool (*is_wanted)(const CompileOptions *options); // NULL for always
+} Pass;
+
+// The passes from the imported graph to the one whose weights are packed, in order.
+static const Pass passes[] = {
+    {"sizes", settle_typical_sizes},
+    {"views", inline_views, .is_wanted = finds_narrow_operands},
+    {"split-weights", .run_with_settings = split_large_weights},
+    // Folding would widen constant operands for good.
+    {"narrow", .run_with_settings = keep_narrow_operands, .is_wanted = finds_narrow_operands},
+    {"fold", fold_constants},
+    {"masks", recompute_masks, .is_wanted = optimizes},
+    {"caches", expose_caches, .is_wanted = optimizes},
+    {"formulas", fuse, .is_wanted = optimizes},
+    {"order", order_nodes, .is_wanted = optimizes},
+    {"fuse", gather_attention, .is_wanted = optimizes},
+    // Weights are rounded before scales join them, so that -O0 gives the same ones.
+    {"round", .run_with_settings = round_weights, .is_wanted = rounds_weights},
+    {"weight-scales", fold_scales, .is_wanted = optimizes},
+    {"scales", fold_requantization, .is_wanted = optimizes},
+    // After fusion, so that Winograd's last transform inherits the epilogue.
+    {"algorithms", .run_with_settings = choose_winograd, .is_wanted = allows_winograd},
+    {"fp16", store_activations_as_fp16, .is_wanted = stores_fp16},
+    {"axes", choose_layouts},
+    {"reductions", split_reductions},
+    {"repeat", repeat_small_operands, .is_wanted = optimizes},
+    {"layout", lay_out_caches},
+};
+
+Strings dump_names(void) {
+    static const char *const for_each_machine[] = {"pack", "tile", "merge", "memory", "tuning"};
+    Strings names = {0};
+    PUSH(names, "import");
+    for (int i = 0; i < COUNT_OF(passes); i++)
+        PUSH(names, passes[i].name);
+    for (int i = 0; i < COUNT_OF(for_each_machine); i++)
+        PUSH(names, for_each_machine[i]);
+    return names;
+}
 
 typedef struct {
     const CompileOptions *options;
     Model *model;
-    Graph *graph;
     Compiled result;
 } Compilation;
 
-static bool dumps(const Compilation *compilation, const char *stage) {
-    return compilation->options->dumped_stage &&
-           same_text(compilation->options->dumped_stage, stage);
+static bool dumps(const CompileOptions *options, const char *name) {
+    return options->dumped_stage && same_text(options->dumped_stage, name);
 }
 
-static void finish_stage(const Compilation *compilation, const char *stage) {
-    if (dumps(compilation, stage))
-        fputs(dump_graph(compilation->graph), stdout);
-    if (!compilation->options->dumped_stage)
-        show_progress("compiling: past the stage '%s'", stage);
-    if (!compilation->options->skips_validation)
-        verify_graph(compilation->graph);
+static void finish_pass(const CompileOptions *options, const char *name, const Graph *graph) {
+    if (dumps(options, name))
+        fputs(dump_graph(graph), stdout);
+    if (!options->dumped_stage)
+        show_progress("compiling: past the stage '%s'", name);
+    if (!options->skips_validation)
+        verify_graph(graph);
 }
 
 static double promised_accuracy(const Graph *graph, const CompileOptions *options) {
@@ -49,78 +110,54 @@ static double promised_accuracy(const Graph *graph, const CompileOptions *option
     return tolerance;
 }
 
-static void optimize(Compilation *compilation, const Machine *machine) {
-    const CompileOptions *options = compilation->options;
-    bool optimizes = !options->is_unoptimized;
-    Graph *graph = compilation->graph;
-
-    lengthen_signals(graph);
-    // --weight-type leaves quantised weights alone, so with it even -O0 has to find them.
-    bool finds_codes = optimizes || options->weight_type;
-    if (finds_codes)
-        inline_views(graph);
-    if (machine->is_device)
-        split_large_weights(graph);
-    if (finds_codes)
-        keep_narrow_operands(graph, machine);
-    fold_constants(graph);
-    finish_stage(compilation, "fold");
-    if (optimizes) {
-        recompute_masks(graph);
-        expose_caches(graph);
-        fuse(graph);
-        order_nodes(graph->body);
-        gather_attention(graph);
+static void run_passes(Graph *graph, const CompileOptions *options, const Machine *machine) {
+    PassSettings settings = {machine, options->weight_type ? options->weight_type : WEIGHT_FP16};
+    for (const Pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
+        bool is_wanted = !pass->is_wanted || pass->is_wanted(options);
+        if (is_wanted && pass->run)
+            pass->run(graph);
+        else if (is_wanted)
+            pass->run_with_settings(graph, &settings);
+        if (is_wanted || dumps(options, pass->name))
+            finish_pass(options, pass->name, graph);
     }
-    finish_stage(compilation, "fuse");
-    // Weights are rounded as the model has them, so that -O0 gives the same ones.
-    if (options->weight_type || options->halves_activations)
-        compress_weights(graph, options->weight_type ? options->weight_type : WEIGHT_FP16);
-    if (optimizes) {
-        fold_scales(graph);
-        fold_requantization(graph);
-    }
-    finish_stage(compilation, "scales");
-    if (optimizes && !options->avoids_winograd && !machine->saves_memory)
-        choose_algorithms(graph, machine);
-    finish_stage(compilation, "algorithms");
-    if (options->halves_activations)
-        halve_activations(graph);
-    choose_layouts(graph);
-    stage_reductions(graph);
-    if (optimizes)
-        spread_small_operands(graph);
-    lay_out_caches(graph);
-    finish_stage(compilation, "layout");
-    pack_weights(graph, machine);
 }
 
-// Each machine tiles a graph of its own. The last is the one for which the weights were packed.
-static Executable *lower(Compilation *compilation, Graph *shared, const Target *target,
-                         Weights *weights, const char *prefix) {
-    const Machine *machine = target->machine;
-    Graph *graph = compilation->graph = target->alternative ? copy_graph(shared) : shared;
-    (machine->group_size ? stage_operands : pack_data)(graph);
-    finish_stage(compilation, "pack");
-    bool groups = !compilation->options->is_unoptimized;
-    tile_kernels(graph,
-                 groups && machine->saves_memory ? thriftiest_variant(graph, machine) : machine,
-                 groups);
-    finish_stage(compilation, "tile");
+static const Plan *make_plan(Graph *graph, const Table *tiles, const Target *target,
+                             const CompileOptions *options) {
+    target->planner->prepare_operands(graph, tiles);
+    finish_pass(options, "pack", graph);
+    const Plan *plan = target->planner->plan((PlanRequest){
+        graph, target->machine, target->planner, tiles, optimizes(options) ? MOST_STAGES : 1});
+    if (dumps(options, "tile"))
+        fputs(dump_plan(plan), stdout);
+    if (!options->skips_validation)
+        verify_plan(plan);
+    return plan;
+}
 
+// Weights were packed for the last machine and its tiles. Any other prepares a copy of the graph.
+static Executable *lower(Graph *shared, const Table *tiles, const Target *target, Weights *weights,
+                         const char *prefix, const CompileOptions *options) {
+    Graph *graph = target->alternative ? copy_graph(shared) : shared;
     Executable *executable = NEW(Executable);
-    *executable =
-        (Executable){.graph = graph, .target = target, .weights = weights, .prefix = prefix};
+    *executable = (Executable){.graph = graph,
+                               .plan = make_plan(graph, tiles, target, options),
+                               .target = target,
+                               .weights = weights,
+                               .prefix = prefix};
     add_kernels(executable);
-    if (dumps(compilation, "merge"))
+    if (dumps(options, "merge"))
         fputs(print_kernels(executable), stdout);
-    executable->memory = plan_memory(graph, machine->is_device);
-    if (dumps(compilation, "memory"))
+    executable->memory = plan_memory(executable->plan, target->is_device);
+    if (dumps(options, "memory"))
         fputs(as_terminal_text(dump_memory(executable->memory)), stdout);
     add_driver(executable);
+    if (!options->skips_validation)
+        verify_executable(executable);
     if (target->alternative)
-        executable->alternative = lower(compilation, shared, target->alternative, weights,
-                                        format("%s_", target->alternative->machine->name));
+        executable->alternative = lower(shared, tiles, target->alternative, weights,
+                                        format("%s_", target->alternative->machine->name), options);
     return executable;
 }
 
@@ -144,16 +181,18 @@ static void run_pipeline(void *context) {
                                : cpu_target(options->isa, !options->is_unoptimized);
 
     use_tuning(options->is_unoptimized ? NULL : options->tuning);
-    Graph *graph = compilation->graph = import_with_state(compilation->model, options);
-    finish_stage(compilation, "import");
+    Graph *graph = import_with_state(compilation->model, options);
+    finish_pass(options, "import", graph);
     if (target->is_freestanding)
         expect_bounded_dims(graph);
     compilation->result.model = compilation->model;
     compilation->result.node_count = (int)compilation->model->proto->graph->n_node;
     compilation->result.tolerance = promised_accuracy(graph, options);
-    optimize(compilation, (target->alternative ? target->alternative : target)->machine);
-    const Executable *executable = lower(compilation, graph, target, NEW(Weights), "");
-    if (dumps(compilation, "tuning"))
+    const Target *last = target->alternative ? target->alternative : target;
+    run_passes(graph, options, last->machine);
+    const Table *tiles = pack_weights(graph, last->machine, last->planner);
+    const Executable *executable = lower(graph, tiles, target, NEW(Weights), "", options);
+    if (dumps(options, "tuning"))
         fputs(dump_decisions(), stdout);
     report_unused_choices();
     compilation->result.bundle = make_bundle(executable, options->name, options->weights);

@@ -29,8 +29,8 @@ typedef struct {
     double tolerance; // the accuracy promised for a model of this precision
 } Compiled;
 
-// The names that --dump takes, in order; the last entry is NULL.
-extern const char *const stage_names[];
+// The names that --dump takes, in order.
+Strings dump_names(void);
 
 Compiled compile(Model *model, const CompileOptions *options);
 Compiled compile_model(Model *model, const CompileOptions *options); // failures name no file

@@ -134,14 +134,14 @@ static void prepare_result(Driver *driver, Tensor *tensor) {
 static void emit_launch(Driver *driver, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
     Exprs args = {0};
-    PUSH(args, verbatim(TYPE_I32, format("STEP_%s", launch->name)));
-    PUSH(args, kernel->task_count);
     FOR_EACH (buffer, kernel->buffers)
         if (is_parameter(&buffer))
             PUSH(args, address_of(driver, buffer.owner));
     FOR_EACH (scalar, kernel->scalars)
         PUSH(args, as_argument(scalar));
-    emit(&driver->code, (Stmt){.kind = STMT_CALL, .text = "LAUNCH", .args = args});
+    emit(&driver->code,
+         (Stmt){
+             .kind = STMT_LAUNCH, .text = launch->name, .value = kernel->task_count, .args = args});
 }
 
 static void emit_dim(Driver *driver, const Node *node) {
@@ -264,7 +264,8 @@ static void emit_node(Driver *driver, const Node *node) {
 }
 
 static void emit_region(Driver *driver, const Region *region) {
-    FOR_EACH (node, region->nodes)
+    Nodes steps = steps_of(driver->executable->plan, region);
+    FOR_EACH (node, steps)
         emit_node(driver, node);
 }
 

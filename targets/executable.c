@@ -32,24 +32,27 @@ static Function *find_or_add_function(Executable *executable, Table *by_text,
     return function;
 }
 
-static void add_launch(Executable *executable, Table *by_text, const Node *node, double trips) {
+static void add_launch(Executable *executable, Table *by_text, const KernelPlan *kernel,
+                       double trips) {
+    const Target *target = executable->target;
     Launch *launch = NEW(Launch);
-    launch->name = format("%s%s_%d", executable->prefix, node->label ? node->label : "copy",
+    launch->name = format("%s%s_%d", executable->prefix, kernel->label ? kernel->label : "copy",
                           executable->launches.count);
     launch->trips = trips;
-    launch->kernel = lower_kernel(node, executable->target->machine);
+    launch->kernel = lower_kernel(kernel, target->machine, target->emit_stage);
     launch->function = find_or_add_function(executable, by_text, launch);
     PUSH(executable->launches, launch);
-    table_set(&executable->launch_of, node, launch);
+    table_set(&executable->launch_of, root_of(kernel), launch);
     Expr *scratch = largest_bytes(executable->graph, launch->kernel->scratch_bytes);
     ASSERT(scratch);
     executable->scratch_bytes = maximum(executable->scratch_bytes, scratch);
 }
 
 static void add_region(Executable *executable, Table *by_text, const Region *region, double trips) {
-    FOR_EACH (node, region->nodes) {
+    Nodes steps = steps_of(executable->plan, region);
+    FOR_EACH (node, steps) {
         if (is_kernel(node))
-            add_launch(executable, by_text, node, trips);
+            add_launch(executable, by_text, table_get(&executable->plan->kernel_of, node), trips);
         bool is_counted = node->kind == NODE_LOOP && typical_value(node->limit) < MAX_EXTENT;
         for (int i = 0; i < 2; i++)
             if (node->regions[i])
@@ -61,6 +64,25 @@ static void add_region(Executable *executable, Table *by_text, const Region *reg
 void add_kernels(Executable *executable) {
     executable->scratch_bytes = integer(0);
     add_region(executable, &(Table){0}, executable->graph->body, 1);
+}
+
+static void verify_function(const Function *function) {
+    const Kernel *kernel = function->kernel;
+    Table given = {0};
+    table_add(&given, kernel->task);
+    if (kernel->item)
+        table_add(&given, kernel->item);
+    FOR_EACH (buffer, kernel->buffers)
+        table_add(&given, buffer.flat);
+    FOR_EACH (scalar, kernel->scalars)
+        table_add(&given, scalar);
+    verify_stmts(function->name, kernel->body, &given, kernel->item);
+}
+
+void verify_executable(const Executable *executable) {
+    FOR_EACH (function, executable->functions)
+        verify_function(function);
+    verify_stmts("the run function", executable->driver, &(Table){0}, NULL);
 }
 
 Expr *weight_offset(Weights *weights, Tensor *tensor) {

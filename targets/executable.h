@@ -1,7 +1,7 @@
 // An executable: a graph lowered for one machine, as kernels, weights and a host driver.
 #pragma once
 
-#include "compiler/passes/memory.h"
+#include "compiler/plan/memory.h"
 #include "compiler/support/files.h"
 #include "targets/target.h"
 
@@ -30,6 +30,7 @@ typedef struct {
 
 typedef struct Executable {
     const Graph *graph;
+    const Plan *plan;
     const Target *target;
     LIST(Function *) functions;
     LIST(Launch *) launches;
@@ -52,6 +53,9 @@ void add_kernels(Executable *executable);
 Expr *weight_offset(Weights *weights, Tensor *tensor);
 
 void add_driver(Executable *executable);
+
+// Fails if a kernel or the driver breaks a rule of the loop IR.
+void verify_executable(const Executable *executable);
 
 // The bytes of workspace and of scratch with every input size at its bound; false if one has none.
 bool bounded_workspace(const Executable *executable, int64_t *shared, int64_t *per_thread);

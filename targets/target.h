@@ -1,19 +1,24 @@
-// A target: a machine, a dialect, and the few things that its source text spells differently.
+// A target: a machine, how kernels are planned and built for it, and how its source text is
+// spelled.
 #pragma once
 
+#include "compiler/plan/planner.h"
 #include "targets/cpu/isa.h"
+#include "targets/lower/kernel.h"
 #include "targets/print/printer.h"
-#include "targets/schedule/kernel.h"
 
 typedef struct Target {
     const char *name;
     const Machine *machine;
+    const Planner *planner;
+    StageEmitter *emit_stage;
     Dialect dialect;
     const char *isa;                  // as --isa names it; NULL for a device
     const InstructionSet *host_isa;   // of the C in the bundle
     const char *const *runtime_files; // beyond those of every bundle; ends with NULL
     const char *libraries;
     bool is_freestanding;
+    bool is_device; // it has memory of its own, and compiles its kernels when it is first used
 
     // What follows a kernel's name, up to its first statement. It may open a loop.
     void (*print_parameters)(Printer *printer, const Kernel *kernel);

@@ -50,13 +50,6 @@ static void set_name(Options *options, const Flag *flag, const char *value) {
     options->compile.name = value;
 }
 
-static Strings dump_stages(void) {
-    Strings names = {0};
-    for (const char *const *name = stage_names; *name; name++)
-        PUSH(names, *name);
-    return names;
-}
-
 static void set_isa(Options *options, const Flag *flag, const char *value) {
     (void)flag;
     options->compile.isa = find_isa(value)->name;
@@ -163,7 +156,7 @@ const Flag flags[] = {
     {"--no-validate", NULL, "compiling", "do not check the generated code with libclang",
      SWITCH(compile.skips_validation)},
     {"--dump", "STAGE", "compiling", "print the program after a stage of the pipeline",
-     TEXT(compile.dumped_stage), dump_stages},
+     TEXT(compile.dumped_stage), dump_names},
 
     {"-o", "DIR", "compile", "where to write the bundle; by default generated/NAME-TARGET",
      TEXT(output_folder)},

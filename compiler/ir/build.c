@@ -109,7 +109,7 @@ Tensor *move_axis(Tensor *tensor, int from, int to) {
 
 Tensor *fresh_copy(Tensor *tensor) {
     Tensor *copy = map(tensor->shape, load(tensor, index_over(tensor->shape)));
-    copy->has_fixed_order = true;
+    copy->layout.is_fixed = true;
     copy->is_constant = false;
     return copy;
 }
@@ -207,7 +207,7 @@ Program *begin_program(Dims parallel) {
 
 Tensor *program_result(Program *program, Type type, Dims shape) {
     Tensor *result = add_result(program->node, type, shape);
-    result->is_mutable = result->has_fixed_order = true;
+    result->is_mutable = result->layout.is_fixed = true;
     return result;
 }
 

@@ -94,7 +94,7 @@ Tensors build_if(Expr *condition, Region *then, Region *otherwise) {
             Expr *b = outer_bound(other->shape.at[axis]);
             shape.at[axis] = new_extent(a && b ? maximum(a, b) : NULL);
         }
-        add_result(node, yield->type, shape)->has_fixed_order = true;
+        add_result(node, yield->type, shape)->layout.is_fixed = true;
     }
     return node->results;
 }
@@ -140,7 +140,7 @@ static void add_stacked_results(Node *node, Tensors stacked, int mark) {
             dims_push(&shape,
                       is_known_before(extent, mark) ? extent : new_extent(outer_bound(extent)));
         }
-        add_result(node, value->type, shape)->has_fixed_order = true;
+        add_result(node, value->type, shape)->layout.is_fixed = true;
     }
 }
 
@@ -168,7 +168,7 @@ Tensors build_loop(Expr *limit, Expr *condition, Tensors initial, LoopBody *body
     do {
         node->results = (Tensors){0};
         FOR_EACH (value, initial)
-            add_result(node, value->type, shapes[value_index])->has_fixed_order = true;
+            add_result(node, value->type, shapes[value_index])->layout.is_fixed = true;
         node->regions[0] = enter_region();
         trip = body(context, node->symbol, node->results);
         cursor()->label = outside.label;

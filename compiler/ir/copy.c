@@ -40,8 +40,6 @@ static Region *copy_region(Copier *copier, const Region *region, Region *outer) 
         Node *node = table_get(&copier->nodes, original);
         *node = *original;
         node->region = copy;
-        node->tile = NULL;
-        node->decisions = (__typeof__(node->decisions)){0};
         node->results = copy_tensors(copier, node->results);
         node->operands = copy_tensors(copier, node->operands);
         node->body = rewrite_stmts(&copier->loads, node->body);

@@ -57,9 +57,9 @@ static const char *describe_tensor(const Tensor *tensor) {
                 dims_text(tensor->shape));
     bool is_row_major = true;
     for (int axis = 0; axis < tensor->shape.rank; axis++)
-        is_row_major = is_row_major && tensor->order[axis] == axis;
+        is_row_major = is_row_major && tensor->layout.order[axis] == axis;
     for (int axis = 0; !is_row_major && axis < tensor->shape.rank; axis++)
-        text_printf(&text, "%s%d", axis ? "," : " order ", tensor->order[axis]);
+        text_printf(&text, "%s%d", axis ? "," : " order ", tensor->layout.order[axis]);
     if (tensor->whole)
         text_printf(&text, " in %s at %s", tensor_label(tensor->whole), dims_text(tensor->origin));
     return text_string(&text);
@@ -91,31 +91,38 @@ static const char *describe_work(const Node *node) {
     }
 }
 
-static void write_region(Text *text, const Region *region, int indent);
+typedef struct {
+    Text text;
+    NodeNote *note;
+    const void *context;
+} Dump;
 
-static void write_node(Text *text, const Node *node, int indent) {
-    FOR_EACH (stage, node->stages)
-        write_node(text, stage, indent + 4);
-    text_printf(text, "%*s%s%s%s", indent, "", describe_tensors(node->results),
-                node->results.count ? " = " : "", describe_work(node));
-    if (node->block.rank)
-        text_printf(text, ", in blocks of %s", dims_text(node->block));
-    text_printf(text, "  // %s\n", join(node->origins, ", "));
+static void write_region(Dump *dump, const Region *region, int indent);
+
+static void write_node(Dump *dump, const Node *node, int indent) {
+    const char *note = dump->note ? dump->note(dump->context, node, &indent) : "";
+    text_printf(&dump->text, "%*s%s%s%s%s  // %s\n", indent, "", describe_tensors(node->results),
+                node->results.count ? " = " : "", describe_work(node), note,
+                join(node->origins, ", "));
     for (int i = 0; i < 2; i++)
         if (node->regions[i])
-            write_region(text, node->regions[i], indent + 4);
+            write_region(dump, node->regions[i], indent + 4);
 }
 
-static void write_region(Text *text, const Region *region, int indent) {
+static void write_region(Dump *dump, const Region *region, int indent) {
     FOR_EACH (node, region->nodes)
-        write_node(text, node, indent);
-    text_printf(text, "%*syield %s\n", indent, "", describe_tensors(region->yields));
+        write_node(dump, node, indent);
+    text_printf(&dump->text, "%*syield %s\n", indent, "", describe_tensors(region->yields));
+}
+
+const char *dump_with_notes(const Graph *graph, NodeNote *note, const void *context) {
+    Dump dump = {.note = note, .context = context};
+    FOR_EACH (port, graph->inputs)
+        text_printf(&dump.text, "%s = input  // %s\n", describe_tensor(port.tensor), port.name);
+    write_region(&dump, graph->body, 0);
+    return as_terminal_text(text_string(&dump.text));
 }
 
 const char *dump_graph(const Graph *graph) {
-    Text text = {0};
-    FOR_EACH (port, graph->inputs)
-        text_printf(&text, "%s = input  // %s\n", describe_tensor(port.tensor), port.name);
-    write_region(&text, graph->body, 0);
-    return as_terminal_text(text_string(&text));
+    return dump_with_notes(graph, NULL, NULL);
 }

@@ -154,7 +154,7 @@ static void describe(Expr *e) {
         describe_variable(e);
     else if (e->op == OP_LOAD)
         e->flags |= HAS_LOAD | HAS_DATA | (e->tensor->is_mutable ? HAS_MUTABLE : 0) |
-                    (e->tensor->holds_halves ? IS_HALF : 0);
+                    (e->tensor->storage == STORAGE_LOCAL_HALVES ? IS_HALF : 0);
     else if (is_float(e->type) || e->type == TYPE_U64)
         return;
     else if (e->op == OP_CONST)

@@ -41,13 +41,13 @@ typedef struct {
     Type type;
     const char *name; // a hint; the printer makes it unique
     int64_t lo, hi;
-    Expr *most;      // an upper bound in terms of other variables, if one is known
-    int position;    // of an axis (reduction axes count from MAX_RANK), or of an input dimension
-    int64_t typical; // what to assume of a size when tuning, if not the default
-    bool counts_new_tokens; // of a decoder, so in most runs it is 1
-    bool is_selector;       // it picks a slice of weights, and every value in its range is valid
+    Expr *most;       // an upper bound in terms of other variables, if one is known
+    int position;     // of an axis (reduction axes count from MAX_RANK), or of an input dimension
+    int64_t typical;  // what to assume of a size when tuning, if not the default
+    bool is_selector; // it picks a slice of weights, and every value in its range is valid
     bool is_vector, is_half;
-    bool is_data; // it came from a tensor, so arithmetic on it may overflow
+    bool is_external; // the runtime has it under exactly its name, so no statement declares it
+    bool is_data;     // it came from a tensor, so arithmetic on it may overflow
 } Variable;
 
 enum {

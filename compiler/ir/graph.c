@@ -24,6 +24,14 @@ bool is_given(const Graph *graph, const Expr *dim) {
     return false;
 }
 
+static Expr *profile_size(Expr *part, void *sizes) {
+    return table_get(sizes, part) ? table_get(sizes, part) : part;
+}
+
+Expr *at_profile(const SizeProfile *profile, Expr *extent) {
+    return rewrite(&(Rewriter){profile_size, (void *)&profile->sizes, HAS_INPUT_DIM, {0}}, extent);
+}
+
 Tensor *result_of(const Node *node) {
     return node->results.at[0];
 }
@@ -38,19 +46,17 @@ bool is_kernel(const Node *node) {
     return node->kind == NODE_PROGRAM && node->body.count;
 }
 
-static void append_exprs(const Node *node, Exprs *found) {
-    FOR_EACH (stage, node->stages)
-        append_exprs(stage, found);
-    Expr *own[] = {node->term, node->factor, node->value, node->limit};
-    for (int i = 0; i < COUNT_OF(own); i++)
-        if (own[i])
-            PUSH(*found, own[i]);
-    stmts_exprs(node->body, found);
+bool is_operand_copy(const Tensor *tensor) {
+    return tensor->producer && tensor->producer->is_operand_copy;
 }
 
 Exprs node_exprs(const Node *node) {
     Exprs found = {0};
-    append_exprs(node, &found);
+    Expr *own[] = {node->term, node->factor, node->value, node->limit};
+    for (int i = 0; i < COUNT_OF(own); i++)
+        if (own[i])
+            PUSH(found, own[i]);
+    stmts_exprs(node->body, &found);
     return found;
 }
 
@@ -69,9 +75,9 @@ Tensors node_operands(const Node *node) {
     Exprs loads = node_loads(node);
     FOR_EACH (part, loads) {
         const Tensor *tensor = part->tensor;
-        bool is_local =
+        bool is_own =
             tensor->producer == node || (tensor->storage == STORAGE_SCRATCH && !tensor->producer);
-        if (!is_local && table_add(&seen, tensor))
+        if (!is_own && table_add(&seen, tensor))
             PUSH(operands, part->tensor);
     }
     FOR_EACH (operand, node->operands)
@@ -132,7 +138,7 @@ Table count_users(const Region *region) {
     return users;
 }
 
-static const char *merge_labels(const char *first, const char *second) {
+const char *merged_label(const char *first, const char *second) {
     enum { LONGEST = 40 };
     if (!first || !second)
         return first ? first : second;
@@ -143,15 +149,19 @@ static const char *merge_labels(const char *first, const char *second) {
                : format("%s_%s", first, second);
 }
 
-void absorb_origins(Node *node, const Node *earlier) {
+Strings merged_origins(Strings first, Strings second) {
     enum { MOST_ORIGINS = 32 };
     Strings origins = {0};
     Table seen = {0};
-    const Strings *lists[] = {&earlier->origins, &node->origins};
+    Strings lists[] = {first, second};
     for (int i = 0; i < 2; i++)
-        FOR_EACH (origin, *lists[i])
+        FOR_EACH (origin, lists[i])
             if (origins.count < MOST_ORIGINS && table_add(&seen, origin))
                 PUSH(origins, origin);
-    node->origins = origins;
-    node->label = merge_labels(earlier->label, node->label);
+    return origins;
+}
+
+void absorb_origins(Node *node, const Node *earlier) {
+    node->origins = merged_origins(earlier->origins, node->origins);
+    node->label = merged_label(earlier->label, node->label);
 }

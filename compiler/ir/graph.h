@@ -49,15 +49,9 @@ struct Node {
     const char *message;
     Region *regions[2];
 
-    bool is_packed;         // `factor` reads panels
+    bool is_operand_copy; // a map that pads or widens for its readers, and so is no one's epilogue
     bool packs_at_run_time; // although it is constant, since its panels are larger than its sources
     bool may_multiply_halves; // where a GPU has float16 arithmetic
-
-    // Set by tiling. A kernel's task runs `stages` into scratch, then one `block` of this node.
-    Nodes stages;
-    Dims block;
-    struct Tile *tile;
-    LIST(struct Decision *) decisions; // what tuning could change
 };
 
 // How a model's input or output maps to tensors. A sequence is its elements followed by their
@@ -81,11 +75,18 @@ typedef struct {
     Expr *capacity;    // of a cache: the largest length that the context allows
 } State;
 
+// Sizes at which a model often runs, besides the typical ones: a decoder's single token, say.
+typedef struct {
+    Table sizes; // input dimension -> its value
+    double runs; // for each run at the typical sizes
+} SizeProfile;
+
 typedef struct {
     Region *body; // its yields are the outputs' tensors
     Ports inputs, outputs;
     Exprs dims; // the input dimensions, by position
     LIST(State) states;
+    LIST(SizeProfile) profiles;
     Strings seeded_dims; // as DIM=N, for the bench driver: caches that start with something in them
     Integers dim_starts; // with state, what a reset makes of each dimension; see bundle_program
 } Graph;
@@ -94,11 +95,15 @@ bool is_state(Port port);
 Ports passed_ports(Ports ports);                    // those that are not state
 bool is_given(const Graph *graph, const Expr *dim); // by the shape of an input that is passed
 
+Expr *at_profile(const SizeProfile *profile, Expr *extent);
+
 Tensor *result_of(const Node *node);
 bool is_compute(const Node *node); // a map, reduce or contract
 bool is_kernel(const Node *node);  // it launches code on the target
 
-// The expressions that a node evaluates, its stages' included and its regions' excluded.
+bool is_operand_copy(const Tensor *tensor);
+
+// The expressions that a node evaluates, without those of its regions.
 Exprs node_exprs(const Node *node);
 Exprs node_loads(const Node *node);
 
@@ -118,13 +123,20 @@ Nodes all_nodes(const Region *region);
 // How many nodes use each tensor; a yield counts as a use.
 Table count_users(const Region *region);
 
+// The label and the origins of something that does the work of two, the earlier first.
+const char *merged_label(const char *first, const char *second);
+Strings merged_origins(Strings first, Strings second);
+
 // Notes that `node` now also does the work of `earlier`.
 void absorb_origins(Node *node, const Node *earlier);
 
-// The copy has no tiles, and must be made before nodes have stages.
 Graph *copy_graph(const Graph *graph);
 
+// Says what a dump adds to a node's line, and may indent it further.
+typedef const char *NodeNote(const void *context, const Node *node, int *indent);
+
 const char *dump_graph(const Graph *graph);
+const char *dump_with_notes(const Graph *graph, NodeNote *note, const void *context);
 
 // Fails if the graph breaks a rule of the IR.
 void verify_graph(const Graph *graph);

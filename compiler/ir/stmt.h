@@ -13,6 +13,8 @@ typedef enum {
     STMT_IF,       // if (value) body else otherwise
     STMT_PREFETCH, // of the element that `target` names
     STMT_CALL,     // [target =] text(args), into the runtime; the driver returns if it fails
+    STMT_LAUNCH,   // of the kernel named `text`: `value` tasks, with `args`
+    STMT_BARRIER,  // of a work-group, which makes its local memory agree
     STMT_COMMENT,
 } StmtKind;
 
@@ -26,7 +28,8 @@ struct Stmt {
     Stmts body, otherwise;
     const char *text;
     Exprs args;
-    bool may_fail;
+    bool may_fail;      // a call
+    bool fences_global; // a barrier that makes global memory agree too
 };
 
 // Statements under construction. A zeroed Code is empty. Each `begin_` is closed by one `end`.
@@ -67,6 +70,10 @@ Stmts rewrite_stmts(Rewriter *rewriter, Stmts stmts);
 // Appends the expressions of a statement: its own, or those of its bodies too.
 void stmt_exprs(const Stmt *stmt, Exprs *found);
 void stmts_exprs(Stmts stmts, Exprs *found);
+
+// Fails if the statements break a rule of the loop IR. `given` holds the variables and the tensors
+// that come from outside, and `item`, which may be NULL, tells a work-group's items apart.
+void verify_stmts(const char *name, Stmts stmts, const Table *given, const Expr *item);
 
 // Drops the variables that nothing reads, of which C compilers would warn.
 Stmts without_unused_variables(Stmts stmts);

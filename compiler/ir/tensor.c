@@ -144,7 +144,7 @@ Tensor *new_tensor(Type type, Dims shape) {
                !(shape.at[axis]->flags & (HAS_LOAD | HAS_COUNTER)));
         if (shape.at[axis]->hi < 0)
             fail("the shape %s has a negative extent", dims_text(shape));
-        tensor->order[axis] = axis;
+        tensor->layout.order[axis] = axis;
         least_count *= (double)MAX(shape.at[axis]->lo, 1);
     }
     if (least_count > (double)most_elements)
@@ -155,7 +155,7 @@ Tensor *new_tensor(Type type, Dims shape) {
 
 Tensor *literal(Type type, Dims shape, const void *data) {
     Tensor *tensor = new_tensor(type, shape);
-    tensor->is_constant = tensor->has_fixed_order = true;
+    tensor->is_constant = tensor->layout.is_fixed = true;
     tensor->storage = STORAGE_WEIGHTS;
     tensor->data = data;
     return tensor;
@@ -185,6 +185,17 @@ Expr *tensor_bytes(const Tensor *tensor) {
     return unknown && known ? binary(OP_SIZE_PRODUCT, unknown, integer(known)) : integer(known);
 }
 
+int innermost_axis(const Tensor *tensor) {
+    for (int i = tensor->shape.rank - 1; i >= 0; i--)
+        if (!is_value(tensor->shape.at[tensor->layout.order[i]], 1))
+            return tensor->layout.order[i];
+    return -1;
+}
+
+bool is_local(const Tensor *tensor) {
+    return tensor->storage == STORAGE_LOCAL || tensor->storage == STORAGE_LOCAL_HALVES;
+}
+
 Tensor *tensor_owner(Tensor *tensor) {
     return tensor->whole ? tensor_owner(tensor->whole) : tensor;
 }
@@ -197,14 +208,15 @@ Expr *tensor_offset(const Tensor *tensor, Dims index) {
     }
     Dims shape = tensor->shape;
     Expr *place = NULL;
-    if (tensor->has_panels) {
-        int axis = tensor->panel_axis;
+    if (tensor->layout.has_panels) {
+        int axis = tensor->layout.panel_axis;
         place = modulo(index.at[axis], integer(CACHE_PANEL));
         index.at[axis] = divide(index.at[axis], integer(CACHE_PANEL));
         shape.at[axis] = divide(shape.at[axis], integer(CACHE_PANEL));
     }
     Expr *offset = integer(0);
     for (int i = 0; i < index.rank; i++)
-        offset = add(mul(offset, shape.at[tensor->order[i]]), index.at[tensor->order[i]]);
+        offset =
+            add(mul(offset, shape.at[tensor->layout.order[i]]), index.at[tensor->layout.order[i]]);
     return place ? add(times(offset, CACHE_PANEL), place) : offset;
 }

@@ -10,34 +10,37 @@ typedef enum {
     STORAGE_INPUT,
     STORAGE_OUTPUT,
     STORAGE_WEIGHTS,
-    STORAGE_STATE,   // kept in the context between runs
-    STORAGE_SCRATCH, // private to one task of the kernel that makes and reads it
-    STORAGE_LOCAL,   // in the memory that a work-group shares
+    STORAGE_STATE,        // kept in the context between runs
+    STORAGE_SCRATCH,      // private to one task of the kernel that makes and reads it
+    STORAGE_LOCAL,        // in the memory that a work-group shares
+    STORAGE_LOCAL_HALVES, // likewise, seen as values that IS_HALF
 } Storage;
 
 enum { CACHE_PANEL = 16 };
+
+// How a tensor's elements lie in memory.
+typedef struct {
+    int order[MAX_RANK]; // of the axes, outermost first
+    bool is_fixed;       // or else the layout pass chooses the order
+    bool is_packed;      // it holds a product's operand, in the order that the microkernel reads
+
+    // A cache may be split along one axis into panels, whose CACHE_PANEL places lie innermost.
+    bool has_panels;
+    int panel_axis;
+} Layout;
 
 struct Tensor {
     int id;
     Type type;
     Dims shape;
+    Layout layout;
     const char *name; // from the model, if it has one
     Node *producer;   // NULL for inputs and literals
     Storage storage;
 
-    bool is_constant;  // it depends on nothing that is decided at run time
-    const void *data;  // row-major values, once they are known
-    bool is_staged;    // it widens a narrow tensor for its readers, so it is no one's epilogue
-    bool holds_halves; // it is local memory, seen as values that IS_HALF
-    bool is_mutable;   // a program is writing it, so loads cannot be shared
-
-    // The axes in memory, outermost first. Layout chooses them unless they are fixed.
-    int order[MAX_RANK];
-    bool has_fixed_order;
-
-    // A cache may be split along one axis into panels, whose CACHE_PANEL places lie innermost.
-    bool has_panels;
-    int panel_axis;
+    bool is_constant; // it depends on nothing that is decided at run time
+    const void *data; // row-major values, once they are known
+    bool is_mutable;  // a program is writing it, so loads cannot be shared
 
     // A piece has no memory of its own: it is the part of `whole` that begins at `origin`.
     Tensor *whole;
@@ -83,6 +86,11 @@ Tensor *literal(Type type, Dims shape, const void *data);
 bool tensor_is_empty(const Tensor *tensor); // known to be, at compile time
 int64_t static_count(const Tensor *tensor); // -1 unless the shape is static
 Expr *tensor_bytes(const Tensor *tensor);   // it cannot overflow
+
+// The axis that varies fastest in the tensor's memory, or -1 if it has one element.
+int innermost_axis(const Tensor *tensor);
+
+bool is_local(const Tensor *tensor); // to a work-group
 
 // The tensor that owns a piece's memory, or the tensor itself.
 Tensor *tensor_owner(Tensor *tensor);

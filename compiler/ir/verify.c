@@ -34,8 +34,6 @@ static void verify_compute(const Node *node) {
 static void verify_region(const Region *region, Table *defined);
 
 static void verify_node(const Node *node, Table *defined) {
-    FOR_EACH (stage, node->stages)
-        verify_node(stage, defined);
     Tensors operands = node_operands(node);
     FOR_EACH (operand, operands)
         expect(is_available(defined, operand), node, "a tensor is used where it is not defined");

@@ -31,7 +31,7 @@ Tensor *precomputed(Tensor *tensor) {
     enum { LARGEST = 1 << 24 };
     if (tensor->is_constant && static_count(tensor) <= LARGEST) {
         tensor->storage = STORAGE_WEIGHTS;
-        tensor->has_fixed_order = true;
+        tensor->layout.is_fixed = true;
     }
     return tensor;
 }

@@ -31,10 +31,9 @@ void define_static_context_bytes(Text *text, const Bundle *bundle, int64_t bytes
                 pool);
 }
 
-const char *brief_origins(const Node *node) {
-    int others = node->origins.count - 1;
-    return others > 0 ? format("%s and %d more", node->origins.at[0], others)
-                      : join(node->origins, "");
+const char *brief_origins(Strings origins) {
+    int others = origins.count - 1;
+    return others > 0 ? format("%s and %d more", origins.at[0], others) : join(origins, "");
 }
 
 // C99 promises strings of only 4095 characters, and words also give the alignment that floats need.

@@ -10,7 +10,7 @@ void expect_bounded_dims(const Graph *graph);
 void define_static_context_bytes(Text *text, const Bundle *bundle, int64_t bytes);
 
 // The ONNX nodes behind a step, in few bytes of flash. The source's comments name them all.
-const char *brief_origins(const Node *node);
+const char *brief_origins(Strings origins);
 
 // NAME_data.c
 const char *print_freestanding_data(const Bundle *bundle);

@@ -8,16 +8,16 @@
 enum { FILE_BYTES = 48 << 10, MOST_FILES = 32 };
 
 static const char *describe_function(const Function *function) {
-    const Node *node = function->kernel->node;
+    const KernelPlan *plan = function->kernel->plan;
     Strings inputs = {0};
     FOR_EACH (buffer, function->kernel->buffers)
         if (!buffer.is_written && buffer.owner->storage != STORAGE_WEIGHTS)
             PUSH(inputs, dims_text(buffer.owner->shape));
     const char *others =
         function->uses > 1 ? format(" (and %d more like it)", function->uses - 1) : "";
-    return as_comment(format("%s%s%s -> %s%s", join(node->origins, ", "),
-                             node->origins.count ? ": " : "", join(inputs, ", "),
-                             dims_text(result_of(node)->shape), others));
+    return as_comment(format("%s%s%s -> %s%s", join(plan->origins, ", "),
+                             plan->origins.count ? ": " : "", join(inputs, ", "),
+                             dims_text(result_of(root_of(plan))->shape), others));
 }
 
 static void print_kernel(Text *text, const Function *function, const char *qualifiers,
@@ -91,7 +91,7 @@ static const char *print_kernel_file(const Bundle *bundle, int first, int end) {
 
 void add_kernel_files(Bundle *bundle) {
     Integers cuts = balanced_cuts(bundle->executable);
-    if (bundle->executable->target->machine->is_device || cuts.count == 1)
+    if (bundle->executable->target->is_device || cuts.count == 1)
         return;
     for (int i = 1; i <= cuts.count; i++)
         PUSH(bundle->kernel_files, format("%s_kernels_%d.c", bundle->name, i));
@@ -105,7 +105,7 @@ void add_kernel_files(Bundle *bundle) {
 const char *print_kernel_section(const Bundle *bundle) {
     const Executable *executable = bundle->executable;
     if (!bundle->kernel_files.count)
-        return executable->target->machine->is_device ? "" : print_kernels(executable);
+        return executable->target->is_device ? "" : print_kernels(executable);
     const char *prefix = upper_case(bundle->name);
     Text text = {0};
     text_printf(&text, "\n// Define this for all the files to build the kernels in parallel.\n");

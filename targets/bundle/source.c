@@ -7,10 +7,9 @@
 #include "targets/print/wrap.h"
 
 #include <inttypes.h>
-#include <string.h>
 
-static const char *origins_of(const Node *node) {
-    return join(node->origins, ", ");
+static const char *origins_of(const Kernel *kernel) {
+    return join(kernel->plan->origins, ", ");
 }
 
 // Adds `.name = value` to an initialiser, unless the value is zero.
@@ -43,8 +42,8 @@ static void print_steps(Text *text, const Bundle *bundle) {
         FOR_EACH (launch, set->launches) {
             const Kernel *kernel = launch->kernel;
             text_printf(text, "    {.step.name = \"%s\",\n     .step.nodes = %s,\n", launch->name,
-                        quoted(set->target->is_freestanding ? brief_origins(kernel->node)
-                                                            : origins_of(kernel->node)));
+                        quoted(set->target->is_freestanding ? brief_origins(kernel->plan->origins)
+                                                            : origins_of(kernel)));
             text_printf(text, "     .step.flops = %.6g, .step.bytes = %.6g, .kernel = %s},\n",
                         launch->trips * kernel->flops, launch->trips * kernel->bytes,
                         expr_text(table_get(&positions, launch->function)));
@@ -63,28 +62,19 @@ static int64_t local_bytes_of(const Kernel *kernel) {
     return bytes;
 }
 
-// A dimension's name may hold the word too, but only as part of a longer identifier.
-static bool uses_float64(const Function *function) {
-    static const char word[] = "double";
-    for (const char *at = function->text; (at = strstr(at + 1, word));)
-        if (strchr(" (", at[-1]) && strchr(" )", at[strlen(word)]))
-            return true;
-    return false;
-}
-
 // With what a device must have to run it.
 static void print_kernel_row(Text *text, const Bundle *bundle, const Function *function) {
     const Kernel *kernel = function->kernel;
     Strings fields = {0};
     PUSH(fields, format(".name = \"%s\"", function->name));
-    if (!bundle->executable->target->machine->is_device)
+    if (!bundle->executable->target->is_device)
         PUSH(fields, format(".function = %s", kernel_symbol(bundle, function)));
     add_number(&fields, "buffer_count", function->buffer_count);
     add_number(&fields, "scalar_count", kernel->scalars.count);
     add_number(&fields, "group_size", kernel->group_size);
     add_number(&fields, "local_bytes", local_bytes_of(kernel));
     add_flag(&fields, "has_scratch", has_scratch(kernel));
-    add_flag(&fields, "needs_float64", uses_float64(function));
+    add_flag(&fields, "needs_float64", kernel->features & KERNEL_FLOAT64);
     text_printf(text, "    {%s},\n", join(fields, ", "));
 }
 
@@ -181,7 +171,7 @@ static void print_states(Text *text, const Bundle *bundle) {
         text_printf(text, "    {.port = {%s},\n     .output_name = %s, .appended_axis = %d},\n",
                     port_fields(bundle, port), quoted(graph->outputs.at[state.output].name),
                     state.axis);
-        PUSH(panels, tensor_owner(port.tensor)->has_panels ? "true" : "false");
+        PUSH(panels, tensor_owner(port.tensor)->layout.has_panels ? "true" : "false");
     }
     FOR_EACH (start, graph->dim_starts)
         PUSH(starts, format("%" PRId64, start));
@@ -208,7 +198,7 @@ static int print_weight_starts(Text *text, const Weights *weights) {
 static const char *processor_needs(const Executable *executable) {
     const InstructionSet *set = executable->target->host_isa;
     FOR_EACH (function, executable->functions)
-        if (function->kernel->multiplies_bytes)
+        if (function->kernel->features & KERNEL_BYTE_DOTS)
             return format("%s | %s", set->needs.text, set->byte_dots_need.text);
     return set->needs.text;
 }
@@ -224,7 +214,7 @@ static void print_description(Text *text, const Bundle *bundle) {
     if (graph->states.count)
         print_states(text, bundle);
     int weight_count =
-        executable->target->machine->is_device ? print_weight_starts(text, executable->weights) : 0;
+        executable->target->is_device ? print_weight_starts(text, executable->weights) : 0;
     text_printf(text, "\nstatic const %s_dim dims[] = {\n", name);
     FOR_EACH (dim, graph->dims)
         text_printf(text, "    {.name = %s, .min = %" PRId64 ", .max = %" PRId64 "},\n",
@@ -233,7 +223,7 @@ static void print_description(Text *text, const Bundle *bundle) {
     if (bundle->embeds_weights)
         text_printf(text, "\nextern const %s %s_weights[];\n",
                     executable->target->is_freestanding ? "uint64_t" : "char", name);
-    if (executable->target->machine->is_device)
+    if (executable->target->is_device)
         text_printf(text, "\nextern const char *const %s_source[];\n", name);
     text_printf(text, "\nconst %s_program %s_compiled = {\n", name, name);
     text_printf(text, "    .info.name = \"%s\",\n    .info.target = \"%s\",\n", name,
@@ -248,7 +238,7 @@ static void print_description(Text *text, const Bundle *bundle) {
                     graph->states.count);
     text_printf(text, "    .processor = %s,\n    .sites = sites,\n    .site_count = STEP_COUNT,\n",
                 processor_needs(executable));
-    if (executable->target->machine->is_device)
+    if (executable->target->is_device)
         text_printf(text,
                     "    .source = %s_source,\n    .weight_starts = weight_starts,\n    "
                     ".weight_count = %d,\n",

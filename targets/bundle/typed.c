@@ -107,7 +107,7 @@ static void define_context_bytes(Text *text, const Bundle *bundle) {
     const MemoryPlan *memory = executable->memory;
     int64_t shared;
     int64_t scratch;
-    if (executable->target->machine->is_device || !bounded_workspace(executable, &shared, &scratch))
+    if (executable->target->is_device || !bounded_workspace(executable, &shared, &scratch))
         return;
     shared +=
         BOOKKEEPING_BYTES((int64_t)executable->graph->dims.count, memory->slot_bytes.count,

@@ -107,7 +107,7 @@ void validate_bundle(const Bundle *bundle) {
         PUSH(flags, "-Wno-uninitialized");
     validate_file(bundle, format("%s.c", bundle->name), flags);
     flags = flags_for("-xcl", "-cl-std=CL1.2");
-    for (; target && target->machine->is_device; target = target->alternative) {
+    for (; target && target->is_device; target = target->alternative) {
         validate_file(bundle, format("%s.cl", bundle->name), flags);
         PUSH(flags, "-DCPU_KERNELS");
     }

@@ -1,4 +1,5 @@
 // The CPU target: a kernel is a C function, which the thread pool calls per task.
+#include "targets/cpu/processor.h"
 #include "targets/target.h"
 
 static void print_parameters(Printer *printer, const Kernel *kernel) {
@@ -23,9 +24,13 @@ const Target *cpu_target(const char *isa, bool vectorizes) {
     static const char *const files[] = {"bundle_cpu.c", "bundle_processor.h", "bundle_threads.c",
                                         "bundle_threads.h", NULL};
     const InstructionSet *set = isa ? find_isa(isa) : native_isa();
+    Machine *machine = NEW(Machine);
+    *machine = as_processor(set->machine);
     Target *target = NEW(Target);
     *target = (Target){.name = "cpu",
-                       .machine = vectorizes ? &set->machine : scalar_machine(&set->machine),
+                       .machine = vectorizes ? machine : scalar_machine(machine),
+                       .planner = &processor_planner,
+                       .emit_stage = emit_stage_alone,
                        .dialect = {"f", set->machine.lanes},
                        .isa = set->name,
                        .host_isa = set,

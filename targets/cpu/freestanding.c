@@ -1,6 +1,9 @@
 // The CPU without an operating system. A vector instruction set keeps its own machine; without
 // one, the machine is a microcontroller, on which bytes are scarcer than cycles.
+#include "targets/cpu/processor.h"
 #include "targets/target.h"
+
+#include <math.h>
 
 const Target *freestanding_target(const char *isa, bool vectorizes) {
     static const char *const files[] = {"bundle_cpu.c", "bundle_processor.h", "bundle_no_system.c",
@@ -13,7 +16,11 @@ const Target *freestanding_target(const char *isa, bool vectorizes) {
     if (target->dialect.lanes == 1) {
         Machine *microcontroller = NEW(Machine);
         *microcontroller = *target->machine;
-        microcontroller->saves_memory = true;
+        microcontroller->costs.weight_byte_cycles = INFINITY;
+        Planner *planner = NEW(Planner);
+        *planner = processor_planner;
+        planner->plan = plan_for_small_memory;
+        target->planner = planner;
         target->machine = microcontroller;
         target->dialect.has_short_indices = true;
     }

@@ -1,8 +1,8 @@
 // The instruction sets of the CPU target.
 #pragma once
 
+#include "compiler/ir/machine.h"
 #include "compiler/support/text.h"
-#include "targets/machine.h"
 
 // PROCESSOR_ bits of the runtime, and the C that spells them.
 typedef struct {

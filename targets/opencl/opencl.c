@@ -1,29 +1,48 @@
 // The OpenCL target: one set of kernels for GPUs, and one for CPU devices. A buffer is passed as a
 // memory object and an offset, so that the whole workspace can be one allocation.
+#include "targets/cpu/processor.h"
+#include "targets/gpu/gpu.h"
 #include "targets/target.h"
 
-enum { PANEL_WIDTH = 16 };
+#include <math.h>
 
-// Every GPU has 32 KiB of local memory, of which some drivers keep a little.
-static const Machine gpu = {.name = "gpu",
-                            .lanes = 4,
-                            .registers = 20,
-                            .l1_bytes = 32 << 10,
-                            .l2_bytes = 1 << 20,
-                            .is_device = true,
-                            .panel_width = PANEL_WIDTH,
-                            .is_gpu = true,
-                            .group_size = 256,
-                            .local_bytes = 31 << 10};
+// Both machines read the same weights. So they share algorithms, and neither widens narrow weights
+// into a cache, which a GPU does not have.
+static Machine *new_device(Machine description) {
+    Machine *machine = NEW(Machine);
+    *machine = as_processor(description);
+    machine->tuning_prefix = "opencl-";
+    machine->panel_width = 16;
+    machine->largest_weight_bytes = 120 << 20; // a device may refuse more than 128 MiB at once
+    machine->costs.cache_share.widened = 0;
+    machine->costs.weight_transform_cycles = INFINITY;
+    return machine;
+}
+
+// A large GPU of no particular make. Every GPU has 32 KiB of local memory, of which some drivers
+// keep a little.
+static const Machine *gpu_machine(void) {
+    Machine *gpu = new_device((Machine){.name = "gpu",
+                                        .lanes = 4,
+                                        .registers = 20,
+                                        .l1_bytes = 32 << 10,
+                                        .l2_bytes = 1 << 20,
+                                        .group_size = 256,
+                                        .local_bytes = 31 << 10});
+    gpu->most_program_tasks = 0;
+    gpu->costs.groups = (GroupCosts){.compute_units = 64,
+                                     .lanes_per_unit = 96,
+                                     .busy_items = 32768,
+                                     .memory_latency = 500,
+                                     .cache_bytes_per_cycle = 1500};
+    return gpu;
+}
 
 // The driver splits a vector of 16 to suit the processor, so eight of them fit AVX2 and NEON too.
-static const Machine cpu_device = {.name = "cpu",
-                                   .lanes = 16,
-                                   .registers = 8,
-                                   .l1_bytes = 32 << 10,
-                                   .l2_bytes = 512 << 10,
-                                   .is_device = true,
-                                   .panel_width = PANEL_WIDTH};
+static const Machine *cpu_machine(void) {
+    return new_device((Machine){
+        .name = "cpu", .lanes = 16, .registers = 8, .l1_bytes = 32 << 10, .l2_bytes = 512 << 10});
+}
 
 static void print_signature(Text *out, const Kernel *kernel) {
     text_printf(out, "(long tasks");
@@ -42,7 +61,7 @@ static void print_buffer(Printer *printer, const KernelBuffer *buffer) {
     const char *name = buffer->flat->name;
     const char *element = storage_type(buffer->flat->type);
     const char *type = format("__global %s%s *", buffer->is_written ? "" : "const ", element);
-    if (buffer->flat->holds_halves)
+    if (buffer->flat->storage == STORAGE_LOCAL_HALVES)
         print_line(printer, "__local half_t *%s = (__local half_t *)shared_float32;", name);
     else if (buffer->flat->storage == STORAGE_LOCAL)
         print_line(printer, "__local ALIGNED %s %s[%d];", element, name, (int)buffer->local_count);
@@ -82,7 +101,8 @@ static void print_parameters(Printer *printer, const Kernel *kernel) {
     print_task(printer, kernel);
 }
 
-static Target *new_target(const Machine *machine, int lanes) {
+static Target *new_target(const Machine *machine, const Planner *planner,
+                          StageEmitter *emit_stage) {
     static const char *const files[] = {"bundle_opencl.h",         "bundle_opencl.c",
                                         "bundle_opencl_cache.c",   "bundle_opencl_device.c",
                                         "bundle_opencl_error.c",   "bundle_opencl_guard.c",
@@ -91,8 +111,10 @@ static Target *new_target(const Machine *machine, int lanes) {
     Target *target = NEW(Target);
     *target = (Target){.name = "opencl",
                        .machine = machine,
-                       .dialect = {"", lanes, .has_short_indices = machine->is_gpu,
-                                   .tells_alignment = machine->is_gpu},
+                       .planner = planner,
+                       .emit_stage = emit_stage,
+                       .dialect = {"", machine->lanes},
+                       .is_device = true,
                        .host_isa = find_isa("portable"),
                        .runtime_files = files,
                        .libraries = "-lm -lOpenCL",
@@ -102,8 +124,14 @@ static Target *new_target(const Machine *machine, int lanes) {
 }
 
 const Target *opencl_target(bool vectorizes) {
-    Target *target = new_target(vectorizes ? &gpu : scalar_machine(&gpu), gpu.lanes);
-    if (vectorizes)
-        target->alternative = new_target(&cpu_device, cpu_device.lanes);
-    return target;
+    Target *gpu = new_target(gpu_machine(), &gpu_planner, emit_gpu_stage);
+    gpu->dialect.has_short_indices = gpu->dialect.tells_alignment = gpu->dialect.unrolls_lanes =
+        true;
+    if (vectorizes) {
+        gpu->alternative = new_target(cpu_machine(), &processor_planner, emit_stage_alone);
+    } else {
+        gpu->machine = scalar_machine(gpu->machine);
+        gpu->planner = work_item_planner();
+    }
+    return gpu;
 }

@@ -10,6 +10,7 @@ typedef struct {
     int lanes;
     bool has_short_indices; // an index whose range allows it is computed in 32 bits
     bool tells_alignment;   // of vectors, which some GPUs otherwise load one element at a time
+    bool unrolls_lanes;     // a loop over single lanes always has a constant length
 } Dialect;
 
 // What has a name in one block of the output.

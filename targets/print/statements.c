@@ -45,7 +45,8 @@ const char *declare_name(Printer *printer, const void *object, const char *hint)
 }
 
 Expr *verbatim(Type type, const char *text) {
-    return new_variable((Variable){.kind = VARIABLE_FIXED, .type = type, .name = text});
+    return new_variable(
+        (Variable){.kind = VARIABLE_FIXED, .type = type, .name = text, .is_external = true});
 }
 
 const char *name_of(const Printer *printer, const Expr *e) {
@@ -180,6 +181,14 @@ static void print_call(Printer *printer, const Stmt *stmt) {
         print_line(printer, "%s(%s);", stmt->text, join(args, ", "));
 }
 
+static void print_launch(Printer *printer, const Stmt *stmt) {
+    Strings args = {0};
+    PUSH(args, value_text(printer, stmt->value, false));
+    FOR_EACH (arg, stmt->args)
+        PUSH(args, value_text(printer, arg, false));
+    print_line(printer, "LAUNCH(STEP_%s, %s);", stmt->text, join(args, ", "));
+}
+
 static void print_declaration(Printer *printer, const Stmt *stmt) {
     const Variable *variable = stmt->target->variable;
     const char *value =
@@ -222,6 +231,11 @@ static void print_stmt(Printer *printer, const Stmt *stmt) {
         print_line(printer, "PREFETCH(&%s);", element_text(printer, stmt->target));
         break;
     case STMT_CALL: print_call(printer, stmt); break;
+    case STMT_LAUNCH: print_launch(printer, stmt); break;
+    case STMT_BARRIER:
+        print_line(printer, "barrier(CLK_LOCAL_MEM_FENCE%s);",
+                   stmt->fences_global ? " | CLK_GLOBAL_MEM_FENCE" : "");
+        break;
     case STMT_COMMENT: print_line(printer, "// %s", as_comment(stmt->text)); break;
     }
 }

@@ -38,7 +38,7 @@ static const char *access_suffix(const Printer *printer, const Expr *access, Ram
     else if (printer->dialect->tells_alignment &&
              (type_bits(access->type) != 16 || access->type == TYPE_F16) &&
              is_value(modulo(ramp.start, integer(printer->dialect->lanes)), 0))
-        space = access->tensor->storage == STORAGE_LOCAL ? "_local" : "_aligned";
+        space = is_local(access->tensor) ? "_local" : "_aligned";
     return format("%s%s", element_suffix(access), space);
 }
 
@@ -176,7 +176,7 @@ static void name_native_parts(Printer *printer, Expr *e, Table *seen) {
 static void begin_lane_loop(Printer *printer, Expr *const *parts, int part_count, Expr *count) {
     const char *limit = scalar_text_of(printer, count);
     // A GPU keeps an array in registers only if its loop is sure to be unrolled.
-    if (printer->dialect->tells_alignment && !is_constant(count))
+    if (printer->dialect->unrolls_lanes && !is_constant(count))
         print_line(printer, "for (int lane = 0; lane < LANES; lane++) if (lane < %s) {", limit);
     else
         print_line(printer, "for (%s lane = 0; lane < %s; lane++) {", index_type(printer, count),

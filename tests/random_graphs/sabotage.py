@@ -30,16 +30,16 @@ class Fault:
 
 FAULTS = {
     "a maximum with an epilogue becomes a sum": Fault(
-        "compiler/passes/inline.c", "node->combine = reduction->combine;", "node->combine = OP_ADD;"
+        "compiler/passes/graph/fuse.c", "node->combine = reduction->combine;", "node->combine = OP_ADD;"
     ),
     "a folded scale misses the bias": Fault(
-        "compiler/passes/fold.c", "add(sum, mul(bias, scale))", "add(sum, bias)"
+        "compiler/passes/graph/fold.c", "add(sum, mul(bias, scale))", "add(sum, bias)"
     ),
     "fused stages lack a window's halo": Fault(
-        "compiler/passes/blocks.c", "access.scale + access.hi;", "access.scale + access.lo;"
+        "compiler/plan/footprint.c", "access.scale + access.hi;", "access.scale + access.lo;"
     ),
     "a result may overwrite its operand": Fault(
-        "compiler/passes/memory.c",
+        "compiler/plan/memory.c",
         "table_set(ends, node, integer(tracer->step));",
         "table_set(ends, node, integer(tracer->step - 1));",
     ),

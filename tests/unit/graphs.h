@@ -34,7 +34,7 @@ static inline Graph *begin_graph(void) {
 static inline Tensor *add_input(Graph *graph, Dims shape) {
     Tensor *input = new_tensor(TYPE_F32, shape);
     input->storage = STORAGE_INPUT;
-    input->has_fixed_order = true;
+    input->layout.is_fixed = true;
     PUSH(graph->inputs, (Port){"input", .tensor = input});
     return input;
 }

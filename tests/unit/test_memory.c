@@ -1,4 +1,4 @@
-#include "compiler/passes/memory.h"
+#include "compiler/plan/memory.h"
 #include "graphs.h"
 
 SUITE(memory);
@@ -58,12 +58,12 @@ static Tensor *layers(Tensor *x, int count) {
 Test(memory, a_chain_needs_only_two_buffers) {
     Graph *graph = begin_graph();
     add_output(graph, layers(add_input(graph, SHAPE(16, 16)), 10));
-    cr_expect_eq(plan_memory(graph, false)->fixed_bytes, 2 * sizeof(float[16][16]));
+    cr_expect_eq(plan_memory(&(Plan){graph}, false)->fixed_bytes, 2 * sizeof(float[16][16]));
 }
 
 Test(memory, a_skip_connection_stays_live) {
     Graph *graph = begin_graph();
     Tensor *early = layers(add_input(graph, SHAPE(16, 16)), 1);
     add_output(graph, matrix_product(layers(early, 10), early));
-    cr_expect_eq(plan_memory(graph, false)->fixed_bytes, 3 * sizeof(float[16][16]));
+    cr_expect_eq(plan_memory(&(Plan){graph}, false)->fixed_bytes, 3 * sizeof(float[16][16]));
 }

@@ -105,7 +105,7 @@ static Tensor *input_tensor(Importer *importer, Role role, Type type, Dims shape
     Tensor *tensor = new_tensor(type, shape);
     tensor->name = or_empty(importer->input->name);
     tensor->storage = STORAGE_INPUT;
-    tensor->has_fixed_order = true;
+    tensor->layout.is_fixed = true;
     PUSH(importer->graph->inputs, (Port){tensor->name, role, tensor, {0}});
     return tensor;
 }

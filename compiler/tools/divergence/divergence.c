@@ -211,10 +211,10 @@ static void list_kernels(Text *text, const Executable *build, const char *node) 
     int count = 0;
     for (const Executable *set = build; set; set = set->alternative)
         FOR_EACH (launch, set->launches)
-            FOR_EACH (origin, launch->kernel->node->origins)
+            FOR_EACH (origin, launch->kernel->plan->origins)
                 if (same_text(origin, node) && count++ < MOST_LISTED)
                     text_printf(text, "  it is in kernel %s: %s\n", launch->name,
-                                listed(launch->kernel->node->origins));
+                                listed(launch->kernel->plan->origins));
 }
 
 const char *explain_divergence(const Experiment *experiment, const Model *model,

@@ -39,14 +39,15 @@ static Json *add_step(Listing *listing, const char *kind, const Node *node, Tens
     Json *step = put_object(listing->steps, NULL);
     listing->step_count++;
     put_text(step, "kind", kind);
-    put_texts(step, "nodes", node->origins);
+    const KernelPlan *kernel = table_get(&listing->executable->plan->kernel_of, node);
+    put_texts(step, "nodes", kernel ? kernel->origins : node->origins);
     put_tensor_numbers(listing, step, "reads", reads);
     put_tensor_numbers(listing, step, "writes", writes);
     return step;
 }
 
 static void add_kernel(Listing *listing, const Node *node, const Launch *launch) {
-    Tensors operands = node_operands(node);
+    Tensors operands = step_operands(listing->executable->plan, node);
     Json *step = add_step(listing, "kernel", node, operands, node->results);
     double weight_bytes = 0;
     FOR_EACH (operand, operands)
@@ -88,7 +89,8 @@ static bool reads_shared(const Node *node) {
 }
 
 static void list_region(Listing *listing, const Region *region) {
-    FOR_EACH (node, region->nodes) {
+    Nodes steps = steps_of(listing->executable->plan, region);
+    FOR_EACH (node, steps) {
         tick(listing);
         const Launch *launch = table_get(&listing->executable->launch_of, node);
         if (launch)

@@ -59,20 +59,12 @@ static void check_outputs(const Laboratory *lab, Compiled compiled, Tensor **out
     }
 }
 
-static Nodes nodes_of(const Launch *launch) {
-    Nodes nodes = {0};
-    FOR_EACH (stage, launch->kernel->node->stages)
-        PUSH(nodes, stage);
-    PUSH(nodes, (Node *)launch->kernel->node);
-    return nodes;
-}
-
 static Table packed_tensors(const Executable *executable) {
     Table packed = {0};
     FOR_EACH (launch, executable->launches) {
-        Nodes nodes = nodes_of(launch);
-        FOR_EACH (node, nodes) {
-            Exprs loads = node->is_packed ? parts_of(node->factor, OP_LOAD) : (Exprs){0};
+        FOR_EACH (stage, launch->kernel->plan->stages) {
+            Exprs loads =
+                has_packed_factor(stage.node) ? parts_of(stage.node->factor, OP_LOAD) : (Exprs){0};
             FOR_EACH (part, loads)
                 table_increment(&packed, part->tensor);
         }
@@ -80,15 +72,15 @@ static Table packed_tensors(const Executable *executable) {
     return packed;
 }
 
-static void put_decisions(Json *list, const Node *node) {
-    FOR_EACH (decision, node->decisions) {
-        Json *item = put_object(list, NULL);
-        put_text(item, "key", decision->key);
-        put_number(item, "chosen", decision->chosen);
-        Json *candidates = put_array(item, "candidates");
-        FOR_EACH (candidate, decision->candidates)
-            put_values(candidates, NULL, &candidate);
-    }
+static void put_decision(Json *list, const Decision *decision) {
+    if (!decision)
+        return;
+    Json *item = put_object(list, NULL);
+    put_text(item, "key", decision->key);
+    put_number(item, "chosen", decision->chosen);
+    Json *candidates = put_array(item, "candidates");
+    FOR_EACH (candidate, decision->candidates)
+        put_values(candidates, NULL, &candidate);
 }
 
 static void put_steps(Json *steps, const Executable *executable, bool with_decisions) {
@@ -97,14 +89,16 @@ static void put_steps(Json *steps, const Executable *executable, bool with_decis
     FOR_EACH (launch, executable->launches) {
         Json *step = put_object(steps, NULL);
         Json *decisions = put_array(step, "decisions");
-        Nodes nodes = nodes_of(launch);
+        const KernelPlan *plan = launch->kernel->plan;
         bool packs = false;
-        FOR_EACH (node, nodes) {
-            packs = is_compute(node) && table_count(&packed, result_of(node));
+        FOR_EACH (stage, plan->stages) {
+            packs = is_compute(stage.node) && table_count(&packed, result_of(stage.node));
             end += !packs;
-            if (with_decisions)
-                put_decisions(decisions, node);
+            if (with_decisions && stage.tile)
+                put_decision(decisions, stage.tile->decision);
         }
+        if (with_decisions)
+            put_decision(decisions, plan->decision);
         const char *text = launch->function->text;
         put_text(step, "name", launch->name);
         put_text(step, "fingerprint", format("%" PRIx64, hash_bytes(0, text, strlen(text))));

@@ -1,7 +1,7 @@
 // One build of the model with certain choices: made, checked and timed, each in a job.
 #pragma once
 
-#include "compiler/passes/tuning.h"
+#include "compiler/plan/tuning.h"
 #include "compiler/tools/run/preparation.h"
 #include "compiler/tools/tune/job.h"
 

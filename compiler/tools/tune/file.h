@@ -1,7 +1,7 @@
 // The tuning file, whose format docs/tuning.md describes.
 #pragma once
 
-#include "compiler/passes/tuning.h"
+#include "compiler/plan/tuning.h"
 #include "compiler/support/files.h"
 #include "compiler/support/json.h"
 

@@ -1,0 +1,331 @@
+// Contractions. The register tile holds `rows` x `vectors` sums: each step of the reduction loads
+// one row of a packed panel, and multiplies it by one broadcast value for each row of the tile.
+// All axes that the panel ignores count as one run of rows, so a convolution needs no im2col.
+#include "compiler/ir/polynomial.h"
+#include "targets/cpu/microkernels/microkernels.h"
+#include "targets/cpu/processor.h"
+
+enum { LINE_BYTES = 64 };
+
+typedef struct {
+    const Job *job;
+    AxisValues at; // the outer loops
+    Expr *column;  // where the panel starts
+    Expr *line;    // of the image, if a run of rows is one line
+    const int *row_axes;
+    Dims row_extents, planned_rows; // of this task, and of a typical one
+    Expr *widened;            // the factor for whole tiles, if the panel has been widened for them
+    const void *prepared_row; // if there is one row, and a microkernel has converted it
+} Panel;
+
+static AxisValues place_of_row(const Panel *panel, Expr *row) {
+    return move_to_row(panel->job, panel->at, panel->row_axes, panel->row_extents, row);
+}
+
+// Names the part of a load's offset that the reduction does not change. Rows that lie a constant
+// distance apart then share one base address.
+static Expr *with_base(const Job *job, Table *bases, Expr *operand) {
+    if (operand->op != OP_LOAD && operand->flags & HAS_LOAD) {
+        Expr **args = NEW_ARRAY(Expr *, operand->count);
+        for (int i = 0; i < operand->count; i++)
+            args[i] = with_base(job, bases, operand->args[i]);
+        return expr_rebuild(operand, args);
+    }
+    if (operand->op != OP_LOAD)
+        return operand;
+    Expr *offset = operand->args[0];
+    Expr *fixed = terms_without_axes(offset, ~0U);
+    Terms terms = terms_of(fixed);
+    FOR_EACH (term, terms)
+        if (term.product->flags & IS_VECTOR)
+            fixed = sub(fixed, term_value(term));
+    if (!table_get(bases, fixed))
+        table_set(bases, fixed, let(job->code, "base", fixed));
+    return load_if(load_guard(operand), operand->tensor,
+                   DIMS(add(sub(offset, fixed), table_get(bases, fixed))));
+}
+
+static void finish_row(const Panel *panel, Expr *row, Expr *const *totals) {
+    const Job *job = panel->job;
+    int columns = job->tile->vector_axis;
+    Expr *extent = result_of(job->node)->shape.at[columns];
+    bool is_ragged = !is_value(modulo(extent, integer(job->tile->granule[columns])), 0);
+    AxisValues at = place_of_row(panel, row);
+    for (int v = 0; v < job->tile->vectors; v++) {
+        Expr *start = plus(panel->column, (int64_t)v * job->tile->lanes);
+        if (is_false(less(start, extent)))
+            break;
+        bool may_be_empty = is_ragged && v > 0 && !is_true(less(start, extent));
+        if (may_be_empty)
+            begin_if(job->code, less(start, extent));
+        at.at[columns] = lanes_from(job, start, is_ragged ? extent : NULL);
+        finish(job, &at, totals[v]);
+        end_loops(job, may_be_empty);
+    }
+}
+
+// A short epilogue works on the registers. Any other is written once, in a loop over the rows.
+static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
+                        Expr *sums[][MOST_VECTORS]) {
+    enum { SHORT_EPILOGUE = 3 };
+    const Job *job = panel->job;
+    const Tile *tile = job->tile;
+    int operations = 0;
+    for (const Expr *e = job->value; e->count && e->op != OP_LOAD;
+         e = e->args[!(e->args[0]->flags & HAS_ACCUMULATOR)])
+        operations += op_info(e->op)->class == CLASS_ARITHMETIC ? 1 : 2 * SHORT_EPILOGUE;
+    int columns = tile->vector_axis;
+    Expr *extent = result_of(job->node)->shape.at[columns];
+    bool is_whole = !stop && (dims_are_static(DIMS(panel->column, extent)) ||
+                              is_value(modulo(extent, integer(tile->granule[columns])), 0));
+    if (rows == 1 || (is_whole && operations <= SHORT_EPILOGUE + 1 &&
+                      innermost_axis(result_of(job->node)) == columns)) {
+        for (int r = 0; r < rows; r++)
+            finish_row(panel, plus(first, r), sums[r]);
+        return;
+    }
+    int64_t width = tile->granule[columns];
+    Tensor *spilled = local_array(job->code, "tile", job->term->type, rows * width);
+    Expr *lanes[MOST_VECTORS];
+    for (int v = 0; v < tile->vectors; v++) {
+        lanes[v] = lanes_from(job, integer((int64_t)v * tile->lanes), NULL);
+        for (int r = 0; r < rows; r++)
+            store(job->code, spilled, DIMS(plus(lanes[v], r * width)), sums[r][v]);
+    }
+    Expr *r = begin_for(job->code, "r", integer(0),
+                        stop ? minimum(sub(stop, first), integer(rows)) : integer(rows));
+    Expr *totals[MOST_VECTORS] = {0};
+    for (int v = 0; v < tile->vectors; v++)
+        totals[v] = let(job->code, "total", load(spilled, DIMS(add(times(r, width), lanes[v]))));
+    finish_row(panel, add(first, r), totals);
+    end(job->code);
+}
+
+// The factor's load of what it multiplies by, and not of a scale or a zero point.
+static const Expr *first_load(const Expr *factor) {
+    while (factor->op != OP_LOAD && factor->count)
+        factor = factor->args[0];
+    return factor;
+}
+
+static bool streams_weights(const Job *job) {
+    enum { FEW_BYTES = 16 << 10 };
+    const Expr *weights = first_load(job->node->factor);
+    // One row of float32 is all loads, which the processor runs ahead of by itself.
+    return job->tile->lanes > 1 &&
+           (job->tile->rows > 1 || job->tile->microkernel->has_narrow_weights) &&
+           weights->op == OP_LOAD && weights->tensor->is_constant &&
+           tensor_bytes(weights->tensor)->lo > FEW_BYTES;
+}
+
+typedef struct {
+    const Panel *panel;
+    Expr *number; // among the panel's tiles; NULL for a remainder
+} Prefetcher;
+
+// Weights come from memory, and a panel's first tile would wait for all of it. So each tile
+// fetches its share of the next panel, a little at every step.
+static void prefetch_next_panel(const void *context, const AxisValues *k) {
+    const Prefetcher *prefetcher = context;
+    const Panel *panel = prefetcher->panel;
+    const Job *job = panel->job;
+    const Tile *tile = job->tile;
+    int64_t tiles = (int64_t)typical_count(panel->planned_rows) / tile->rows;
+    if (!streams_weights(job) || !prefetcher->number || tiles < 1)
+        return;
+    const Expr *weights = first_load(job->factor);
+    int64_t width =
+        (int64_t)tile->granule[tile->vector_axis] * tile->microkernel->products_per_instruction;
+    int64_t share = ceil_quotient(width, tiles);
+    Dims steps = job->node->extents;
+    AxisValues start = panel->at;
+    start.at[tile->vector_axis] = panel->column;
+    for (int axis = 0; axis < steps.rank; axis++)
+        start.at[MAX_RANK + axis] = integer(0);
+    steps.rank = looped_axes(job);
+    Dims step = steps;
+    for (int axis = 0; axis < steps.rank; axis++)
+        step.at[axis] = k->at[MAX_RANK + axis];
+    Expr *depth = element_count(steps);
+    Expr *next = add(substitute(weights->args[0], &start), times(depth, width));
+    Expr *fetched = times(add(mul(prefetcher->number, depth), flatten_index(step, steps)), share);
+    for (int64_t line = 0; line < share; line += LINE_BYTES / type_bytes(weights->type))
+        emit(job->code,
+             (Stmt){.kind = STMT_PREFETCH,
+                    .target = load(weights->tensor, DIMS(plus(add(next, fetched), line)))});
+}
+
+// Rows at or past `stop`, if there is one, repeat the last and are not stored.
+static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int rows, Expr *stop) {
+    const Job *job = panel->job;
+    int vectors = job->tile->vectors;
+    Expr *factor = tile_number && panel->widened ? panel->widened : job->factor;
+    Table bases = {0};
+    Products tile = {.rows = rows,
+                     .prepared_row = panel->prepared_row,
+                     .begin_step = prefetch_next_panel,
+                     .context = &(Prefetcher){panel, tile_number}};
+    for (int r = 0; r < rows; r++) {
+        AxisValues at = place_of_row(panel, stop && r ? minimum(plus(first, r), plus(stop, -1))
+                                                      : plus(first, r));
+        tile.data[r] = with_base(job, &bases, substitute(job->term, &at));
+    }
+    for (int v = 0; v < vectors; v++) {
+        AxisValues at = panel->at;
+        at.at[job->tile->vector_axis] =
+            lanes_from(job, plus(panel->column, (int64_t)v * job->tile->lanes), NULL);
+        tile.weights[v] = with_base(job, &bases, substitute(factor, &at));
+    }
+    for (int r = 0; r < rows; r++)
+        for (int v = 0; v < vectors; v++)
+            tile.sums[r][v] = new_accumulator(job);
+    const Microkernel *microkernel = job->tile->microkernel;
+    (tile.prepared_row ? microkernel->for_one_row->reduce : microkernel->reduce)(job, &tile);
+    finish_tile(panel, first, rows, stop, tile.sums);
+}
+
+static void emit_rows(const Panel *panel) {
+    Code *code = panel->job->code;
+    const Tile *tile = panel->job->tile;
+    Expr *count = element_count(panel->row_extents);
+    Expr *whole_tiles = divide(count, integer(tile->rows));
+    Expr *number = begin_for(code, "m", integer(0), whole_tiles);
+    emit_tile(panel, add(mul(panel->line, whole_tiles), number), times(number, tile->rows),
+              tile->rows, NULL);
+    end(code);
+    Expr *done = times(whole_tiles, tile->rows);
+    Expr *left = sub(count, done);
+    if (is_constant(left)) {
+        if (left->lo)
+            emit_tile(panel, NULL, done, (int)left->lo, NULL);
+        return;
+    }
+    int rows = remainder_rows(tile->rows, tile->vectors);
+    emit_tile(panel, NULL, begin_steps(code, "m", done, count, rows), rows, count);
+    end(code);
+}
+
+// Rows that run on from one line of an image to the next fill every tile, but each then needs an
+// address of its own, unless the data are contiguous. Long lines are better taken one at a time.
+static bool takes_lines_apart(const Panel *panel) {
+    enum { CYCLES_PER_ADDRESS = 5 };
+    const Job *job = panel->job;
+    const Tile *tile = job->tile;
+    int last = panel->row_extents.rank - 1;
+    if (last < 1)
+        return false;
+    AxisValues at = place_of_row(panel, axis_variable(0, element_count(panel->row_extents)));
+    Exprs remainders = parts_of(substitute(job->term, &at), OP_MOD);
+    bool is_contiguous = true;
+    FOR_EACH (remainder, remainders)
+        is_contiguous = is_contiguous && !uses_axis(remainder, 0);
+    int64_t depth = (int64_t)typical_count(job->node->extents);
+    int64_t length = typical_value(panel->planned_rows.at[last]);
+    int64_t rows = (int64_t)typical_count(panel->planned_rows);
+    double together = panel_cycles(job->machine, tile->rows, tile->vectors, rows, depth) +
+                      (double)rows * CYCLES_PER_ADDRESS;
+    return !is_contiguous &&
+           panel_cycles(job->machine, tile->rows, tile->vectors, length, depth) * (double)rows <
+               together * (double)length;
+}
+
+static void emit_panel(Panel panel) {
+    const Job *job = panel.job;
+    int lines = takes_lines_apart(&panel) ? panel.row_extents.rank - 1 : 0;
+    if (widens_panels_once(job->node, job->tile, job->machine,
+                           (int64_t)typical_count(panel.planned_rows))) {
+        Expr *count = element_count(dims_from(panel.row_extents, lines));
+        begin_when(job->code, at_most(integer(job->tile->rows), count));
+        panel.widened = widen_panel(job, panel.at, panel.column);
+        end(job->code);
+    }
+    panel.line = integer(0);
+    for (int i = 0; i < lines; i++) {
+        Expr *position = begin_for(job->code, "y", integer(0), panel.row_extents.at[i]);
+        panel.at.at[panel.row_axes[i]] = add(job->box[panel.row_axes[i]].start, position);
+        panel.line = add(mul(panel.line, panel.row_extents.at[i]), position);
+    }
+    panel.row_axes += lines;
+    panel.row_extents = dims_from(panel.row_extents, lines);
+    emit_rows(&panel);
+    end_loops(job, lines);
+}
+
+static bool has_row_microkernel(const Job *job) {
+    const RowMicrokernel *microkernel = job->tile->microkernel->for_one_row;
+    return microkernel && microkernel->serves(job);
+}
+
+// Converts a task's one row for all its panels, if that is of use and `is_needed` holds.
+static void prepare_one_row(Panel *panel, Expr *is_needed) {
+    const Job *job = panel->job;
+    if (!has_row_microkernel(job))
+        return;
+    AxisValues at = place_of_row(panel, integer(0));
+    panel->prepared_row =
+        job->tile->microkernel->for_one_row->prepare(job, substitute(job->term, &at), is_needed);
+}
+
+// A matrix-vector product is bound by memory and by latency, so it reads several weight panels at
+// once, to keep more loads and more sums in flight. Returns the first panel that is left.
+static Expr *emit_one_row(Panel panel, Expr *first, Expr *stop) {
+    Job job = *panel.job;
+    Tile tile = *job.tile;
+    int axis = tile.vector_axis;
+    int width = tile.granule[axis];
+    int64_t columns = job.spans[axis].step ? job.spans[axis].size
+                                           : planned_extent(result_of(job.node)->shape.at[axis]);
+    int count = panels_for_one_row(job.node, &tile, ceil_quotient(columns, width));
+    if (count == 1)
+        return first;
+    // A converted row has several sums for each vector, and is bound by arithmetic.
+    if (has_row_microkernel(&job))
+        count = 1;
+    tile.rows = 1;
+    tile.vectors *= count;
+    tile.granule[axis] *= count;
+    job.tile = &tile;
+    panel.job = &job;
+    Expr *groups =
+        choose(equal(element_count(panel.row_extents), integer(1)),
+               maximum(divide(sub(stop, first), integer(count)), integer(0)), integer(0));
+    groups = let(job.code, "groups", groups);
+    panel.row_extents = panel.planned_rows = dims_filled(panel.row_extents.rank, integer(1));
+    prepare_one_row(&panel, less(integer(0), groups));
+    Expr *group = begin_for(job.code, "group", integer(0), groups);
+    panel.column = times(add(first, times(group, count)), width);
+    emit_tile(&panel, integer(0), integer(0), 1, NULL);
+    end(job.code);
+    return add(first, times(groups, count));
+}
+
+void emit_contraction_stage(const Job *job) {
+    int rank = result_of(job->node)->shape.rank;
+    int order[MAX_RANK];
+    loop_order(job->node, job->tile, order);
+    Panel panel = {.job = job};
+    int opened = 1;
+    for (int i = 0; i < rank - 1; i++) {
+        Range range = job->box[order[i]];
+        if (job->tile->row_axes >> order[i] & 1) {
+            panel.row_axes = panel.row_axes ? panel.row_axes : &order[i];
+            Span span = job->spans[order[i]];
+            Expr *extent = result_of(job->node)->shape.at[order[i]];
+            dims_push(&panel.planned_rows,
+                      span.step ? minimum(integer(span.size), extent) : extent);
+            dims_push(&panel.row_extents, range_size(range));
+        } else {
+            panel.at.at[order[i]] = begin_for(job->code, "i", range.start, range.stop);
+            opened++;
+        }
+    }
+    Range columns = job->box[job->tile->vector_axis];
+    Expr *width = integer(job->tile->granule[job->tile->vector_axis]);
+    Expr *stop = ceil_divide(columns.stop, width);
+    Expr *first = emit_one_row(panel, divide(columns.start, width), stop);
+    if (is_value(element_count(panel.row_extents), 1))
+        prepare_one_row(&panel, boolean(true));
+    panel.column = mul(begin_for(job->code, "panel", first, stop), width);
+    emit_panel(panel);
+    end_loops(job, opened);
+}

@@ -1,0 +1,147 @@
+// Estimates a kernel's cycles on a processor, from what each of its tasks computes and reads.
+#include "targets/cpu/processor.h"
+
+#include <math.h>
+
+static int64_t span_size(Span span, int64_t extent) {
+    return span.step ? MIN(span.size, extent) : extent;
+}
+
+static double box_bytes(const Operand *operand, const Span *spans) {
+    double bytes = type_bytes(operand->tensor->type);
+    for (int axis = 0; axis < operand->tensor->shape.rank; axis++)
+        bytes *= (double)span_size(spans[axis], operand->extents[axis]);
+    return bytes;
+}
+
+// Neighbouring tasks that read the same place, as heads that share their keys do, split its cost.
+static double bytes_read(const Operand *operand, const Stage *reader) {
+    Span spans[MAX_RANK];
+    double share = 1;
+    for (int axis = 0; axis < operand->tensor->shape.rank; axis++) {
+        Access access = operand->along[axis];
+        spans[axis] = span_read(access, reader);
+        Span span = reader->spans[access.axis];
+        if (access.scale == 1 && access.lo == access.hi && span.step % access.divisor)
+            share *= MIN((double)span.size / (double)(access.divisor * operand->extents[axis]), 1);
+    }
+    return share * box_bytes(operand, spans);
+}
+
+static int64_t count_panels(const Footprint *footprint, const Stage *stage) {
+    int axis = stage->tile->vector_axis;
+    return ceil_quotient(span_size(stage->spans[axis], footprint->result.extents[axis]),
+                         stage->tile->granule[axis]);
+}
+
+static double compute_cycles(const Footprint *footprint, const Stage *stage,
+                             const Machine *machine) {
+    const Tile *tile = stage->tile;
+    double outer = 1;
+    int64_t rows = 1;
+    double vectors = 1;
+    for (int axis = 0; axis < footprint->result.tensor->shape.rank; axis++) {
+        int64_t size = round_up(span_size(stage->spans[axis], footprint->result.extents[axis]),
+                                tile->granule[axis]);
+        if (axis == tile->vector_axis)
+            vectors = (double)ceil_quotient(size, tile->lanes);
+        else if (tile->row_axes >> axis & 1)
+            rows = MIN(rows * size, MAX_EXTENT);
+        else
+            outer *= (double)size;
+    }
+    double cycles = (double)rows * (vectors * footprint->vector_cycles + 1);
+    if (tile->form == TILE_CONTRACTION) {
+        int64_t panels = count_panels(footprint, stage);
+        int together = rows == 1 ? panels_for_one_row(stage->node, tile, panels) : 1;
+        int64_t passes = panels / together + panels % together;
+        cycles += (double)passes *
+                  panel_cycles(machine, tile->rows, tile->vectors, rows, footprint->depth);
+        if (rows > 1 && tile->microkernel->widening_cycles)
+            cycles += (double)panels * widening_cycles(stage->node, tile, machine, rows);
+    }
+    return outer * cycles;
+}
+
+// Half of what comes from L2 arrives while the core does something else.
+static double l2_cycles(double bytes, const Machine *machine) {
+    return bytes / (2 * machine->costs.l2_bytes_per_cycle);
+}
+
+static double transfer_cycles(const Operand *operand, double bytes, const Machine *machine) {
+    if (operand->bytes < machine->costs.cache_share.tensor * (double)machine->l2_bytes)
+        return l2_cycles(bytes, machine);
+    return bytes / machine->costs.l3_bytes_per_cycle;
+}
+
+// Whatever reshapes hide which part of its data a contraction's block reads, it is these many.
+static double most_data_read(const Footprint *footprint, const Stage *stage) {
+    double count = (double)footprint->depth;
+    for (int axis = 0; axis < footprint->result.tensor->shape.rank; axis++)
+        if (uses_axis(stage->node->term, axis))
+            count *= (double)span_size(stage->spans[axis], footprint->result.extents[axis]);
+    return count;
+}
+
+static double stage_cycles(const Run *run, int position, const Stage *stage,
+                           const Machine *machine) {
+    const Footprint *footprint = run->at[position];
+    const CostModel *costs = &machine->costs;
+    double transfer = 0;
+    for (int i = 0; i < footprint->operands.count; i++) {
+        const Operand *operand = &footprint->operands.at[i];
+        double bytes = bytes_read(operand, stage);
+        if (operand->is_reread)
+            bytes =
+                MIN(bytes, most_data_read(footprint, stage) * type_bytes(operand->tensor->type));
+        if (find_producer(run, position, operand->tensor) < 0)
+            transfer += transfer_cycles(operand, bytes, machine);
+        if (operand->is_reread && bytes > costs->cache_share.reread * (double)machine->l2_bytes)
+            transfer +=
+                bytes / costs->l3_bytes_per_cycle * (double)(count_panels(footprint, stage) - 1);
+    }
+    // A contraction's loads partly hide behind its arithmetic.
+    double compute = compute_cycles(footprint, stage, machine);
+    return MAX(compute, transfer) + MIN(compute, transfer) * (stage->node->factor ? 0.5 : 1);
+}
+
+static double task_cycles(const Run *run, const Stage *stages, const Machine *machine) {
+    const Operand *result = &LAST(*run)->result;
+    double cycles =
+        machine->costs.task_cycles +
+        transfer_cycles(result, box_bytes(result, stages[run->count - 1].spans), machine);
+    double scratch = 0;
+    for (int s = 0; s < run->count; s++) {
+        cycles += stage_cycles(run, s, &stages[s], machine);
+        scratch += s < run->count - 1 ? box_bytes(&run->at[s]->result, stages[s].spans) : 0;
+    }
+    bool fits = scratch <= machine->costs.cache_share.scratch * (double)machine->l2_bytes;
+    return fits ? cycles + l2_cycles(scratch, machine) : INFINITY;
+}
+
+// The cycles of all cores, those that wait included, averaged over the mix of thread counts.
+static double cycles_on_threads(double task, double tasks, double fill, const CostModel *costs) {
+    double total = task * tasks * (0.25 + 0.75 * fill);
+    double cycles = costs->launch_cycles + (tasks == 1 ? 0 : costs->rendezvous_cycles);
+    for (int i = 0; i < COUNT_OF(costs->thread_mix); i++) {
+        double threads = costs->thread_mix[i].threads;
+        double slowest = threads == 1 ? total : MAX(total, threads * task * ceil(tasks / threads));
+        cycles += costs->thread_mix[i].weight * slowest;
+    }
+    // Smaller tasks even out threads that run at different speeds.
+    return tasks == 1 ? cycles : cycles + 0.05 * task;
+}
+
+double kernel_cycles(const Run *run, const int64_t *block, const Stage *stages,
+                     const Machine *machine) {
+    const Operand *root = &LAST(*run)->result;
+    double tasks = 1;
+    double fill = 1; // the last block of an axis may be short
+    for (int axis = 0; axis < root->tensor->shape.rank; axis++) {
+        int64_t size = MIN(block[axis] ? block[axis] : root->extents[axis], root->extents[axis]);
+        int64_t blocks = ceil_quotient(root->extents[axis], size);
+        tasks *= (double)blocks;
+        fill *= (double)root->extents[axis] / (double)(blocks * size);
+    }
+    return cycles_on_threads(task_cycles(run, stages, machine), tasks, fill, &machine->costs);
+}

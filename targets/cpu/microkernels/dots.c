@@ -1,0 +1,65 @@
+// Integer dot products. A step takes a 32-bit word of data from each row, and one instruction adds
+// its two or four products with a column's weights to that column's sum.
+#include "targets/cpu/microkernels/microkernels.h"
+
+// A word's places must lie side by side in the data.
+static bool takes_words(const Node *node, Type data, int group) {
+    int last = node->extents.rank - 1;
+    return last >= 0 && node->term->type == TYPE_I32 && widened_load(node->term, data) &&
+           widened_load(node->factor, TYPE_I8) && uses_axis(node->factor, MAX_RANK + last) &&
+           loads_vectors_along(node->term, MAX_RANK + last, node->extents.at[last], group) &&
+           uses_axis(node->term, MAX_RANK + last);
+}
+
+static bool serves_bytes(const Node *node, const Machine *machine) {
+    return machine->dot_group == 4 &&
+           takes_words(node, machine->dots_signed_bytes ? TYPE_I8 : TYPE_U8, 4);
+}
+
+static bool serves_pairs(const Node *node, const Machine *machine) {
+    return machine->dot_group == 2 && takes_words(node, TYPE_I16, 2);
+}
+
+static Expr *pack(const Node *node, const Tile *tile) {
+    return cast(TYPE_I32, pack_panels(node, tile, node->factor->args[0], true));
+}
+
+static Expr *word_at(Expr *operand, const AxisValues *k) {
+    Expr *first = substitute(operand->args[0], k);
+    return expr_make(OP_WORD, TYPE_I32, 1, &first);
+}
+
+static void step(const Job *job, const Products *products, const AxisValues *k) {
+    for (int r = 0; r < products->rows; r++) {
+        for (int v = 0; v < job->tile->vectors; v++) {
+            Expr *sum = products->sums[r][v];
+            assign(job->code, sum,
+                   intrinsic("dot", TYPE_I32,
+                             EXPRS(word_at(products->data[r], k), word_at(products->weights[v], k),
+                                   sum)));
+        }
+    }
+}
+
+const Microkernel byte_dots_microkernel = {.name = "byte dots",
+                                           .serves = serves_bytes,
+                                           .depth_group = 4,
+                                           .products_per_instruction = 4,
+                                           .most_row_vectors = MOST_VECTORS,
+                                           .has_narrow_weights = true,
+                                           .features = KERNEL_BYTE_DOTS,
+                                           .pack = pack,
+                                           .reduce = reduce_by_steps,
+                                           .step = step};
+
+const Microkernel pair_dots_microkernel = {.name = "pair dots",
+                                           .serves = serves_pairs,
+                                           .depth_group = 2,
+                                           .products_per_instruction = 2,
+                                           .spare_registers =
+                                               1, // for the products, before they are added
+                                           .most_row_vectors = MOST_VECTORS,
+                                           .has_narrow_weights = true,
+                                           .pack = pack,
+                                           .reduce = reduce_by_steps,
+                                           .step = step};

@@ -1,0 +1,299 @@
+// Maps and windows: vectors run along the result's innermost axis. A window, such as a pool or a
+// depthwise convolution, computes several neighbours at once, which share their loads.
+#include "targets/cpu/processor.h"
+
+typedef struct {
+    Job job;
+    int order[MAX_RANK], rank; // the loops that are left after merging
+    AxisValues at;             // where the current tile starts
+    int rows;                  // of the current tile
+} Nest;
+
+static int row_axis(const Job *job) {
+    return job->tile->row_axes ? __builtin_ctz(job->tile->row_axes) : -1;
+}
+
+// ---- Maps
+
+typedef struct {
+    const AxisValues *first, *last;
+    Expr *is_valid;
+} Overhang;
+
+static Expr *guard_if_moving(Expr *part, void *context) {
+    const Overhang *overhang = context;
+    if (part->op != OP_LOAD ||
+        substitute(part, overhang->first) == substitute(part, overhang->last))
+        return part;
+    return load_if(both(load_guard(part), overhang->is_valid), part->tensor, load_index(part));
+}
+
+// Moves `at` to the given one of the tile's places, and returns whether that lies in the box.
+static Expr *move_to_place(const Job *job, AxisValues *at, int place) {
+    Expr *inside = boolean(true);
+    for (int axis = result_of(job->node)->shape.rank - 1; axis >= 0; axis--) {
+        int granule = job->tile->granule[axis];
+        if (place % granule) {
+            at->at[axis] = plus(at->at[axis], place % granule);
+            bool is_ragged =
+                !is_value(modulo(result_of(job->node)->shape.at[axis], integer(granule)), 0);
+            inside = is_ragged
+                         ? both(inside, less(at->at[axis], result_of(job->node)->shape.at[axis]))
+                         : inside;
+        }
+        place /= granule;
+    }
+    return inside;
+}
+
+// The places of a tile are stored side by side, so that what they have in common is computed once.
+// Those that hang over the edge skip their store, and the loads that only they would make.
+static void emit_map(const Nest *nest) {
+    const Job *job = &nest->job;
+    int places = 1;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        places *= job->tile->granule[axis];
+    AxisValues last = nest->at;
+    Overhang overhang = {
+        &nest->at, &last,
+        new_variable((Variable){.kind = VARIABLE_FIXED, .type = TYPE_BOOL, .name = "valid"})};
+    Expr *value = job->value;
+    if (!is_true(move_to_place(job, &last, places - 1)))
+        value = rewrite(&(Rewriter){guard_if_moving, &overhang, HAS_LOAD, {0}}, value);
+    for (int place = 0; place < places; place++) {
+        AxisValues at = nest->at;
+        Expr *inside = move_to_place(job, &at, place);
+        assign(job->code, guard_loads(inside, substitute(job->destination, &at)),
+               replace(substitute(value, &at), overhang.is_valid, inside));
+    }
+}
+
+// ---- Windows
+
+static void collect_conjuncts(Expr *condition, Exprs *found) {
+    if (condition->op == OP_AND) {
+        collect_conjuncts(condition->args[0], found);
+        collect_conjuncts(condition->args[1], found);
+    } else if (!is_constant(condition)) {
+        PUSH(*found, condition);
+    }
+}
+
+static bool changes_nothing(const Job *job, const Expr *term) {
+    bool is_zero_product =
+        term->op == OP_MUL && (is_value(term->args[0], 0) || is_value(term->args[1], 0));
+    return term == identity_of(job->node->combine, term->type) ||
+           (job->node->combine == OP_ADD && is_zero_product);
+}
+
+// Takes out of the term the padding conditions that a whole tile shares, and returns them.
+static Expr *factor_out_padding(const Job *job, Expr **term, unsigned unrolled_axes) {
+    Exprs conditions = {0};
+    Exprs loads = parts_of(*term, OP_LOAD);
+    FOR_EACH (part, loads)
+        collect_conjuncts(load_guard(part), &conditions);
+    Expr *shared = boolean(true);
+    FOR_EACH (condition, conditions) {
+        if (!(condition->axes & unrolled_axes) &&
+            changes_nothing(job, replace(*term, condition, boolean(false)))) {
+            shared = both(shared, condition);
+            *term = replace(*term, condition, boolean(true));
+        }
+    }
+    return shared;
+}
+
+// Whether the innermost reduction axis is short enough to be unrolled.
+static bool unrolls_last_tap(const Job *job) {
+    enum { LONGEST = 7, SIMPLE_DEPTH = 16 };
+    Dims extents = job->node->extents;
+    return extents.rank && is_constant(extents.at[extents.rank - 1]) &&
+           extents.at[extents.rank - 1]->lo <= LONGEST && job->term->work_depth <= SIMPLE_DEPTH;
+}
+
+static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count) {
+    enum { MOST_SUMS = 16 };
+    const Job *job = &nest->job;
+    int count = nest->rows * vector_count;
+    int vector_axis = job->tile->vector_axis;
+    AxisValues places[MOST_SUMS];
+    Expr *sums[MOST_SUMS];
+    for (int i = 0; i < count; i++) {
+        places[i] = nest->at;
+        if (row_axis(job) >= 0)
+            places[i].at[row_axis(job)] = plus(nest->at.at[row_axis(job)], i / vector_count);
+        if (vector_axis >= 0)
+            places[i].at[vector_axis] = vectors[i % vector_count];
+        sums[i] = new_accumulator(job);
+    }
+
+    int looped = job->node->extents.rank - unrolls_last_tap(job);
+    AxisValues tap = nest->at;
+    int opened = begin_reduction(job, looped, &tap);
+    Expr *term = job->term;
+    unsigned unrolled_axes = job->tile->row_axes | (vector_axis >= 0 ? 1U << vector_axis : 0) |
+                             1U << (MAX_RANK + looped);
+    Expr *shared = substitute(factor_out_padding(job, &term, unrolled_axes), &tap);
+    if (!is_true(shared)) {
+        begin_if(job->code, shared);
+        opened++;
+    }
+    int64_t taps = unrolls_last_tap(job) ? job->node->extents.at[looped]->lo : 1;
+    for (int i = 0; i < count; i++) {
+        for (int axis = 0; axis < looped; axis++)
+            places[i].at[MAX_RANK + axis] = tap.at[MAX_RANK + axis];
+        for (int64_t step = 0; step < taps; step++) {
+            if (unrolls_last_tap(job))
+                places[i].at[MAX_RANK + looped] = integer(step);
+            Expr *next = substitute(term, &places[i]);
+            if (!changes_nothing(job, next))
+                accumulate(job, sums[i], next);
+        }
+    }
+    end_loops(job, opened);
+    for (int i = 0; i < count; i++)
+        finish(job, &places[i], let(job->code, "total", sums[i]));
+}
+
+// ---- The loops around them
+
+// Where the whole steps of a range end. A stage's range is reversed if its task reads only padding.
+static Expr *end_of_whole_steps(Range range, int64_t step) {
+    Expr *steps = divide(sub(range.stop, range.start), integer(step));
+    if (add(range.start, times(steps, step)) == range.stop)
+        return range.stop;
+    return add(range.start, times(maximum(steps, integer(0)), step));
+}
+
+static void emit_vectors(Nest nest, Expr *start, Expr *stop, bool is_ragged) {
+    const Job *job = &nest.job;
+    const Tile *tile = job->tile;
+    int64_t width = (int64_t)tile->lanes * tile->vectors;
+    Expr *first = begin_steps(job->code, "c", start, stop, width);
+    Expr *vectors[MOST_VECTORS] = {0};
+    for (int i = 0; i < tile->vectors; i++)
+        vectors[i] =
+            lanes_from(job, plus(first, (int64_t)i * tile->lanes), is_ragged ? stop : NULL);
+    nest.at.at[tile->vector_axis] = vectors[0];
+    if (job->term)
+        emit_window(&nest, vectors, tile->vectors);
+    else
+        emit_map(&nest);
+    end(job->code);
+}
+
+static void emit_vector_loops(Nest nest) {
+    enum { SHORT_FORMULA = 12 };
+    const Job *job = &nest.job;
+    Range range = job->box[job->tile->vector_axis];
+    int64_t width = (int64_t)job->tile->lanes * job->tile->vectors;
+    Expr *body_end = end_of_whole_steps(range, width);
+    // A short formula is written twice, so that only its last vector pays for being partial.
+    if (body_end == range.stop || job->term || job->value->work_depth > SHORT_FORMULA ||
+        job->tile->is_whole_task) {
+        emit_vectors(nest, range.start, range.stop, body_end != range.stop);
+        return;
+    }
+    body_end = let(job->code, "whole", body_end);
+    emit_vectors(nest, range.start, body_end, false);
+    emit_vectors(nest, body_end, range.stop, true);
+}
+
+static void emit_loops(Nest nest, int level);
+
+static void emit_row_tiles(Nest nest, int level, Expr *start, Expr *stop, int rows) {
+    nest.rows = rows;
+    nest.at.at[nest.order[level]] = begin_steps(nest.job.code, "x", start, stop, rows);
+    emit_loops(nest, level + 1);
+    end(nest.job.code);
+}
+
+static bool is_padded_along(const Job *job, int axis) {
+    Exprs loads = parts_of(job->term, OP_LOAD);
+    FOR_EACH (part, loads)
+        if (uses_axis(load_guard(part), axis))
+            return true;
+    return false;
+}
+
+static void emit_rows(Nest nest, int level) {
+    int axis = nest.order[level];
+    int rows = nest.job.tile->rows;
+    Range range = nest.job.box[axis];
+    Expr *length = sub(range.stop, range.start);
+    Expr *body_end = end_of_whole_steps(range, rows);
+    // With the first and last tiles apart, their padding is known and the others have none.
+    if (dims_are_static(DIMS(range.start, range.stop)) && length->lo >= rows &&
+        is_padded_along(&nest.job, axis)) {
+        Expr *second = plus(range.start, rows);
+        Expr *last = maximum(second, body_end == range.stop ? plus(body_end, -rows) : body_end);
+        emit_row_tiles(nest, level, range.start, second, rows);
+        emit_row_tiles(nest, level, second, last, rows);
+        range.start = last;
+    }
+    emit_row_tiles(nest, level, range.start, body_end, rows);
+    if (body_end != range.stop)
+        emit_row_tiles(nest, level, body_end, range.stop,
+                       is_constant(length) ? (int)MAX(length->lo % rows, 1) : 1);
+}
+
+static void emit_loops(Nest nest, int level) {
+    const Job *job = &nest.job;
+    if (level == nest.rank) {
+        if (job->term)
+            emit_window(&nest, NULL, 1);
+        else
+            emit_map(&nest);
+        return;
+    }
+    int axis = nest.order[level];
+    if (axis == job->tile->vector_axis) {
+        emit_vector_loops(nest);
+    } else if (axis == row_axis(job)) {
+        emit_rows(nest, level);
+    } else {
+        Expr *granule = integer(job->tile->granule[axis]);
+        Expr *counter = begin_for(job->code, "i", divide(job->box[axis].start, granule),
+                                  ceil_divide(job->box[axis].stop, granule));
+        nest.at.at[axis] = mul(counter, granule);
+        emit_loops(nest, level + 1);
+        end(job->code);
+    }
+}
+
+// Joins the two innermost loops of a map if memory runs straight through both.
+static bool merge_inner_loops(Nest *nest) {
+    Job *job = &nest->job;
+    int inner = nest->order[nest->rank - 1];
+    int outer = nest->order[nest->rank - 2];
+    Expr *width = job->box[inner].stop;
+    Expr *extent = job->box[outer].stop;
+    bool is_whole = is_value(job->box[inner].start, 0) && !(width->flags & HAS_COUNTER);
+    if (!is_whole || job->tile->granule[outer] > 1 || is_value(width, 0))
+        return false;
+    Expr *position = axis_variable(inner, mul(result_of(job->node)->shape.at[outer], width));
+    AxisValues split = {0};
+    split.at[outer] = divide(position, width);
+    split.at[inner] = modulo(position, width);
+    Expr *destination = substitute(job->destination, &split);
+    Expr *value = substitute(job->value, &split);
+    for (int i = 0; i < 2; i++) {
+        const Expr *part = split.at[i ? outer : inner];
+        if (part != position && !is_constant(part) &&
+            (expr_contains(destination, part) || expr_contains(value, part)))
+            return false;
+    }
+    job->destination = destination;
+    job->value = value;
+    job->box[inner] = (Range){mul(job->box[outer].start, width), mul(extent, width)};
+    nest->order[--nest->rank - 1] = inner;
+    return true;
+}
+
+void emit_window_stage(const Job *job) {
+    Nest nest = {.job = *job, .rank = result_of(job->node)->shape.rank, .rows = 1};
+    loop_order(job->node, job->tile, nest.order);
+    while (!job->term && job->tile->vector_axis >= 0 && nest.rank > 1 && merge_inner_loops(&nest))
+        continue;
+    emit_loops(nest, 0);
+}

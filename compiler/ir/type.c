@@ -48,11 +48,15 @@ static const TypeInfo types[TYPE_COUNT] = {
 Type type_from_number(int64_t number) {
     enum { STRING = 8, COMPLEX64 = 14, COMPLEX128 = 15 };
     if (number == STRING)
-        unsupported("string tensors are not supported");
+        unsupported("string tensors are not supported; keep text in the calling program, and give "
+                    "the model numbers");
     if (number == COMPLEX64 || number == COMPLEX128)
-        unsupported("complex tensors are not supported");
+        unsupported("complex tensors are not supported; export them as floats with a last axis of "
+                    "2, as torch.view_as_real gives");
     if (number <= TYPE_NONE || number >= TYPE_COUNT)
-        unsupported("element type %" PRId64 " is unknown", number);
+        unsupported("element type %" PRId64
+                    " is unknown; if it is of a newer ONNX, export the model for an older opset",
+                    number);
     return (Type)number;
 }
 

@@ -33,7 +33,9 @@ def test_axes_of_open_length(tmp_path):
 def test_sizes_of_open_length(tmp_path):
     model = parse("""
         g (float[2,1,4] x, int64[a] shape, int64[b] repeats, int64[c] sizes, int64[d] axes,
-           float[e] scales) => (float[?,?] flat, tiled, left, right, float[?,?] squeezed, resized) {
+           float[e] scales, int64[2,f] places)
+            => (float[?,?] flat, tiled, left, right, float[?,?] squeezed, resized, float[?,?] rows) {
+            rows = GatherND (x, places)
             flat = Reshape (x, shape)
             tiled = Tile (x, repeats)
             left, right = Split <axis = 2> (x, sizes)
@@ -42,6 +44,7 @@ def test_sizes_of_open_length(tmp_path):
         }""")
     feed = {"x": X, "shape": int64([4, -1]), "repeats": int64([1, 2, 3]), "sizes": int64([1, 3])}
     feed |= {"axes": int64([1]), "scales": np.float32([1, 2, 2])}
+    feed |= {"places": int64([[1, 0], [0, -1]])}
     verify(tmp_path, model, feed)
     assert "needs 3 elements" in run_failure(tmp_path, model, feed | {"repeats": int64([1, 2])})
 

@@ -39,6 +39,9 @@ Values join_branches(Branch branches[2]);
 // the answer.
 bool decide(Expr *condition);
 
+// Likewise for the length of a list. If that is open, a run fails where it is over `most`.
+int64_t decided_extent(Expr *length, int most);
+
 // ---- Loops (loop.c)
 
 typedef struct {

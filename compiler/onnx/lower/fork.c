@@ -35,6 +35,24 @@ bool decide(Expr *condition) {
     return is_true(known);
 }
 
+// By bisection, since forks cannot nest deeply.
+int64_t decided_extent(Expr *length, int most) {
+    if (is_constant(length))
+        return length->lo;
+    require(at_most(length, integer(most)),
+            "a list of open length may have at most %d elements here; pin its length with --dim",
+            most);
+    int least = 0;
+    while (least < most) {
+        int middle = (least + most) / 2;
+        if (decide(at_most(length, integer(middle))))
+            most = middle;
+        else
+            least = middle + 1;
+    }
+    return least;
+}
+
 typedef struct {
     const Body *body;
     int position;    // of the node being lowered

@@ -161,7 +161,8 @@ static Values without_trips(const Loop *loop, Values initial) {
 // before the loop.
 static Values with_first_trip_apart(Loop loop, Values initial) {
     if (loop.first_iteration)
-        unsupported("the rank of a carried value still changes after the first trip");
+        unsupported("the rank of a carried value still changes after the first trip; reshape it to "
+                    "one rank in the loop's body");
     if (!decide(both(loop.condition, less(integer(0), loop.limit))))
         return without_trips(&loop, initial);
     Step first = take_step(&loop, integer(0), initial);

@@ -132,7 +132,8 @@ static void lower_call(void *context) {
 
 void lower_node(Scope *scope, const Onnx__NodeProto *node) {
     if (--scope->model->lowerings_left < 0)
-        unsupported("loops and branches are nested too deep to work out their shapes");
+        unsupported("loops and branches are nested too deep to work out their shapes; pin "
+                    "dimensions with --dim");
     Cursor outside = *cursor();
     Call *call = NEW(Call);
     *call = (Call){.scope = scope, .node = node};

@@ -43,7 +43,9 @@ Tensor *input(const Call *call, int position) {
         fail("input %d must be a tensor, not %s", position,
              value->present ? "an optional" : "a sequence");
     if (holds_strings(value) && (position > 0 || !call->row->moves_strings))
-        unsupported("input %d holds strings, on which this operator is not supported", position);
+        unsupported("input %d holds strings, on which this operator is not supported; end the "
+                    "model at the class's index, and look its name up in the calling program",
+                    position);
     return value->tensor;
 }
 
@@ -87,21 +89,8 @@ static Tensor *of_length(Tensor *list, int length) {
     return reshape(list, DIMS(integer(length)));
 }
 
-// By bisection, since forks cannot nest deeply.
 static Tensor *of_decided_length(Tensor *list, int most) {
-    Expr *length = element_count(list->shape);
-    require(at_most(length, integer(most)),
-            "a list of open length may have at most %d elements here; pin its length with --dim",
-            most);
-    int least = 0;
-    while (least < most) {
-        int middle = (least + most) / 2;
-        if (decide(at_most(length, integer(middle))))
-            most = middle;
-        else
-            least = middle + 1;
-    }
-    return of_length(list, least);
+    return of_length(list, (int)decided_extent(element_count(list->shape), most));
 }
 
 static bool has_open_length(const Call *call, int position) {

@@ -196,8 +196,9 @@ static Expr *slab_offset(const Sequence *sequence, Expr *position) {
 static Tensor *slab_element(const Sequence *sequence, Expr *position) {
     Dims shape = sequence->pattern;
     if (shape.rank < 0)
-        unsupported("the element's rank is not known: the sequence mixes ranks, or the model does "
-                    "not declare a shape for its elements");
+        unsupported(
+            "the element's rank is not known: the sequence mixes ranks, or the model does "
+            "not declare a shape for its elements. Declare one, with open sizes if need be");
     for (int axis = 0; axis < shape.rank; axis++)
         if (!shape.at[axis])
             shape.at[axis] = as_extent(table_extent(sequence->shapes, position, axis), NULL);

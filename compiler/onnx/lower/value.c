@@ -24,7 +24,8 @@ Value *read_strings(const Onnx__TensorProto *proto) {
         PUSH(labels, text_of(proto->string_data[i]));
     }
     if (proto->n_dims != 1 || proto->dims[0] != labels.count || !labels.count)
-        unsupported("strings are supported only as a list of class labels");
+        unsupported("strings are supported only as a list of class labels; keep other text in the "
+                    "calling program, and give the model numbers");
     Value *value = tensor_value(literal(TYPE_I64, DIMS(integer(labels.count)), indices));
     value->labels = labels;
     return value;
@@ -82,7 +83,8 @@ DeclaredType read_declared_type(const Onnx__TypeProto *type) {
     if (is_sequence)
         type = unpack_field(&onnx__type_proto__descriptor, type->sequence_type->elem_type);
     if (!type->tensor_type)
-        unsupported("only tensors, sequences of tensors and optionals of those are supported");
+        unsupported("only tensors, sequences of tensors and optionals of those are supported; pass "
+                    "a map's values, or a sparse tensor, as a dense tensor");
     return (DeclaredType){is_optional, is_sequence, type->tensor_type};
 }
 

@@ -128,7 +128,10 @@ static int64_t entry_of(const Call *call, const char *name, int position) {
 }
 
 static Tensor *in_direction(Tensor *tensor, const Call *call, const char *name, int position) {
-    return entry_of(call, name, position) ? reverse_axis(tensor, 0) : tensor;
+    int64_t direction = entry_of(call, name, position);
+    if (direction != 0 && direction != 1)
+        fail("each of '%s' must be 0 or 1", name);
+    return direction ? reverse_axis(tensor, 0) : tensor;
 }
 
 static Scan read_scan(const Call *call, int first_input) {

@@ -186,7 +186,8 @@ static Tensor *build_concat_from_sequence(Call *call) {
     require(less(integer(0), length), "the sequence is empty");
     Pattern pattern = sequence_pattern(sequence);
     if (pattern.rank < 0)
-        unsupported("the elements must have one known rank");
+        unsupported("the elements must have one known rank; declare a shape for the elements of an "
+                    "input sequence");
     bool adds_axis = flag_attribute(call, "new_axis", false);
     int axis = normalize_axis(required_int(call, "axis"), pattern.rank + adds_axis);
     if (is_value(length, sequence->list.count))

@@ -1,5 +1,6 @@
 // Matrix products and determinants.
 #include "compiler/onnx/ops/common.h"
+#include "compiler/tensorlib/routing.h"
 
 Tensor *contraction_operand(Tensor *tensor) {
     Type type = type_carrier(tensor->type);
@@ -66,7 +67,38 @@ static Tensor *build_gemm(Call *call) {
     return map(product->shape, cast(input(call, 0)->type, value));
 }
 
-// Each row meets only the matrices that it chooses, so this is no single matrix product.
+// ---- GroupedMatMul: each row meets only the matrices that it chooses.
+
+static Tensor *times_matrix(void *matrices, Expr *which, Tensor *rows) {
+    Tensor *weights = matrices;
+    Dims shape = DIMS(rows->shape.at[0], weights->shape.at[2]);
+    Dims depth = DIMS(weights->shape.at[1]);
+    Dims i = index_over(shape);
+    Expr *k = reduction_over(depth).at[0];
+    return contract(shape, depth, load(rows, DIMS(i.at[0], k)),
+                    load(weights, DIMS(which, k, i.at[1])));
+}
+
+// Rows are sorted by group, which takes a known number of groups. Otherwise each is summed alone.
+static Tensor *chosen_products(Tensor *x, Tensor *weights, Tensor *groups) {
+    Dims shape = dims_insert(groups->shape, 2, weights->shape.at[2]);
+    Expr *count = weights->shape.at[0];
+    if (is_constant(count) && count->lo > 0 && !is_value(element_count(shape), 0)) {
+        Dims choices = DIMS(element_count(groups->shape), integer(1));
+        Dims copies = dims_with(shape, 2, x->shape.at[1]);
+        Tensor *rows = reshape(map(copies, load(x, dims_remove(index_over(copies), 1))),
+                               dims_with(choices, 1, x->shape.at[1]));
+        return reshape(mix_experts(rows, reshape(groups, choices), map(choices, number(x->type, 1)),
+                                   count->lo, times_matrix, weights),
+                       shape);
+    }
+    Dims depth = DIMS(weights->shape.at[1]);
+    Dims i = index_over(shape);
+    Expr *k = reduction_over(depth).at[0];
+    Expr *weight = load(weights, DIMS(load(groups, dims_slice(i, 0, 2)), k, i.at[2]));
+    return reduce(OP_ADD, shape, depth, mul(load(x, DIMS(i.at[0], k)), weight));
+}
+
 static Tensor *build_grouped_matmul(Call *call) {
     Tensor *x = widened(input_of_rank(call, 0, 2, 2));
     Tensor *weights = widened(input_of_rank(call, 1, 3, 3));
@@ -78,15 +110,13 @@ static Tensor *build_grouped_matmul(Call *call) {
     require_all(groups->shape,
                 within(load(groups, reduction_over(groups->shape)), weights->shape.at[0]),
                 "a group's index is out of range");
-    Dims depth = DIMS(same_extent(x->shape.at[1], weights->shape.at[1], "the inner sizes"));
-    Dims shape = DIMS(same_extent(x->shape.at[0], groups->shape.at[0], "the numbers of rows"),
-                      groups->shape.at[1], weights->shape.at[2]);
+    same_extent(x->shape.at[1], weights->shape.at[1], "the inner sizes");
+    same_extent(x->shape.at[0], groups->shape.at[0], "the numbers of rows");
+    Tensor *products = chosen_products(x, weights, groups);
+    Dims shape = products->shape;
     Dims i = index_over(shape);
-    Expr *k = reduction_over(depth).at[0];
     Expr *group = load(groups, dims_slice(i, 0, 2));
-    Expr *value =
-        element(reduce(OP_ADD, shape, depth,
-                       mul(load(x, DIMS(i.at[0], k)), load(weights, DIMS(group, k, i.at[2])))));
+    Expr *value = element(products);
     Tensor *bias = optional_input(call, 3);
     if (bias) {
         expect_shape(bias, dims_remove(weights->shape, 1), "biases");
@@ -94,6 +124,8 @@ static Tensor *build_grouped_matmul(Call *call) {
     }
     return map(shape, cast(input(call, 0)->type, value));
 }
+
+// ---- Det
 
 // One matrix of a batch, which a program changes in place.
 typedef struct {

@@ -1,6 +1,9 @@
 // Operators that prepare features for a classical model.
 #include "compiler/onnx/ops/ml/ml.h"
 
+#define NUMBER_THEM                                                                                \
+    "number the strings in the calling program, and convert the model with those numbers"
+
 // A table with one value for each feature, or one for all, at `index_over(shape)`.
 static Expr *per_feature(Tensor *table, Dims shape) {
     return broadcast_element(static_count(table) == 1 ? reshape(table, NO_DIMS) : table, shape);
@@ -94,7 +97,7 @@ static Tensor *build_one_hot_encoder(Call *call) {
     Tensor *x = input(call, 0);
     Integers categories = ints_attribute(call, "cats_int64s");
     if (!categories.count)
-        unsupported("only categories that are numbers are supported");
+        unsupported("only categories that are numbers are supported; " NUMBER_THEM);
     Tensor *found = find_keys(x, integer_table(TYPE_I64, categories));
     if (!flag_attribute(call, "zeros", true))
         require_all(x->shape, at_most(number(TYPE_I32, 0), load(found, reduction_over(x->shape))),
@@ -129,7 +132,7 @@ static Tensor *build_label_encoder(Call *call) {
     Tensor *keys = encoder_table(call, "keys");
     Tensor *values = encoder_table(call, "values");
     if (!keys || !values)
-        unsupported("only keys and values that are numbers are supported");
+        unsupported("only keys and values that are numbers are supported; " NUMBER_THEM);
     same_extent(keys->shape.at[0], values->shape.at[0], "the numbers of keys and of values");
     Expr *position = cast(TYPE_I64, element(find_keys(x, keys)));
     return map(x->shape,
@@ -160,7 +163,7 @@ static Tensor *count_pool(const Call *call, Tensor *tokens) {
     Integers starts = ints_attribute(call, "ngram_counts");
     int64_t skips = required_int(call, "max_skip_count");
     if (!pool.count)
-        unsupported("only tokens that are numbers are supported");
+        unsupported("only tokens that are numbers are supported; " NUMBER_THEM);
     if (!starts.count || skips < 0 || skips >= MAX_EXTENT)
         fail("'ngram_counts' is missing, or 'max_skip_count' is out of range");
     Tensor *words = integer_table(TYPE_I64, pool);

@@ -117,9 +117,12 @@ static Exprs optional_elements(const Call *call, int position) {
     return optional_input(call, position) ? host_elements(input(call, position)) : (Exprs){0};
 }
 
-static Exprs read_scales(const Call *call) {
+static Exprs read_scales(Call *call, int count) {
+    int position = call->opset < 11 ? 1 : 2;
+    if (!optional_input(call, 3)) // or else the scales may be empty
+        fix_length(call, position, count);
     if (call->opset >= 9)
-        return optional_elements(call, call->opset < 11 ? 1 : 2);
+        return optional_elements(call, position);
     Reals given = floats_attribute(call, "scales");
     double oldest[] = {1, 1, float_attribute(call, "height_scale", 0),
                        float_attribute(call, "width_scale", 0)};
@@ -131,10 +134,11 @@ static Exprs read_scales(const Call *call) {
     return scales;
 }
 
-static Stretches read_stretches(const Call *call, Dims shape, bool crops) {
+static Stretches read_stretches(Call *call, Dims shape, bool crops) {
     Integers axes = ints_attribute(call, "axes");
     int count = axes.count ? axes.count : shape.rank;
-    Exprs scales = read_scales(call);
+    Exprs scales = read_scales(call, count);
+    fix_length(call, 3, scales.count ? 0 : count);
     Exprs sizes = optional_elements(call, 3);
     Exprs roi = crops ? optional_elements(call, 1) : (Exprs){0};
     if ((scales.count && sizes.count) || scales.count + sizes.count != count)

@@ -108,6 +108,9 @@ static Tensor *build_quantize(Call *call) {
     Type precision = type_attribute(call, "precision", arithmetic_type(x.scale));
     if (!is_float(precision))
         fail("'precision' must be a float type, not %s", type_name(precision));
+    if (x.zero_point &&
+        type_attribute(call, "output_dtype", x.zero_point->type) != x.zero_point->type)
+        fail("'output_dtype' must be the zero point's type, %s", type_name(x.zero_point->type));
     Type wide = type_carrier(precision);
     Expr *steps = divide(cast(wide, cast(precision, element(x.codes))),
                          cast(wide, cast(precision, broadcast_element(x.scale, shape))));

@@ -1,4 +1,5 @@
 // Reading a tensor at indices that come from another.
+#include "compiler/onnx/lower/flow.h"
 #include "compiler/onnx/ops/common.h"
 
 static Tensor *build_gather(Call *call) {
@@ -35,9 +36,7 @@ static Tensor *build_gather_nd(Call *call) {
     Tensor *indices = input_of_rank(call, 1, 1, MAX_RANK);
     int last = indices->shape.rank - 1;
     int batch = normalize_axis(int_attribute(call, "batch_dims", 0), last + 1);
-    Expr *depth = indices->shape.at[last];
-    if (!is_constant(depth))
-        unsupported("the indices' last axis must have a known size");
+    Expr *depth = integer(decided_extent(indices->shape.at[last], data->shape.rank - batch));
     Dims rest = dims_from(data->shape, (int)MIN(batch + depth->lo, MAX_RANK + 1));
     Dims shape = dims_join(dims_slice(indices->shape, 0, last), rest);
     Dims i = index_over(shape);

@@ -22,6 +22,7 @@ from bench.host.environment import FRAMEWORKS, find_dnnc, require
 from bench.reports.record import write_json
 from bench.runtimes import decoders
 from bench.runtimes.decoders import Decoder, LanguageModel
+from bench.runtimes.loaders import prepare_imports
 from models.command_line import progress
 from models.real import cases as real_models
 
@@ -91,6 +92,7 @@ def open_decoders(
         f"{REFERENCE}, IO binding": decoders.BoundOnnxRuntime(model, LONGEST, session),
     }
     if importlib.util.find_spec("openvino"):
+        prepare_imports(hides_gpus=False)
         opened["OpenVINO"] = decoders.OpenVino(model, LONGEST, threads)
     else:
         progress("openvino is not installed, and is left out")

@@ -165,7 +165,7 @@ def versus(record: Record) -> str:
         mean = f"{it['geometric_mean']:.3f}"
         lines.append(["Geometric mean", it["threads"], "", "", "", mean, "", "", ""])
     header = ["Model", "Threads", "Rounds", "Old, ms", "New, ms", "New / old", "90% interval"]
-    text = f"The old dnnc is {record['old_commit']}, and the new one {record['commit']}.\n\n"
+    text = f"Old commit: {record['old_commit']}. New commit: {record['commit']}.\n\n"
     return text + table([*header, "The new is", "Outputs, old and new"], lines)
 
 

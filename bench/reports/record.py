@@ -37,7 +37,7 @@ def commit_of(dnnc: Path) -> str | None:
         commit = run([*git, "describe", "--always", "--dirty", "--exclude=*"]).strip()
     except (BenchmarkError, FileNotFoundError):
         return None
-    return commit if (checkout / "bench" / "driver").is_dir() else None
+    return commit if (checkout / "compiler" / "pipeline.c").exists() else None
 
 
 def write_json(path: Path, dnnc: Path, results: Mapping[str, object]) -> Record:

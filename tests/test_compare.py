@@ -4,12 +4,14 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import asdict
 
 import onnx
 import pytest
 from onnx import numpy_helper
 from support import DNNC, ROOT
 
+from bench.commands import decode
 from bench.figures import views
 from bench.reports.markdown import figure
 
@@ -65,3 +67,17 @@ def test_refuses_to_time_a_wrong_output(tmp_path):
     for result in row["runtimes"].values():
         assert "wrong output" in result["failure"] and result["latency"] is None
     assert row["speedup"] is None and record["summary"] == []
+
+
+def test_decoding_is_compared_with_the_faster_way_of_onnx_runtime():
+    seconds = {  # For the prompt of 256 tokens, and for each later token.
+        "ONNX Runtime": ([1.0], [0.04]),
+        "ONNX Runtime, IO binding": ([2.0], [0.02]),
+        "dnnc fp32": ([0.5], [0.01, 0.01, 9.0]),
+    }
+    results = {name: decode.Result(64, *times) for name, times in seconds.items()}
+    contest = decode.Contest("tiny", 1, step_bytes=10**8, bandwidths=[2e10], results=results)
+    contest.settle()
+    last_row = views.decoding({"results": [asdict(contest)]}).splitlines()[-1]
+    cells = [cell.strip() for cell in last_row.split("|")[3:-1]]
+    assert cells == ["dnnc fp32", "100", "2.00", "50% of 20.0", "512", "2.00", "64"]

@@ -13,6 +13,18 @@ static Tensor *scan_by_reduction(Op combine, Tensor *x, int axis, bool exclusive
                          identity_of(combine, x->type)));
 }
 
+// The error of this many additions stays well within the promised accuracy.
+enum { SCAN_BLOCK = 2048 };
+
+// Moves a block's total into `earlier`. What that sum rounds off begins the next block's total, as
+// in Kahan's summation.
+static void carry_block(Code *code, Expr *earlier, Expr *total) {
+    Expr *sum = let(code, "sum", add(earlier, total));
+    Expr *is_finite = less(unary(OP_ABS, sum), highest(sum->type));
+    assign(code, total, choose(is_finite, add(sub(earlier, sum), total), like(sum, 0)));
+    assign(code, earlier, sum);
+}
+
 Tensor *scan(Op combine, Tensor *x, Expr *axis, bool exclusive, bool reverse) {
     enum { MOST_FOLDED_STEPS = 1 << 24 };
     if (is_constant(axis) && x->is_constant &&
@@ -30,15 +42,26 @@ Tensor *scan(Op combine, Tensor *x, Expr *axis, bool exclusive, bool reverse) {
     Code *code = &program->code;
     Tensor *result = program_result(program, x->type, x->shape);
     Expr *total = mutable(code, "total", identity_of(combine, type_carrier(x->type)));
-    Expr *step = begin_for(code, "step", integer(0), length);
+    // One running float32 total drifts, so a long line is summed in blocks, on top of `earlier`.
+    bool has_blocks = combine == OP_ADD && total->type == TYPE_F32 && length->hi > SCAN_BLOCK;
+    Expr *earlier = has_blocks ? mutable(code, "earlier", like(total, 0)) : NULL;
+    Expr *first =
+        has_blocks ? begin_steps(code, "first", integer(0), length, SCAN_BLOCK) : integer(0);
+    Expr *step = begin_for(code, "step", first,
+                           has_blocks ? minimum(plus(first, SCAN_BLOCK), length) : length);
     Expr *position = reverse ? sub(plus(length, -1), step) : step;
     Dims at = index_over(lines);
     for (int a = 0; a < at.rank; a++)
         at.at[a] = choose(equal(axis, integer(a)), position, at.at[a]);
     Expr *next = let(code, "next", binary(combine, total, cast(total->type, load(x, at))));
-    store(code, result, at, cast(x->type, exclusive ? total : next));
+    Expr *value = exclusive ? total : next;
+    store(code, result, at, cast(x->type, has_blocks ? add(earlier, value) : value));
     assign(code, total, next);
     end(code);
+    if (has_blocks) {
+        carry_block(code, earlier, total);
+        end(code);
+    }
     end_program(program);
     return result;
 }

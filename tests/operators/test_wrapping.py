@@ -35,6 +35,9 @@ def hashes(f):
     return [
         *(h, f("Mod", h, 5), f("Less", h, 0), f("Max", h, 0)),
         f("Mod", f("Pow", i, 4), 1000),
+        f("Pow", f("Mul", i, 2**62), 3),
+        f("Pow", 31, i),
+        f("Pow", "x", f("Add", "x", 50)),
         f("Less", f("Add", i, 2**63 - 10), 0),
         f("Mod", f("Mul", f("Add", "x", i), LCG), 5),
         f("Mod", f("Add", f("BitwiseXor", i, 2**63 - 1), i), 7),
@@ -52,6 +55,9 @@ def expected(x):
     return [
         *(h, h % 5, h < 0, np.maximum(h, 0)),
         i**4 % 1000,
+        (i * 2**62) ** 3,
+        31**i,
+        x ** (x + 50),
         i + (2**63 - 10) < 0,
         (x + i) * LCG % 5,
         ((i ^ (2**63 - 1)) + i) % 7,

@@ -118,21 +118,19 @@ static Expr *remainder_of(const Call *call, Expr **x) {
     return choose(rounds_away(x[0], x[1]), moved, rest);
 }
 
-// By squaring, since a float would lose the low digits.
+// By squaring, since a float would lose the low digits. It wraps, as products do.
 static Expr *integer_power(Expr *base, Expr *exponent) {
-    enum { USEFUL_BITS = 6 }; // any larger power of 2 or more overflows
     Expr *one = like(base, 1);
-    Expr *is_odd = cast(TYPE_BOOL, modulo(exponent, integer(2)));
-    Expr *of_unit = choose(is_odd, base, mul(base, base));
     Expr *result = one;
     Expr *square = base;
-    for (int bit = 0; bit < USEFUL_BITS; bit++, square = mul(square, square))
-        result = mul(
-            result, choose(cast(TYPE_BOOL, modulo(divide(exponent, integer(1 << bit)), integer(2))),
-                           square, one));
-    Expr *is_unit = at_most(unary(OP_ABS, base), one);
-    return choose(both(is_unit, cast(TYPE_BOOL, exponent)), of_unit,
-                  choose(is_negative(exponent), like(base, 0), result));
+    for (int bit = 0; exponent->hi >> bit > 0; bit++, square = mul(square, square)) {
+        Expr *is_set = cast(TYPE_BOOL, binary(OP_AND, exponent, integer((int64_t)1 << bit)));
+        result = mul(result, choose(is_set, square, one));
+    }
+    // A negative power is a fraction, which rounds to zero, unless the base is 1 or -1.
+    Expr *is_unit = either(equal(base, one), both(is_negative(base), equal(base, negate(one))));
+    Expr *of_unit = choose(cast(TYPE_BOOL, modulo(exponent, integer(2))), base, one);
+    return choose(is_negative(exponent), choose(is_unit, of_unit, like(base, 0)), result);
 }
 
 static Expr *power(const Call *call, Expr **x) {

@@ -12,6 +12,19 @@ bool reads_only_constants(Expr *e) {
     return !(e->flags & (HAS_ACCUMULATOR | HAS_SYMBOL | HAS_INPUT_DIM));
 }
 
+Expr *selector_of(Expr *e) {
+    Exprs variables = e->flags & HAS_SYMBOL ? parts_of(e, OP_VARIABLE) : (Exprs){0};
+    FOR_EACH (variable, variables)
+        if (variable->variable->is_selector)
+            return variable;
+    return NULL;
+}
+
+bool reads_only_weights(Expr *e) {
+    Expr *selector = selector_of(e);
+    return reads_only_constants(selector ? replace(e, selector, integer(0)) : e);
+}
+
 bool widens_factor(const Node *node) {
     Exprs loads = parts_of(node->factor, OP_LOAD);
     FOR_EACH (part, loads)

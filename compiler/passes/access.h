@@ -7,6 +7,11 @@ enum { NIBBLES_PER_WORD = 8 };
 
 bool reads_only_constants(Expr *e);
 
+// Likewise, but a selector may pick among the constants. A copy of such weights has a first axis
+// for the selector, and so is still made at compile time.
+bool reads_only_weights(Expr *e);
+Expr *selector_of(Expr *e); // or NULL
+
 // Whether a contraction's factor widens what it loads; and whether it reads packed panels.
 bool widens_factor(const Node *node);
 bool has_packed_factor(const Node *node);

@@ -39,6 +39,8 @@ Expr *pack_panels(const Node *node, const Tile *tile, Expr *part, bool keeps_gro
     Expr *width = integer(tile->granule[columns]);
     Expr *column = axis_variable(columns, result.at[columns]);
     Panels panels = {0};
+    Expr *selector = reads_only_weights(part) ? selector_of(part) : NULL;
+    Expr *set = selector ? add_axis(&panels, integer(selector->hi + 1), selector) : NULL;
     keep_axes(&panels, part->axes & ~(1U << columns), result, 0);
     Expr *panel = add_axis(&panels, ceil_divide(result.at[columns], width), divide(column, width));
     keep_axes(&panels, part->axes & ~group, node->extents, MAX_RANK);
@@ -47,6 +49,7 @@ Expr *pack_panels(const Node *node, const Tile *tile, Expr *part, bool keeps_gro
     keep_axes(&panels, group, node->extents, MAX_RANK);
     Expr *inside = less(panels.source.at[columns], result.at[columns]);
     Expr *value = guard_loads(inside, substitute(part, &panels.source));
+    value = selector ? replace(value, selector, set) : value;
     Tensor *packed = finish_packed(map(panels.shape, value), node->packs_at_run_time);
     packed->layout.is_packed = true;
     return load(packed, panels.index);
@@ -127,7 +130,7 @@ static bool pack_weights_of(Node *node, void *context) {
             : NULL;
     const Tile *tile = packer->planner->choose_tile(node, microkernel, packer->machine);
     table_set(packer->tiles, node, tile);
-    if (microkernel && reads_only_constants(node->factor))
+    if (microkernel && reads_only_weights(node->factor))
         node->factor = microkernel->pack(node, tile);
     packer->vector_axis = tile->vector_axis;
     Rewriter aligner = {align_weight, packer, HAS_LOAD, {0}};

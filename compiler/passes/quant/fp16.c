@@ -5,7 +5,7 @@
 
 static bool is_layer(const Node *node) {
     return node->kind == NODE_CONTRACT && node->term->type == TYPE_F32 &&
-           reads_only_constants(node->factor);
+           reads_only_weights(node->factor);
 }
 
 static bool can_halve(const Tensor *tensor, const Table *pinned) {

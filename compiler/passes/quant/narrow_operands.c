@@ -67,7 +67,7 @@ static bool peel(Expr *e, Coded *coded, int depth) {
         inner.inside = both(inner.inside, e->args[0]);
         next = e->args[1];
     } else if (e->op == OP_MUL && e->type == TYPE_F32 && !inner.zero &&
-               (!inner.scale || reads_only_constants(inner.scale))) {
+               (!inner.scale || reads_only_weights(inner.scale))) {
         bool is_scale_first = varies_less(e->args[0], e->args[1]);
         Expr *scale = parameter(e->args[!is_scale_first], inner.inside);
         inner.scale = inner.scale ? mul(scale, inner.scale) : scale;
@@ -118,6 +118,11 @@ Expr *stored(const Node *node, Expr *e, int last) {
     Dims shape = {0};
     Dims index = {0};
     AxisValues source = {0};
+    Expr *selector = reads_only_weights(e) ? selector_of(e) : NULL;
+    if (selector) {
+        dims_push(&shape, integer(selector->hi + 1));
+        dims_push(&index, selector);
+    }
     for (int turn = 0; turn <= 2 * MAX_RANK; turn++) {
         int position = turn < 2 * MAX_RANK ? turn : MAX_RANK + last;
         bool is_last = last >= 0 && position == MAX_RANK + last;
@@ -129,7 +134,8 @@ Expr *stored(const Node *node, Expr *e, int last) {
         dims_push(&shape, extent);
         dims_push(&index, axis_variable(position, extent));
     }
-    Tensor *tensor = map(shape, substitute(e, &source));
+    e = substitute(e, &source);
+    Tensor *tensor = map(shape, selector ? replace(e, selector, index_over(shape).at[0]) : e);
     tensor->producer->is_operand_copy = true;
     if (tensor->is_constant)
         make_weight(tensor);
@@ -241,7 +247,7 @@ static bool narrow_node(Node *node, void *machine) {
         slide_integers(node);
     } else {
         choose_factor(node);
-        if (!contract_integers(node, machine) && reads_only_constants(node->factor) &&
+        if (!contract_integers(node, machine) && reads_only_weights(node->factor) &&
             node->factor->type == TYPE_F32 && find_codes(node->factor, &coded))
             widen_in_kernel(node, coded);
     }

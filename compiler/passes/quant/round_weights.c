@@ -100,7 +100,7 @@ static bool has_only_float_weights(Expr *factor, bool or_16_bits) {
     FOR_EACH (part, loads)
         if (!is_float(part->type) || type_bits(part->type) < (or_16_bits ? 16 : 32))
             return false;
-    return factor->type == TYPE_F32 && reads_only_constants(factor);
+    return factor->type == TYPE_F32 && reads_only_weights(factor);
 }
 
 // A depth that does not divide into blocks gets int8 instead of int4.

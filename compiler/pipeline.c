@@ -161,6 +161,22 @@ static Executable *lower(Graph *shared, const Table *tiles, const Target *target
     return executable;
 }
 
+// No input that is passed tells the size of a state's open axis. If the model allows it only one,
+// as with the features in the caches of onnxruntime-genai's builder, it is pinned to that.
+static DimBounds with_implied_pins(const Graph *graph, DimBounds given) {
+    DimBounds bounds = {0};
+    FOR_EACH (dim, graph->dims) {
+        const Expr *size = graph->states.count && dim->hi == MAX_EXTENT && !is_given(graph, dim)
+                               ? required_size(graph, dim)
+                               : NULL;
+        if (size)
+            PUSH(bounds, (DimBound){dim->variable->name, size->lo, size->lo});
+    }
+    FOR_EACH (bound, given)
+        PUSH(bounds, bound);
+    return bounds;
+}
+
 Graph *import_with_state(Model *model, const CompileOptions *options) {
     model->assumed_opset = options->assumed_opset;
     model->fed_inputs = options->fed_inputs;
@@ -168,6 +184,11 @@ Graph *import_with_state(Model *model, const CompileOptions *options) {
     model->keeps_state = options->pairs_caches || options->state_pairs.count;
     Graph *graph = import_model(model, options->bounds);
     keep_state(graph, options->state_pairs, options->pairs_caches);
+    DimBounds bounds = with_implied_pins(graph, options->bounds);
+    if (bounds.count > options->bounds.count) {
+        graph = import_model(model, bounds);
+        keep_state(graph, options->state_pairs, options->pairs_caches);
+    }
     prune(graph);
     return graph;
 }

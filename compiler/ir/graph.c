@@ -32,6 +32,24 @@ Expr *at_profile(const SizeProfile *profile, Expr *extent) {
     return rewrite(&(Rewriter){profile_size, (void *)&profile->sizes, HAS_INPUT_DIM, {0}}, extent);
 }
 
+static Expr *size_required_by(Expr *condition, Expr *dim) {
+    if (condition->op == OP_AND) {
+        Expr *size = size_required_by(condition->args[0], dim);
+        return size ? size : size_required_by(condition->args[1], dim);
+    }
+    for (int i = 0; condition->op == OP_EQUAL && i < 2; i++)
+        if (condition->args[i] == dim && is_constant(condition->args[1 - i]))
+            return condition->args[1 - i];
+    return NULL;
+}
+
+Expr *required_size(const Graph *graph, Expr *dim) {
+    FOR_EACH (node, graph->body->nodes)
+        if (node->kind == NODE_CHECK && size_required_by(node->value, dim))
+            return size_required_by(node->value, dim);
+    return NULL;
+}
+
 Tensor *result_of(const Node *node) {
     return node->results.at[0];
 }

@@ -95,6 +95,9 @@ bool is_state(Port port);
 Ports passed_ports(Ports ports);                    // those that are not state
 bool is_given(const Graph *graph, const Expr *dim); // by the shape of an input that is passed
 
+// The constant that a check of every run requires a dimension to equal, or NULL.
+Expr *required_size(const Graph *graph, Expr *dim);
+
 Expr *at_profile(const SizeProfile *profile, Expr *extent);
 
 Tensor *result_of(const Node *node);

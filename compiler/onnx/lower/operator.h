@@ -47,7 +47,7 @@ Operators all_operators(void);
     X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)          \
     X(training) X(tree) X(linear_attention) X(experimental) X(gguf) X(pack)                        \
     X(activation) X(block_quantized) X(delta_net) X(expert) X(fused_norm) X(fused_product)         \
-    X(group_query) X(multi_head) X(rotary) X(synonym)
+    X(group_query) X(multi_head) X(rotary) X(synonym) X(crop) X(sparse_attention)
 // clang-format on
 
 #define X(family) extern const Operator family##_operators[];

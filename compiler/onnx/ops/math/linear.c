@@ -1,4 +1,4 @@
-// Matrix products and determinants.
+// Matrix products, determinants and inverses.
 #include "compiler/onnx/ops/common.h"
 #include "compiler/tensorlib/routing.h"
 
@@ -133,6 +133,7 @@ typedef struct {
     Tensor *tensor;
     Dims batch;
     Expr *size;
+    Expr *width; // of a row, which may go on beyond the square
 } Matrix;
 
 static Expr *entry(Matrix matrix, Expr *row, Expr *column) {
@@ -148,7 +149,7 @@ static Expr *raise_pivot(Matrix matrix, Expr *step) {
         less(unary(OP_ABS, entry(matrix, best, step)), unary(OP_ABS, entry(matrix, row, step)));
     assign(code, best, choose(is_larger, row, best));
     end(code);
-    Expr *column = begin_for(code, "column", step, matrix.size);
+    Expr *column = begin_for(code, "column", step, matrix.width);
     Expr *upper = let(code, "upper", entry(matrix, step, column));
     assign(code, entry(matrix, step, column), entry(matrix, best, column));
     assign(code, entry(matrix, best, column), upper);
@@ -161,24 +162,31 @@ static void eliminate_below(Matrix matrix, Expr *step, Expr *pivot) {
     Expr *row = begin_for(code, "row", plus(step, 1), matrix.size);
     Expr *ratio = divide(entry(matrix, row, step), pivot);
     ratio = let(code, "ratio", choose(equal(pivot, like(pivot, 0)), pivot, ratio));
-    Expr *column = begin_for(code, "column", plus(step, 1), matrix.size);
+    Expr *column = begin_for(code, "column", plus(step, 1), matrix.width);
     assign(code, entry(matrix, row, column),
            sub(entry(matrix, row, column), mul(ratio, entry(matrix, step, column))));
     end(code);
     end(code);
 }
 
-// The product of the pivots of a Gaussian elimination.
-static Tensor *build_determinant(Call *call) {
+static Tensor *square_matrices(const Call *call) {
     Tensor *x = widened(input_of_rank(call, 0, 2, MAX_RANK));
     if (!is_float(x->type))
         fail("the matrices must hold floats, not %s", type_name(x->type));
     int rows = x->shape.rank - 2;
     Expr *size = same_extent(x->shape.at[rows], x->shape.at[rows + 1], "the rows and the columns");
+    return reshape(x, dims_join(dims_slice(x->shape, 0, rows), DIMS(size, size)));
+}
+
+// The product of the pivots of a Gaussian elimination.
+static Tensor *build_determinant(Call *call) {
+    Tensor *x = square_matrices(call);
+    int rows = x->shape.rank - 2;
+    Expr *size = x->shape.at[rows];
     Dims shape = dims_slice(x->shape, 0, rows);
     Program *program = begin_program(shape);
     Code *code = &program->code;
-    Matrix matrix = {code, program_result_from(program, x), index_over(shape), size};
+    Matrix matrix = {code, program_result_from(program, x), index_over(shape), size, size};
     Tensor *result = program_result(program, x->type, shape);
     Expr *product = mutable(code, "product", number(x->type, 1));
     Expr *step = begin_for(code, "step", integer(0), size);
@@ -192,10 +200,48 @@ static Tensor *build_determinant(Call *call) {
     return cast_tensor(input(call, 0)->type, result);
 }
 
+// Solves an upper triangular system for each of the columns that lie beyond it, in place.
+static void substitute_back(Matrix matrix) {
+    Code *code = matrix.code;
+    Expr *row = sub(plus(matrix.size, -1), begin_for(code, "step", integer(0), matrix.size));
+    Expr *column = begin_for(code, "column", matrix.size, matrix.width);
+    Expr *rest = mutable(code, "rest", entry(matrix, row, column));
+    Expr *later = begin_for(code, "later", plus(row, 1), matrix.size);
+    assign(code, rest, sub(rest, mul(entry(matrix, row, later), entry(matrix, later, column))));
+    end(code);
+    assign(code, entry(matrix, row, column), divide(rest, entry(matrix, row, row)));
+    end(code);
+    end(code);
+}
+
+// The same elimination, on each matrix with the identity beside it.
+static Tensor *build_inverse(Call *call) {
+    Tensor *x = square_matrices(call);
+    int rows = x->shape.rank - 2;
+    Expr *size = x->shape.at[rows];
+    Dims wide = dims_with(x->shape, rows + 1, times(size, 2));
+    Dims i = index_over(wide);
+    Expr *is_left = less(i.at[rows + 1], size);
+    Expr *identity = cast(x->type, equal(i.at[rows + 1], add(size, i.at[rows])));
+    Tensor *pair = map(wide, choose(is_left, load_if(is_left, x, i), identity));
+    Dims batch = dims_slice(wide, 0, rows);
+    Program *program = begin_program(batch);
+    Matrix matrix = {&program->code, program_result_from(program, pair), index_over(batch), size,
+                     wide.at[rows + 1]};
+    Expr *step = begin_for(matrix.code, "step", integer(0), size);
+    raise_pivot(matrix, step);
+    eliminate_below(matrix, step, let(matrix.code, "pivot", entry(matrix, step, step)));
+    end(matrix.code);
+    substitute_back(matrix);
+    end_program(program);
+    return cast_tensor(input(call, 0)->type, slice_axis(matrix.tensor, rows + 1, size, size));
+}
+
 const Operator linear_operators[] = {
     {"Det", build_determinant},
     {"Gemm", build_gemm},
     {"GroupedMatMul", build_grouped_matmul},
     {"MatMul", build_matmul},
+    {"com.microsoft.Inverse", build_inverse},
     {0},
 };

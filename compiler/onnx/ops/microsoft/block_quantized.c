@@ -48,7 +48,7 @@ static Tensor *block_weights(const Call *call, Dims shape, Expr *block_size, int
 static Tensor *build_block_matmul(Call *call) {
     ignore_attributes(call, "accuracy_level"); // the least precision that would do
     if (int_attribute(call, "weight_prepacked", 0))
-        unsupported("the weights are prepacked for CUDA; build the model for the CPU provider");
+        unsupported("'weight_prepacked' is only for CUDA; build the model for the CPU provider");
     Tensor *x = float_input(call, 0, 1, MAX_RANK);
     Expr *depth = size_attribute(call, "K");
     Dims shape = DIMS(depth, size_attribute(call, "N"));

@@ -179,11 +179,12 @@ static Tensor *shares_of(const Call *call, Tensor *scores, Tensor *chosen) {
         return softmax(at_chosen(scores, chosen), row, false);
     expect_shape(input(call, ROUTER_WEIGHTS), scores->shape, "router's weights");
     Tensor *given = at_chosen(widened(float_input(call, ROUTER_WEIGHTS, 2, 2)), chosen);
-    if (!normalizes)
-        return given;
-    Expr *sum =
-        broadcast_element(reduce_axes(OP_ADD, given->shape, row, element(given)), given->shape);
-    return map(given->shape, choose(equal(sum, like(sum, 0)), sum, divide(element(given), sum)));
+    Expr *share = element(given);
+    if (normalizes) {
+        Expr *sum = broadcast_element(reduce_axes(OP_ADD, given->shape, row, share), given->shape);
+        share = choose(equal(sum, like(sum, 0)), sum, divide(share, sum));
+    }
+    return map(given->shape, maximum(share, like(share, 0))); // A negative one is skipped.
 }
 
 static Tensor *build_experts(Call *call) {
@@ -193,8 +194,8 @@ static Tensor *build_experts(Call *call) {
         unsupported("'use_sparse_mixer' is not supported; export the router as plain operators");
     if (!same_text(string_attribute(call, "quant_type", "int"), "int") ||
         int_attribute(call, "weights_prepacked", 0) > 0)
-        unsupported("the experts must be integers that are not prepacked; build the model for the "
-                    "CPU provider");
+        unsupported("'quant_type' must be 'int', and 'weights_prepacked' not 1; build the model "
+                    "for the CPU provider");
     Tensor *x = float_input(call, 0, 2, 3);
     int last = x->shape.rank - 1;
     Dims rows = DIMS(element_count(dims_slice(x->shape, 0, last)), x->shape.at[last]);

@@ -3,17 +3,19 @@
 
 #include <string.h>
 
-static Tensor *apply_as(const Call *call, Onnx__NodeProto node, const char *name, int opset,
-                        Tensors operands) {
-    node.n_input = 0; // Reading an operand is not reading the node's input of the same number.
-    Call other = {.scope = call->scope, .node = &node, .row = find_operator(name), .opset = opset};
+Call call_of(const Call *call, const char *name, int opset, Tensors operands) {
+    Onnx__NodeProto *node = NEW(Onnx__NodeProto);
+    *node = *call->node;
+    node->n_input = 0; // Reading an operand is not reading the node's input of the same number.
+    Call other = {.scope = call->scope, .node = node, .row = find_operator(name), .opset = opset};
     FOR_EACH (operand, operands)
         PUSH(other.inputs, operand ? tensor_value(operand) : NULL);
-    return other.row->build(&other);
+    return other;
 }
 
 Tensor *apply_operator(const Call *call, const char *name, int opset, Tensors operands) {
-    return apply_as(call, *call->node, name, opset, operands);
+    Call other = call_of(call, name, opset, operands);
+    return other.row->build(&other);
 }
 
 Tensor *apply_with(const Call *call, const char *name, int opset, Tensors operands,
@@ -31,7 +33,7 @@ Tensor *apply_with(const Call *call, const char *name, int opset, Tensors operan
     Onnx__NodeProto node = *call->node;
     node.attribute = attributes.at;
     node.n_attribute = (size_t)attributes.count;
-    return apply_as(call, node, name, opset, operands);
+    return apply_operator(&(Call){.scope = call->scope, .node = &node}, name, opset, operands);
 }
 
 Tensor *float_input(const Call *call, int position, int least_rank, int most_rank) {

@@ -7,7 +7,8 @@
 // OPERANDS(a, b, c) lists tensors, with NULL for one that is absent.
 #define OPERANDS(...) ((Tensors){(Tensor *[]){__VA_ARGS__}, COUNT_OF(((Tensor *[]){__VA_ARGS__}))})
 
-// The first result of another operator, which takes its attributes from the call's node.
+// A call of another operator, which takes its attributes from the same node; and its first result.
+Call call_of(const Call *call, const char *name, int opset, Tensors operands);
 Tensor *apply_operator(const Call *call, const char *name, int opset, Tensors operands);
 
 // Likewise, but its attributes are `settings`, which end with one that has no name.

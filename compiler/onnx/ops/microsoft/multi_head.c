@@ -3,6 +3,7 @@
 #include "compiler/onnx/ops/nn/heads.h"
 
 #include <float.h>
+#include <math.h>
 
 enum { QUERY, KEY, VALUE, PARTS };
 
@@ -216,11 +217,53 @@ static Tensor *build_self_attention(Call *call) {
     return joined_heads(cast_tensor(type, y));
 }
 
+// ---- RelativePositionBias, as in T5
+
+// Half of the buckets hold one distance each. The rest grow, up to the longest distance.
+static Tensor *buckets_by_distance(int64_t buckets, int64_t longest) {
+    enum { LONGEST = 1 << 20 };
+    int64_t exact = buckets / 2;
+    if (exact < 1 || longest <= exact || longest > LONGEST)
+        fail("'max_distance' must lie between the number of exact buckets and %d", LONGEST);
+    int64_t *table = NEW_ARRAY(int64_t, longest + 1);
+    for (int64_t distance = 0; distance <= longest; distance++) {
+        // In float32, as PyTorch has it, since some distances lie right on a boundary.
+        float part = logf((float)MAX(distance, exact) / (float)exact) /
+                     (float)log((double)longest / (double)exact);
+        int64_t wide = exact + (int64_t)(part * (float)(buckets - exact));
+        table[distance] = distance < exact ? distance : MIN(wide, buckets - 1);
+    }
+    return literal(TYPE_I64, DIMS(integer(longest + 1)), table);
+}
+
+// The table's shape is [buckets, heads], but its values lie head by head.
+static Tensor *build_relative_bias(Call *call) {
+    Dims given = float_input(call, 0, 2, 2)->shape;
+    if (!is_constant(given.at[0]))
+        unsupported("the number of buckets must be known; pin it with --dim");
+    Tensor *table = reshape(input(call, 0), DIMS(given.at[1], given.at[0]));
+    bool looks_ahead = flag_attribute(call, "is_bidirectional", false);
+    int64_t buckets = given.at[0]->lo / (looks_ahead ? 2 : 1);
+    Expr *longest = size_attribute(call, "max_distance");
+    Expr *queries = as_extent(scalar_input(call, 1, NULL), NULL);
+    Dims shape =
+        DIMS(integer(1), given.at[1], queries, as_extent(scalar_input(call, 2, NULL), NULL));
+    Dims i = index_over(shape);
+    Expr *back = sub(i.at[2], i.at[3]);
+    Expr *distance = maximum(back, looks_ahead ? negate(back) : integer(0));
+    Expr *bucket =
+        load(buckets_by_distance(buckets, longest->lo), DIMS(minimum(distance, longest)));
+    if (looks_ahead)
+        bucket = add(bucket, choose(less(back, integer(0)), integer(buckets), integer(0)));
+    return map(shape, load(table, DIMS(i.at[1], bucket)));
+}
+
 const Operator multi_head_operators[] = {
     {"com.microsoft.Attention", build_self_attention, FLOATS,
      .note = "no rotary embedding, shared buffer or mask of four axes"},
     {"com.microsoft.MultiHeadAttention", build_multi_head_attention, .note = "no shared buffer"},
     {"com.microsoft.QAttention", build_self_attention, CODES,
      .note = "no rotary embedding or shared buffer"},
+    {"com.microsoft.RelativePositionBias", build_relative_bias},
     {0},
 };

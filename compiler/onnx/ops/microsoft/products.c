@@ -28,7 +28,7 @@ static const Activation activations[] = {
 
 static const Activation *find_activation(const char *name) {
     for (int i = 0; i < COUNT_OF(activations); i++)
-        if (same_text(activations[i].name, name) && find_operator(name))
+        if (same_text(activations[i].name, name))
             return &activations[i];
     unsupported("the activation '%s' is not supported; leave it as a node of its own", name);
 }

@@ -41,6 +41,16 @@ def exporter(parser: Parser) -> None:
     parser.add_argument("--exporter", choices=("dynamo", "torchscript"), help="by default, both")
 
 
+def chains(parser: Parser) -> None:
+    parser.add_argument(
+        "--tools",
+        action="append",
+        default=[],
+        metavar="A+B",
+        help="tools to apply in turn, as in dynamic+extended; by default, a dozen such chains",
+    )
+
+
 ANY_NAMES = names("by default, all; a wrong name lists them")
 
 COMMANDS = {
@@ -51,6 +61,8 @@ COMMANDS = {
     "real-models": Command([ANY_NAMES, output_folder(ZOO / "real")]),
     "verify-real": Command([ANY_NAMES, dnnc_program, dnnc_flags]),
     "architectures": Command([ANY_NAMES, exporter, dnnc_program, dnnc_flags]),
+    "rewritten": Command([ANY_NAMES, chains, dnnc_program, dnnc_flags]),
+    "built-decoders": Command([ANY_NAMES, dnnc_program, dnnc_flags]),
     "train-digits": Command([output_folder(ROOT / "models" / "digits")]),
 }
 

@@ -17,6 +17,8 @@ from random_graphs.graph import RUNS
 from random_graphs.models import model_of
 from random_graphs.oracle import Sample, sample_of
 
+HANG = 300  # seconds. A run takes about one, unless its work is quadratic in a long axis
+
 
 def request_of(samples: Sequence[Sample], run: int) -> Request:
     inputs = [s.inputs[run][declared.name] for s in samples for declared in s.tested.input]
@@ -71,7 +73,7 @@ class Checker:
         with tempfile.TemporaryDirectory() as folder:
             model = Path(folder) / "model.onnx"
             onnx.save(model_of(s.tested for s in samples), model)
-            program = Program(Path(folder) / "bundle", self.build.environment)
+            program = Program(Path(folder) / "bundle", self.build.environment, time_limit=HANG)
             program.build(model, [*self.build.flags, *flags], self.build.compiler, dnnc=self.dnnc)
             requests = [request_of(samples, run) for run in range(RUNS)]
             for pool_bytes in (32 << 20, 1 << 30):

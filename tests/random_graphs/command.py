@@ -45,7 +45,7 @@ def cpu_seconds() -> float:
 
 def check(batch: Batch, dnnc: str, keep: Path) -> dict[str, Any]:
     start, build = cpu_seconds(), BUILDS[batch.build]
-    samples = samples_of(range(batch.first, batch.stop), batch.themes, build.has_doubles)
+    samples = samples_of(range(batch.first, batch.stop), batch.themes, build)
     checker = Checker(build, batch.compares_unoptimized, dnnc)
     failures = [
         f"FAILED {failure.save(keep / f'{batch.build}_{failure.name}')}\n{failure.message}"

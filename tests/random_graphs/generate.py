@@ -5,7 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from random_graphs import control, dense, layers, quantized, transformer, views
+from random_graphs import (
+    control,
+    dense,
+    layers,
+    long_axes,
+    masks,
+    quantized,
+    transformer,
+    views,
+    wrapping,
+)
 from random_graphs.graph import (
     NARROW_TYPES,
     Extent,
@@ -20,7 +30,16 @@ from random_graphs.graph import (
 MOST_STEPS = 8
 ENOUGH_NODES = 30
 
-STEPS: Odds = {**layers.STEPS, **views.STEPS, **transformer.STEPS, **control.STEPS, **dense.STEPS}
+STEPS: Odds = {
+    **layers.STEPS,
+    **views.STEPS,
+    **transformer.STEPS,
+    **control.STEPS,
+    **dense.STEPS,
+    **wrapping.STEPS,
+    **masks.STEPS,
+    **long_axes.STEPS,
+}
 
 
 def favouring(*odds: Odds, times: float = 1) -> Odds:
@@ -45,6 +64,13 @@ def any_shape(g: Graph) -> list[Extent]:
     if g.chance(0.3):
         sizes[g.random.randrange(len(sizes))] = g.random.choice([0, 257, 500, 1031])
     return [g.extent(size) for size in sizes]
+
+
+def open_shape(g: Graph) -> list[Extent]:
+    """At least its first axis is open."""
+    g.is_symbolic = True
+    rest = [g.extent(g.size(), least=1) for _ in range(g.random.choice([0, 1, 1, 2]))]
+    return [(g.size() + 1, g.size(), 1), *rest]
 
 
 @dataclass(frozen=True)
@@ -81,6 +107,11 @@ THEMES = {
         tokens, favouring(transformer.STEPS, {transformer.multi_head_attention: 4}, times=25), 0.2
     ),
     "control": Theme(any_shape, favouring(control.STEPS, times=6)),
+    "wrapping": Theme(open_shape, favouring(wrapping.STEPS, times=80)),
+    "masks": Theme(tokens, favouring(masks.STEPS, times=120)),
+    "long-axes": Theme(
+        open_shape, favouring(long_axes.STEPS, {long_axes.over_first_axis: 0.5}, times=120)
+    ),
 }
 USUAL_THEMES = (*THEMES, "mixed", "image", "quantized-image")
 
@@ -92,6 +123,7 @@ class Recipe:
     seed: int
     theme: str
     has_doubles: bool = True
+    is_lossless: bool = True
     attempt: int = 0
 
     # With fewer steps, the result is a part of the same graph.
@@ -134,7 +166,7 @@ def pinned(g: Graph, x: Value) -> Value:
 
 def grow(recipe: Recipe) -> Graph:
     g, theme = Graph(recipe.seed, recipe.attempt), THEMES[recipe.theme]
-    g.has_doubles = recipe.has_doubles
+    g.has_doubles, g.is_lossless = recipe.has_doubles, recipe.is_lossless
     g.dtype = g.random.choice(NARROW_TYPES) if g.chance(theme.narrow_share) else np.float32
     ends_in_codes, is_pinned = g.chance(0.3), g.chance(0.5)
     take_step(g, theme)
@@ -144,6 +176,8 @@ def grow(recipe: Recipe) -> Graph:
         if len(g.values) > 1 and g.chance(0.1):
             g.expose(g.values[-1])
         take_step(g, theme)
+        if len(g.steps) == recipe.first_step:
+            g.outputs.clear()
     if recipe.first_step:
         start = stored_form(g.values[recipe.first_step])
         g.inputs.append(start)

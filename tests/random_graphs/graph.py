@@ -26,6 +26,7 @@ iinfo: Callable[[type], Any] = ml_dtypes.iinfo
 
 Extent = tuple[int, ...]  # one size for each run
 Shape = tuple[Extent, ...]
+Filler = Callable[[np.random.Generator, list[int]], NDArray[Any]]  # of an input, given its sizes
 
 
 class UnsuitableError(Exception):
@@ -107,11 +108,13 @@ class Graph:
         self.is_symbolic = self.chance(0.4)
         self.dtype: type = np.float32  # of new values
         self.has_doubles = True
+        self.is_lossless = True  # its build rounds no weight or activation to fewer bits
         self.depth = 0  # of regions
         self.nodes: list[onnx.NodeProto] = []  # as the oracle computes them
         self.spellings: dict[str, list[onnx.NodeProto]] = {}  # what dnnc gets instead, by result
         self.computed: dict[str, type] = {}  # the results that rounding may disturb
         self.inputs: list[Value] = []
+        self.fillers: dict[str, Filler] = {}  # of the inputs that are not simply random
         self.weights: dict[str, NDArray[Any]] = {}
         self.values: list[Value] = []  # that later steps may share
         self.steps: list[Step] = []  # that made those
@@ -153,9 +156,11 @@ class Graph:
         need(math.prod(sizes) <= MOST_ELEMENTS)
         return self.real(self.numbers().normal(mean, scale, sizes))
 
-    def input(self, shape: Sequence[Extent]) -> Value:
+    def input(self, shape: Sequence[Extent], filler: Filler | None = None) -> Value:
         need(max(product(shape)) <= MOST_ELEMENTS)
         self.inputs.append(Value(self.new_name(), tuple(shape), self.dtype))
+        if filler:
+            self.fillers[self.inputs[-1].name] = filler
         return self.inputs[-1]
 
     def operand(self, shape: Sequence[Extent]) -> Value:

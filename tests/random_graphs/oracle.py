@@ -21,6 +21,7 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
+from random_graphs.builds import BUILDS, Build
 from random_graphs.generate import USUAL_THEMES, Recipe, grow
 from random_graphs.graph import MOST_ELEMENTS, NARROW_TYPES, RUNS, Graph, Value, finfo, type_number
 from random_graphs.models import graph_of, model_of, regions_of, tested_graph
@@ -92,20 +93,27 @@ def session_of(graph: onnx.GraphProto) -> Any:
     return onnxruntime.InferenceSession(model_of([graph]).SerializeToString(), options)
 
 
-def random_input(x: Value, run: int) -> Array:
+def random_input(g: Graph, x: Value, run: int) -> Array:
     numbers = np.random.default_rng([*map(int, x.name[1:].split("_")), run])
     sizes = [extent[run] for extent in x.shape]
+    if x.name in g.fillers:
+        return np.asarray(g.fillers[x.name](numbers, sizes)).astype(x.dtype)
     if x.dtype in ACCURACY:
         return np.asarray(numbers.standard_normal(sizes, np.float32)).astype(x.dtype)
     return np.asarray(numbers.integers(0, 256, sizes, np.uint8)).view(x.dtype)
 
 
-def distances(actual: Array, expected: Array) -> Array:
-    """The largest and the mean. NaNs and infinities must match."""
+def gaps_between(actual: Array, expected: Array) -> Array:
+    """NaNs and infinities must match. So must integers that are too large for a float64."""
     with np.errstate(invalid="ignore"):
         gaps = np.abs(actual.astype(np.float64) - expected)
     is_same = (actual == expected) | (np.isnan(actual) & np.isnan(expected))
-    gaps = np.where(is_same, 0, np.where(np.isnan(gaps), np.inf, gaps))
+    return np.where(is_same, 0, np.where(np.isnan(gaps) | (gaps == 0), np.inf, gaps))
+
+
+def distances(actual: Array, expected: Array) -> Array:
+    """The largest and the mean."""
+    gaps = gaps_between(actual, expected)
     return np.array([gaps.max(initial=0), gaps.sum() / max(gaps.size, 1)])
 
 
@@ -161,7 +169,7 @@ class Sample:
         for strayed in self.strayings(run, output):
             if (errors <= allowed + LEEWAY * strayed).all():
                 return ""
-        gaps = np.nan_to_num(np.abs(actual.astype(float) - expected), nan=np.inf)
+        gaps = gaps_between(actual, expected)
         worst = tuple(map(int, np.unravel_index(gaps.argmax(), gaps.shape)))
         return (
             f"{title}, of shape {list(actual.shape)}, is {actual[worst]} at {list(worst)} but "
@@ -176,7 +184,8 @@ def sample_of(recipe: Recipe) -> Sample | None:
     tested = tested_graph(g)
     names = {declared.name for declared in tested.input}
     inputs = [
-        {x.name: random_input(x, run) for x in g.inputs if x.name in names} for run in range(RUNS)
+        {x.name: random_input(g, x, run) for x in g.inputs if x.name in names}
+        for run in range(RUNS)
     ]
     plain = graph_of(g, in_float32, widened)
     try:
@@ -193,6 +202,7 @@ def draw(recipe: Recipe) -> Sample:
 
 
 def samples_of(
-    seeds: range, themes: Sequence[str] = USUAL_THEMES, has_doubles: bool = True
+    seeds: range, themes: Sequence[str] = USUAL_THEMES, build: Build = BUILDS["native"]
 ) -> list[Sample]:
-    return [draw(Recipe(seed, themes[seed % len(themes)], has_doubles)) for seed in seeds]
+    traits = build.has_doubles, not build.loss
+    return [draw(Recipe(seed, themes[seed % len(themes)], *traits)) for seed in seeds]

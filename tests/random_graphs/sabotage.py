@@ -8,6 +8,7 @@ import json
 import shlex
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from support import ROOT, run
 
 from random_graphs.builds import BUILDS
 from random_graphs.campaign import Checker, Failure
+from random_graphs.generate import USUAL_THEMES
 from random_graphs.oracle import samples_of
 
 BUILD = ROOT / "build"
@@ -26,11 +28,14 @@ class Fault:
     path: str
     right: str
     wrong: str
+    themes: Sequence[str] = USUAL_THEMES
 
 
 FAULTS = {
     "a maximum with an epilogue becomes a sum": Fault(
-        "compiler/passes/graph/fuse.c", "node->combine = reduction->combine;", "node->combine = OP_ADD;"
+        "compiler/passes/graph/fuse.c",
+        "node->combine = reduction->combine;",
+        "node->combine = OP_ADD;",
     ),
     "a folded scale misses the bias": Fault(
         "compiler/passes/graph/fold.c", "add(sum, mul(bias, scale))", "add(sum, bias)"
@@ -47,6 +52,15 @@ FAULTS = {
         "compiler/onnx/ops/quant/quantize.c",
         "round_to_code(cast(TYPE_F32, steps),",
         "round_to_code(mul(cast(TYPE_F32, steps), number(TYPE_F32, 1.001)),",
+    ),
+    "a hash of positions is taken for an index": Fault(
+        "compiler/ir/wrapping.c", "!(e->flags & HAS_DATA) || e->op == OP_LOAD", "true", ["wrapping"]
+    ),
+    "Winograd rounds a mask's counts": Fault(
+        "compiler/passes/exactness.c", "return analysis.products;", "return (Table){0};", ["masks"]
+    ),
+    "a long running sum drifts": Fault(
+        "compiler/tensorlib/programs.c", "length->hi > SCAN_BLOCK", "false", ["long-axes"]
     ),
 }
 
@@ -71,7 +85,7 @@ def first_failure(fault: Fault, seeds: range) -> Failure | None:
     with tempfile.TemporaryDirectory() as folder:
         checker = Checker(BUILDS["native"], dnnc=broken_dnnc(fault, Path(folder)))
         for first in seeds[::BATCH]:
-            samples = samples_of(range(first, min(first + BATCH, seeds.stop)))
+            samples = samples_of(range(first, min(first + BATCH, seeds.stop)), fault.themes)
             if failure := next(checker.failures(samples), None):
                 failure = checker.shrink(failure)
                 assert not any(Checker(checker.build).complaints(failure.samples))

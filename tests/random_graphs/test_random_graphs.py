@@ -88,6 +88,16 @@ def test_a_real_result_is_held_to_the_promised_accuracy():
             assert "should be" in s.complaint(0, len(s.graph.outputs) - 1, wrong)
 
 
+def test_an_integer_is_held_to_its_last_bit():
+    checked = 0
+    for s in samples_of(range(20), ["wrapping"]):
+        for position, right in enumerate(s.expected[0]):
+            if right.dtype == np.int64 and (np.abs(right) > 2**60).all():
+                assert "should be" in s.complaint(0, position, right ^ 1)
+                checked += 1
+    assert checked
+
+
 def test_a_campaign_resumes(tmp_path):
     def campaign(count):
         flags = ["--builds", "portable", "--unoptimized", 0, "--batch", 2, "--keep", tmp_path]

@@ -138,13 +138,15 @@ static const Plan *make_plan(Graph *graph, const Table *tiles, const Target *tar
 
 // Weights were packed for the last machine and its tiles. Any other prepares a copy of the graph.
 static Executable *lower(Graph *shared, const Table *tiles, const Target *target, Weights *weights,
-                         const char *prefix, const CompileOptions *options) {
+                         NamedAddresses *addresses, const char *prefix,
+                         const CompileOptions *options) {
     Graph *graph = target->alternative ? copy_graph(shared) : shared;
     Executable *executable = NEW(Executable);
     *executable = (Executable){.graph = graph,
                                .plan = make_plan(graph, tiles, target, options),
                                .target = target,
                                .weights = weights,
+                               .addresses = addresses,
                                .prefix = prefix};
     add_kernels(executable);
     if (dumps(options, "merge"))
@@ -156,7 +158,7 @@ static Executable *lower(Graph *shared, const Table *tiles, const Target *target
     if (!options->skips_validation)
         verify_executable(executable);
     if (target->alternative)
-        executable->alternative = lower(shared, tiles, target->alternative, weights,
+        executable->alternative = lower(shared, tiles, target->alternative, weights, addresses,
                                         format("%s_", target->alternative->machine->name), options);
     return executable;
 }
@@ -212,7 +214,8 @@ static void run_pipeline(void *context) {
     const Target *last = target->alternative ? target->alternative : target;
     run_passes(graph, options, last->machine);
     const Table *tiles = pack_weights(graph, last->machine, last->planner);
-    const Executable *executable = lower(graph, tiles, target, NEW(Weights), "", options);
+    const Executable *executable =
+        lower(graph, tiles, target, NEW(Weights), NEW(NamedAddresses), "", options);
     if (dumps(options, "tuning"))
         fputs(dump_decisions(), stdout);
     report_unused_choices();

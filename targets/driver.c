@@ -6,9 +6,9 @@ typedef struct {
     Executable *executable;
     Code code;
     Code declarations; // what must be in scope for the whole function
-    Expr *run, *workspace, *weights;
+    Expr *run;
     Ports inputs, outputs; // without the state
-    Table addresses;       // tensor -> its address, if that is a variable
+    Table addresses;       // tensor -> its address
     Table declared;        // symbols
     Table reserved;        // outputs and pooled tensors that have their memory
     Table releases;        // node -> the pooled buffers that end with it
@@ -43,26 +43,40 @@ static const Buffer *buffer_of(const Driver *driver, const Tensor *owner) {
     return table_get(&driver->executable->memory->by_tensor, owner);
 }
 
+static Expr *named(Driver *driver, AddressKind kind, const char *hint, int64_t position,
+                   const Tensor *tensor) {
+    return name_address(driver->executable->addresses, kind, hint, position, tensor);
+}
+
+// The model's own name, or else that of the step which makes it.
+static const char *name_for(const Driver *driver, const Tensor *tensor) {
+    const Node *producer = tensor->producer;
+    if (tensor->name || !producer)
+        return tensor->name ? tensor->name : "tensor";
+    const Launch *launch = table_get(&driver->executable->launch_of, producer);
+    return launch ? launch->name : producer->label ? producer->label : "tensor";
+}
+
+static Expr *new_address(Driver *driver, Tensor *tensor) {
+    const Buffer *buffer = buffer_of(driver, tensor);
+    if (tensor->storage == STORAGE_WEIGHTS) {
+        const char *source = source_name(tensor);
+        return named(driver, ADDRESS_WEIGHT, source ? source : "constant",
+                     weight_offset(driver->executable->weights, tensor)->lo, tensor);
+    }
+    const char *name = name_for(driver, tensor);
+    if (buffer && buffer->place != PLACE_POOL)
+        return named(driver, buffer->place == PLACE_FIXED ? ADDRESS_BUFFER : ADDRESS_SLOT, name,
+                     buffer->position, tensor);
+    name = format("%s_%s", buffer ? "pooled" : "output", as_identifier(name));
+    return declare_symbol(
+        driver, new_variable((Variable){.kind = VARIABLE_SYMBOL, .type = TYPE_I64, .name = name}));
+}
+
 static Expr *address_of(Driver *driver, Tensor *tensor) {
     tensor = tensor_owner(tensor);
-    const Buffer *buffer = buffer_of(driver, tensor);
-    if (tensor->storage == STORAGE_WEIGHTS)
-        return add(driver->weights, weight_offset(driver->executable->weights, tensor));
-    if (buffer && buffer->place == PLACE_FIXED)
-        return plus(driver->workspace, buffer->position);
-    if (!table_get(&driver->addresses, tensor)) {
-        Expr *address =
-            buffer && buffer->place == PLACE_SLOT
-                ? verbatim(TYPE_I64, format("run->slots[%d]", (int)buffer->position))
-                : declare_symbol(driver,
-                                 new_variable((Variable){.kind = VARIABLE_SYMBOL,
-                                                         .type = TYPE_I64,
-                                                         .name = buffer ? "pooled"
-                                                                 : tensor->storage == STORAGE_INPUT
-                                                                     ? "input"
-                                                                     : "output"}));
-        table_set(&driver->addresses, tensor, address);
-    }
+    if (!table_get(&driver->addresses, tensor))
+        table_set(&driver->addresses, tensor, new_address(driver, tensor));
     return table_get(&driver->addresses, tensor);
 }
 
@@ -133,6 +147,8 @@ static void prepare_result(Driver *driver, Tensor *tensor) {
 
 static void emit_launch(Driver *driver, const Launch *launch) {
     const Kernel *kernel = launch->kernel;
+    if (kernel->plan->origins.count)
+        comment(&driver->code, join(kernel->plan->origins, ", "));
     Exprs args = {0};
     FOR_EACH (buffer, kernel->buffers)
         if (is_parameter(&buffer))
@@ -292,9 +308,12 @@ static void locate_state(Driver *driver) {
     FOR_EACH (state, graph->states) {
         Tensor *sides[] = {graph->inputs.at[state.input].tensor,
                            graph->outputs.at[state.output].tensor};
+        const char *names[] = {graph->inputs.at[state.input].name,
+                               graph->outputs.at[state.output].name};
         for (int side = 0; side < (state.capacity ? 1 : 2); side++)
-            table_set(&driver->addresses, tensor_owner(sides[side]),
-                      verbatim(TYPE_I64, format("run->slots[%d]", 2 * state_index + side)));
+            table_set(
+                &driver->addresses, tensor_owner(sides[side]),
+                named(driver, ADDRESS_SLOT, names[side], 2 * state_index + side, sides[side]));
         if (!state.capacity || !table_add(&driver->declared, state.capacity))
             continue;
         const char *largest = format("run->max_dims[%d]", state.capacity->variable->position);
@@ -325,8 +344,6 @@ void add_driver(Executable *executable) {
                      .inputs = passed_ports(graph->inputs),
                      .outputs = passed_ports(graph->outputs)};
     declare_dims(&driver.declarations, graph, "run->dims");
-    driver.workspace = verbatim(TYPE_I64, "run->workspace");
-    driver.weights = verbatim(TYPE_I64, "run->weights");
     locate_state(&driver);
     note_releases(&driver);
     // The shapes that the inputs decide are told first, so that one refused run reveals them all.
@@ -338,8 +355,8 @@ void add_driver(Executable *executable) {
             call(&driver, "upload", EXPRS(integer(port_index), address_of(&driver, port.tensor)),
                  NULL);
         else
-            assign(&driver.code, address_of(&driver, port.tensor),
-                   verbatim(TYPE_I64, format("ADDRESS(run->inputs[%d].data)", port_index)));
+            table_set(&driver.addresses, port.tensor,
+                      named(&driver, ADDRESS_INPUT, port.name, port_index, port.tensor));
     }
     emit_region(&driver, graph->body);
     FOR_EACH (port, driver.outputs)

@@ -2,27 +2,19 @@
 #include "targets/executable.h"
 
 #include "compiler/ir/evaluate.h"
+#include "targets/kernel_text.h"
 
 #include <inttypes.h>
 #include <string.h>
 
-static const char *print_kernel(const Target *target, const Kernel *kernel) {
-    Text text = {0};
-    Printer printer = new_printer(&target->dialect, &text);
-    target->print_parameters(&printer, kernel);
-    print_stmts(&printer, kernel->body);
-    while (printer.indent--)
-        print_line(&printer, "}");
-    return text_string(&text);
-}
-
 static Function *find_or_add_function(Executable *executable, Table *by_text,
                                       const Launch *launch) {
-    const char *text = print_kernel(executable->target, launch->kernel);
+    const char *text = print_unnamed_kernel(executable->target, launch->kernel);
     Function *function = table_get_named(by_text, text);
     if (!function) {
         function = NEW(Function);
         *function = (Function){launch->name, text, launch->kernel};
+        function->stage_tag = format("%sk%d_", executable->prefix, executable->launches.count);
         FOR_EACH (buffer, launch->kernel->buffers)
             function->buffer_count += is_parameter(&buffer);
         table_set_named(by_text, text, function);

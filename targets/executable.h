@@ -3,14 +3,16 @@
 
 #include "compiler/plan/memory.h"
 #include "compiler/support/files.h"
+#include "targets/addresses.h"
 #include "targets/target.h"
 
 // One distinct kernel. Launches whose kernels print alike share it.
 typedef struct {
     const char *name;
-    const char *text; // from its parameters on
+    const char *text; // with gaps for its names; see kernel_text.h
     const Kernel *kernel;
     int buffer_count, uses;
+    const char *stage_tag; // starts the names of its stages' functions
 } Function;
 
 typedef struct {
@@ -38,8 +40,9 @@ typedef struct Executable {
     Expr *scratch_bytes; // per thread, as a function of the largest input sizes
     MemoryPlan *memory;
     Weights *weights;
-    Stmts driver;  // the body of the run function
-    Stmts planner; // the body of the function that sizes the workspace
+    NamedAddresses *addresses; // shared with the alternative, as the weights are
+    Stmts driver;              // the body of the run function
+    Stmts planner;             // the body of the function that sizes the workspace
 
     // The same model and weights for the target's other machine, with kernels of its own; or NULL.
     const struct Executable *alternative;

@@ -1,4 +1,5 @@
 sources += files(
+  'addresses.c',
   'bundle/amalgamation.c',
   'bundle/bundle.c',
   'bundle/checksum.c',
@@ -31,6 +32,7 @@ sources += files(
   'cpu/window.c',
   'driver.c',
   'executable.c',
+  'kernel_text.c',
   'gpu/contraction.c',
   'gpu/fusion.c',
   'gpu/gpu.c',
@@ -40,6 +42,7 @@ sources += files(
   'gpu/work_group.c',
   'lower/kernel.c',
   'lower/loops.c',
+  'lower/stage_names.c',
   'opencl/opencl.c',
   'print/ramp.c',
   'print/scalars.c',

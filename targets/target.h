@@ -24,6 +24,9 @@ typedef struct Target {
     void (*print_parameters)(Printer *printer, const Kernel *kernel);
     const char *kernel_qualifiers;
 
+    // The type of a stage's parameter, to which its name is appended.
+    const char *(*pointer_type)(const KernelBuffer *buffer);
+
     // Another machine that the same bundle serves, with the same weights; or NULL.
     const struct Target *alternative;
 } Target;

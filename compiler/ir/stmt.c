@@ -142,6 +142,10 @@ void begin_else(Code *code) {
     PUSH(code->open, &branch->otherwise);
 }
 
+void begin_stage(Code *code, const char *name) {
+    PUSH(code->open, &emit(code, (Stmt){.kind = STMT_STAGE, .text = name})->body);
+}
+
 void end(Code *code) {
     ASSERT(code->open.count > 0);
     code->open.count--;
@@ -180,6 +184,19 @@ void stmts_exprs(Stmts stmts, Exprs *found) {
         stmts_exprs(stmt->body, found);
         stmts_exprs(stmt->otherwise, found);
     }
+}
+
+Table tensors_in(Stmts stmts) {
+    Exprs exprs = {0};
+    stmts_exprs(stmts, &exprs);
+    Exprs loads = {0};
+    Table seen = {0};
+    FOR_EACH (e, exprs)
+        collect(e, OP_LOAD, &seen, &loads);
+    Table tensors = {0};
+    FOR_EACH (part, loads)
+        table_add(&tensors, part->tensor);
+    return tensors;
 }
 
 typedef struct {

@@ -15,6 +15,7 @@ typedef enum {
     STMT_CALL,     // [target =] text(args), into the runtime; the driver returns if it fails
     STMT_LAUNCH,   // of the kernel named `text`: `value` tasks, with `args`
     STMT_BARRIER,  // of a work-group, which makes its local memory agree
+    STMT_STAGE,    // a part of a fused kernel, printed as a function that is named `text`
     STMT_COMMENT,
 } StmtKind;
 
@@ -60,8 +61,9 @@ Expr *begin_for(Code *code, const char *name, Expr *from, Expr *to);
 Expr *begin_steps(Code *code, const char *name, Expr *from, Expr *to, int64_t step);
 void begin_while(Code *code, Expr *condition);
 void begin_if(Code *code, Expr *condition);
-void begin_when(Code *code, Expr *condition); // an if that has no else, and goes if it is decided
-void begin_else(Code *code);                  // in place of the `end` of an if
+void begin_when(Code *code, Expr *condition);   // an if that has no else, and goes if it is decided
+void begin_else(Code *code);                    // in place of the `end` of an if
+void begin_stage(Code *code, const char *name); // only at the end of a kernel's outermost block
 void end(Code *code);
 
 // A copy with every expression rewritten. An element that is assigned counts as a load.
@@ -70,6 +72,9 @@ Stmts rewrite_stmts(Rewriter *rewriter, Stmts stmts);
 // Appends the expressions of a statement: its own, or those of its bodies too.
 void stmt_exprs(const Stmt *stmt, Exprs *found);
 void stmts_exprs(Stmts stmts, Exprs *found);
+
+// The set of tensors that the statements read or write.
+Table tensors_in(Stmts stmts);
 
 // Fails if the statements break a rule of the loop IR. `given` holds the variables and the tensors
 // that come from outside, and `item`, which may be NULL, tells a work-group's items apart.

@@ -28,6 +28,12 @@
             return status_;                                                                        \
     } while (0)
 
+// The addresses of tensors, by the names that the generated code defines.
+#define INPUT(name) ADDRESS(run->inputs[BUNDLE_INPUT_##name].data)
+#define WEIGHT(name) (run->weights + BUNDLE_WEIGHT_##name)
+#define BUFFER(name) (run->workspace + BUNDLE_BUFFER_##name)
+#define SLOT(name) (run->slots[BUNDLE_SLOT_##name])
+
 // After the step come the number of tasks, then the kernel's buffers and scalars.
 #define LAUNCH(step, ...)                                                                          \
     do {                                                                                           \

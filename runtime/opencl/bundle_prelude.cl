@@ -17,6 +17,7 @@ typedef ulong uint64_t;
 #define INT64_MIN LONG_MIN
 #define SCALAR_FUNCTION static inline
 #define VECTOR_FUNCTION static inline __attribute__((always_inline))
+#define STAGE VECTOR_FUNCTION void
 #define ALIGNED __attribute__((aligned(4 * LANES)))
 #define GLOBAL __global
 

@@ -1,5 +1,6 @@
 #include "targets/bundle/kernels.h"
 
+#include "targets/kernel_text.h"
 #include "targets/print/wrap.h"
 
 #include <string.h>
@@ -20,14 +21,21 @@ static const char *describe_function(const Function *function) {
                              dims_text(result_of(root_of(plan))->shape), others));
 }
 
+const char *kernel_heading(const Function *function) {
+    return format("// ---- %s\n", function->name);
+}
+
 static void print_kernel(Text *text, const Function *function, const char *qualifiers,
                          const char *symbol) {
-    text_printf(text, "\n// %s\n", describe_function(function));
+    Text head = {0};
+    text_printf(&head, "// %s\n", describe_function(function));
     // A driver that knows the size shares out the registers so that a whole work-group fits.
     if (function->kernel->group_size)
-        text_printf(text, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n",
+        text_printf(&head, "__attribute__((reqd_work_group_size(%d, 1, 1)))\n",
                     function->kernel->group_size);
-    text_printf(text, "%s %s%s", qualifiers, symbol, function->text);
+    text_printf(&head, "%s %s", qualifiers, symbol);
+    text_printf(text, "\n%s%s", kernel_heading(function),
+                name_kernel(function->text, text_string(&head), function->stage_tag));
 }
 
 const char *print_kernels(const Executable *executable) {

@@ -13,6 +13,9 @@ void add_kernel_files(Bundle *bundle);
 // What NAME.c holds for the kernels: their text, or what brings them in from the other files.
 const char *print_kernel_section(const Bundle *bundle);
 
+// The line before a kernel and its stages.
+const char *kernel_heading(const Function *function);
+
 // The name of a kernel's C function.
 const char *kernel_symbol(const Bundle *bundle, const Function *function);
 

@@ -269,6 +269,7 @@ const char *print_model_source(const Bundle *bundle) {
                 name, isa_header(bundle));
     text_printf(&text, "%s", print_kernel_section(bundle));
     print_steps(&text, bundle);
+    text_printf(&text, "%s", print_addresses(executable->addresses, name));
     for (const Executable *set = executable; set; set = set->alternative)
         print_kernel_set(&text, bundle, set);
     print_description(&text, bundle);

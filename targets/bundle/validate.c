@@ -22,8 +22,9 @@ static const char *take_string(CXString string) {
 static const char *kernel_at(const Bundle *bundle, const char *text, unsigned offset) {
     for (const Executable *set = bundle->executable; set; set = set->alternative) {
         FOR_EACH (function, set->functions) {
-            const char *start = strstr(text, format(" %s(", kernel_symbol(bundle, function)));
-            const char *stop = start ? strstr(start, "\n}\n") : NULL;
+            const char *start = strstr(text, kernel_heading(function));
+            const char *head = format(" %s(", kernel_symbol(bundle, function));
+            const char *stop = start ? strstr(strstr(start, head), "\n}\n") : NULL;
             if (stop && start <= text + offset && text + offset <= stop)
                 return function->name;
         }

@@ -2,21 +2,24 @@
 #include "targets/cpu/processor.h"
 #include "targets/target.h"
 
+static const char *pointer_type(const KernelBuffer *buffer) {
+    return format("%s%s *restrict ", buffer->is_written ? "" : "const ",
+                  storage_type(buffer->flat->type));
+}
+
 static void print_parameters(Printer *printer, const Kernel *kernel) {
     text_printf(printer->out, "(const int64_t *args, int64_t task, char *scratch) {\n");
     int position = 0;
     FOR_EACH (buffer, kernel->buffers)
         if (is_parameter(&buffer))
-            print_line(printer, "%s%s *restrict %s = POINTER(args[%d]);",
-                       buffer.is_written ? "" : "const ", storage_type(buffer.flat->type),
+            print_line(printer, "%s%s = POINTER(args[%d]);", pointer_type(&buffer),
                        buffer.flat->name, position++);
     FOR_EACH (scalar, kernel->scalars)
         print_scalar_parameter(printer, scalar, format("args[%d]", position++));
     FOR_EACH (buffer, kernel->buffers)
         if (buffer.scratch_offset)
-            print_line(printer, "%s *restrict %s = (void *)(scratch + %s);",
-                       storage_type(buffer.flat->type), buffer.flat->name,
-                       scalar_text_of(printer, buffer.scratch_offset));
+            print_line(printer, "%s%s = (void *)(scratch + %s);", pointer_type(&buffer),
+                       buffer.flat->name, scalar_text_of(printer, buffer.scratch_offset));
     print_line(printer, "(void)args, (void)task, (void)scratch;");
 }
 
@@ -37,6 +40,7 @@ const Target *cpu_target(const char *isa, bool vectorizes) {
                        .runtime_files = files,
                        .libraries = "-lm -lpthread",
                        .print_parameters = print_parameters,
+                       .pointer_type = pointer_type,
                        .kernel_qualifiers = "KERNEL"};
     return target;
 }

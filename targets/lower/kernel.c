@@ -6,6 +6,7 @@
 #include "compiler/plan/microkernel.h"
 #include "compiler/support/text.h"
 #include "targets/lower/loops.h"
+#include "targets/lower/stage_names.h"
 
 typedef struct {
     Kernel *kernel;
@@ -109,7 +110,8 @@ static Expr *reserve_scratch(Kernel *kernel, Expr *bytes) {
     return offset;
 }
 
-static void place_in_scratch(Lowering *lowering, const Stage *stage, Dims position) {
+static void place_in_scratch(Lowering *lowering, const Stage *stage, Dims position,
+                             const char *name) {
     Tensor *result = result_of(stage->node);
     Dims shape = result->shape;
     Tensor *piece = new_tensor(result->type, shape);
@@ -138,6 +140,7 @@ static void place_in_scratch(Lowering *lowering, const Stage *stage, Dims positi
         LAST(kernel->buffers).local_count = (int64_t)largest_box(stage);
         return;
     }
+    flat->name = format("%s_result", name);
     LAST(kernel->buffers).scratch_offset = reserve_scratch(kernel, tensor_bytes(piece->whole));
 }
 
@@ -166,17 +169,26 @@ static void lower_stage(Lowering *lowering, const Stage *stage, Dims position) {
     for (int axis = 0; axis < result->shape.rank; axis++)
         job.box[axis] = span_range(stage->spans[axis], position, result->shape.at[axis],
                                    stage->tile->granule[axis]);
-
-    if (lowering->kernel->plan->stages.count > 1)
-        comment(job.code, format("%s %s",
-                                 stage == lowering->root ? "result"
-                                 : node->label           ? node->label
-                                                         : "copy",
-                                 dims_text(result->shape)));
     lowering->emit_stage(&job);
     lowering->kernel->features |= stage->tile->microkernel ? stage->tile->microkernel->features : 0;
     lowering->kernel->flops += typical_count(result->shape) * typical_count(node->extents) *
                                (node->term && reduced_term(node)->op == OP_MUL ? 2 : 1);
+}
+
+static void lower_fused(Lowering *lowering, Dims position) {
+    const Stage *stages = lowering->kernel->plan->stages.at;
+    Nodes nodes = {0};
+    FOR_EACH (stage, lowering->kernel->plan->stages)
+        PUSH(nodes, (Node *)stage.node);
+    Strings names = stage_names_of(nodes);
+    for (int i = 0; i < nodes.count - 1; i++)
+        place_in_scratch(lowering, &stages[i], position, names.at[i]);
+    FOR_EACH (name, names) {
+        begin_stage(&lowering->code, name);
+        comment(&lowering->code, stage_comment(nodes.at[name_index]));
+        lower_stage(lowering, &stages[name_index], position);
+        end(&lowering->code);
+    }
 }
 
 static void lower_compute(Lowering *lowering) {
@@ -189,10 +201,10 @@ static void lower_compute(Lowering *lowering) {
                                                .name = "item",
                                                .hi = kernel->group_size - 1});
     Dims position = locate_task(lowering);
-    for (const Stage *stage = kernel->plan->stages.at; stage < root; stage++)
-        place_in_scratch(lowering, stage, position);
-    for (const Stage *stage = kernel->plan->stages.at; stage <= root; stage++)
-        lower_stage(lowering, stage, position);
+    if (kernel->plan->stages.count == 1)
+        lower_stage(lowering, root, position);
+    else
+        lower_fused(lowering, position);
 }
 
 static Expr *place_axis(Expr *part, void *index) {
@@ -234,13 +246,7 @@ bool has_scratch(const Kernel *kernel) {
 static void find_parameters(Kernel *kernel) {
     Exprs exprs = {0};
     stmts_exprs(kernel->body, &exprs);
-    Exprs loads = {0};
-    Table seen = {0};
-    FOR_EACH (e, exprs)
-        collect(e, OP_LOAD, &seen, &loads);
-    Table used = {0};
-    FOR_EACH (part, loads)
-        table_add(&used, part->tensor);
+    Table used = tensors_in(kernel->body);
     int kept = 0;
     FOR_EACH (buffer, kernel->buffers) {
         if ((buffer.owner || buffer.scratch_offset) && !table_get(&used, buffer.flat))
@@ -253,7 +259,7 @@ static void find_parameters(Kernel *kernel) {
     }
     kernel->buffers.count = kept;
     Exprs variables = {0};
-    seen = (Table){0};
+    Table seen = {0};
     FOR_EACH (e, exprs)
         collect(e, OP_VARIABLE, &seen, &variables);
     FOR_EACH (variable, variables)

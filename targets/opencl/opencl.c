@@ -57,10 +57,19 @@ static void print_signature(Text *out, const Kernel *kernel) {
     text_printf(out, ") {\n");
 }
 
+// It has no `restrict`, which would let the compiler move accesses across a stage's barriers.
+static const char *pointer_type(const KernelBuffer *buffer) {
+    bool holds_halves = buffer->flat->storage == STORAGE_LOCAL_HALVES;
+    return format("%s %s%s *",
+                  holds_halves || buffer->flat->storage == STORAGE_LOCAL ? "__local" : "__global",
+                  buffer->is_written ? "" : "const ",
+                  holds_halves ? "half_t" : storage_type(buffer->flat->type));
+}
+
 static void print_buffer(Printer *printer, const KernelBuffer *buffer) {
     const char *name = buffer->flat->name;
     const char *element = storage_type(buffer->flat->type);
-    const char *type = format("__global %s%s *", buffer->is_written ? "" : "const ", element);
+    const char *type = pointer_type(buffer);
     if (buffer->flat->storage == STORAGE_LOCAL_HALVES)
         print_line(printer, "__local half_t *%s = (__local half_t *)shared_float32;", name);
     else if (buffer->flat->storage == STORAGE_LOCAL)
@@ -119,6 +128,7 @@ static Target *new_target(const Machine *machine, const Planner *planner,
                        .runtime_files = files,
                        .libraries = "-lm -lOpenCL",
                        .print_parameters = print_parameters,
+                       .pointer_type = pointer_type,
                        .kernel_qualifiers = "__kernel void"};
     return target;
 }

@@ -20,7 +20,7 @@ typedef struct Names {
     Table uses;  // how often the block's own statements use an expression
 } Names;
 
-typedef struct {
+typedef struct Printer {
     const Dialect *dialect;
     Text *out;
     int indent;
@@ -28,12 +28,19 @@ typedef struct {
     unsigned unstable;  // the flags of expressions that may change from one statement to the next
 
     Table variables;    // variable or local array -> name
+    Table buffer_names; // buffer -> name, where that is not its own
     Table name_counts;  // by hint
+    LIST(int *) raised; // those counts, once for each name that is in scope
     Names *block;       // the innermost
     Names *statement;   // for unstable expressions
     Names *lane_loop;   // while single lanes of a vector are being printed
     Expr *active_lanes; // of the statement
     Expr *whole_value;  // of the statement, which gains nothing from a name
+
+    // In the function of a stage: the kernel's printer, and the kernel's variables that it has
+    // used.
+    const struct Printer *caller;
+    Exprs borrowed;
 } Printer;
 
 Printer new_printer(const Dialect *dialect, Text *out);
@@ -59,6 +66,12 @@ const char *scalar_text_of(Printer *printer, Expr *e);
 const char *vector_text_of(Printer *printer, Expr *e);
 
 const char *vector_type(const Expr *e);
+
+// Of a variable that no statement of this function declares.
+const char *outer_name(Printer *printer, Expr *variable);
+
+// Of a buffer or a local array.
+const char *array_name(const Printer *printer, const Tensor *array);
 
 // The name that `e` has been given, or NULL.
 const char *name_of(const Printer *printer, const Expr *e);

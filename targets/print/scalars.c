@@ -76,8 +76,7 @@ static const char *call(const char *function, const char *a, const char *b) {
 }
 
 const char *element_text(Printer *printer, const Expr *load) {
-    const char *name = table_get(&printer->variables, load->tensor);
-    return format("%s[%s]", name ? name : load->tensor->name,
+    return format("%s[%s]", array_name(printer, load->tensor),
                   unparenthesized(scalar_text_of(printer, load->args[0])));
 }
 
@@ -275,6 +274,6 @@ const char *scalar_text_of(Printer *printer, Expr *e) {
                                            : "v_int_lane(%s, lane)",
                       name);
     if (name || e->op == OP_VARIABLE)
-        return name ? name : e->variable->name;
+        return name ? name : outer_name(printer, e);
     return maybe_name(printer, e, index_type(printer, e), operation_text(printer, e), false);
 }

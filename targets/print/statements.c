@@ -24,17 +24,32 @@ void print_line(Printer *printer, const char *format, ...) {
     va_end(arguments);
 }
 
+// A word for a shared subexpression, by its kind.
+static const char *temporary_hint(const Expr *e) {
+    if (e->type == TYPE_BOOL)
+        return e->flags & IS_VECTOR ? "mask" : "holds";
+    if (e->op == OP_LOAD)
+        return starts_with(e->tensor->name, "weights") ? "w" : "x";
+    return e->type == TYPE_I64 && !(e->flags & HAS_DATA) ? "at" : "t";
+}
+
+// Returns a name that nothing in scope has. Numbers start again when a block ends.
 static const char *numbered(Printer *printer, const char *hint) {
     int *count = table_get_named(&printer->name_counts, hint);
-    if (!count)
+    if (!count) {
+        const int *callers =
+            printer->caller ? table_get_named(&printer->caller->name_counts, hint) : NULL;
         table_set_named(&printer->name_counts, hint, count = NEW(int));
+        *count = callers ? *callers : 0;
+    }
+    PUSH(printer->raised, count);
     return format("%s%d", hint, (*count)++);
 }
 
 // The number keeps a hint apart from keywords and from library functions.
 const char *declare_name(Printer *printer, const void *object, const char *hint) {
     // A number alone would turn these into a function, a vector type or a buffer.
-    static const char *const taken[] = {"in",  "out",  "weights",  "stage", "t",  "log",
+    static const char *const taken[] = {"in",  "out",  "weights",  "stage", "log",
                                         "exp", "atan", "argument", "float", "int"};
     bool is_plain = !strchr("0123456789", hint[strlen(hint) - 1]);
     for (int i = 0; i < COUNT_OF(taken); i++)
@@ -47,6 +62,22 @@ const char *declare_name(Printer *printer, const void *object, const char *hint)
 Expr *verbatim(Type type, const char *text) {
     return new_variable(
         (Variable){.kind = VARIABLE_FIXED, .type = type, .name = text, .is_external = true});
+}
+
+const char *outer_name(Printer *printer, Expr *variable) {
+    if (!printer->caller || is_variable(variable, VARIABLE_LANE))
+        return variable->variable->name;
+    const char *name = table_get(&printer->caller->variables, variable);
+    name = name ? name : variable->variable->name;
+    table_set(&printer->variables, variable, name);
+    PUSH(printer->borrowed, variable);
+    return name;
+}
+
+const char *array_name(const Printer *printer, const Tensor *array) {
+    const char *name = table_get(&printer->variables, array);
+    name = name ? name : table_get(&printer->buffer_names, array);
+    return name ? name : array->name;
 }
 
 const char *name_of(const Printer *printer, const Expr *e) {
@@ -75,7 +106,7 @@ const char *maybe_name(Printer *printer, Expr *e, const char *type, const char *
     if (!always && table_count(&names->uses, e) < 2 &&
         (strlen(text) < LONG_TEXT || e == printer->whole_value))
         return text;
-    const char *name = numbered(printer, "t");
+    const char *name = numbered(printer, temporary_hint(e));
     print_line(printer, "const %s %s = %s;", type, name, unparenthesized(text));
     table_set(&names->bound, e, name);
     return name;
@@ -107,10 +138,18 @@ static const char *value_text(Printer *printer, Expr *e, bool as_vector) {
     return unparenthesized(as_vector ? vector_text_of(printer, e) : scalar_text_of(printer, e));
 }
 
+// Frees the numbers of all but the first `kept` names.
+static void end_scope(Printer *printer, int kept) {
+    while (printer->raised.count > kept)
+        --*printer->raised.at[--printer->raised.count];
+}
+
 static void print_body(Printer *printer, Stmts body) {
+    int names = printer->raised.count;
     printer->indent++;
     print_stmts(printer, body);
     printer->indent--;
+    end_scope(printer, names);
 }
 
 static void print_for(Printer *printer, const Stmt *stmt) {
@@ -122,6 +161,7 @@ static void print_for(Printer *printer, const Stmt *stmt) {
         print_line(printer, "const %s %s = %s;", index_type(printer, stmt->limit), name, limit);
         limit = name;
     }
+    int names = printer->raised.count;
     const char *counter = declare_name(printer, stmt->target, stmt->target->variable->name);
     const char *step = stmt->step == 1 ? "++" : format(" += %" PRId64, stmt->step);
     // The counter passes its range at the end.
@@ -134,6 +174,7 @@ static void print_for(Printer *printer, const Stmt *stmt) {
     print_line(printer, "for (%s %s = %s; %s < %s; %s%s) {", type, counter, from, counter,
                strpbrk(limit, "?&|^<>=") ? format("(%s)", limit) : limit, counter, step);
     print_body(printer, stmt->body);
+    end_scope(printer, names);
     print_line(printer, "}");
 }
 
@@ -236,6 +277,7 @@ static void print_stmt(Printer *printer, const Stmt *stmt) {
         print_line(printer, "barrier(CLK_LOCAL_MEM_FENCE%s);",
                    stmt->fences_global ? " | CLK_GLOBAL_MEM_FENCE" : "");
         break;
+    case STMT_STAGE: fail_as(FAILURE_BUG, "the stage %s is not at the end of a kernel", stmt->text);
     case STMT_COMMENT: print_line(printer, "// %s", as_comment(stmt->text)); break;
     }
 }

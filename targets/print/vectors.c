@@ -19,8 +19,7 @@ static const char *scalar_argument(Printer *printer, Expr *e) {
 }
 
 static const char *address_text(Printer *printer, const Expr *access, Expr *start) {
-    const char *name = table_get(&printer->variables, access->tensor);
-    name = name ? name : access->tensor->name;
+    const char *name = array_name(printer, access->tensor);
     return is_value(start, 0) ? name : format("%s + %s", name, scalar_text_of(printer, start));
 }
 

@@ -71,7 +71,9 @@ static void append_wrapped(Text *out, const char *line, const char *end) {
         text_printf(out, "%s%.*s%s\n", lead, (int)(space - start), start,
                     nesting.in_string ? " \"" : "");
         start = space + 1;
-        lead = format("%*s%s", indent + hanging, "",
+        int deeper =
+            nesting.in_comment || nesting.in_string ? 0 : MIN(MAX(nesting.depth - 1, 0), 3);
+        lead = format("%*s%s", indent + hanging + 4 * deeper, "",
                       nesting.in_comment  ? "// "
                       : nesting.in_string ? "\""
                                           : "");

@@ -18,7 +18,11 @@ USUAL_MS = 10.0
 
 
 def kernels_in(source: str) -> dict[str, str]:
-    return dict(re.findall(r"^KERNEL (\w+)(\(.*?)^}", source, re.MULTILINE | re.DOTALL))
+    """Each kernel's text, with its stages and without its name."""
+    found = re.findall(
+        r"^// ---- (\w+)\n(.*?)^KERNEL \w+(\(.*?)^}", source, re.MULTILINE | re.DOTALL
+    )
+    return {name: re.sub(r"//.*", "", stages) + own for name, stages, own in found}
 
 
 def read(*parts: str) -> str:

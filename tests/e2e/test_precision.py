@@ -108,6 +108,18 @@ def test_vnni_compiles_anywhere_and_runs_where_it_can(isa, flag, integer_case, t
     assert has_it or "this processor lacks" in result.stderr
 
 
+@on_x86
+def test_one_row_of_nibbles_needs_vnni_too(tmp_path):
+    net = Network()
+    blocks = [net.constant(np.ones((64, 40), ml_dtypes.uint4)), net.constant(normal(2, 40))]
+    net.output("MatMul", "x", net.node("DequantizeLinear", *blocks, axis=0, block_size=32))
+    model = make_model(net.nodes, {"x": normal(1, 64)}, net.outputs, net.weights, opset=21)
+    onnx.save(model, tmp_path / "model.onnx")
+    old = os.environ | {"DNNC_EMULATOR": "qemu-x86_64 -cpu Haswell"}
+    result = dnnc("run", tmp_path / "model.onnx", "--isa", "avx2+vnni", env=old, status=1)
+    assert "this processor lacks AVX-VNNI" in result.stderr
+
+
 @pytest.mark.parametrize("form", ["qdq", "qoperator"])
 def test_layers_multiply_integers_and_pass_bytes(form, tmp_path):
     model = CASES / "exports" / f"cnn_{form}_torchscript" / "model.onnx"

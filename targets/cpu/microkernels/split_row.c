@@ -66,6 +66,8 @@ static Expr *begin_chunks(const Job *job, AxisValues *k) {
 }
 
 static const void *split_row(const Job *job, Expr *data, Expr *is_needed) {
+    // The runtime multiplies nibbles with the dot product of bytes, where the set has one.
+    job->kernel->features |= job->machine->dot_group == 4 ? KERNEL_BYTE_DOTS : 0;
     SplitRow *row = NEW(SplitRow);
     row->planes = local_array(job->code, "planes", TYPE_I32, element_count(job->node->extents)->lo);
     row->chunks =

@@ -2,35 +2,28 @@
 #include "digits.h"
 
 #include "digits_runtime.h"
-#include "digits_vector.h"
+#include "digits_avx2.h"
 
-// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm': [1, 1, 8, 8] -> [1, 10]
-KERNEL conv3x3_batchnorm_relu_winograd_products_0(const int64_t *args, int64_t task, char *scratch) {
-    const float *restrict in0 = POINTER(args[0]);
-    const float *restrict weights0 = POINTER(args[1]);
-    const float *restrict weights1 = POINTER(args[2]);
-    const float *restrict weights2 = POINTER(args[3]);
-    const float *restrict weights3 = POINTER(args[4]);
-    const float *restrict weights4 = POINTER(args[5]);
-    const float *restrict weights5 = POINTER(args[6]);
-    float *restrict out0 = POINTER(args[7]);
-    float *restrict stage0 = (void *)(scratch + 0);
-    float *restrict stage1 = (void *)(scratch + 448);
-    float *restrict stage2 = (void *)(scratch + 2496);
-    float *restrict stage3 = (void *)(scratch + 7104);
-    float *restrict stage4 = (void *)(scratch + 16320);
-    float *restrict stage5 = (void *)(scratch + 20416);
-    (void)args, (void)task, (void)scratch;
-    // copy [1, 1, 10, 10]
+// ---- conv3x3_batchnorm_relu_winograd_products_0
+
+// The task's part of float32[1, 1, 10, 10]
+STAGE k0_pad(const float *restrict in0, float *restrict out0) {
     for (int64_t i0 = 0; i0 < 10; i0++) {
-        const int64_t t0 = i0 * 8;
-        const int64_t t1 = i0 - 1;
-        const bool t2 = (0 <= t1) && (t1 < 8);
-        const int64_t t3 = i0 * 10;
-        v_store(stage0 + t3, v_load_where(in0 + (t0 - 9), (v_first(t2 ? LANES : 0) & (~v_first(1)))));
-        v_store_first(stage0 + (t3 + 8), v_load_where(in0 + (t0 - 1), (v_first(t2 ? LANES : 0) & v_first(1)) & v_first(2)), 2);
+        const int64_t at0 = i0 * 8;
+        const int64_t at1 = i0 - 1;
+        const bool holds0 = (0 <= at1) && (at1 < 8);
+        const int64_t at2 = i0 * 10;
+        v_store(out0 + at2, v_load_where(in0 + (at0 - 9),
+                (v_first(holds0 ? LANES : 0) & (~v_first(1)))));
+        v_store_first(out0 + (at2 + 8),
+            v_load_where(in0 + (at0 - 1),
+                (v_first(holds0 ? LANES : 0) & v_first(1)) & v_first(2)), 2);
     }
-    // conv3x3_batchnorm_relu [1, 8, 8, 8]
+}
+
+// The task's part of float32[1, 8, 8, 8], reduced over [3, 3]
+STAGE k0_conv3x3_batchnorm_relu(const float *restrict in0, const float *restrict weights0,
+        const float *restrict weights1, float *restrict out0) {
     for (int64_t y0 = 0; y0 < 8; y0++) {
         const int64_t base0 = y0 * 10;
         vfloat sum0 = v_splat(0.0f);
@@ -43,417 +36,529 @@ KERNEL conv3x3_batchnorm_relu_winograd_products_0(const int64_t *args, int64_t t
         vfloat sum7 = v_splat(0.0f);
         for (int64_t k0 = 0; k0 < 3; k0++) {
             for (int64_t k1 = 0; k1 < 3; k1++) {
-                const int64_t t4 = base0 + k0 * 10 + k1;
-                const vfloat t5 = v_load(weights0 + (k0 * 24 + k1 * 8));
-                sum0 = v_fma(v_splat(stage0[t4]), t5, sum0);
-                sum1 = v_fma(v_splat(stage0[t4 + 1]), t5, sum1);
-                sum2 = v_fma(v_splat(stage0[t4 + 2]), t5, sum2);
-                sum3 = v_fma(v_splat(stage0[t4 + 3]), t5, sum3);
-                sum4 = v_fma(v_splat(stage0[t4 + 4]), t5, sum4);
-                sum5 = v_fma(v_splat(stage0[t4 + 5]), t5, sum5);
-                sum6 = v_fma(v_splat(stage0[t4 + 6]), t5, sum6);
-                sum7 = v_fma(v_splat(stage0[t4 + 7]), t5, sum7);
+                const int64_t at0 = base0 + k0 * 10 + k1;
+                const vfloat w0 = v_load(weights0 + (k0 * 24 + k1 * 8));
+                sum0 = v_fma(v_splat(in0[at0]), w0, sum0);
+                sum1 = v_fma(v_splat(in0[at0 + 1]), w0, sum1);
+                sum2 = v_fma(v_splat(in0[at0 + 2]), w0, sum2);
+                sum3 = v_fma(v_splat(in0[at0 + 3]), w0, sum3);
+                sum4 = v_fma(v_splat(in0[at0 + 4]), w0, sum4);
+                sum5 = v_fma(v_splat(in0[at0 + 5]), w0, sum5);
+                sum6 = v_fma(v_splat(in0[at0 + 6]), w0, sum6);
+                sum7 = v_fma(v_splat(in0[at0 + 7]), w0, sum7);
             }
         }
-        const vfloat t6 = v_load(weights1);
-        v_store(stage1 + (y0 * 64), v_at_least(sum0 + t6, v_splat(0.0f)));
-        v_store(stage1 + (y0 * 64 + 8), v_at_least(sum1 + t6, v_splat(0.0f)));
-        v_store(stage1 + (y0 * 64 + 16), v_at_least(sum2 + t6, v_splat(0.0f)));
-        v_store(stage1 + (y0 * 64 + 24), v_at_least(sum3 + t6, v_splat(0.0f)));
-        v_store(stage1 + (y0 * 64 + 32), v_at_least(sum4 + t6, v_splat(0.0f)));
-        v_store(stage1 + (y0 * 64 + 40), v_at_least(sum5 + t6, v_splat(0.0f)));
-        v_store(stage1 + (y0 * 64 + 48), v_at_least(sum6 + t6, v_splat(0.0f)));
-        v_store(stage1 + (y0 * 64 + 56), v_at_least(sum7 + t6, v_splat(0.0f)));
+        const vfloat w0 = v_load(weights1);
+        v_store(out0 + (y0 * 64), v_at_least(sum0 + w0, v_splat(0.0f)));
+        v_store(out0 + (y0 * 64 + 8), v_at_least(sum1 + w0, v_splat(0.0f)));
+        v_store(out0 + (y0 * 64 + 16), v_at_least(sum2 + w0, v_splat(0.0f)));
+        v_store(out0 + (y0 * 64 + 24), v_at_least(sum3 + w0, v_splat(0.0f)));
+        v_store(out0 + (y0 * 64 + 32), v_at_least(sum4 + w0, v_splat(0.0f)));
+        v_store(out0 + (y0 * 64 + 40), v_at_least(sum5 + w0, v_splat(0.0f)));
+        v_store(out0 + (y0 * 64 + 48), v_at_least(sum6 + w0, v_splat(0.0f)));
+        v_store(out0 + (y0 * 64 + 56), v_at_least(sum7 + w0, v_splat(0.0f)));
     }
-    // winograd [1, 2, 2, 6, 6, 8]
-    for (int64_t i1 = 0; i1 < 2; i1++) {
-        for (int64_t i2 = 0; i2 < 2; i2++) {
-            const int64_t t7 = i1 * 4;
-            const bool t8 = 0 <= (t7 - 1);
-            const int64_t t9 = i2 * 4;
-            const bool t10 = 0 <= (t9 - 1);
-            const vfloat t11 = (t8 && t10) ? v_load(stage1 + (i1 * 256 + i2 * 32 - 72)) : v_splat(0.0f);
-            const vfloat t12 = t8 ? v_load(stage1 + (i1 * 256 + i2 * 32 - 56)) : v_splat(0.0f);
-            const vfloat t13 = t8 ? v_load(stage1 + (i1 * 256 + i2 * 32 - 40)) : v_splat(0.0f);
-            const vfloat t14 = t13 - t12;
-            const vfloat t15 = v_load(stage1 + (i1 * 256 + i2 * 32 + 72));
-            const vfloat t16 = (t10 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 56)) : v_splat(0.0f)) - t15;
-            const vfloat t17 = v_load(stage1 + (i1 * 256 + i2 * 32 + 88));
-            const vfloat t18 = t17 - t15;
-            const vfloat t19 = v_fma(t16, v_splat(4.0f), t18);
-            const vfloat t20 = v_load(stage1 + (i1 * 256 + i2 * 32 + 200));
-            const vfloat t21 = (t10 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 184)) : v_splat(0.0f)) - t20;
-            const vfloat t22 = v_load(stage1 + (i1 * 256 + i2 * 32 + 216));
-            const vfloat t23 = t22 - t20;
-            const vfloat t24 = v_fma(t21, v_splat(4.0f), t23);
-            const vfloat t25 = t24 - t19;
-            v_store(stage2 + (i1 * 576 + i2 * 288), v_fma(v_fma(t11 - t12, v_splat(4.0f), t14) - t19, v_splat(4.0f), t25));
-            const vfloat t26 = v_fma(t12, v_splat(-4.0f), t13);
-            const vfloat t27 = t8 ? v_load(stage1 + (i1 * 256 + i2 * 32 - 64)) : v_splat(0.0f);
-            const vfloat t28 = t8 ? v_load(stage1 + (i1 * 256 + i2 * 32 - 48)) : v_splat(0.0f);
-            const vfloat t29 = v_fma(t27, v_splat(-4.0f), t28);
-            const vfloat t30 = v_fma(t15, v_splat(-4.0f), t17);
-            const vfloat t31 = v_load(stage1 + (i1 * 256 + i2 * 32 + 64));
-            const vfloat t32 = v_load(stage1 + (i1 * 256 + i2 * 32 + 80));
-            const vfloat t33 = v_fma(t31, v_splat(-4.0f), t32);
-            const vfloat t34 = t30 + t33;
-            const vfloat t35 = v_fma(t20, v_splat(-4.0f), t22);
-            const vfloat t36 = v_load(stage1 + (i1 * 256 + i2 * 32 + 192));
-            const vfloat t37 = v_load(stage1 + (i1 * 256 + i2 * 32 + 208));
-            const vfloat t38 = v_fma(t36, v_splat(-4.0f), t37);
-            const vfloat t39 = t35 + t38;
-            const vfloat t40 = t39 - t34;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 8), v_fma((t26 + t29) - t34, v_splat(4.0f), t40));
-            const vfloat t41 = t30 - t33;
-            const vfloat t42 = t35 - t38;
-            const vfloat t43 = t42 - t41;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 16), v_fma((t26 - t29) - t41, v_splat(4.0f), t43));
-            const vfloat t44 = t28 - t27;
-            const vfloat t45 = t32 - t31;
-            const vfloat t46 = v_fma(t45, v_splat(2.0f), t18);
-            const vfloat t47 = t37 - t36;
-            const vfloat t48 = v_fma(t47, v_splat(2.0f), t23);
-            const vfloat t49 = t48 - t46;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 24), v_fma(v_fma(t44, v_splat(2.0f), t14) - t46, v_splat(4.0f), t49));
-            const vfloat t50 = v_fma(t45, v_splat(-2.0f), t18);
-            const vfloat t51 = v_fma(t47, v_splat(-2.0f), t23);
-            const vfloat t52 = t51 - t50;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 32), v_fma(v_fma(t44, v_splat(-2.0f), t14) - t50, v_splat(4.0f), t52));
-            const bool t53 = (t9 + 4) < 8;
-            const vfloat t54 = (t8 && t53) ? v_load(stage1 + (i1 * 256 + i2 * 32 - 32)) : v_splat(0.0f);
-            const vfloat t55 = (t53 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 96)) : v_splat(0.0f)) - t32;
-            const vfloat t56 = v_fma(t45, v_splat(-4.0f), t55);
-            const vfloat t57 = (t53 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 224)) : v_splat(0.0f)) - t37;
-            const vfloat t58 = v_fma(t47, v_splat(-4.0f), t57);
-            const vfloat t59 = t58 - t56;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 40), v_fma(v_fma(t44, v_splat(-4.0f), t54 - t28) - t56, v_splat(4.0f), t59));
-            const vfloat t60 = v_fma(t19, v_splat(-4.0f), t24);
-            const vfloat t61 = v_load(stage1 + (i1 * 256 + i2 * 32 + 8));
-            const vfloat t62 = (t10 ? v_load(stage1 + (i1 * 256 + i2 * 32 - 8)) : v_splat(0.0f)) - t61;
-            const vfloat t63 = v_load(stage1 + (i1 * 256 + i2 * 32 + 24));
-            const vfloat t64 = t63 - t61;
-            const vfloat t65 = v_fma(t62, v_splat(4.0f), t64);
-            const vfloat t66 = v_load(stage1 + (i1 * 256 + i2 * 32 + 136));
-            const vfloat t67 = (t10 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 120)) : v_splat(0.0f)) - t66;
-            const vfloat t68 = v_load(stage1 + (i1 * 256 + i2 * 32 + 152));
-            const vfloat t69 = t68 - t66;
-            const vfloat t70 = v_fma(t67, v_splat(4.0f), t69);
-            const vfloat t71 = v_fma(t65, v_splat(-4.0f), t70);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 48), t60 + t71);
-            const vfloat t72 = v_fma(t34, v_splat(-4.0f), t39);
-            const vfloat t73 = v_fma(t61, v_splat(-4.0f), t63);
-            const vfloat t74 = v_load(stage1 + (i1 * 256 + i2 * 32));
-            const vfloat t75 = v_load(stage1 + (i1 * 256 + i2 * 32 + 16));
-            const vfloat t76 = v_fma(t74, v_splat(-4.0f), t75);
-            const vfloat t77 = t73 + t76;
-            const vfloat t78 = v_fma(t66, v_splat(-4.0f), t68);
-            const vfloat t79 = v_load(stage1 + (i1 * 256 + i2 * 32 + 128));
-            const vfloat t80 = v_load(stage1 + (i1 * 256 + i2 * 32 + 144));
-            const vfloat t81 = v_fma(t79, v_splat(-4.0f), t80);
-            const vfloat t82 = t78 + t81;
-            const vfloat t83 = v_fma(t77, v_splat(-4.0f), t82);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 56), t72 + t83);
-            const vfloat t84 = v_fma(t41, v_splat(-4.0f), t42);
-            const vfloat t85 = t73 - t76;
-            const vfloat t86 = t78 - t81;
-            const vfloat t87 = v_fma(t85, v_splat(-4.0f), t86);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 64), t84 + t87);
-            const vfloat t88 = v_fma(t46, v_splat(-4.0f), t48);
-            const vfloat t89 = t75 - t74;
-            const vfloat t90 = v_fma(t89, v_splat(2.0f), t64);
-            const vfloat t91 = t80 - t79;
-            const vfloat t92 = v_fma(t91, v_splat(2.0f), t69);
-            const vfloat t93 = v_fma(t90, v_splat(-4.0f), t92);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 72), t88 + t93);
-            const vfloat t94 = v_fma(t50, v_splat(-4.0f), t51);
-            const vfloat t95 = v_fma(t89, v_splat(-2.0f), t64);
-            const vfloat t96 = v_fma(t91, v_splat(-2.0f), t69);
-            const vfloat t97 = v_fma(t95, v_splat(-4.0f), t96);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 80), t94 + t97);
-            const vfloat t98 = v_fma(t56, v_splat(-4.0f), t58);
-            const vfloat t99 = (t53 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 32)) : v_splat(0.0f)) - t75;
-            const vfloat t100 = v_fma(t89, v_splat(-4.0f), t99);
-            const vfloat t101 = (t53 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 160)) : v_splat(0.0f)) - t80;
-            const vfloat t102 = v_fma(t91, v_splat(-4.0f), t101);
-            const vfloat t103 = v_fma(t100, v_splat(-4.0f), t102);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 88), t98 + t103);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 96), t60 - t71);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 104), t72 - t83);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 112), t84 - t87);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 120), t88 - t93);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 128), t94 - t97);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 136), t98 - t103);
-            const vfloat t104 = t70 - t65;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 144), v_fma(t104, v_splat(2.0f), t25));
-            const vfloat t105 = t82 - t77;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 152), v_fma(t105, v_splat(2.0f), t40));
-            const vfloat t106 = t86 - t85;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 160), v_fma(t106, v_splat(2.0f), t43));
-            const vfloat t107 = t92 - t90;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 168), v_fma(t107, v_splat(2.0f), t49));
-            const vfloat t108 = t96 - t95;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 176), v_fma(t108, v_splat(2.0f), t52));
-            const vfloat t109 = t102 - t100;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 184), v_fma(t109, v_splat(2.0f), t59));
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 192), v_fma(t104, v_splat(-2.0f), t25));
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 200), v_fma(t105, v_splat(-2.0f), t40));
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 208), v_fma(t106, v_splat(-2.0f), t43));
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 216), v_fma(t107, v_splat(-2.0f), t49));
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 224), v_fma(t108, v_splat(-2.0f), t52));
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 232), v_fma(t109, v_splat(-2.0f), t59));
-            const bool t110 = (t7 + 4) < 8;
-            const vfloat t111 = (t110 && t10) ? v_load(stage1 + (i1 * 256 + i2 * 32 + 248)) : v_splat(0.0f);
-            const vfloat t112 = t110 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 264)) : v_splat(0.0f);
-            const vfloat t113 = t110 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 280)) : v_splat(0.0f);
-            const vfloat t114 = t113 - t112;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 240), v_fma(t104, v_splat(-4.0f), v_fma(t111 - t112, v_splat(4.0f), t114) - t70));
-            const vfloat t115 = v_fma(t112, v_splat(-4.0f), t113);
-            const vfloat t116 = t110 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 256)) : v_splat(0.0f);
-            const vfloat t117 = t110 ? v_load(stage1 + (i1 * 256 + i2 * 32 + 272)) : v_splat(0.0f);
-            const vfloat t118 = v_fma(t116, v_splat(-4.0f), t117);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 248), v_fma(t105, v_splat(-4.0f), (t115 + t118) - t82));
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 256), v_fma(t106, v_splat(-4.0f), (t115 - t118) - t86));
-            const vfloat t119 = t117 - t116;
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 264), v_fma(t107, v_splat(-4.0f), v_fma(t119, v_splat(2.0f), t114) - t92));
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 272), v_fma(t108, v_splat(-4.0f), v_fma(t119, v_splat(-2.0f), t114) - t96));
-            const vfloat t120 = (t110 && t53) ? v_load(stage1 + (i1 * 256 + i2 * 32 + 288)) : v_splat(0.0f);
-            v_store(stage2 + (i1 * 576 + i2 * 288 + 280), v_fma(t109, v_splat(-4.0f), v_fma(t119, v_splat(-4.0f), t120 - t117) - t102));
+}
+
+// The task's part of float32[1, 2, 2, 6, 6, 8]
+STAGE k0_winograd(const float *restrict in0, float *restrict out0) {
+    for (int64_t i0 = 0; i0 < 2; i0++) {
+        for (int64_t i1 = 0; i1 < 2; i1++) {
+            const int64_t at0 = i0 * 4;
+            const bool holds0 = 0 <= (at0 - 1);
+            const int64_t at1 = i1 * 4;
+            const bool holds1 = 0 <= (at1 - 1);
+            const vfloat x0 = (holds0 && holds1) ? v_load(in0 + (i0 * 256 + i1 * 32 - 72))
+                : v_splat(0.0f);
+            const vfloat x1 = holds0 ? v_load(in0 + (i0 * 256 + i1 * 32 - 56)) : v_splat(0.0f);
+            const vfloat x2 = holds0 ? v_load(in0 + (i0 * 256 + i1 * 32 - 40)) : v_splat(0.0f);
+            const vfloat t0 = x2 - x1;
+            const vfloat x3 = v_load(in0 + (i0 * 256 + i1 * 32 + 72));
+            const vfloat t1 = (holds1 ? v_load(in0 + (i0 * 256 + i1 * 32 + 56)) : v_splat(0.0f)) -
+                x3;
+            const vfloat x4 = v_load(in0 + (i0 * 256 + i1 * 32 + 88));
+            const vfloat t2 = x4 - x3;
+            const vfloat t3 = v_fma(t1, v_splat(4.0f), t2);
+            const vfloat x5 = v_load(in0 + (i0 * 256 + i1 * 32 + 200));
+            const vfloat t4 = (holds1 ? v_load(in0 + (i0 * 256 + i1 * 32 + 184))
+                : v_splat(0.0f)) - x5;
+            const vfloat x6 = v_load(in0 + (i0 * 256 + i1 * 32 + 216));
+            const vfloat t5 = x6 - x5;
+            const vfloat t6 = v_fma(t4, v_splat(4.0f), t5);
+            const vfloat t7 = t6 - t3;
+            v_store(out0 + (i0 * 576 + i1 * 288),
+                v_fma(v_fma(x0 - x1, v_splat(4.0f), t0) - t3, v_splat(4.0f), t7));
+            const vfloat t8 = v_fma(x1, v_splat(-4.0f), x2);
+            const vfloat x7 = holds0 ? v_load(in0 + (i0 * 256 + i1 * 32 - 64)) : v_splat(0.0f);
+            const vfloat x8 = holds0 ? v_load(in0 + (i0 * 256 + i1 * 32 - 48)) : v_splat(0.0f);
+            const vfloat t9 = v_fma(x7, v_splat(-4.0f), x8);
+            const vfloat t10 = v_fma(x3, v_splat(-4.0f), x4);
+            const vfloat x9 = v_load(in0 + (i0 * 256 + i1 * 32 + 64));
+            const vfloat x10 = v_load(in0 + (i0 * 256 + i1 * 32 + 80));
+            const vfloat t11 = v_fma(x9, v_splat(-4.0f), x10);
+            const vfloat t12 = t10 + t11;
+            const vfloat t13 = v_fma(x5, v_splat(-4.0f), x6);
+            const vfloat x11 = v_load(in0 + (i0 * 256 + i1 * 32 + 192));
+            const vfloat x12 = v_load(in0 + (i0 * 256 + i1 * 32 + 208));
+            const vfloat t14 = v_fma(x11, v_splat(-4.0f), x12);
+            const vfloat t15 = t13 + t14;
+            const vfloat t16 = t15 - t12;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 8), v_fma((t8 + t9) - t12, v_splat(4.0f), t16));
+            const vfloat t17 = t10 - t11;
+            const vfloat t18 = t13 - t14;
+            const vfloat t19 = t18 - t17;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 16), v_fma((t8 - t9) - t17, v_splat(4.0f), t19));
+            const vfloat t20 = x8 - x7;
+            const vfloat t21 = x10 - x9;
+            const vfloat t22 = v_fma(t21, v_splat(2.0f), t2);
+            const vfloat t23 = x12 - x11;
+            const vfloat t24 = v_fma(t23, v_splat(2.0f), t5);
+            const vfloat t25 = t24 - t22;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 24),
+                v_fma(v_fma(t20, v_splat(2.0f), t0) - t22, v_splat(4.0f), t25));
+            const vfloat t26 = v_fma(t21, v_splat(-2.0f), t2);
+            const vfloat t27 = v_fma(t23, v_splat(-2.0f), t5);
+            const vfloat t28 = t27 - t26;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 32),
+                v_fma(v_fma(t20, v_splat(-2.0f), t0) - t26, v_splat(4.0f), t28));
+            const bool holds2 = (at1 + 4) < 8;
+            const vfloat x13 = (holds0 && holds2) ? v_load(in0 + (i0 * 256 + i1 * 32 - 32))
+                : v_splat(0.0f);
+            const vfloat t29 = (holds2 ? v_load(in0 + (i0 * 256 + i1 * 32 + 96))
+                : v_splat(0.0f)) - x10;
+            const vfloat t30 = v_fma(t21, v_splat(-4.0f), t29);
+            const vfloat t31 = (holds2 ? v_load(in0 + (i0 * 256 + i1 * 32 + 224))
+                : v_splat(0.0f)) - x12;
+            const vfloat t32 = v_fma(t23, v_splat(-4.0f), t31);
+            const vfloat t33 = t32 - t30;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 40),
+                v_fma(v_fma(t20, v_splat(-4.0f), x13 - x8) - t30, v_splat(4.0f), t33));
+            const vfloat t34 = v_fma(t3, v_splat(-4.0f), t6);
+            const vfloat x14 = v_load(in0 + (i0 * 256 + i1 * 32 + 8));
+            const vfloat t35 = (holds1 ? v_load(in0 + (i0 * 256 + i1 * 32 - 8)) : v_splat(0.0f)) -
+                x14;
+            const vfloat x15 = v_load(in0 + (i0 * 256 + i1 * 32 + 24));
+            const vfloat t36 = x15 - x14;
+            const vfloat t37 = v_fma(t35, v_splat(4.0f), t36);
+            const vfloat x16 = v_load(in0 + (i0 * 256 + i1 * 32 + 136));
+            const vfloat t38 = (holds1 ? v_load(in0 + (i0 * 256 + i1 * 32 + 120))
+                : v_splat(0.0f)) - x16;
+            const vfloat x17 = v_load(in0 + (i0 * 256 + i1 * 32 + 152));
+            const vfloat t39 = x17 - x16;
+            const vfloat t40 = v_fma(t38, v_splat(4.0f), t39);
+            const vfloat t41 = v_fma(t37, v_splat(-4.0f), t40);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 48), t34 + t41);
+            const vfloat t42 = v_fma(t12, v_splat(-4.0f), t15);
+            const vfloat t43 = v_fma(x14, v_splat(-4.0f), x15);
+            const vfloat x18 = v_load(in0 + (i0 * 256 + i1 * 32));
+            const vfloat x19 = v_load(in0 + (i0 * 256 + i1 * 32 + 16));
+            const vfloat t44 = v_fma(x18, v_splat(-4.0f), x19);
+            const vfloat t45 = t43 + t44;
+            const vfloat t46 = v_fma(x16, v_splat(-4.0f), x17);
+            const vfloat x20 = v_load(in0 + (i0 * 256 + i1 * 32 + 128));
+            const vfloat x21 = v_load(in0 + (i0 * 256 + i1 * 32 + 144));
+            const vfloat t47 = v_fma(x20, v_splat(-4.0f), x21);
+            const vfloat t48 = t46 + t47;
+            const vfloat t49 = v_fma(t45, v_splat(-4.0f), t48);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 56), t42 + t49);
+            const vfloat t50 = v_fma(t17, v_splat(-4.0f), t18);
+            const vfloat t51 = t43 - t44;
+            const vfloat t52 = t46 - t47;
+            const vfloat t53 = v_fma(t51, v_splat(-4.0f), t52);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 64), t50 + t53);
+            const vfloat t54 = v_fma(t22, v_splat(-4.0f), t24);
+            const vfloat t55 = x19 - x18;
+            const vfloat t56 = v_fma(t55, v_splat(2.0f), t36);
+            const vfloat t57 = x21 - x20;
+            const vfloat t58 = v_fma(t57, v_splat(2.0f), t39);
+            const vfloat t59 = v_fma(t56, v_splat(-4.0f), t58);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 72), t54 + t59);
+            const vfloat t60 = v_fma(t26, v_splat(-4.0f), t27);
+            const vfloat t61 = v_fma(t55, v_splat(-2.0f), t36);
+            const vfloat t62 = v_fma(t57, v_splat(-2.0f), t39);
+            const vfloat t63 = v_fma(t61, v_splat(-4.0f), t62);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 80), t60 + t63);
+            const vfloat t64 = v_fma(t30, v_splat(-4.0f), t32);
+            const vfloat t65 = (holds2 ? v_load(in0 + (i0 * 256 + i1 * 32 + 32))
+                : v_splat(0.0f)) - x19;
+            const vfloat t66 = v_fma(t55, v_splat(-4.0f), t65);
+            const vfloat t67 = (holds2 ? v_load(in0 + (i0 * 256 + i1 * 32 + 160))
+                : v_splat(0.0f)) - x21;
+            const vfloat t68 = v_fma(t57, v_splat(-4.0f), t67);
+            const vfloat t69 = v_fma(t66, v_splat(-4.0f), t68);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 88), t64 + t69);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 96), t34 - t41);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 104), t42 - t49);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 112), t50 - t53);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 120), t54 - t59);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 128), t60 - t63);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 136), t64 - t69);
+            const vfloat t70 = t40 - t37;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 144), v_fma(t70, v_splat(2.0f), t7));
+            const vfloat t71 = t48 - t45;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 152), v_fma(t71, v_splat(2.0f), t16));
+            const vfloat t72 = t52 - t51;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 160), v_fma(t72, v_splat(2.0f), t19));
+            const vfloat t73 = t58 - t56;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 168), v_fma(t73, v_splat(2.0f), t25));
+            const vfloat t74 = t62 - t61;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 176), v_fma(t74, v_splat(2.0f), t28));
+            const vfloat t75 = t68 - t66;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 184), v_fma(t75, v_splat(2.0f), t33));
+            v_store(out0 + (i0 * 576 + i1 * 288 + 192), v_fma(t70, v_splat(-2.0f), t7));
+            v_store(out0 + (i0 * 576 + i1 * 288 + 200), v_fma(t71, v_splat(-2.0f), t16));
+            v_store(out0 + (i0 * 576 + i1 * 288 + 208), v_fma(t72, v_splat(-2.0f), t19));
+            v_store(out0 + (i0 * 576 + i1 * 288 + 216), v_fma(t73, v_splat(-2.0f), t25));
+            v_store(out0 + (i0 * 576 + i1 * 288 + 224), v_fma(t74, v_splat(-2.0f), t28));
+            v_store(out0 + (i0 * 576 + i1 * 288 + 232), v_fma(t75, v_splat(-2.0f), t33));
+            const bool holds3 = (at0 + 4) < 8;
+            const vfloat x22 = (holds3 && holds1) ? v_load(in0 + (i0 * 256 + i1 * 32 + 248))
+                : v_splat(0.0f);
+            const vfloat x23 = holds3 ? v_load(in0 + (i0 * 256 + i1 * 32 + 264)) : v_splat(0.0f);
+            const vfloat x24 = holds3 ? v_load(in0 + (i0 * 256 + i1 * 32 + 280)) : v_splat(0.0f);
+            const vfloat t76 = x24 - x23;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 240),
+                v_fma(t70, v_splat(-4.0f), v_fma(x22 - x23, v_splat(4.0f), t76) - t40));
+            const vfloat t77 = v_fma(x23, v_splat(-4.0f), x24);
+            const vfloat x25 = holds3 ? v_load(in0 + (i0 * 256 + i1 * 32 + 256)) : v_splat(0.0f);
+            const vfloat x26 = holds3 ? v_load(in0 + (i0 * 256 + i1 * 32 + 272)) : v_splat(0.0f);
+            const vfloat t78 = v_fma(x25, v_splat(-4.0f), x26);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 248),
+                v_fma(t71, v_splat(-4.0f), (t77 + t78) - t48));
+            v_store(out0 + (i0 * 576 + i1 * 288 + 256),
+                v_fma(t72, v_splat(-4.0f), (t77 - t78) - t52));
+            const vfloat t79 = x26 - x25;
+            v_store(out0 + (i0 * 576 + i1 * 288 + 264),
+                v_fma(t73, v_splat(-4.0f), v_fma(t79, v_splat(2.0f), t76) - t58));
+            v_store(out0 + (i0 * 576 + i1 * 288 + 272),
+                v_fma(t74, v_splat(-4.0f), v_fma(t79, v_splat(-2.0f), t76) - t62));
+            const vfloat x27 = (holds3 && holds2) ? v_load(in0 + (i0 * 256 + i1 * 32 + 288))
+                : v_splat(0.0f);
+            v_store(out0 + (i0 * 576 + i1 * 288 + 280),
+                v_fma(t75, v_splat(-4.0f), v_fma(t79, v_splat(-4.0f), x27 - x26) - t68));
         }
     }
-    // products [1, 2, 2, 6, 6, 16]
-    for (int64_t i3 = 0; i3 < 6; i3++) {
-        for (int64_t i4 = 0; i4 < 6; i4++) {
-            const int64_t base1 = i3 * 48 + i4 * 8;
-            const int64_t base2 = i3 * 768 + i4 * 128;
-            vfloat sum8 = v_splat(0.0f);
-            vfloat sum9 = v_splat(0.0f);
-            vfloat sum10 = v_splat(0.0f);
-            vfloat sum11 = v_splat(0.0f);
-            vfloat sum12 = v_splat(0.0f);
-            vfloat sum13 = v_splat(0.0f);
-            vfloat sum14 = v_splat(0.0f);
-            vfloat sum15 = v_splat(0.0f);
-            for (int64_t k2 = 0; k2 < 8; k2++) {
-                const int64_t t121 = k2 * 16;
-                PREFETCH(&weights2[i3 * 768 + i4 * 128 + t121 + 128]);
-                const int64_t t122 = base1 + k2;
-                const float t123 = stage2[t122];
-                const vfloat t124 = v_load(weights2 + (base2 + t121));
-                sum8 = v_fma(v_splat(t123), t124, sum8);
-                const vfloat t125 = v_load(weights2 + (base2 + t121 + 8));
-                sum9 = v_fma(v_splat(t123), t125, sum9);
-                const float t126 = stage2[t122 + 288];
-                sum10 = v_fma(v_splat(t126), t124, sum10);
-                sum11 = v_fma(v_splat(t126), t125, sum11);
-                const float t127 = stage2[t122 + 576];
-                sum12 = v_fma(v_splat(t127), t124, sum12);
-                sum13 = v_fma(v_splat(t127), t125, sum13);
-                const float t128 = stage2[t122 + 864];
-                sum14 = v_fma(v_splat(t128), t124, sum14);
-                sum15 = v_fma(v_splat(t128), t125, sum15);
+}
+
+// The task's part of float32[1, 2, 2, 6, 6, 16], reduced over [8]
+STAGE k0_products(const float *restrict in0, const float *restrict weights0, float *restrict out0) {
+    for (int64_t i0 = 0; i0 < 6; i0++) {
+        for (int64_t i1 = 0; i1 < 6; i1++) {
+            const int64_t base0 = i0 * 48 + i1 * 8;
+            const int64_t base1 = i0 * 768 + i1 * 128;
+            vfloat sum0 = v_splat(0.0f);
+            vfloat sum1 = v_splat(0.0f);
+            vfloat sum2 = v_splat(0.0f);
+            vfloat sum3 = v_splat(0.0f);
+            vfloat sum4 = v_splat(0.0f);
+            vfloat sum5 = v_splat(0.0f);
+            vfloat sum6 = v_splat(0.0f);
+            vfloat sum7 = v_splat(0.0f);
+            for (int64_t k0 = 0; k0 < 8; k0++) {
+                const int64_t at0 = k0 * 16;
+                PREFETCH(&weights0[i0 * 768 + i1 * 128 + at0 + 128]);
+                const int64_t at1 = base0 + k0;
+                const float x0 = in0[at1];
+                const vfloat w0 = v_load(weights0 + (base1 + at0));
+                sum0 = v_fma(v_splat(x0), w0, sum0);
+                const vfloat w1 = v_load(weights0 + (base1 + at0 + 8));
+                sum1 = v_fma(v_splat(x0), w1, sum1);
+                const float x1 = in0[at1 + 288];
+                sum2 = v_fma(v_splat(x1), w0, sum2);
+                sum3 = v_fma(v_splat(x1), w1, sum3);
+                const float x2 = in0[at1 + 576];
+                sum4 = v_fma(v_splat(x2), w0, sum4);
+                sum5 = v_fma(v_splat(x2), w1, sum5);
+                const float x3 = in0[at1 + 864];
+                sum6 = v_fma(v_splat(x3), w0, sum6);
+                sum7 = v_fma(v_splat(x3), w1, sum7);
             }
-            v_store(stage3 + (i3 * 96 + i4 * 16), sum8);
-            v_store(stage3 + (i3 * 96 + i4 * 16 + 8), sum9);
-            v_store(stage3 + (i3 * 96 + i4 * 16 + 576), sum10);
-            v_store(stage3 + (i3 * 96 + i4 * 16 + 584), sum11);
-            v_store(stage3 + (i3 * 96 + i4 * 16 + 1152), sum12);
-            v_store(stage3 + (i3 * 96 + i4 * 16 + 1160), sum13);
-            v_store(stage3 + (i3 * 96 + i4 * 16 + 1728), sum14);
-            v_store(stage3 + (i3 * 96 + i4 * 16 + 1736), sum15);
+            v_store(out0 + (i0 * 96 + i1 * 16), sum0);
+            v_store(out0 + (i0 * 96 + i1 * 16 + 8), sum1);
+            v_store(out0 + (i0 * 96 + i1 * 16 + 576), sum2);
+            v_store(out0 + (i0 * 96 + i1 * 16 + 584), sum3);
+            v_store(out0 + (i0 * 96 + i1 * 16 + 1152), sum4);
+            v_store(out0 + (i0 * 96 + i1 * 16 + 1160), sum5);
+            v_store(out0 + (i0 * 96 + i1 * 16 + 1728), sum6);
+            v_store(out0 + (i0 * 96 + i1 * 16 + 1736), sum7);
         }
     }
-    // conv3x3_batchnorm_relu [1, 16, 8, 8]
-    for (int64_t i5 = 0; i5 < 2; i5++) {
-        for (int64_t i6 = 0; i6 < 2; i6++) {
+}
+
+// The task's part of float32[1, 16, 8, 8]
+STAGE k0_conv3x3_batchnorm_relu_2(const float *restrict in0, const float *restrict weights0,
+        float *restrict out0) {
+    for (int64_t i0 = 0; i0 < 2; i0++) {
+        for (int64_t i1 = 0; i1 < 2; i1++) {
             for (int64_t c0 = 0; c0 < 16; c0 += 8) {
-                const vfloat t129 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 336));
-                const vfloat t130 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 352));
-                const vfloat t131 = t129 + t130;
-                const vfloat t132 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 304));
-                const vfloat t133 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 320));
-                const vfloat t134 = t132 + t133;
-                const vfloat t135 = (t131 + t134) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 288));
-                const vfloat t136 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 432));
-                const vfloat t137 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 448));
-                const vfloat t138 = t136 + t137;
-                const vfloat t139 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 400));
-                const vfloat t140 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 416));
-                const vfloat t141 = t139 + t140;
-                const vfloat t142 = (t138 + t141) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 384));
-                const vfloat t143 = t135 + t142;
-                const vfloat t144 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 144));
-                const vfloat t145 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 160));
-                const vfloat t146 = t144 + t145;
-                const vfloat t147 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 112));
-                const vfloat t148 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 128));
-                const vfloat t149 = t147 + t148;
-                const vfloat t150 = (t146 + t149) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 96));
-                const vfloat t151 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 240));
-                const vfloat t152 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 256));
-                const vfloat t153 = t151 + t152;
-                const vfloat t154 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 208));
-                const vfloat t155 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 224));
-                const vfloat t156 = t154 + t155;
-                const vfloat t157 = (t153 + t156) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 192));
-                const vfloat t158 = t150 + t157;
-                const vfloat t159 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 48));
-                const vfloat t160 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 64));
-                const vfloat t161 = t159 + t160;
-                const vfloat t162 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 16));
-                const vfloat t163 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 32));
-                const vfloat t164 = t162 + t163;
-                const vfloat t165 = (t143 + t158) + ((t161 + t164) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0)));
-                const vfloat t166 = v_load(weights3 + c0);
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0), v_at_least(t165 + t166, v_splat(0.0f)));
-                const vfloat t167 = t129 - t130;
-                const vfloat t168 = t132 - t133;
-                const vfloat t169 = v_fma(t167, v_splat(2.0f), t168);
-                const vfloat t170 = t136 - t137;
-                const vfloat t171 = t139 - t140;
-                const vfloat t172 = v_fma(t170, v_splat(2.0f), t171);
-                const vfloat t173 = t169 + t172;
-                const vfloat t174 = t144 - t145;
-                const vfloat t175 = t147 - t148;
-                const vfloat t176 = v_fma(t174, v_splat(2.0f), t175);
-                const vfloat t177 = t151 - t152;
-                const vfloat t178 = t154 - t155;
-                const vfloat t179 = v_fma(t177, v_splat(2.0f), t178);
-                const vfloat t180 = t176 + t179;
-                const vfloat t181 = t159 - t160;
-                const vfloat t182 = t162 - t163;
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 16), v_at_least(((t173 + t180) + v_fma(t181, v_splat(2.0f), t182)) + t166, v_splat(0.0f)));
-                const vfloat t183 = v_fma(t131, v_splat(4.0f), t134);
-                const vfloat t184 = v_fma(t138, v_splat(4.0f), t141);
-                const vfloat t185 = t183 + t184;
-                const vfloat t186 = v_fma(t146, v_splat(4.0f), t149);
-                const vfloat t187 = v_fma(t153, v_splat(4.0f), t156);
-                const vfloat t188 = t186 + t187;
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 32), v_at_least(((t185 + t188) + v_fma(t161, v_splat(4.0f), t164)) + t166, v_splat(0.0f)));
-                const vfloat t189 = v_fma(t167, v_splat(8.0f), t168) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 368));
-                const vfloat t190 = v_fma(t170, v_splat(8.0f), t171) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 464));
-                const vfloat t191 = t189 + t190;
-                const vfloat t192 = v_fma(t174, v_splat(8.0f), t175) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 176));
-                const vfloat t193 = v_fma(t177, v_splat(8.0f), t178) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 272));
-                const vfloat t194 = t192 + t193;
-                const vfloat t195 = v_fma(t181, v_splat(8.0f), t182) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 80));
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 48), v_at_least(((t191 + t194) + t195) + t166, v_splat(0.0f)));
-                const vfloat t196 = t135 - t142;
-                const vfloat t197 = t150 - t157;
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 128), v_at_least(v_fma(t196, v_splat(2.0f), t197) + t166, v_splat(0.0f)));
-                const vfloat t198 = t169 - t172;
-                const vfloat t199 = t176 - t179;
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 144), v_at_least(v_fma(t198, v_splat(2.0f), t199) + t166, v_splat(0.0f)));
-                const vfloat t200 = t183 - t184;
-                const vfloat t201 = t186 - t187;
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 160), v_at_least(v_fma(t200, v_splat(2.0f), t201) + t166, v_splat(0.0f)));
-                const vfloat t202 = t189 - t190;
-                const vfloat t203 = t192 - t193;
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 176), v_at_least(v_fma(t202, v_splat(2.0f), t203) + t166, v_splat(0.0f)));
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 256), v_at_least(v_fma(t143, v_splat(4.0f), t158) + t166, v_splat(0.0f)));
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 272), v_at_least(v_fma(t173, v_splat(4.0f), t180) + t166, v_splat(0.0f)));
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 288), v_at_least(v_fma(t185, v_splat(4.0f), t188) + t166, v_splat(0.0f)));
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 304), v_at_least(v_fma(t191, v_splat(4.0f), t194) + t166, v_splat(0.0f)));
-                const vfloat t204 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 528));
-                const vfloat t205 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 544));
-                const vfloat t206 = t204 + t205;
-                const vfloat t207 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 496));
-                const vfloat t208 = v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 512));
-                const vfloat t209 = t207 + t208;
-                const vfloat t210 = v_fma(t196, v_splat(8.0f), t197) + ((t206 + t209) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 480)));
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 384), v_at_least(t210 + t166, v_splat(0.0f)));
-                const vfloat t211 = t204 - t205;
-                const vfloat t212 = t207 - t208;
-                const vfloat t213 = (v_fma(t198, v_splat(8.0f), t199) + v_fma(t211, v_splat(2.0f), t212)) + t166;
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 400), v_at_least(t213, v_splat(0.0f)));
-                const vfloat t214 = (v_fma(t200, v_splat(8.0f), t201) + v_fma(t206, v_splat(4.0f), t209)) + t166;
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 416), v_at_least(t214, v_splat(0.0f)));
-                const vfloat t215 = v_fma(t211, v_splat(8.0f), t212) + v_load(stage3 + (i5 * 1152 + i6 * 576 + c0 + 560));
-                v_store(stage4 + (i5 * 512 + i6 * 64 + c0 + 432), v_at_least((v_fma(t202, v_splat(8.0f), t203) + t215) + t166, v_splat(0.0f)));
+                const vfloat x0 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 336));
+                const vfloat x1 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 352));
+                const vfloat t0 = x0 + x1;
+                const vfloat x2 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 304));
+                const vfloat x3 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 320));
+                const vfloat t1 = x2 + x3;
+                const vfloat t2 = (t0 + t1) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 288));
+                const vfloat x4 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 432));
+                const vfloat x5 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 448));
+                const vfloat t3 = x4 + x5;
+                const vfloat x6 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 400));
+                const vfloat x7 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 416));
+                const vfloat t4 = x6 + x7;
+                const vfloat t5 = (t3 + t4) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 384));
+                const vfloat t6 = t2 + t5;
+                const vfloat x8 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 144));
+                const vfloat x9 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 160));
+                const vfloat t7 = x8 + x9;
+                const vfloat x10 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 112));
+                const vfloat x11 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 128));
+                const vfloat t8 = x10 + x11;
+                const vfloat t9 = (t7 + t8) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 96));
+                const vfloat x12 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 240));
+                const vfloat x13 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 256));
+                const vfloat t10 = x12 + x13;
+                const vfloat x14 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 208));
+                const vfloat x15 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 224));
+                const vfloat t11 = x14 + x15;
+                const vfloat t12 = (t10 + t11) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 192));
+                const vfloat t13 = t9 + t12;
+                const vfloat x16 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 48));
+                const vfloat x17 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 64));
+                const vfloat t14 = x16 + x17;
+                const vfloat x18 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 16));
+                const vfloat x19 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 32));
+                const vfloat t15 = x18 + x19;
+                const vfloat t16 = (t6 + t13) +
+                    ((t14 + t15) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0)));
+                const vfloat w0 = v_load(weights0 + c0);
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0), v_at_least(t16 + w0, v_splat(0.0f)));
+                const vfloat t17 = x0 - x1;
+                const vfloat t18 = x2 - x3;
+                const vfloat t19 = v_fma(t17, v_splat(2.0f), t18);
+                const vfloat t20 = x4 - x5;
+                const vfloat t21 = x6 - x7;
+                const vfloat t22 = v_fma(t20, v_splat(2.0f), t21);
+                const vfloat t23 = t19 + t22;
+                const vfloat t24 = x8 - x9;
+                const vfloat t25 = x10 - x11;
+                const vfloat t26 = v_fma(t24, v_splat(2.0f), t25);
+                const vfloat t27 = x12 - x13;
+                const vfloat t28 = x14 - x15;
+                const vfloat t29 = v_fma(t27, v_splat(2.0f), t28);
+                const vfloat t30 = t26 + t29;
+                const vfloat t31 = x16 - x17;
+                const vfloat t32 = x18 - x19;
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 16),
+                    v_at_least(((t23 + t30) + v_fma(t31, v_splat(2.0f), t32)) + w0, v_splat(0.0f)));
+                const vfloat t33 = v_fma(t0, v_splat(4.0f), t1);
+                const vfloat t34 = v_fma(t3, v_splat(4.0f), t4);
+                const vfloat t35 = t33 + t34;
+                const vfloat t36 = v_fma(t7, v_splat(4.0f), t8);
+                const vfloat t37 = v_fma(t10, v_splat(4.0f), t11);
+                const vfloat t38 = t36 + t37;
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 32),
+                    v_at_least(((t35 + t38) + v_fma(t14, v_splat(4.0f), t15)) + w0, v_splat(0.0f)));
+                const vfloat t39 = v_fma(t17, v_splat(8.0f), t18) +
+                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 368));
+                const vfloat t40 = v_fma(t20, v_splat(8.0f), t21) +
+                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 464));
+                const vfloat t41 = t39 + t40;
+                const vfloat t42 = v_fma(t24, v_splat(8.0f), t25) +
+                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 176));
+                const vfloat t43 = v_fma(t27, v_splat(8.0f), t28) +
+                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 272));
+                const vfloat t44 = t42 + t43;
+                const vfloat t45 = v_fma(t31, v_splat(8.0f), t32) +
+                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 80));
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 48),
+                    v_at_least(((t41 + t44) + t45) + w0, v_splat(0.0f)));
+                const vfloat t46 = t2 - t5;
+                const vfloat t47 = t9 - t12;
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 128),
+                    v_at_least(v_fma(t46, v_splat(2.0f), t47) + w0, v_splat(0.0f)));
+                const vfloat t48 = t19 - t22;
+                const vfloat t49 = t26 - t29;
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 144),
+                    v_at_least(v_fma(t48, v_splat(2.0f), t49) + w0, v_splat(0.0f)));
+                const vfloat t50 = t33 - t34;
+                const vfloat t51 = t36 - t37;
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 160),
+                    v_at_least(v_fma(t50, v_splat(2.0f), t51) + w0, v_splat(0.0f)));
+                const vfloat t52 = t39 - t40;
+                const vfloat t53 = t42 - t43;
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 176),
+                    v_at_least(v_fma(t52, v_splat(2.0f), t53) + w0, v_splat(0.0f)));
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 256),
+                    v_at_least(v_fma(t6, v_splat(4.0f), t13) + w0, v_splat(0.0f)));
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 272),
+                    v_at_least(v_fma(t23, v_splat(4.0f), t30) + w0, v_splat(0.0f)));
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 288),
+                    v_at_least(v_fma(t35, v_splat(4.0f), t38) + w0, v_splat(0.0f)));
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 304),
+                    v_at_least(v_fma(t41, v_splat(4.0f), t44) + w0, v_splat(0.0f)));
+                const vfloat x20 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 528));
+                const vfloat x21 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 544));
+                const vfloat t54 = x20 + x21;
+                const vfloat x22 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 496));
+                const vfloat x23 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 512));
+                const vfloat t55 = x22 + x23;
+                const vfloat t56 = v_fma(t46, v_splat(8.0f), t47) +
+                    ((t54 + t55) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 480)));
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 384),
+                    v_at_least(t56 + w0, v_splat(0.0f)));
+                const vfloat t57 = x20 - x21;
+                const vfloat t58 = x22 - x23;
+                const vfloat t59 = (v_fma(t48, v_splat(8.0f), t49) +
+                    v_fma(t57, v_splat(2.0f), t58)) + w0;
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 400), v_at_least(t59, v_splat(0.0f)));
+                const vfloat t60 = (v_fma(t50, v_splat(8.0f), t51) +
+                    v_fma(t54, v_splat(4.0f), t55)) + w0;
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 416), v_at_least(t60, v_splat(0.0f)));
+                const vfloat t61 = v_fma(t57, v_splat(8.0f), t58) +
+                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 560));
+                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 432),
+                    v_at_least((v_fma(t52, v_splat(8.0f), t53) + t61) + w0, v_splat(0.0f)));
             }
         }
     }
-    // maxpool [1, 16, 4, 4]
-    for (int64_t i7 = 0; i7 < 4; i7++) {
-        for (int64_t c1 = 0; c1 < 16; c1 += 8) {
-            vfloat sum16 = v_splat(-INFINITY);
-            vfloat sum17 = v_splat(-INFINITY);
-            vfloat sum18 = v_splat(-INFINITY);
-            vfloat sum19 = v_splat(-INFINITY);
-            for (int64_t k3 = 0; k3 < 2; k3++) {
-                sum16 = v_max(sum16, v_load(stage4 + (i7 * 256 + c1 + k3 * 128)));
-                sum16 = v_max(sum16, v_load(stage4 + (i7 * 256 + c1 + k3 * 128 + 16)));
-                sum17 = v_max(sum17, v_load(stage4 + (i7 * 256 + c1 + k3 * 128 + 32)));
-                sum17 = v_max(sum17, v_load(stage4 + (i7 * 256 + c1 + k3 * 128 + 48)));
-                sum18 = v_max(sum18, v_load(stage4 + (i7 * 256 + c1 + k3 * 128 + 64)));
-                sum18 = v_max(sum18, v_load(stage4 + (i7 * 256 + c1 + k3 * 128 + 80)));
-                sum19 = v_max(sum19, v_load(stage4 + (i7 * 256 + c1 + k3 * 128 + 96)));
-                sum19 = v_max(sum19, v_load(stage4 + (i7 * 256 + c1 + k3 * 128 + 112)));
+}
+
+// The task's part of float32[1, 16, 4, 4], reduced over [2, 2]
+STAGE k0_maxpool(const float *restrict in0, float *restrict out0) {
+    for (int64_t i0 = 0; i0 < 4; i0++) {
+        for (int64_t c0 = 0; c0 < 16; c0 += 8) {
+            vfloat sum0 = v_splat(-INFINITY);
+            vfloat sum1 = v_splat(-INFINITY);
+            vfloat sum2 = v_splat(-INFINITY);
+            vfloat sum3 = v_splat(-INFINITY);
+            for (int64_t k0 = 0; k0 < 2; k0++) {
+                sum0 = v_max(sum0, v_load(in0 + (i0 * 256 + c0 + k0 * 128)));
+                sum0 = v_max(sum0, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 16)));
+                sum1 = v_max(sum1, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 32)));
+                sum1 = v_max(sum1, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 48)));
+                sum2 = v_max(sum2, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 64)));
+                sum2 = v_max(sum2, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 80)));
+                sum3 = v_max(sum3, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 96)));
+                sum3 = v_max(sum3, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 112)));
             }
-            const vfloat total0 = sum16;
-            v_store(stage5 + (i7 * 64 + c1), total0);
-            const vfloat total1 = sum17;
-            v_store(stage5 + (i7 * 64 + c1 + 16), total1);
-            const vfloat total2 = sum18;
-            v_store(stage5 + (i7 * 64 + c1 + 32), total2);
-            const vfloat total3 = sum19;
-            v_store(stage5 + (i7 * 64 + c1 + 48), total3);
+            const vfloat total0 = sum0;
+            v_store(out0 + (i0 * 64 + c0), total0);
+            const vfloat total1 = sum1;
+            v_store(out0 + (i0 * 64 + c0 + 16), total1);
+            const vfloat total2 = sum2;
+            v_store(out0 + (i0 * 64 + c0 + 32), total2);
+            const vfloat total3 = sum3;
+            v_store(out0 + (i0 * 64 + c0 + 48), total3);
         }
     }
-    // result [1, 10]
-    vfloat sum20 = v_splat(0.0f);
-    vfloat sum21 = v_splat(0.0f);
-    for (int64_t k4 = 0; k4 < 4; k4++) {
-        for (int64_t k5 = 0; k5 < 4; k5++) {
-            for (int64_t k6 = 0; k6 < 16; k6++) {
-                const float t216 = stage5[k4 * 64 + k5 * 16 + k6];
-                sum20 = v_fma(v_splat(t216), v_load(weights4 + (k4 * 1024 + k5 * 256 + k6 * 16)), sum20);
-                sum21 = v_fma(v_splat(t216), v_load(weights4 + (k4 * 1024 + k5 * 256 + k6 * 16 + 8)), sum21);
+}
+
+// The task's part of float32[1, 10], reduced over [4, 4, 16]
+STAGE k0_gemm(const float *restrict in0, const float *restrict weights0,
+        const float *restrict weights1, float *restrict out0) {
+    vfloat sum0 = v_splat(0.0f);
+    vfloat sum1 = v_splat(0.0f);
+    for (int64_t k0 = 0; k0 < 4; k0++) {
+        for (int64_t k1 = 0; k1 < 4; k1++) {
+            for (int64_t k2 = 0; k2 < 16; k2++) {
+                const float x0 = in0[k0 * 64 + k1 * 16 + k2];
+                sum0 = v_fma(v_splat(x0), v_load(weights0 + (k0 * 1024 + k1 * 256 + k2 * 16)),
+                    sum0);
+                sum1 = v_fma(v_splat(x0), v_load(weights0 + (k0 * 1024 + k1 * 256 + k2 * 16 + 8)),
+                    sum1);
             }
         }
     }
-    v_store(out0, sum20 + v_load(weights5));
-    v_store_first(out0 + 8, sum21 + v_load_first(weights5 + 8, 2), 2);
+    v_store(out0, sum0 + v_load(weights1));
+    v_store_first(out0 + 8, sum1 + v_load_first(weights1 + 8, 2), 2);
+}
+
+// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu',
+// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu',
+// MaxPool '/pool/MaxPool', Gemm '/dense/Gemm': [1, 1, 8, 8] -> [1, 10]
+KERNEL conv3x3_batchnorm_relu_winograd_products_0(const int64_t *args, int64_t task,
+        char *scratch) {
+    const float *restrict in0 = POINTER(args[0]);
+    const float *restrict weights0 = POINTER(args[1]);
+    const float *restrict weights1 = POINTER(args[2]);
+    const float *restrict weights2 = POINTER(args[3]);
+    const float *restrict weights3 = POINTER(args[4]);
+    const float *restrict weights4 = POINTER(args[5]);
+    const float *restrict weights5 = POINTER(args[6]);
+    float *restrict out0 = POINTER(args[7]);
+    float *restrict pad_result = (void *)(scratch + 0);
+    float *restrict conv3x3_batchnorm_relu_result = (void *)(scratch + 448);
+    float *restrict winograd_result = (void *)(scratch + 2496);
+    float *restrict products_result = (void *)(scratch + 7104);
+    float *restrict conv3x3_batchnorm_relu_2_result = (void *)(scratch + 16320);
+    float *restrict maxpool_result = (void *)(scratch + 20416);
+    (void)args, (void)task, (void)scratch;
+    k0_pad(in0, pad_result);
+    k0_conv3x3_batchnorm_relu(pad_result, weights0, weights1, conv3x3_batchnorm_relu_result);
+    k0_winograd(conv3x3_batchnorm_relu_result, winograd_result);
+    k0_products(winograd_result, weights2, products_result);
+    k0_conv3x3_batchnorm_relu_2(products_result, weights3, conv3x3_batchnorm_relu_2_result);
+    k0_maxpool(conv3x3_batchnorm_relu_2_result, maxpool_result);
+    k0_gemm(maxpool_result, weights4, weights5, out0);
+}
+
+// ---- softmax_1
+
+// The task's part of float32[1, 1], reduced over [10]
+STAGE k1_softmax_max(const float *restrict in0, float *restrict out0) {
+    vfloat sum0 = v_splat(-INFINITY);
+    sum0 = v_max(sum0, v_load(in0));
+    sum0 = v_max(sum0, v_select(v_first(2), v_load_first(in0 + 8, 2), v_splat(-INFINITY)));
+    const float total0 = v_lane_max(sum0);
+    out0[0] = total0;
+}
+
+// The task's part of float32[1, 10]
+STAGE k1_softmax_exp(const float *restrict in0, const float *restrict in1, float *restrict out0) {
+    const float x0 = in0[0];
+    v_store(out0, v_exp(v_load(in1) - v_splat(x0)));
+    v_store_first(out0 + 8, v_exp(v_load_first(in1 + 8, 2) - v_splat(x0)), 2);
+}
+
+// The task's part of float32[1, 1], reduced over [10]
+STAGE k1_softmax_sum(const float *restrict in0, float *restrict out0) {
+    vfloat sum0 = v_splat(0.0f);
+    sum0 = sum0 + v_load(in0);
+    sum0 = sum0 + v_select(v_first(2), v_load_first(in0 + 8, 2), v_splat(0.0f));
+    const float total0 = v_lane_sum(sum0);
+    out0[0] = 1.0f / total0;
+}
+
+// The task's part of float32[1, 10]
+STAGE k1_softmax_scale(const float *restrict in0, const float *restrict in1, float *restrict out0) {
+    const float x0 = in1[0];
+    v_store(out0, v_load(in0) * v_splat(x0));
+    v_store_first(out0 + 8, v_load_first(in0 + 8, 2) * v_splat(x0), 2);
 }
 
 // Softmax '/softmax/Softmax': [1, 10] -> [1, 10]
 KERNEL softmax_1(const int64_t *args, int64_t task, char *scratch) {
     const float *restrict in0 = POINTER(args[0]);
     float *restrict out0 = POINTER(args[1]);
-    float *restrict stage0 = (void *)(scratch + 0);
-    float *restrict stage1 = (void *)(scratch + 64);
-    float *restrict stage2 = (void *)(scratch + 128);
+    float *restrict softmax_max_result = (void *)(scratch + 0);
+    float *restrict softmax_exp_result = (void *)(scratch + 64);
+    float *restrict softmax_sum_result = (void *)(scratch + 128);
     (void)args, (void)task, (void)scratch;
-    // softmax [1, 1]
-    vfloat sum0 = v_splat(-INFINITY);
-    const vfloat t0 = v_load(in0);
-    sum0 = v_max(sum0, t0);
-    const vmask t1 = v_first(2);
-    const vfloat t2 = v_load_first(in0 + 8, 2);
-    sum0 = v_max(sum0, v_select(t1, t2, v_splat(-INFINITY)));
-    const float total0 = v_lane_max(sum0);
-    stage0[0] = total0;
-    // softmax [1, 10]
-    const float t3 = stage0[0];
-    v_store(stage1, v_exp(t0 - v_splat(t3)));
-    v_store_first(stage1 + 8, v_exp(t2 - v_splat(t3)), 2);
-    // softmax [1, 1]
-    vfloat sum1 = v_splat(0.0f);
-    const vfloat t4 = v_load(stage1);
-    sum1 = sum1 + t4;
-    const vfloat t5 = v_load_first(stage1 + 8, 2);
-    sum1 = sum1 + v_select(t1, t5, v_splat(0.0f));
-    const float total1 = v_lane_sum(sum1);
-    stage2[0] = 1.0f / total1;
-    // result [1, 10]
-    const float t6 = stage2[0];
-    v_store(out0, t4 * v_splat(t6));
-    v_store_first(out0 + 8, t5 * v_splat(t6), 2);
+    k1_softmax_max(in0, softmax_max_result);
+    k1_softmax_exp(softmax_max_result, in0, softmax_exp_result);
+    k1_softmax_sum(softmax_exp_result, softmax_sum_result);
+    k1_softmax_scale(softmax_exp_result, softmax_sum_result, out0);
 }
 
 static const digits_launch_site sites[] = {
-    {{"conv3x3_batchnorm_relu_winograd_products_0", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm'", 54500, 35536}, 0},
-    {{"softmax_1", "Softmax '/softmax/Softmax'", 40, 80}, 1},
-    {{NULL, NULL, 0, 0}, 0},
+    {.step.name = "conv3x3_batchnorm_relu_winograd_products_0",
+     .step.nodes = "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', "
+      "Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', "
+      "Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm'",
+     .step.flops = 54500, .step.bytes = 35536, .kernel = 0},
+    {.step.name = "softmax_1",
+     .step.nodes = "Softmax '/softmax/Softmax'",
+     .step.flops = 40, .step.bytes = 80, .kernel = 1},
+    {.step.name = NULL},
 };
 
 enum {
@@ -462,20 +567,41 @@ enum {
     STEP_COUNT
 };
 
+// The inputs' positions.
+#define DIGITS_INPUT_image 0 // float32[1, 1, 8, 8]
+
+// The weights' offsets in bytes. They may be scaled, padded and reordered for the kernels.
+#define DIGITS_WEIGHT_conv1_weight 0 // float32[1, 3, 3, 8]
+#define DIGITS_WEIGHT_norm1_bias 320 // float32[8]
+#define DIGITS_WEIGHT_conv2_weight 384 // float32[6, 6, 1, 8, 16]
+#define DIGITS_WEIGHT_norm2_bias 18816 // float32[16]
+#define DIGITS_WEIGHT_dense_weight 18880 // float32[1, 4, 4, 16, 16]
+#define DIGITS_WEIGHT_dense_bias 35264 // float32[10]
+
+// Offsets in the workspace. Tensors that are never needed at the same time share memory.
+#define DIGITS_BUFFER_conv3x3_batchnorm_relu_winograd_products_0 0 // float32[1, 10]
+
 static const digits_kernel kernels[] = {
-    {"conv3x3_batchnorm_relu_winograd_products_0", conv3x3_batchnorm_relu_winograd_products_0, 8, 0, true, 0, 0, false},
-    {"softmax_1", softmax_1, 2, 0, true, 0, 0, false},
-    {NULL, NULL, 0, 0, false, 0, 0, false},
+    {.name = "conv3x3_batchnorm_relu_winograd_products_0",
+     .function = conv3x3_batchnorm_relu_winograd_products_0, .buffer_count = 8,
+     .has_scratch = true},
+    {.name = "softmax_1", .function = softmax_1, .buffer_count = 2, .has_scratch = true},
+    {.name = NULL},
 };
 
 static digits_status network(digits_context *run) {
     (void)run;
-    int64_t input0 = 0;
-    int64_t output0 = 0;
-    input0 = ADDRESS(run->inputs[0].data);
-    LAUNCH(STEP_conv3x3_batchnorm_relu_winograd_products_0, 1, input0, run->weights, run->weights + 320, run->weights + 384, run->weights + 18816, run->weights + 18880, run->weights + 35264, run->workspace);
-    TRY(digits_locate_output(run, 0, &output0));
-    LAUNCH(STEP_softmax_1, 1, run->workspace, output0);
+    int64_t output_probabilities0 = 0;
+    // Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu',
+    // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu',
+    // MaxPool '/pool/MaxPool', Gemm '/dense/Gemm'
+    LAUNCH(STEP_conv3x3_batchnorm_relu_winograd_products_0, 1, INPUT(image), WEIGHT(conv1_weight),
+        WEIGHT(norm1_bias), WEIGHT(conv2_weight), WEIGHT(norm2_bias), WEIGHT(dense_weight),
+        WEIGHT(dense_bias), BUFFER(conv3x3_batchnorm_relu_winograd_products_0));
+    TRY(digits_locate_output(run, 0, &output_probabilities0));
+    // Softmax '/softmax/Softmax'
+    LAUNCH(STEP_softmax_1, 1, BUFFER(conv3x3_batchnorm_relu_winograd_products_0),
+        output_probabilities0);
     return DIGITS_OK;
 }
 
@@ -485,31 +611,38 @@ static void plan(const int64_t *largest, int64_t *bytes) {
 }
 
 static const digits_port inputs[] = {
-    {"image", DIGITS_ROLE_TENSOR, DIGITS_FLOAT32, 4, {1, 1, 8, 8}, NULL, 0},
-    {NULL, 0, 0, 0, {0}, NULL, 0},
+    {.name = "image", .role = DIGITS_ROLE_TENSOR, .type = DIGITS_FLOAT32, .rank = 4,
+     .shape = {1, 1, 8, 8}},
+    {.name = NULL},
 };
 
 static const digits_port outputs[] = {
-    {"probabilities", DIGITS_ROLE_TENSOR, DIGITS_FLOAT32, 2, {1, 10}, NULL, 0},
-    {NULL, 0, 0, 0, {0}, NULL, 0},
+    {.name = "probabilities", .role = DIGITS_ROLE_TENSOR, .type = DIGITS_FLOAT32, .rank = 2,
+     .shape = {1, 10}},
+    {.name = NULL},
 };
 
 static const digits_dim dims[] = {
-    {NULL, 0, 0},
+    {.name = NULL},
 };
 
 extern const char digits_weights[];
 
 const digits_program digits_compiled = {
-    .info = {"digits", "cpu", 1, 1, 0, inputs, outputs, dims, 0, NULL},
-    .processor = PROCESSOR_AVX2,
+    .info.name = "digits",
+    .info.target = "cpu",
+    .info.inputs = inputs, .info.input_count = 1,
+    .info.outputs = outputs, .info.output_count = 1,
+    .info.dims = dims, .info.dim_count = 0,
+    .processor = PROCESSOR_AVX2 | PROCESSOR_F16C,
     .sites = sites,
     .site_count = STEP_COUNT,
     .weights = digits_weights,
     .weights_bytes = 35328,
     .fingerprint = 0xdd1b1ad462fa1b84U,
     .sets = {
-        {"avx2", kernels, 2, 0, 2, 64, 0, plan, network},
+        {.name = "avx2", .kernels = kernels, .plan = plan, .run = network, .kernel_count = 2,
+         .site_count = 2, .fixed_bytes = 64},
     },
     .set_count = 1,
     .slot_count = 0,
@@ -521,7 +654,8 @@ digits_status digits_run(
     const float *in_image,
     float *out_probabilities) {
     const digits_tensor given[] = {
-        {DIGITS_FLOAT32, 4, {1, 1, 8, 8}, (void *)in_image, SIZE_MAX, NULL, 0},
+        {.type = DIGITS_FLOAT32, .rank = 4, .shape = {1, 1, 8, 8}, .data = (void *)in_image,
+         .capacity = SIZE_MAX},
     };
     digits_tensor wanted[] = {
         {.data = out_probabilities, .capacity = 10 * sizeof *out_probabilities},

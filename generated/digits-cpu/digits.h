@@ -5,6 +5,9 @@
 
 #include "digits_api.h"
 
+// Whether this bundle was compiled with --freestanding.
+#define DIGITS_FREESTANDING 0
+
 #ifdef __cplusplus
 extern "C" {
 #endif

@@ -41,5 +41,9 @@ int main(int count, char **words) {
     digits_destroy(context);
     free(in_image);
     free(out_probabilities);
+    if (fflush(stdout) || ferror(stdout)) {
+        perror("cannot write to standard output");
+        return 1;
+    }
     return status != DIGITS_OK;
 }

@@ -2,16 +2,32 @@
 #include "digits.h"
 
 #include "digits_runtime.h"
-#include "digits_vector.h"
+#include "digits_portable.h"
 
 static const digits_launch_site sites[] = {
-    {{"conv3x3_batchnorm_relu_0", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'", 9216, 2912}, 0},
-    {{"conv3x3_batchnorm_relu_1", "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'", 147456, 10816}, 1},
-    {{"maxpool_2", "MaxPool '/pool/MaxPool'", 1024, 5120}, 2},
-    {{"gemm_3", "Gemm '/dense/Gemm'", 5120, 17488}, 3},
-    {{"softmax_4", "Softmax '/softmax/Softmax'", 40, 80}, 4},
-    {{"cpu_conv3x3_batchnorm_relu_maxpool_gemm_0", "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm', Softmax '/softmax/Softmax'", 163756, 22000}, 0},
-    {{NULL, NULL, 0, 0}, 0},
+    {.step.name = "conv3x3_batchnorm_relu_0",
+     .step.nodes = "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', "
+      "Relu '/relu1/Relu'",
+     .step.flops = 9216, .step.bytes = 2912, .kernel = 0},
+    {.step.name = "conv3x3_batchnorm_relu_1",
+     .step.nodes = "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', "
+      "Relu '/relu2/Relu'",
+     .step.flops = 147456, .step.bytes = 10816, .kernel = 1},
+    {.step.name = "maxpool_2",
+     .step.nodes = "MaxPool '/pool/MaxPool'",
+     .step.flops = 1024, .step.bytes = 5120, .kernel = 2},
+    {.step.name = "gemm_3",
+     .step.nodes = "Gemm '/dense/Gemm'",
+     .step.flops = 5120, .step.bytes = 17488, .kernel = 3},
+    {.step.name = "softmax_4",
+     .step.nodes = "Softmax '/softmax/Softmax'",
+     .step.flops = 40, .step.bytes = 80, .kernel = 4},
+    {.step.name = "cpu_conv3x3_batchnorm_relu_maxpool_gemm_0",
+     .step.nodes = "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', "
+      "Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', "
+      "Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm', Softmax '/softmax/Softmax'",
+     .step.flops = 163756, .step.bytes = 22000, .kernel = 0},
+    {.step.name = NULL},
 };
 
 enum {
@@ -24,27 +40,50 @@ enum {
     STEP_COUNT
 };
 
+// The weights' offsets in bytes. They may be scaled, padded and reordered for the kernels.
+#define DIGITS_WEIGHT_conv1_weight 0 // float32[1, 3, 3, 16]
+#define DIGITS_WEIGHT_norm1_bias 576 // float32[8]
+#define DIGITS_WEIGHT_conv2_weight 640 // float32[1, 3, 3, 8, 16]
+#define DIGITS_WEIGHT_norm2_bias 5248 // float32[16]
+#define DIGITS_WEIGHT_dense_weight 5312 // float32[1, 4, 4, 16, 16]
+#define DIGITS_WEIGHT_dense_bias 21696 // float32[10]
+
+// Offsets in the workspace. Tensors that are never needed at the same time share memory.
+#define DIGITS_BUFFER_image 0 // float32[1, 1, 8, 8]
+#define DIGITS_BUFFER_conv3x3_batchnorm_relu_0 4096 // float32[1, 8, 8, 8]
+#define DIGITS_BUFFER_conv3x3_batchnorm_relu_1 0 // float32[1, 16, 8, 8]
+#define DIGITS_BUFFER_maxpool_2 4096 // float32[1, 16, 4, 4]
+#define DIGITS_BUFFER_gemm_3 0 // float32[1, 10]
+#define DIGITS_BUFFER_probabilities 64 // float32[1, 10]
+#define DIGITS_BUFFER_probabilities_v2 256 // float32[1, 10]
+
 static const digits_kernel kernels[] = {
-    {"conv3x3_batchnorm_relu_0", NULL, 4, 64, false, 0, 1920, false},
-    {"conv3x3_batchnorm_relu_1", NULL, 4, 64, false, 0, 6208, false},
-    {"maxpool_2", NULL, 2, 0, false, 0, 0, false},
-    {"gemm_3", NULL, 4, 256, false, 0, 4096, false},
-    {"softmax_4", NULL, 2, 128, false, 0, 556, false},
-    {NULL, NULL, 0, 0, false, 0, 0, false},
+    {.name = "conv3x3_batchnorm_relu_0", .buffer_count = 4, .group_size = 64, .local_bytes = 1920},
+    {.name = "conv3x3_batchnorm_relu_1", .buffer_count = 4, .group_size = 64, .local_bytes = 6208},
+    {.name = "maxpool_2", .buffer_count = 2},
+    {.name = "gemm_3", .buffer_count = 4, .group_size = 256, .local_bytes = 4096},
+    {.name = "softmax_4", .buffer_count = 2, .group_size = 128, .local_bytes = 556},
+    {.name = NULL},
 };
 
 static digits_status network(digits_context *run) {
     (void)run;
-    TRY(digits_upload(run, 0, run->workspace));
-    const int64_t t0 = run->workspace + 4096;
-    LAUNCH(STEP_conv3x3_batchnorm_relu_0, 8, run->workspace, run->weights, run->weights + 576, t0);
-    LAUNCH(STEP_conv3x3_batchnorm_relu_1, 16, t0, run->weights + 640, run->weights + 5248, run->workspace);
-    LAUNCH(STEP_maxpool_2, 256, run->workspace, t0);
-    LAUNCH(STEP_gemm_3, 2, t0, run->weights + 5312, run->weights + 21696, run->workspace);
+    TRY(digits_upload(run, 0, BUFFER(image)));
+    // Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'
+    LAUNCH(STEP_conv3x3_batchnorm_relu_0, 8, BUFFER(image), WEIGHT(conv1_weight),
+        WEIGHT(norm1_bias), BUFFER(conv3x3_batchnorm_relu_0));
+    // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'
+    LAUNCH(STEP_conv3x3_batchnorm_relu_1, 16, BUFFER(conv3x3_batchnorm_relu_0),
+        WEIGHT(conv2_weight), WEIGHT(norm2_bias), BUFFER(conv3x3_batchnorm_relu_1));
+    // MaxPool '/pool/MaxPool'
+    LAUNCH(STEP_maxpool_2, 256, BUFFER(conv3x3_batchnorm_relu_1), BUFFER(maxpool_2));
+    // Gemm '/dense/Gemm'
+    LAUNCH(STEP_gemm_3, 2, BUFFER(maxpool_2), WEIGHT(dense_weight), WEIGHT(dense_bias),
+        BUFFER(gemm_3));
     TRY(digits_check_output(run, 0));
-    const int64_t t1 = run->workspace + 64;
-    LAUNCH(STEP_softmax_4, 1, run->workspace, t1);
-    TRY(digits_download(run, 0, t1));
+    // Softmax '/softmax/Softmax'
+    LAUNCH(STEP_softmax_4, 1, BUFFER(gemm_3), BUFFER(probabilities));
+    TRY(digits_download(run, 0, BUFFER(probabilities)));
     return DIGITS_OK;
 }
 
@@ -54,17 +93,21 @@ static void plan(const int64_t *largest, int64_t *bytes) {
 }
 
 static const digits_kernel cpu_kernels[] = {
-    {"cpu_conv3x3_batchnorm_relu_maxpool_gemm_0", NULL, 8, 0, true, 0, 0, false},
-    {NULL, NULL, 0, 0, false, 0, 0, false},
+    {.name = "cpu_conv3x3_batchnorm_relu_maxpool_gemm_0", .buffer_count = 8, .has_scratch = true},
+    {.name = NULL},
 };
 
 static digits_status cpu_network(digits_context *run) {
     (void)run;
-    TRY(digits_upload(run, 0, run->workspace));
+    TRY(digits_upload(run, 0, BUFFER(image)));
     TRY(digits_check_output(run, 0));
-    const int64_t t0 = run->workspace + 256;
-    LAUNCH(STEP_cpu_conv3x3_batchnorm_relu_maxpool_gemm_0, 1, run->workspace, run->weights, run->weights + 576, run->weights + 640, run->weights + 5248, run->weights + 5312, run->weights + 21696, t0);
-    TRY(digits_download(run, 0, t0));
+    // Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu',
+    // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu',
+    // MaxPool '/pool/MaxPool', Gemm '/dense/Gemm', Softmax '/softmax/Softmax'
+    LAUNCH(STEP_cpu_conv3x3_batchnorm_relu_maxpool_gemm_0, 1, BUFFER(image), WEIGHT(conv1_weight),
+        WEIGHT(norm1_bias), WEIGHT(conv2_weight), WEIGHT(norm2_bias), WEIGHT(dense_weight),
+        WEIGHT(dense_bias), BUFFER(probabilities_v2));
+    TRY(digits_download(run, 0, BUFFER(probabilities_v2)));
     return DIGITS_OK;
 }
 
@@ -74,13 +117,15 @@ static void cpu_plan(const int64_t *largest, int64_t *bytes) {
 }
 
 static const digits_port inputs[] = {
-    {"image", DIGITS_ROLE_TENSOR, DIGITS_FLOAT32, 4, {1, 1, 8, 8}, NULL, 0},
-    {NULL, 0, 0, 0, {0}, NULL, 0},
+    {.name = "image", .role = DIGITS_ROLE_TENSOR, .type = DIGITS_FLOAT32, .rank = 4,
+     .shape = {1, 1, 8, 8}},
+    {.name = NULL},
 };
 
 static const digits_port outputs[] = {
-    {"probabilities", DIGITS_ROLE_TENSOR, DIGITS_FLOAT32, 2, {1, 10}, NULL, 0},
-    {NULL, 0, 0, 0, {0}, NULL, 0},
+    {.name = "probabilities", .role = DIGITS_ROLE_TENSOR, .type = DIGITS_FLOAT32, .rank = 2,
+     .shape = {1, 10}},
+    {.name = NULL},
 };
 
 static const int64_t weight_starts[] = {
@@ -88,14 +133,19 @@ static const int64_t weight_starts[] = {
 };
 
 static const digits_dim dims[] = {
-    {NULL, 0, 0},
+    {.name = NULL},
 };
 
 extern const char digits_weights[];
+
 extern const char *const digits_source[];
 
 const digits_program digits_compiled = {
-    .info = {"digits", "opencl", 1, 1, 0, inputs, outputs, dims, 0, NULL},
+    .info.name = "digits",
+    .info.target = "opencl",
+    .info.inputs = inputs, .info.input_count = 1,
+    .info.outputs = outputs, .info.output_count = 1,
+    .info.dims = dims, .info.dim_count = 0,
     .processor = PROCESSOR_ANY,
     .sites = sites,
     .site_count = STEP_COUNT,
@@ -106,8 +156,10 @@ const digits_program digits_compiled = {
     .weights_bytes = 21760,
     .fingerprint = 0x8f14590533eebe36U,
     .sets = {
-        {"gpu", kernels, 5, 0, 5, 6144, 0, plan, network},
-        {"cpu", cpu_kernels, 1, 5, 1, 320, 0, cpu_plan, cpu_network},
+        {.name = "gpu", .kernels = kernels, .plan = plan, .run = network, .kernel_count = 5,
+         .site_count = 5, .fixed_bytes = 6144},
+        {.name = "cpu", .kernels = cpu_kernels, .plan = cpu_plan, .run = cpu_network,
+         .kernel_count = 1, .first_site = 5, .site_count = 1, .fixed_bytes = 320},
     },
     .set_count = 2,
     .slot_count = 0,
@@ -119,7 +171,8 @@ digits_status digits_run(
     const float *in_image,
     float *out_probabilities) {
     const digits_tensor given[] = {
-        {DIGITS_FLOAT32, 4, {1, 1, 8, 8}, (void *)in_image, SIZE_MAX, NULL, 0},
+        {.type = DIGITS_FLOAT32, .rank = 4, .shape = {1, 1, 8, 8}, .data = (void *)in_image,
+         .capacity = SIZE_MAX},
     };
     digits_tensor wanted[] = {
         {.data = out_probabilities, .capacity = 10 * sizeof *out_probabilities},

@@ -17,6 +17,7 @@ typedef ulong uint64_t;
 #define INT64_MIN LONG_MIN
 #define SCALAR_FUNCTION static inline
 #define VECTOR_FUNCTION static inline __attribute__((always_inline))
+#define STAGE VECTOR_FUNCTION void
 #define ALIGNED __attribute__((aligned(4 * LANES)))
 #define GLOBAL __global
 
@@ -197,7 +198,8 @@ VECTOR_FUNCTION void v_store_first(__global float *to, vfloat v, int64_t count) 
 #define BUNDLE_SCALAR_H
 
 #ifndef __OPENCL_C_VERSION__
-#include <math.h>
+#include "bundle_libc.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -307,6 +309,8 @@ enum {
 #define FORMAT_FLOAT8E4M3FNUZ 4, 3, NARROW_UNSIGNED_ZERO
 #define FORMAT_FLOAT8E5M2 5, 2, NARROW_IEEE
 #define FORMAT_FLOAT8E5M2FNUZ 5, 2, NARROW_UNSIGNED_ZERO
+#define FORMAT_FLOAT6E2M3 2, 3, NARROW_NO_NAN
+#define FORMAT_FLOAT6E3M2 3, 2, NARROW_NO_NAN
 #define FORMAT_FLOAT4E2M1 2, 1, NARROW_NO_NAN
 #define FORMAT_FLOAT8E8M0 8, 0, NARROW_POWER_OF_TWO
 
@@ -379,10 +383,10 @@ VECTOR_FUNCTION vfloat v_load_strided(GLOBAL const float *from, int64_t stride, 
         return v_load_first(from, count);
     if (stride == 0 && count > 0)
         return v_splat(*from);
-#ifdef STRIDED_LANES
+#ifdef EACH_LANE
     // A vector that is put together in memory has to wait for each of the stores.
     if (count == LANES)
-        return (vfloat){STRIDED_LANES(from, stride)};
+        return (vfloat){EACH_LANE(STRIDED_LANE, from, stride)};
 #endif
     ALIGNED float lanes[LANES] = {0};
     for (int64_t lane = 0; lane < count; lane++)
@@ -394,7 +398,7 @@ VECTOR_FUNCTION vfloat v_fabs(vfloat x) {
     return AS_FLOATS(AS_MASK(x) & 0x7fffffff);
 }
 
-#ifndef HAS_AVX512
+#ifndef HAS_EXTREMES
 // A NaN in either operand wins.
 VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {
     return AS_FLOATS(AS_MASK(v_at_least(a, b)) | (vmask)(b != b));
@@ -408,27 +412,6 @@ VECTOR_FUNCTION vfloat v_min(vfloat a, vfloat b) {
 VECTOR_FUNCTION vfloat v_clamp(vfloat x, float low, float high) {
     return v_at_most(v_at_least(x, v_splat(low)), v_splat(high));
 }
-
-// The vector with its lanes `distance` apart exchanged.
-#ifndef FOLD_STEPS
-#if LANES == 16
-#define LANES_XOR(d)                                                                               \
-    0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d, 8 ^ d, 9 ^ d, 10 ^ d, 11 ^ d, 12 ^ d,  \
-        13 ^ d, 14 ^ d, 15 ^ d
-#define FOLD_STEPS(step) step(SWAPPED(8)) step(SWAPPED(4)) step(SWAPPED(2)) step(SWAPPED(1))
-#elif LANES == 8
-#define LANES_XOR(d) 0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d, 4 ^ d, 5 ^ d, 6 ^ d, 7 ^ d
-#define FOLD_STEPS(step) step(SWAPPED(4)) step(SWAPPED(2)) step(SWAPPED(1))
-#else
-#define LANES_XOR(d) 0 ^ d, 1 ^ d, 2 ^ d, 3 ^ d
-#define FOLD_STEPS(step) step(SWAPPED(2)) step(SWAPPED(1))
-#endif
-#ifdef __clang__
-#define SWAPPED(distance) __builtin_shufflevector(v, v, LANES_XOR(distance))
-#else
-#define SWAPPED(distance) __builtin_shuffle(v, (vmask){LANES_XOR(distance)})
-#endif
-#endif
 
 #define STEP_SUM(other) v = v + (other);
 #define STEP_PRODUCT(other) v = v * (other);
@@ -456,12 +439,17 @@ VECTOR_FUNCTION vfloat v_exp(vfloat x) {
     x = v_clamp(x, -176.0f, 90.0f);
     const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER);
     const vfloat n = shifted - v_splat(ROUNDER);
+#ifdef LACKS_FMA
+    // The first part of ln(2) has only nine bits, so that its product is exact.
+    const vfloat r = v_fma(n, v_splat(2.12194440e-4f), v_fma(n, v_splat(-0.693359375f), x));
+#else
     const vfloat r = v_fma(n, v_splat(1.90465430e-9f), v_fma(n, v_splat(-0.693147182f), x));
+#endif
     vfloat p = v_horner(v_splat(1.381459889e-3f), r, 8.368715596e-3f);
     p = v_horner(v_horner(v_horner(p, r, 4.166838795e-2f), r, 1.666652064e-1f), r, 4.999999345e-1f);
     p = v_horner(v_horner(p, r, 1.0f), r, 1.0f);
-#ifdef HAS_AVX512
-    return v_power_times(n, p);
+#ifdef HAS_SCALING
+    return v_power_times(n, p); // p 2^n, which may be subnormal or infinite
 #else
     // Two factors reach the subnormals and infinity.
     const vmask biased = (AS_MASK(shifted) & 0x7fffff) - 0x400000 + 254;
@@ -534,7 +522,7 @@ VECTOR_FUNCTION vfloat v_log1p(vfloat x) {
 VECTOR_FUNCTION vfloat v_turned_sine(vfloat x, int quarters) {
     const vfloat shifted = v_horner(x, v_splat(0.636619772f), ROUNDER);
     const vfloat n = shifted - v_splat(ROUNDER);
-    vfloat r = v_fma(n, v_splat(4.37113883e-8f), v_fma(n, v_splat(-1.57079637f), x));
+    vfloat r = v_exact_fma(n, v_splat(4.37113883e-8f), v_exact_fma(n, v_splat(-1.57079637f), x));
     r = v_fma(n, v_splat(1.71512451e-15f), r);
     const vfloat z = r * r;
     vfloat odd = v_horner(v_horner(v_splat(1.0f / 362880), z, -1.0f / 5040), z, 1.0f / 120);
@@ -580,6 +568,7 @@ VECTOR_FUNCTION vint v_sign_extend(vint v, int bits) {
     return AS_INTS(AS_UNSIGNED(v) << (32 - bits)) >> (32 - bits);
 }
 
+// To the nearest integer, with ties to even. It must be below 2^22 in size.
 #ifndef HAS_ROUND
 VECTOR_FUNCTION vint v_round(vfloat x) {
     return AS_INTS(x + v_splat(ROUNDER)) - ROUNDER_BITS;
@@ -658,7 +647,10 @@ PARTIAL_ACCESS(bfloat16, uint16_t, vfloat, real, v_lane, ENCODE_BFLOAT16, DECODE
 
 #ifndef CPU_KERNELS
 
-// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu': [1, 1, 8, 8] -> [1, 8, 8, 8]
+// ---- conv3x3_batchnorm_relu_0
+
+// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu':
+// [1, 1, 8, 8] -> [1, 8, 8, 8]
 __attribute__((reqd_work_group_size(64, 1, 1)))
 __kernel void conv3x3_batchnorm_relu_0(long tasks,
         __global char *in0_memory, long in0_offset,
@@ -666,8 +658,10 @@ __kernel void conv3x3_batchnorm_relu_0(long tasks,
         __global char *weights1_memory, long weights1_offset,
         __global char *out0_memory, long out0_offset) {
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
-    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global const float *restrict weights0 = (__global const float *)(weights0_memory +
+        weights0_offset);
+    __global const float *restrict weights1 = (__global const float *)(weights1_memory +
+        weights1_offset);
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
     __local ALIGNED float shared_float32[480];
     const int32_t item = get_local_id(0);
@@ -676,30 +670,32 @@ __kernel void conv3x3_batchnorm_relu_0(long tasks,
     const int32_t tile0 = task;
     const int32_t block0 = tile0;
     const int32_t slice0 = item / 32;
-    const int32_t t0 = item / 4;
-    const int32_t row0 = t0 % 8;
-    const int32_t t1 = item % 4;
-    const int32_t column0 = t1;
+    const int32_t at0 = item / 4;
+    const int32_t row0 = at0 % 8;
+    const int32_t at1 = item % 4;
+    const int32_t column0 = at1;
     vfloat sum0 = v_splat(0.0f);
-    const int32_t t2 = item / 16;
-    const int32_t t3 = item % 16;
-    const int32_t t4 = t3 % 3;
-    const int32_t t5 = t3 / 3;
-    const int32_t t6 = block0 * 8 + t2 + t4 + t5 * 8;
-    const int32_t t7 = block0 + t5 - 1;
-    const bool t8 = (0 <= t7) && (t7 < 8);
-    const int32_t t9 = t2 + t4;
-    const bool t10 = t3 < 9;
-    float rows0 = (t8 && (0 <= (t9 - 1)) && t10) ? in0[t6 - 9] : 0.0f;
-    float rows1 = (t8 && ((t9 + 3) < 8) && t10) ? in0[t6 - 5] : 0.0f;
-    vfloat columns0 = (t0 < 9) ? v_load_aligned(weights0 + (t0 * 16 + min_int32(t1, 1) * 4)) : v_splat(0.0f);
-    const int32_t t11 = t3 + t2 * 20;
-    shared_float32[t11] = rows0;
-    shared_float32[t11 + 80] = rows1;
-    v_store_local(shared_float32 + (t1 * 4 + t0 * 20 + 160), columns0);
+    const int32_t at2 = item / 16;
+    const int32_t at3 = item % 16;
+    const int32_t at4 = at3 % 3;
+    const int32_t at5 = at3 / 3;
+    const int32_t at6 = block0 * 8 + at2 + at4 + at5 * 8;
+    const int32_t at7 = block0 + at5 - 1;
+    const bool holds0 = (0 <= at7) && (at7 < 8);
+    const int32_t at8 = at2 + at4;
+    const bool holds1 = at3 < 9;
+    float rows0 = (holds0 && (0 <= (at8 - 1)) && holds1) ? in0[at6 - 9] : 0.0f;
+    float rows1 = (holds0 && ((at8 + 3) < 8) && holds1) ? in0[at6 - 5] : 0.0f;
+    vfloat columns0 = (at0 < 9) ? v_load_aligned(weights0 + (at0 * 16 + min_int32(at1, 1) * 4))
+        : v_splat(0.0f);
+    const int32_t at9 = at3 + at2 * 20;
+    shared_float32[at9] = rows0;
+    shared_float32[at9 + 80] = rows1;
+    v_store_local(shared_float32 + (at1 * 4 + at0 * 20 + 160), columns0);
     barrier(CLK_LOCAL_MEM_FENCE);
     for (int32_t k0 = 0; k0 < 8; k0++) {
-        const vfloat b0 = v_load_local(shared_float32 + (slice0 * 160 + column0 * 4 + k0 * 20 + 160));
+        const vfloat b0 = v_load_local(shared_float32 +
+            (slice0 * 160 + column0 * 4 + k0 * 20 + 160));
         const float a0 = shared_float32[slice0 * 8 + row0 * 20 + k0];
         sum0 = v_fma(v_splat(a0), b0, sum0);
     }
@@ -710,13 +706,17 @@ __kernel void conv3x3_batchnorm_relu_0(long tasks,
         sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + 128));
         if ((column0 * 4) < 8) {
             const vfloat total0 = sum0;
-            const int32_t t12 = column0 * 4;
-            v_store_aligned(out0 + (block0 * 64 + row0 * 8 + t12), v_at_least(total0 + v_load_aligned(weights1 + t12), v_splat(0.0f)));
+            const int32_t at10 = column0 * 4;
+            v_store_aligned(out0 + (block0 * 64 + row0 * 8 + at10),
+                v_at_least(total0 + v_load_aligned(weights1 + at10), v_splat(0.0f)));
         }
     }
 }
 
-// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu': [1, 8, 8, 8] -> [1, 16, 8, 8]
+// ---- conv3x3_batchnorm_relu_1
+
+// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu':
+// [1, 8, 8, 8] -> [1, 16, 8, 8]
 __attribute__((reqd_work_group_size(64, 1, 1)))
 __kernel void conv3x3_batchnorm_relu_1(long tasks,
         __global char *in0_memory, long in0_offset,
@@ -724,8 +724,10 @@ __kernel void conv3x3_batchnorm_relu_1(long tasks,
         __global char *weights1_memory, long weights1_offset,
         __global char *out0_memory, long out0_offset) {
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
-    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global const float *restrict weights0 = (__global const float *)(weights0_memory +
+        weights0_offset);
+    __global const float *restrict weights1 = (__global const float *)(weights1_memory +
+        weights1_offset);
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
     __local ALIGNED float shared_float32[1552];
     const int32_t item = get_local_id(0);
@@ -733,23 +735,25 @@ __kernel void conv3x3_batchnorm_relu_1(long tasks,
     (void)tasks, (void)task;
     const int32_t tile0 = task;
     const int32_t block0 = tile0;
-    const int32_t t0 = item / 16;
-    const int32_t slice0 = t0;
+    const int32_t at0 = item / 16;
+    const int32_t slice0 = at0;
     const int32_t row0 = (item / 4) % 4;
     const int32_t column0 = item % 4;
     vfloat sum0 = v_splat(0.0f);
-    const int32_t t1 = item % 16;
-    const int32_t t2 = (t1 / 2) % 3;
-    const int32_t t3 = t1 / 6;
-    const int32_t t4 = (block0 / 2) + t3 - 1;
-    const int32_t t5 = t0 + (block0 % 2) * 4 + t2 - 1;
-    vfloat rows0 = ((0 <= t4) && (t4 < 8) && ((0 <= t5) && (t5 < 8))) ? v_load_aligned(in0 + (block0 * 32 + t0 * 8 + (item % 2) * 4 + t2 * 8 + t3 * 64 - 72)) : v_splat(0.0f);
+    const int32_t at1 = item % 16;
+    const int32_t at2 = (at1 / 2) % 3;
+    const int32_t at3 = at1 / 6;
+    const int32_t at4 = (block0 / 2) + at3 - 1;
+    const int32_t at5 = at0 + (block0 % 2) * 4 + at2 - 1;
+    vfloat rows0 = ((0 <= at4) && (at4 < 8) && ((0 <= at5) && (at5 < 8)))
+        ? v_load_aligned(in0 + (block0 * 32 + at0 * 8 + (item % 2) * 4 + at2 * 8 + at3 * 64 - 72))
+        : v_splat(0.0f);
     vfloat columns0 = v_load_aligned(weights0 + (item * 4));
     vfloat columns1 = v_load_aligned(weights0 + (item * 4 + 256));
     vfloat columns2 = v_load_aligned(weights0 + (item * 4 + 512));
     vfloat columns3 = v_load_aligned(weights0 + (item * 4 + 768));
     for (int32_t step0 = 0; step0 < 2; step0++) {
-        v_store_local(shared_float32 + (t0 * 68 + t1 * 4), rows0);
+        v_store_local(shared_float32 + (at0 * 68 + at1 * 4), rows0);
         v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 272), columns0);
         v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 592), columns1);
         v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 912), columns2);
@@ -757,22 +761,29 @@ __kernel void conv3x3_batchnorm_relu_1(long tasks,
         barrier(CLK_LOCAL_MEM_FENCE);
         if ((step0 + 1) < 2) {
             const int32_t next0 = step0 + 1;
-            const int32_t t6 = (t1 / 2) + next0 * 8;
-            const int32_t t7 = t6 % 3;
-            const int32_t t8 = t6 / 3;
-            const int32_t t9 = (block0 / 2) + t8 - 1;
-            const int32_t t10 = t0 + (block0 % 2) * 4 + t7 - 1;
-            const int32_t t11 = next0 * 64;
-            const bool t12 = (0 <= t9) && (t9 < 8) && ((0 <= t10) && (t10 < 8)) && ((t1 * 4 + t11) < 72);
-            rows0 = t12 ? v_load_aligned(in0 + (block0 * 32 + t0 * 8 + (item % 2) * 4 + t7 * 8 + t8 * 64 - 72)) : v_splat(0.0f);
-            const int32_t t13 = (item / 4) + t11;
-            columns0 = (t13 < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024)) : v_splat(0.0f);
-            columns1 = ((t13 + 16) < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 256)) : v_splat(0.0f);
-            columns2 = ((t13 + 32) < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 512)) : v_splat(0.0f);
-            columns3 = ((t13 + 48) < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 768)) : v_splat(0.0f);
+            const int32_t at6 = (at1 / 2) + next0 * 8;
+            const int32_t at7 = at6 % 3;
+            const int32_t at8 = at6 / 3;
+            const int32_t at9 = (block0 / 2) + at8 - 1;
+            const int32_t at10 = at0 + (block0 % 2) * 4 + at7 - 1;
+            const int32_t at11 = next0 * 64;
+            const bool holds0 = (0 <= at9) && (at9 < 8) && ((0 <= at10) && (at10 < 8)) &&
+                ((at1 * 4 + at11) < 72);
+            rows0 = holds0 ? v_load_aligned(in0 +
+                (block0 * 32 + at0 * 8 + (item % 2) * 4 + at7 * 8 + at8 * 64 - 72)) : v_splat(0.0f);
+            const int32_t at12 = (item / 4) + at11;
+            columns0 = (at12 < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024))
+                : v_splat(0.0f);
+            columns1 = ((at12 + 16) < 72)
+                ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 256)) : v_splat(0.0f);
+            columns2 = ((at12 + 32) < 72)
+                ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 512)) : v_splat(0.0f);
+            columns3 = ((at12 + 48) < 72)
+                ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 768)) : v_splat(0.0f);
         }
         for (int32_t k0 = 0; k0 < 16; k0++) {
-            const vfloat b0 = v_load_local(shared_float32 + (slice0 * 320 + column0 * 4 + k0 * 20 + 272));
+            const vfloat b0 = v_load_local(shared_float32 +
+                (slice0 * 320 + column0 * 4 + k0 * 20 + 272));
             const float a0 = shared_float32[slice0 * 16 + row0 * 68 + k0];
             sum0 = v_fma(v_splat(a0), b0, sum0);
         }
@@ -785,10 +796,13 @@ __kernel void conv3x3_batchnorm_relu_1(long tasks,
             sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s0 * 64));
         }
         const vfloat total0 = sum0;
-        const int32_t t14 = column0 * 4;
-        v_store_aligned(out0 + (block0 * 64 + row0 * 16 + t14), v_at_least(total0 + v_load_aligned(weights1 + t14), v_splat(0.0f)));
+        const int32_t at6 = column0 * 4;
+        v_store_aligned(out0 + (block0 * 64 + row0 * 16 + at6),
+            v_at_least(total0 + v_load_aligned(weights1 + at6), v_splat(0.0f)));
     }
 }
+
+// ---- maxpool_2
 
 // MaxPool '/pool/MaxPool': [1, 16, 8, 8] -> [1, 16, 4, 4]
 __kernel void maxpool_2(long tasks,
@@ -805,13 +819,15 @@ __kernel void maxpool_2(long tasks,
     const int32_t block2 = task % 16;
     float sum0 = -INFINITY;
     for (int32_t k0 = 0; k0 < 2; k0++) {
-        const int32_t t0 = block0 * 256 + block1 * 32 + block2 + k0 * 128;
-        sum0 = max_float(sum0, in0[t0]);
-        sum0 = max_float(sum0, in0[t0 + 16]);
+        const int32_t at0 = block0 * 256 + block1 * 32 + block2 + k0 * 128;
+        sum0 = max_float(sum0, in0[at0]);
+        sum0 = max_float(sum0, in0[at0 + 16]);
     }
     const float total0 = sum0;
     out0[block0 * 64 + block1 * 16 + block2] = total0;
 }
+
+// ---- gemm_3
 
 // Gemm '/dense/Gemm': [1, 16, 4, 4] -> [1, 10]
 __attribute__((reqd_work_group_size(256, 1, 1)))
@@ -821,8 +837,10 @@ __kernel void gemm_3(long tasks,
         __global char *weights1_memory, long weights1_offset,
         __global char *out0_memory, long out0_offset) {
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
-    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global const float *restrict weights0 = (__global const float *)(weights0_memory +
+        weights0_offset);
+    __global const float *restrict weights1 = (__global const float *)(weights1_memory +
+        weights1_offset);
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
     __local ALIGNED float shared_float32[1024];
     const int32_t item = get_local_id(0);
@@ -845,14 +863,78 @@ __kernel void gemm_3(long tasks,
     }
     barrier(CLK_LOCAL_MEM_FENCE);
     if (slice0 == 0) {
-        for (int32_t s1 = 1; s1 < 8; s1++) {
-            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s1 * 8));
+        for (int32_t s0 = 1; s0 < 8; s0++) {
+            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s0 * 8));
         }
         if (((item % 2) + tile0 * 2) < 3) {
             const int32_t count0 = min_int32(unit0 * (-4) + 10, 4);
             const vfloat total0 = sum0;
-            v_store_first(out0 + (unit0 * 4), total0 + v_load_first(weights1 + (unit0 * 4), count0), count0);
+            v_store_first(out0 + (unit0 * 4),
+                total0 + v_load_first(weights1 + (unit0 * 4), count0), count0);
         }
+    }
+}
+
+// ---- softmax_4
+
+// The task's part of float32[1, 1], reduced over [10]
+STAGE k4_softmax_max(__global const float *in0, __local float *out0,
+        __local float *shared_float32, int32_t item) {
+    const int32_t slice0 = item % 4;
+    float sum0 = -INFINITY;
+    for (int32_t k0 = slice0; k0 < 10; k0 += 4) {
+        sum0 = max_float(sum0, in0[k0]);
+    }
+    shared_float32[item] = sum0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 == 0) {
+        for (int32_t s0 = 1; s0 < 4; s0++) {
+            sum0 = max_float(sum0, shared_float32[item + s0]);
+        }
+        if ((item / 4) < 1) {
+            const float total0 = sum0;
+            out0[0] = total0;
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+// The task's part of float32[1, 10]
+STAGE k4_softmax_exp(__local const float *in0, __global const float *in1, __local float *out0,
+        int32_t item) {
+    for (int32_t unit0 = item; unit0 < 10; unit0 += 128) {
+        out0[unit0] = exp(in1[unit0] - in0[0]);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+// The task's part of float32[1, 1], reduced over [10]
+STAGE k4_softmax_sum(__local const float *in0, __local float *out0, __local float *shared_float32,
+        int32_t item) {
+    const int32_t slice0 = item % 4;
+    float sum0 = 0.0f;
+    for (int32_t k0 = slice0; k0 < 10; k0 += 4) {
+        sum0 = sum0 + in0[k0];
+    }
+    shared_float32[item] = sum0;
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 == 0) {
+        for (int32_t s0 = 1; s0 < 4; s0++) {
+            sum0 = sum0 + shared_float32[item + s0];
+        }
+        if ((item / 4) < 1) {
+            const float total0 = sum0;
+            out0[0] = 1.0f / total0;
+        }
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+}
+
+// The task's part of float32[1, 10]
+STAGE k4_softmax_scale(__local const float *in0, __local const float *in1, __global float *out0,
+        int32_t item) {
+    for (int32_t unit0 = item; unit0 < 10; unit0 += 128) {
+        out0[unit0] = in1[unit0] * in0[0];
     }
 }
 
@@ -869,57 +951,226 @@ __kernel void softmax_4(long tasks,
     const int32_t item = get_local_id(0);
     const int32_t task = get_group_id(0);
     (void)tasks, (void)task;
-    // softmax [1, 1]
-    const int32_t t0 = item % 4;
-    const int32_t slice0 = t0;
-    float sum0 = -INFINITY;
-    for (int32_t k0 = slice0; k0 < 10; k0 += 4) {
-        sum0 = max_float(sum0, in0[k0]);
-    }
-    shared_float32[item] = sum0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (slice0 == 0) {
-        for (int32_t s0 = 1; s0 < 4; s0++) {
-            sum0 = max_float(sum0, shared_float32[item + s0]);
-        }
-        if ((item / 4) < 1) {
-            const float total0 = sum0;
-            stage0[0] = total0;
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    // softmax [1, 10]
-    for (int32_t unit0 = item; unit0 < 10; unit0 += 128) {
-        stage1[unit0] = exp(in0[unit0] - stage0[0]);
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    // softmax [1, 1]
-    const int32_t slice1 = t0;
-    float sum1 = 0.0f;
-    for (int32_t k1 = slice1; k1 < 10; k1 += 4) {
-        sum1 = sum1 + stage1[k1];
-    }
-    shared_float32[item] = sum1;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (slice1 == 0) {
-        for (int32_t s1 = 1; s1 < 4; s1++) {
-            sum1 = sum1 + shared_float32[item + s1];
-        }
-        if ((item / 4) < 1) {
-            const float total1 = sum1;
-            stage0[0] = 1.0f / total1;
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-    // result [1, 10]
-    for (int32_t unit1 = item; unit1 < 10; unit1 += 128) {
-        out0[unit1] = stage1[unit1] * stage0[0];
-    }
+    k4_softmax_max(in0, stage0, shared_float32, item);
+    k4_softmax_exp(stage0, in0, stage1, item);
+    k4_softmax_sum(stage1, stage0, shared_float32, item);
+    k4_softmax_scale(stage0, stage1, out0, item);
 }
 
 #else
 
-// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm', Softmax '/softmax/Softmax': [1, 1, 8, 8] -> [1, 10]
+// ---- cpu_conv3x3_batchnorm_relu_maxpool_gemm_0
+
+// The task's part of float32[1, 1, 10, 10]
+STAGE cpu_k0_pad(__global const float *in0, __global float *out0) {
+    for (int64_t i0 = 0; i0 < 10; i0++) {
+        const int64_t at0 = i0 - 1;
+        const vmask mask0 = v_first(((0 <= at0) && (at0 < 8)) ? LANES : 0) &
+            ((~v_first(1)) & v_first(9));
+        v_store_first(out0 + (i0 * 10), v_load_where(in0 + (i0 * 8 - 9), mask0 & v_first(10)), 10);
+    }
+}
+
+// The task's part of float32[1, 8, 8, 8], reduced over [3, 3]
+STAGE cpu_k0_conv3x3_batchnorm_relu(__global const float *in0, __global const float *weights0,
+        __global const float *weights1, __global float *out0) {
+    for (int64_t y0 = 0; y0 < 8; y0++) {
+        const int64_t at0 = y0 * 10;
+        const int64_t base0 = at0;
+        vfloat sum0 = v_splat(0.0f);
+        vfloat sum1 = v_splat(0.0f);
+        vfloat sum2 = v_splat(0.0f);
+        vfloat sum3 = v_splat(0.0f);
+        vfloat sum4 = v_splat(0.0f);
+        vfloat sum5 = v_splat(0.0f);
+        for (int64_t k0 = 0; k0 < 3; k0++) {
+            for (int64_t k1 = 0; k1 < 3; k1++) {
+                const int64_t at1 = base0 + k0 * 10 + k1;
+                const vfloat w0 = v_load(weights0 + (k0 * 48 + k1 * 16));
+                sum0 = v_fma(v_splat(in0[at1]), w0, sum0);
+                sum1 = v_fma(v_splat(in0[at1 + 1]), w0, sum1);
+                sum2 = v_fma(v_splat(in0[at1 + 2]), w0, sum2);
+                sum3 = v_fma(v_splat(in0[at1 + 3]), w0, sum3);
+                sum4 = v_fma(v_splat(in0[at1 + 4]), w0, sum4);
+                sum5 = v_fma(v_splat(in0[at1 + 5]), w0, sum5);
+            }
+        }
+        const vfloat w0 = v_load_first(weights1, 8);
+        v_store_first(out0 + (y0 * 64), v_at_least(sum0 + w0, v_splat(0.0f)), 8);
+        v_store_first(out0 + (y0 * 64 + 8), v_at_least(sum1 + w0, v_splat(0.0f)), 8);
+        v_store_first(out0 + (y0 * 64 + 16), v_at_least(sum2 + w0, v_splat(0.0f)), 8);
+        v_store_first(out0 + (y0 * 64 + 24), v_at_least(sum3 + w0, v_splat(0.0f)), 8);
+        v_store_first(out0 + (y0 * 64 + 32), v_at_least(sum4 + w0, v_splat(0.0f)), 8);
+        v_store_first(out0 + (y0 * 64 + 40), v_at_least(sum5 + w0, v_splat(0.0f)), 8);
+        const int64_t base1 = at0;
+        vfloat sum6 = v_splat(0.0f);
+        vfloat sum7 = v_splat(0.0f);
+        for (int64_t k0 = 0; k0 < 3; k0++) {
+            for (int64_t k1 = 0; k1 < 3; k1++) {
+                const int64_t at1 = base1 + k0 * 10 + k1;
+                const vfloat w1 = v_load(weights0 + (k0 * 48 + k1 * 16));
+                sum6 = v_fma(v_splat(in0[at1 + 6]), w1, sum6);
+                sum7 = v_fma(v_splat(in0[at1 + 7]), w1, sum7);
+            }
+        }
+        v_store_first(out0 + (y0 * 64 + 48), v_at_least(sum6 + w0, v_splat(0.0f)), 8);
+        v_store_first(out0 + (y0 * 64 + 56), v_at_least(sum7 + w0, v_splat(0.0f)), 8);
+    }
+}
+
+// The task's part of float32[1, 8, 10, 10]
+STAGE cpu_k0_pad_2(__global const float *in0, __global float *out0) {
+    for (int64_t i0 = 0; i0 < 10; i0++) {
+        for (int64_t i1 = 0; i1 < 10; i1++) {
+            const int64_t at0 = i1 * 8;
+            const int64_t at1 = i0 - 1;
+            const int64_t at2 = i1 - 1;
+            v_store_first(out0 + (i0 * 80 + at0),
+                ((0 <= at1) && (at1 < 8) && ((0 <= at2) && (at2 < 8)))
+                ? v_load_first(in0 + (i0 * 64 + at0 - 72), 8) : v_splat(0.0f), 8);
+        }
+    }
+}
+
+// The task's part of float32[1, 16, 8, 8], reduced over [3, 3, 8]
+STAGE cpu_k0_conv3x3_batchnorm_relu_2(__global const float *in0, __global const float *weights0,
+        __global const float *weights1, __global float *out0) {
+    for (int64_t m0 = 0; m0 < 10; m0++) {
+        const int64_t at0 = m0 * 3;
+        const int64_t base0 = (at0 % 4) * 16 + (at0 / 4) * 80;
+        const int64_t at1 = at0 + 1;
+        const int64_t base1 = (at1 % 4) * 16 + (at1 / 4) * 80;
+        const int64_t at2 = at0 + 2;
+        const int64_t base2 = (at2 % 4) * 16 + (at2 / 4) * 80;
+        vfloat sum0 = v_splat(0.0f);
+        vfloat sum1 = v_splat(0.0f);
+        vfloat sum2 = v_splat(0.0f);
+        vfloat sum3 = v_splat(0.0f);
+        vfloat sum4 = v_splat(0.0f);
+        vfloat sum5 = v_splat(0.0f);
+        for (int64_t k0 = 0; k0 < 3; k0++) {
+            for (int64_t k1 = 0; k1 < 3; k1++) {
+                for (int64_t k2 = 0; k2 < 8; k2++) {
+                    const int64_t at3 = k0 * 80;
+                    const int64_t at4 = k1 * 8;
+                    const int64_t at5 = base0 + at3 + at4 + k2;
+                    const vfloat w0 = v_load(weights0 + (k0 * 384 + k1 * 128 + k2 * 16));
+                    sum0 = v_fma(v_splat(in0[at5]), w0, sum0);
+                    sum1 = v_fma(v_splat(in0[at5 + 8]), w0, sum1);
+                    const int64_t at6 = base1 + at3 + at4 + k2;
+                    sum2 = v_fma(v_splat(in0[at6]), w0, sum2);
+                    sum3 = v_fma(v_splat(in0[at6 + 8]), w0, sum3);
+                    const int64_t at7 = base2 + at3 + at4 + k2;
+                    sum4 = v_fma(v_splat(in0[at7]), w0, sum4);
+                    sum5 = v_fma(v_splat(in0[at7 + 8]), w0, sum5);
+                }
+            }
+        }
+        const vfloat w0 = v_load(weights1);
+        v_store(out0 + (m0 * 96), v_at_least(sum0 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 16), v_at_least(sum1 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 32), v_at_least(sum2 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 48), v_at_least(sum3 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 64), v_at_least(sum4 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 80), v_at_least(sum5 + w0, v_splat(0.0f)));
+    }
+    vfloat sum0 = v_splat(0.0f);
+    vfloat sum1 = v_splat(0.0f);
+    vfloat sum2 = v_splat(0.0f);
+    vfloat sum3 = v_splat(0.0f);
+    for (int64_t k0 = 0; k0 < 3; k0++) {
+        for (int64_t k1 = 0; k1 < 3; k1++) {
+            for (int64_t k2 = 0; k2 < 8; k2++) {
+                const int64_t at0 = k0 * 80 + k1 * 8 + k2;
+                const vfloat w0 = v_load(weights0 + (k0 * 384 + k1 * 128 + k2 * 16));
+                sum0 = v_fma(v_splat(in0[at0 + 592]), w0, sum0);
+                sum1 = v_fma(v_splat(in0[at0 + 600]), w0, sum1);
+                sum2 = v_fma(v_splat(in0[at0 + 608]), w0, sum2);
+                sum3 = v_fma(v_splat(in0[at0 + 616]), w0, sum3);
+            }
+        }
+    }
+    const vfloat w0 = v_load(weights1);
+    v_store(out0 + 960, v_at_least(sum0 + w0, v_splat(0.0f)));
+    v_store(out0 + 976, v_at_least(sum1 + w0, v_splat(0.0f)));
+    v_store(out0 + 992, v_at_least(sum2 + w0, v_splat(0.0f)));
+    v_store(out0 + 1008, v_at_least(sum3 + w0, v_splat(0.0f)));
+}
+
+// The task's part of float32[1, 16, 4, 4], reduced over [2, 2]
+STAGE cpu_k0_maxpool(__global const float *in0, __global float *out0) {
+    for (int64_t i0 = 0; i0 < 4; i0++) {
+        vfloat sum0 = v_splat(-INFINITY);
+        vfloat sum1 = v_splat(-INFINITY);
+        vfloat sum2 = v_splat(-INFINITY);
+        vfloat sum3 = v_splat(-INFINITY);
+        for (int64_t k0 = 0; k0 < 2; k0++) {
+            sum0 = v_max(sum0, v_load(in0 + (i0 * 256 + k0 * 128)));
+            sum0 = v_max(sum0, v_load(in0 + (i0 * 256 + k0 * 128 + 16)));
+            sum1 = v_max(sum1, v_load(in0 + (i0 * 256 + k0 * 128 + 32)));
+            sum1 = v_max(sum1, v_load(in0 + (i0 * 256 + k0 * 128 + 48)));
+            sum2 = v_max(sum2, v_load(in0 + (i0 * 256 + k0 * 128 + 64)));
+            sum2 = v_max(sum2, v_load(in0 + (i0 * 256 + k0 * 128 + 80)));
+            sum3 = v_max(sum3, v_load(in0 + (i0 * 256 + k0 * 128 + 96)));
+            sum3 = v_max(sum3, v_load(in0 + (i0 * 256 + k0 * 128 + 112)));
+        }
+        const vfloat total0 = sum0;
+        v_store(out0 + (i0 * 64), total0);
+        const vfloat total1 = sum1;
+        v_store(out0 + (i0 * 64 + 16), total1);
+        const vfloat total2 = sum2;
+        v_store(out0 + (i0 * 64 + 32), total2);
+        const vfloat total3 = sum3;
+        v_store(out0 + (i0 * 64 + 48), total3);
+    }
+}
+
+// The task's part of float32[1, 10], reduced over [4, 4, 16]
+STAGE cpu_k0_gemm(__global const float *in0, __global const float *weights0,
+        __global const float *weights1, __global float *out0) {
+    vfloat sum0 = v_splat(0.0f);
+    for (int64_t k0 = 0; k0 < 4; k0++) {
+        for (int64_t k1 = 0; k1 < 4; k1++) {
+            for (int64_t k2 = 0; k2 < 16; k2++) {
+                sum0 = v_fma(v_splat(in0[k0 * 64 + k1 * 16 + k2]),
+                    v_load(weights0 + (k0 * 1024 + k1 * 256 + k2 * 16)), sum0);
+            }
+        }
+    }
+    v_store_first(out0, sum0 + v_load_first(weights1, 10), 10);
+}
+
+// The task's part of float32[1, 1], reduced over [10]
+STAGE cpu_k0_softmax_max(__global const float *in0, __global float *out0) {
+    vfloat sum0 = v_splat(-INFINITY);
+    sum0 = v_max(sum0, v_select(v_first(10), v_load_first(in0, 10), v_splat(-INFINITY)));
+    const float total0 = v_lane_max(sum0);
+    out0[0] = total0;
+}
+
+// The task's part of float32[1, 10]
+STAGE cpu_k0_softmax_exp(__global const float *in0, __global const float *in1,
+        __global float *out0) {
+    v_store_first(out0, v_exp(v_load_first(in0, 10) - v_splat(in1[0])), 10);
+}
+
+// The task's part of float32[1, 1], reduced over [10]
+STAGE cpu_k0_softmax_sum(__global const float *in0, __global float *out0) {
+    vfloat sum0 = v_splat(0.0f);
+    sum0 = sum0 + v_select(v_first(10), v_load_first(in0, 10), v_splat(0.0f));
+    const float total0 = v_lane_sum(sum0);
+    out0[0] = 1.0f / total0;
+}
+
+// The task's part of float32[1, 10]
+STAGE cpu_k0_softmax_scale(__global const float *in0, __global const float *in1,
+        __global float *out0) {
+    v_store_first(out0, v_load_first(in0, 10) * v_splat(in1[0]), 10);
+}
+
+// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu',
+// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu',
+// MaxPool '/pool/MaxPool', Gemm '/dense/Gemm', Softmax '/softmax/Softmax': [1, 1, 8, 8] -> [1, 10]
 __kernel void cpu_conv3x3_batchnorm_relu_maxpool_gemm_0(long tasks,
         __global char *in0_memory, long in0_offset,
         __global char *weights0_memory, long weights0_offset,
@@ -930,195 +1181,42 @@ __kernel void cpu_conv3x3_batchnorm_relu_maxpool_gemm_0(long tasks,
         __global char *weights5_memory, long weights5_offset,
         __global char *out0_memory, long out0_offset,
         __global char *scratch, long scratch_bytes) {
-    __global float *stage0 = (__global float *)(GROUP_SCRATCH + 0);
-    __global float *stage1 = (__global float *)(GROUP_SCRATCH + 448);
-    __global float *stage2 = (__global float *)(GROUP_SCRATCH + 2496);
-    __global float *stage3 = (__global float *)(GROUP_SCRATCH + 5696);
-    __global float *stage4 = (__global float *)(GROUP_SCRATCH + 9792);
-    __global float *stage5 = (__global float *)(GROUP_SCRATCH + 10816);
-    __global float *stage6 = (__global float *)(GROUP_SCRATCH + 10880);
-    __global float *stage7 = (__global float *)(GROUP_SCRATCH + 10944);
-    __global float *stage8 = (__global float *)(GROUP_SCRATCH + 11008);
+    __global float *pad_result = (__global float *)(GROUP_SCRATCH + 0);
+    __global float *conv3x3_batchnorm_relu_result = (__global float *)(GROUP_SCRATCH + 448);
+    __global float *pad_2_result = (__global float *)(GROUP_SCRATCH + 2496);
+    __global float *conv3x3_batchnorm_relu_2_result = (__global float *)(GROUP_SCRATCH + 5696);
+    __global float *maxpool_result = (__global float *)(GROUP_SCRATCH + 9792);
+    __global float *gemm_result = (__global float *)(GROUP_SCRATCH + 10816);
+    __global float *softmax_max_result = (__global float *)(GROUP_SCRATCH + 10880);
+    __global float *softmax_exp_result = (__global float *)(GROUP_SCRATCH + 10944);
+    __global float *softmax_sum_result = (__global float *)(GROUP_SCRATCH + 11008);
     __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory + weights0_offset);
-    __global const float *restrict weights1 = (__global const float *)(weights1_memory + weights1_offset);
-    __global const float *restrict weights2 = (__global const float *)(weights2_memory + weights2_offset);
-    __global const float *restrict weights3 = (__global const float *)(weights3_memory + weights3_offset);
-    __global const float *restrict weights4 = (__global const float *)(weights4_memory + weights4_offset);
-    __global const float *restrict weights5 = (__global const float *)(weights5_memory + weights5_offset);
+    __global const float *restrict weights0 = (__global const float *)(weights0_memory +
+        weights0_offset);
+    __global const float *restrict weights1 = (__global const float *)(weights1_memory +
+        weights1_offset);
+    __global const float *restrict weights2 = (__global const float *)(weights2_memory +
+        weights2_offset);
+    __global const float *restrict weights3 = (__global const float *)(weights3_memory +
+        weights3_offset);
+    __global const float *restrict weights4 = (__global const float *)(weights4_memory +
+        weights4_offset);
+    __global const float *restrict weights5 = (__global const float *)(weights5_memory +
+        weights5_offset);
     __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
     FOR_EACH_TASK(int64_t, task) {
-        // copy [1, 1, 10, 10]
-        for (int64_t i0 = 0; i0 < 10; i0++) {
-            const int64_t t0 = i0 - 1;
-            const vmask t1 = v_first(((0 <= t0) && (t0 < 8)) ? LANES : 0) & ((~v_first(1)) & v_first(9));
-            v_store_first(stage0 + (i0 * 10), v_load_where(in0 + (i0 * 8 - 9), t1 & v_first(10)), 10);
-        }
-        // conv3x3_batchnorm_relu [1, 8, 8, 8]
-        for (int64_t y0 = 0; y0 < 8; y0++) {
-            const int64_t t2 = y0 * 10;
-            const int64_t base0 = t2;
-            vfloat sum0 = v_splat(0.0f);
-            vfloat sum1 = v_splat(0.0f);
-            vfloat sum2 = v_splat(0.0f);
-            vfloat sum3 = v_splat(0.0f);
-            vfloat sum4 = v_splat(0.0f);
-            vfloat sum5 = v_splat(0.0f);
-            for (int64_t k0 = 0; k0 < 3; k0++) {
-                for (int64_t k1 = 0; k1 < 3; k1++) {
-                    const int64_t t3 = base0 + k0 * 10 + k1;
-                    const vfloat t4 = v_load(weights0 + (k0 * 48 + k1 * 16));
-                    sum0 = v_fma(v_splat(stage0[t3]), t4, sum0);
-                    sum1 = v_fma(v_splat(stage0[t3 + 1]), t4, sum1);
-                    sum2 = v_fma(v_splat(stage0[t3 + 2]), t4, sum2);
-                    sum3 = v_fma(v_splat(stage0[t3 + 3]), t4, sum3);
-                    sum4 = v_fma(v_splat(stage0[t3 + 4]), t4, sum4);
-                    sum5 = v_fma(v_splat(stage0[t3 + 5]), t4, sum5);
-                }
-            }
-            const vfloat t5 = v_load_first(weights1, 8);
-            v_store_first(stage1 + (y0 * 64), v_at_least(sum0 + t5, v_splat(0.0f)), 8);
-            v_store_first(stage1 + (y0 * 64 + 8), v_at_least(sum1 + t5, v_splat(0.0f)), 8);
-            v_store_first(stage1 + (y0 * 64 + 16), v_at_least(sum2 + t5, v_splat(0.0f)), 8);
-            v_store_first(stage1 + (y0 * 64 + 24), v_at_least(sum3 + t5, v_splat(0.0f)), 8);
-            v_store_first(stage1 + (y0 * 64 + 32), v_at_least(sum4 + t5, v_splat(0.0f)), 8);
-            v_store_first(stage1 + (y0 * 64 + 40), v_at_least(sum5 + t5, v_splat(0.0f)), 8);
-            const int64_t base1 = t2;
-            vfloat sum6 = v_splat(0.0f);
-            vfloat sum7 = v_splat(0.0f);
-            for (int64_t k2 = 0; k2 < 3; k2++) {
-                for (int64_t k3 = 0; k3 < 3; k3++) {
-                    const int64_t t6 = base1 + k2 * 10 + k3;
-                    const vfloat t7 = v_load(weights0 + (k2 * 48 + k3 * 16));
-                    sum6 = v_fma(v_splat(stage0[t6 + 6]), t7, sum6);
-                    sum7 = v_fma(v_splat(stage0[t6 + 7]), t7, sum7);
-                }
-            }
-            v_store_first(stage1 + (y0 * 64 + 48), v_at_least(sum6 + t5, v_splat(0.0f)), 8);
-            v_store_first(stage1 + (y0 * 64 + 56), v_at_least(sum7 + t5, v_splat(0.0f)), 8);
-        }
-        // copy [1, 8, 10, 10]
-        for (int64_t i1 = 0; i1 < 10; i1++) {
-            for (int64_t i2 = 0; i2 < 10; i2++) {
-                const int64_t t8 = i2 * 8;
-                const int64_t t9 = i1 - 1;
-                const int64_t t10 = i2 - 1;
-                v_store_first(stage2 + (i1 * 80 + t8), ((0 <= t9) && (t9 < 8) && ((0 <= t10) && (t10 < 8))) ? v_load_first(stage1 + (i1 * 64 + t8 - 72), 8) : v_splat(0.0f), 8);
-            }
-        }
-        // conv3x3_batchnorm_relu [1, 16, 8, 8]
-        for (int64_t m0 = 0; m0 < 10; m0++) {
-            const int64_t t11 = m0 * 3;
-            const int64_t base2 = (t11 % 4) * 16 + (t11 / 4) * 80;
-            const int64_t t12 = t11 + 1;
-            const int64_t base3 = (t12 % 4) * 16 + (t12 / 4) * 80;
-            const int64_t t13 = t11 + 2;
-            const int64_t base4 = (t13 % 4) * 16 + (t13 / 4) * 80;
-            vfloat sum8 = v_splat(0.0f);
-            vfloat sum9 = v_splat(0.0f);
-            vfloat sum10 = v_splat(0.0f);
-            vfloat sum11 = v_splat(0.0f);
-            vfloat sum12 = v_splat(0.0f);
-            vfloat sum13 = v_splat(0.0f);
-            for (int64_t k4 = 0; k4 < 3; k4++) {
-                for (int64_t k5 = 0; k5 < 3; k5++) {
-                    for (int64_t k6 = 0; k6 < 8; k6++) {
-                        const int64_t t14 = k4 * 80;
-                        const int64_t t15 = k5 * 8;
-                        const int64_t t16 = base2 + t14 + t15 + k6;
-                        const vfloat t17 = v_load(weights2 + (k4 * 384 + k5 * 128 + k6 * 16));
-                        sum8 = v_fma(v_splat(stage2[t16]), t17, sum8);
-                        sum9 = v_fma(v_splat(stage2[t16 + 8]), t17, sum9);
-                        const int64_t t18 = base3 + t14 + t15 + k6;
-                        sum10 = v_fma(v_splat(stage2[t18]), t17, sum10);
-                        sum11 = v_fma(v_splat(stage2[t18 + 8]), t17, sum11);
-                        const int64_t t19 = base4 + t14 + t15 + k6;
-                        sum12 = v_fma(v_splat(stage2[t19]), t17, sum12);
-                        sum13 = v_fma(v_splat(stage2[t19 + 8]), t17, sum13);
-                    }
-                }
-            }
-            const vfloat t20 = v_load(weights3);
-            v_store(stage3 + (m0 * 96), v_at_least(sum8 + t20, v_splat(0.0f)));
-            v_store(stage3 + (m0 * 96 + 16), v_at_least(sum9 + t20, v_splat(0.0f)));
-            v_store(stage3 + (m0 * 96 + 32), v_at_least(sum10 + t20, v_splat(0.0f)));
-            v_store(stage3 + (m0 * 96 + 48), v_at_least(sum11 + t20, v_splat(0.0f)));
-            v_store(stage3 + (m0 * 96 + 64), v_at_least(sum12 + t20, v_splat(0.0f)));
-            v_store(stage3 + (m0 * 96 + 80), v_at_least(sum13 + t20, v_splat(0.0f)));
-        }
-        vfloat sum14 = v_splat(0.0f);
-        vfloat sum15 = v_splat(0.0f);
-        vfloat sum16 = v_splat(0.0f);
-        vfloat sum17 = v_splat(0.0f);
-        for (int64_t k7 = 0; k7 < 3; k7++) {
-            for (int64_t k8 = 0; k8 < 3; k8++) {
-                for (int64_t k9 = 0; k9 < 8; k9++) {
-                    const int64_t t21 = k7 * 80 + k8 * 8 + k9;
-                    const vfloat t22 = v_load(weights2 + (k7 * 384 + k8 * 128 + k9 * 16));
-                    sum14 = v_fma(v_splat(stage2[t21 + 592]), t22, sum14);
-                    sum15 = v_fma(v_splat(stage2[t21 + 600]), t22, sum15);
-                    sum16 = v_fma(v_splat(stage2[t21 + 608]), t22, sum16);
-                    sum17 = v_fma(v_splat(stage2[t21 + 616]), t22, sum17);
-                }
-            }
-        }
-        const vfloat t23 = v_load(weights3);
-        v_store(stage3 + 960, v_at_least(sum14 + t23, v_splat(0.0f)));
-        v_store(stage3 + 976, v_at_least(sum15 + t23, v_splat(0.0f)));
-        v_store(stage3 + 992, v_at_least(sum16 + t23, v_splat(0.0f)));
-        v_store(stage3 + 1008, v_at_least(sum17 + t23, v_splat(0.0f)));
-        // maxpool [1, 16, 4, 4]
-        for (int64_t i3 = 0; i3 < 4; i3++) {
-            vfloat sum18 = v_splat(-INFINITY);
-            vfloat sum19 = v_splat(-INFINITY);
-            vfloat sum20 = v_splat(-INFINITY);
-            vfloat sum21 = v_splat(-INFINITY);
-            for (int64_t k10 = 0; k10 < 2; k10++) {
-                sum18 = v_max(sum18, v_load(stage3 + (i3 * 256 + k10 * 128)));
-                sum18 = v_max(sum18, v_load(stage3 + (i3 * 256 + k10 * 128 + 16)));
-                sum19 = v_max(sum19, v_load(stage3 + (i3 * 256 + k10 * 128 + 32)));
-                sum19 = v_max(sum19, v_load(stage3 + (i3 * 256 + k10 * 128 + 48)));
-                sum20 = v_max(sum20, v_load(stage3 + (i3 * 256 + k10 * 128 + 64)));
-                sum20 = v_max(sum20, v_load(stage3 + (i3 * 256 + k10 * 128 + 80)));
-                sum21 = v_max(sum21, v_load(stage3 + (i3 * 256 + k10 * 128 + 96)));
-                sum21 = v_max(sum21, v_load(stage3 + (i3 * 256 + k10 * 128 + 112)));
-            }
-            const vfloat total0 = sum18;
-            v_store(stage4 + (i3 * 64), total0);
-            const vfloat total1 = sum19;
-            v_store(stage4 + (i3 * 64 + 16), total1);
-            const vfloat total2 = sum20;
-            v_store(stage4 + (i3 * 64 + 32), total2);
-            const vfloat total3 = sum21;
-            v_store(stage4 + (i3 * 64 + 48), total3);
-        }
-        // gemm [1, 10]
-        vfloat sum22 = v_splat(0.0f);
-        for (int64_t k11 = 0; k11 < 4; k11++) {
-            for (int64_t k12 = 0; k12 < 4; k12++) {
-                for (int64_t k13 = 0; k13 < 16; k13++) {
-                    sum22 = v_fma(v_splat(stage4[k11 * 64 + k12 * 16 + k13]), v_load(weights4 + (k11 * 1024 + k12 * 256 + k13 * 16)), sum22);
-                }
-            }
-        }
-        v_store_first(stage5, sum22 + v_load_first(weights5, 10), 10);
-        // softmax [1, 1]
-        vfloat sum23 = v_splat(-INFINITY);
-        const vmask t24 = v_first(10);
-        const vfloat t25 = v_load_first(stage5, 10);
-        sum23 = v_max(sum23, v_select(t24, t25, v_splat(-INFINITY)));
-        const float total4 = v_lane_max(sum23);
-        stage6[0] = total4;
-        // softmax [1, 10]
-        v_store_first(stage7, v_exp(t25 - v_splat(stage6[0])), 10);
-        // softmax [1, 1]
-        vfloat sum24 = v_splat(0.0f);
-        const vfloat t26 = v_load_first(stage7, 10);
-        sum24 = sum24 + v_select(t24, t26, v_splat(0.0f));
-        const float total5 = v_lane_sum(sum24);
-        stage8[0] = 1.0f / total5;
-        // result [1, 10]
-        v_store_first(out0, t26 * v_splat(stage8[0]), 10);
+        cpu_k0_pad(in0, pad_result);
+        cpu_k0_conv3x3_batchnorm_relu(pad_result, weights0, weights1,
+            conv3x3_batchnorm_relu_result);
+        cpu_k0_pad_2(conv3x3_batchnorm_relu_result, pad_2_result);
+        cpu_k0_conv3x3_batchnorm_relu_2(pad_2_result, weights2, weights3,
+            conv3x3_batchnorm_relu_2_result);
+        cpu_k0_maxpool(conv3x3_batchnorm_relu_2_result, maxpool_result);
+        cpu_k0_gemm(maxpool_result, weights4, weights5, gemm_result);
+        cpu_k0_softmax_max(gemm_result, softmax_max_result);
+        cpu_k0_softmax_exp(gemm_result, softmax_max_result, softmax_exp_result);
+        cpu_k0_softmax_sum(softmax_exp_result, softmax_sum_result);
+        cpu_k0_softmax_scale(softmax_exp_result, softmax_sum_result, out0);
     }
 }
 

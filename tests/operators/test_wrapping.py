@@ -1,5 +1,5 @@
-"""Integer arithmetic on positions and sizes wraps as it does on data, and never as a signed overflow
-in C. NumPy gives the expected values."""
+"""Integer arithmetic on positions and sizes wraps as it does on data, and never as a signed
+overflow in C. NumPy gives the expected values."""
 
 import numpy as np
 import pytest

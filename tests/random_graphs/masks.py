@@ -10,7 +10,7 @@ from random_graphs.graph import Extent, Graph, Odds, Value, fixed, need, size_of
 
 
 def sparse_bits(numbers: np.random.Generator, sizes: list[int]) -> NDArray[np.float64]:
-    return (numbers.random(sizes) < numbers.choice([0.003, 0.03, 0.5])).astype(float)
+    return np.where(numbers.random(sizes) < numbers.choice([0.003, 0.03, 0.5]), 1.0, 0.0)
 
 
 def _source(g: Graph, shape: list[Extent]) -> Value:

@@ -39,7 +39,7 @@ sources += files(
   'ir/wrapping.c',
   'passes/access.c',
   'passes/algorithms/winograd.c',
-  'passes/exactness.c',
+  'passes/graph/exactness.c',
   'passes/graph/fold.c',
   'passes/graph/fuse.c',
   'passes/graph/layout.c',

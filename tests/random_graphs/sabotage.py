@@ -57,7 +57,7 @@ FAULTS = {
         "compiler/ir/wrapping.c", "!(e->flags & HAS_DATA) || e->op == OP_LOAD", "true", ["wrapping"]
     ),
     "Winograd rounds a mask's counts": Fault(
-        "compiler/passes/exactness.c", "return analysis.products;", "return (Table){0};", ["masks"]
+        "compiler/passes/graph/exactness.c", "return analysis.products;", "return (Table){0};", ["masks"]
     ),
     "a long running sum drifts": Fault(
         "compiler/tensorlib/programs.c", "length->hi > SCAN_BLOCK", "false", ["long-axes"]

@@ -5,7 +5,7 @@
 //     inputs   = B^T d B     a map over tiles
 //     products = the contraction of `inputs` with G g G^T over channels, at each of the positions
 //     outputs  = A^T products A, a map that keeps the convolution's epilogue
-#include "compiler/passes/exactness.h"
+#include "compiler/passes/graph/exactness.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/text.h"
 

@@ -1,5 +1,5 @@
 // Constant folding, and the folding of scales into weights.
-#include "compiler/passes/exactness.h"
+#include "compiler/passes/graph/exactness.h"
 #include "compiler/passes/passes.h"
 
 void make_weight(Tensor *tensor) {

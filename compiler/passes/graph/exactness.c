@@ -1,7 +1,7 @@
 // A product is exact if its weights are a filter, not learned, or if its data are a mask. Whether
 // the data are whole numbers is not asked of a filter, since a float input may hold anything.
 // That exactness matters if the result reaches a discontinuity without passing a learned layer.
-#include "compiler/passes/exactness.h"
+#include "compiler/passes/graph/exactness.h"
 
 #include <math.h>
 

@@ -1,11 +1,12 @@
 """Checks dnnc on the architectures as ONNX Runtime's optimisers and quantisers rewrite them.
 
 The tools are basic and extended, a session's levels of optimisation; bert, gpt2, bart, t5, clip and
-unet, the transformer optimiser's kinds; and dynamic, qdq, qoperator, nbits and bnb4, which quantise.
+unet, the transformer optimiser's kinds; and the quantisers dynamic, qdq, qoperator, nbits and bnb4.
 """
 
 import argparse
 import logging
+import shutil
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -22,7 +23,7 @@ from models.commands.architectures import NETWORKS, ensure_case
 
 FOLDER = ZOO / "rewritten"
 CHAINS = [
-    *("basic", "extended", "bert", "gpt2", "dynamic", "bert+dynamic", "dynamic+extended"),
+    *("basic", "extended", "bert", "gpt2", "unet", "dynamic", "bert+dynamic", "dynamic+extended"),
     *("qdq", "qdq+extended", "qoperator", "nbits", "nbits+extended", "bnb4"),
 ]
 
@@ -43,7 +44,11 @@ def write_case(original: Path, chain: str, folder: Path) -> None:
     for tool in chain.split("+"):
         TOOLS[tool](source, folder / "next.onnx", data_sets)
         source = (folder / "next.onnx").replace(folder / MODEL_FILE)
-    write_data_sets(folder, data_sets)
+    if chain == "unet":  # ONNX Runtime has its operators only on a GPU.
+        for data_set in original.glob("test_data_set_*"):
+            shutil.copytree(data_set, folder / data_set.name)
+    else:
+        write_data_sets(folder, data_sets)
     nodes = onnx.load(source).graph.node
     progress(f"{chain} writes: {' '.join(sorted({it.op_type for it in nodes if it.domain}))}")
 

@@ -70,6 +70,29 @@ def activations() -> Table:
     return t
 
 
+def halves() -> Table:
+    """What a decoder in float16 is made of."""
+    t = Table({"tokens": 3})
+
+    def half(*shape: int) -> Array:
+        return normal(*shape).astype(np.float16)
+
+    x = t.input(1, "tokens", 32, make=lambda _: half(1, 3, 32))
+    t.add("SkipSimplifiedLayerNormalization", 4, input=x, skip=x, gamma=half(32))
+    t.add("GatedAdd", X=x, Y=x, gate=half(1, 3, 1))
+    t.add("GatedRMSNorm", X=x, scale=half(8), gate=x)
+    t.add("MatMulNBits", A=x, B=codes(6, 2, 8), scales=half(6, 2), K=32, N=6, block_size=16)
+    lengths = {"seqlens_k": np.int32([4]), "total_sequence_length": np.int32(5)}
+    past = {"past_key": half(1, 2, 2, 16), "past_value": half(1, 2, 2, 16)}
+    turns = {"cos_cache": half(5, 8) / 2, "sin_cache": half(5, 8) / 3, "do_rotary": 1}
+    heads = {"query": x, "key": x, "value": x, "num_heads": 2, "kv_num_heads": 2}
+    t.add("GroupQueryAttention", 3, **heads, **past, **lengths, **turns)
+    layers = {f"fc{n}_experts_weights": codes(4, 32, 16, seed=n) for n in (1, 2)}
+    layers |= {f"fc{n}_scales": half(4, 32) / 20 for n in (1, 2)}
+    t.add("QMoE", input=x, router_probs=half(3, 4), **layers, k=2)
+    return t
+
+
 def diffusion() -> Table:
     """ONNX Runtime has these only on a GPU, so the oracles use the standard operators."""
     t = Table({"batch": 2, "height": 3}, {"batch": 1, "height": 6})
@@ -331,6 +354,7 @@ TABLES = [
     norms,
     embeddings,
     activations,
+    halves,
     diffusion,
     products,
     synonyms,

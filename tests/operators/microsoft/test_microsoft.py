@@ -7,8 +7,8 @@ import onnx
 import pytest
 import quantized_tables
 from attention_tables import MORE, PADDED_PROMPT, PROMPT, RAGGED, STEP, TURNS, GroupedTable
-from node_table import DOMAIN, QUICK, SCHEMAS
-from support import dnnc, saved, write_case
+from node_table import DOMAIN, QUICK, SCHEMAS, Table, codes
+from support import dnnc, normal, saved, write_case
 
 TABLES = attention_tables.TABLES + layer_tables.TABLES + quantized_tables.TABLES
 
@@ -63,6 +63,26 @@ def test_group_query_attention_with_a_kept_cache(tmp_path):
     result = dnnc("verify", case, "--kv-cache", status=1, env=QUICK)
     assert result.stdout.count(": ok") == 3 * (len(data_sets) - 1)
     assert "all rows of a cache" in result.stderr
+
+
+def test_a_kept_cache_needs_no_size_that_the_model_implies(tmp_path):
+    """onnxruntime-genai's builder leaves the features of a cache open."""
+    t = GroupedTable(PROMPT)
+    t.attend(["y", "present_key", "present_value"])
+    t.shapes |= dict.fromkeys(["past_key", "past_value"], ("batch", 2, "past", "features"))
+    graph = dnnc(saved(tmp_path, t.model()), "-o", tmp_path / "c", "--kv-cache", "--dump", "import")
+    assert "float32[batch, 2, past, 16]" in graph.stdout
+    assert "features" not in graph.stdout
+
+
+def test_experts_are_packed_once_and_stay_narrow(tmp_path):
+    t = Table({"tokens": 1})
+    layers = {f"fc{n}_experts_weights": codes(8, 128, 64, seed=n) for n in (1, 2)}
+    layers |= {f"fc{n}_scales": normal(8, 128, seed=n) for n in (1, 2)}
+    t.add("QMoE", input=t.input("tokens", 128), router_probs=t.input("tokens", 8), **layers, k=2)
+    dnnc(saved(tmp_path, t.model()), "-o", tmp_path / "c", "--weights", "file")
+    assert (tmp_path / "c" / "model.weights").stat().st_size < 0.6 * 2 * 8 * 128 * 128
+    assert "KERNEL pack" not in (tmp_path / "c" / "model.c").read_text()
 
 
 @pytest.fixture(scope="module")

@@ -118,7 +118,7 @@ VECTOR_FUNCTION void v_store_float16(uint16_t *to, vfloat v) {
     const vuint subnormal = AS_UNSIGNED(magnitude + v_splat(0.5f)) - 0x3f000000U;
     const vfloat code =
         v_select(magnitude < v_splat(0x1p-14f), AS_FLOATS(subnormal), AS_FLOATS(normal));
-    const vint finite_or_nan = (AS_INTS(code) | (v != v)) & 0x7fff;
+    const vint finite_or_nan = (AS_INTS(code) | (AS_INTS(bits) > 0x7f800000)) & 0x7fff;
     v_store_uint16(to, finite_or_nan | AS_INTS((AS_UNSIGNED(v) ^ bits) >> 16));
 }
 #endif

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from guarded import POCL, QUICK, QUICK_POCL, SANITIZERS, THREAD_SANITIZER
 
 # NEON's kernels are plain C on any processor. The others before it need one that has them.
-ISAS = ("avx2", "avx2+vnni", "avx512", "avx512+vnni", "neon", "neon+dotprod", "portable")
+ISAS = ("avx2", "avx2+vnni", "avx512", "avx512+vnni", "sse2", "neon", "neon+dotprod", "portable")
 OPENCL = ("-t", "opencl")
 RUSTICL = {"OCL_ICD_VENDORS": "rusticl.icd", "RUSTICL_ENABLE": "llvmpipe"}
 

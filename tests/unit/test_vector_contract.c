@@ -112,7 +112,7 @@ CONTRACT(dot_products_are_exact) {
     const int lowest = group == 2 ? -255 : machine->dots_signed_bytes ? -128 : 0;
     const int highest = group == 2 ? 255 : lowest + 255;
     for (int round = 0; round < 64; round++) {
-        int8_t weights[4 * LANES];
+        int8_t weights[4 * LANES] = {0};
         int data[4];
         uint32_t word = 0;
         for (int i = 0; i < group * LANES; i++)

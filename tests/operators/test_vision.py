@@ -113,18 +113,13 @@ def test_resize(tmp_path):
     nodes.check(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("producer", "halved", "stretched"),
-    [("pytorch", [0, 4], np.linspace(0, 4, 7)), ("", [0, 4 / 1.5], np.arange(7) * 4 / 6.5)],
-)
-def test_aligned_corners_of_a_length_that_is_not_whole(tmp_path, producer, halved, stretched):
+def test_aligned_corners_of_a_length_that_is_not_whole(tmp_path):
     aligned = {"mode": "linear", "coordinate_transformation_mode": "align_corners"}
     scales = {"half": floats(1, 0.5), "more": floats(1, 1.5)}
     nodes = [helper.make_node("Resize", ["x", "", s], [f"y_{s}"], **aligned) for s in scales]
     inputs = {"x": floats(0, 1, 2, 3, 4)[None]}
     model = make_model(nodes, inputs, ["y_half", "y_more"], scales, shapes={"x": [1, "width"]})
-    model.producer_name = producer
-    check(tmp_path, model, (inputs, [floats(*halved)[None], floats(*stretched)[None]]))
+    check(tmp_path, model, (inputs, [floats(0, 4)[None], floats(*np.linspace(0, 4, 7))[None]]))
 
 
 def test_nearest_resize_of_opset_10_rounds_up_when_it_shrinks(tmp_path):

@@ -184,14 +184,6 @@ static Fraction cropped_coordinate(const Stretch *stretch, Expr *position) {
     return (Fraction){mul(blend, cast(TYPE_F32, plus(stretch->from, -1))), steps};
 }
 
-// A scale may give a length that is not whole. ONNX's reference then aligns the corner with that
-// fraction. PyTorch and ONNX Runtime mean the last pixel by the same node, so their files get that.
-static bool aligns_with_last_pixel(const Call *call) {
-    const char *producer = or_empty(call->scope->model->proto->producer_name);
-    return starts_with(producer, "pytorch") || starts_with(producer, "onnxruntime") ||
-           same_text(producer, "onnx.quantize");
-}
-
 // Where in the input the result's pixel `position` lies.
 static Fraction source_coordinate(const Call *call, const Stretch *stretch, Expr *position) {
     Expr *up = stretch->scale.top;
@@ -209,10 +201,7 @@ static Fraction source_coordinate(const Call *call, const Stretch *stretch, Expr
         return (Fraction){choose(has_many, sub(middle, up), like(x, 0)), times(up, 2)};
     case TF_HALF_PIXEL: return (Fraction){middle, times(up, 2)};
     case ALIGN_CORNERS:
-        if (aligns_with_last_pixel(call))
-            return (Fraction){mul(x, plus(from, -1)), choose(has_many, plus(to, -1), like(x, 1))};
-        return (Fraction){mul(mul(x, plus(from, -1)), down),
-                          choose(has_many, sub(mul(from, up), down), like(x, 1))};
+        return (Fraction){mul(x, plus(from, -1)), choose(has_many, plus(to, -1), like(x, 1))};
     case ASYMMETRIC: return (Fraction){mul(x, down), up};
     default: return cropped_coordinate(stretch, position);
     }

@@ -7,7 +7,7 @@ listed in expected_failures.txt, and the run fails on any departure from that li
 import argparse
 import fnmatch
 import hashlib
-import math
+import json
 import os
 import re
 import shutil
@@ -16,19 +16,20 @@ import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
 
-import numpy as np
 import onnx
-from onnx import numpy_helper
-from onnx.backend.test.loader import DATA_DIR, load_model_tests
+from batches import batch_key, write_batch
 
 HERE = Path(__file__).resolve().parent
-KINDS = ("node", "simple", "pytorch-converted", "pytorch-operator", "real")
+sys.path.insert(0, str(HERE.parent))
+
+from backend_suite import suite_folder  # noqa: E402
+
 TARGETS = ("cpu", "opencl")
 SECONDS_PER_CASE = 900
 
@@ -44,7 +45,6 @@ class Outcome(StrEnum):
 class Case:
     name: str
     model: Path
-    has_data: bool
     rtol: float
     atol: float
 
@@ -60,14 +60,10 @@ class SetupError(Exception):
 
 
 def find_cases() -> list[Case]:
-    cases = []
-    for kind in KINDS:
-        for test in load_model_tests(kind=kind):
-            if test.model_dir:
-                model = Path(test.model_dir, "model.onnx")
-            else:
-                model = Path(DATA_DIR, "light", f"light_{test.model_name}.onnx")
-            cases.append(Case(test.name, model, bool(test.model_dir), test.rtol, test.atol))
+    cases = [
+        Case(model.parent.name, model, **json.loads(model.with_name("data.json").read_text()))
+        for model in suite_folder().glob("*/*/model.onnx")
+    ]
     return sorted(cases, key=lambda case: case.name)
 
 
@@ -119,23 +115,6 @@ def read_expectations(path: Path, target: str, cases: list[Case]) -> dict[str, E
     return expectations
 
 
-def make_data(model: Path, folder: Path) -> None:
-    """Lays out a `real` case. Its inputs are the ramps that onnx's own runner feeds it."""
-    data = folder / "test_data_set_0"
-    data.mkdir()
-    shutil.copy(model, folder / "model.onnx")
-    graph = onnx.load(model).graph
-    weights = {tensor.name for tensor in graph.initializer}
-    for position, value in enumerate(v for v in graph.input if v.name not in weights):
-        shape = [dim.dim_value or 1 for dim in value.type.tensor_type.shape.dim]
-        ramp = np.arange(math.prod(shape)).reshape(shape) / math.prod(shape)
-        tensor = numpy_helper.from_array(ramp.astype(np.float32))
-        onnx.save_tensor(tensor, data / f"input_{position}.pb")
-    for position in range(len(graph.output)):
-        name = f"output_{position}.pb"
-        shutil.copy(model.with_name(f"{model.stem}_{name}"), data / name)
-
-
 def execute(command: list[str]) -> tuple[int, str]:
     """Gives the exit status and the output. A hang is ended along with the programs it started."""
     with subprocess.Popen(
@@ -166,38 +145,53 @@ def classify(status: int, output: str) -> Outcome:
 
 
 def run_case(case: Case, dnnc: str, target: str) -> tuple[Outcome, str]:
-    with tempfile.TemporaryDirectory(prefix="dnnc-conformance-") as scratch:
-        if not case.has_data:
-            make_data(case.model, Path(scratch))
-        folder = str(case.model.parent) if case.has_data else scratch
-        options = ["-t", target, "--rtol", str(case.rtol), "--atol", str(case.atol)]
-        status, output = execute([dnnc, "verify", folder, *options])
+    options = ["-t", target, "--rtol", str(case.rtol), "--atol", str(case.atol)]
+    status, output = execute([dnnc, "verify", str(case.model.parent), *options])
     return classify(status, output), output.strip() or f"exit status {status}"
 
 
+def run_batch(batch: list[Case], dnnc: str, target: str) -> list[tuple[Outcome, str]]:
+    """The cases pass together, or else each is run alone."""
+    if len(batch) > 1:
+        with tempfile.TemporaryDirectory(prefix="dnnc-conformance-") as scratch:
+            write_batch(Path(scratch), [case.model for case in batch])
+            result = run_case(replace(batch[0], model=Path(scratch, "model.onnx")), dnnc, target)
+        if result[0] == Outcome.PASSES:
+            return [result] * len(batch)
+    return [run_case(case, dnnc, target) for case in batch]
+
+
+def batches_of(cases: Iterable[Case], listed: Container[str], size: int) -> list[list[Case]]:
+    groups: dict[object, list[Case]] = {}
+    for case in cases:
+        is_alone = size == 1 or case.name in listed
+        key = case if is_alone else (batch_key(case.model), case.rtol, case.atol)
+        groups.setdefault(key, []).append(case)
+    return [it[i : i + size] for it in groups.values() for i in range(0, len(it), size)]
+
+
+def judge(outcome: Outcome, output: str, listed: Expectation | None) -> tuple[str, str]:
+    if outcome != (listed.outcome if listed else Outcome.PASSES):
+        remark = f", but is listed as '{listed.outcome}'" if listed else ""
+        return "failed", f": its outcome is '{outcome}'{remark}\n{output}".replace("\n", "\n    ")
+    return ("skipped", f": {outcome}: {listed.reason}") if listed else ("passed", "")
+
+
 def run_cases(
-    cases: Iterable[Case], expectations: dict[str, Expectation], options: argparse.Namespace
+    cases: list[Case], expectations: dict[str, Expectation], options: argparse.Namespace
 ) -> Counter[str]:
     tally: Counter[str] = Counter()
     pool = ThreadPoolExecutor(options.jobs)
     try:
-        futures = {pool.submit(run_case, c, options.dnnc, options.target): c for c in cases}
-        for done, future in enumerate(as_completed(futures), 1):
-            name = futures[future].name
-            outcome, output = future.result()
-            listed = expectations.get(name)
-            if outcome != (listed.outcome if listed else Outcome.PASSES):
-                verdict = "failed"
-                remark = f", but is listed as '{listed.outcome}'" if listed else ""
-                detail = f": its outcome is '{outcome}'{remark}\n    " + output.replace(
-                    "\n", "\n    "
-                )
-            elif listed:
-                verdict, detail = "skipped", f": {outcome}: {listed.reason}"
-            else:
-                verdict, detail = "passed", ""
-            tally[verdict] += 1
-            print(f"[{done}/{len(futures)}] {name} {verdict}{detail}", flush=True)
+        futures = {
+            pool.submit(run_batch, batch, options.dnnc, options.target): batch
+            for batch in batches_of(cases, expectations, options.batch)
+        }
+        for future in as_completed(futures):
+            for case, (outcome, output) in zip(futures[future], future.result(), strict=True):
+                verdict, detail = judge(outcome, output, expectations.get(case.name))
+                tally[verdict] += 1
+                print(f"[{tally.total()}/{len(cases)}] {case.name} {verdict}{detail}", flush=True)
     finally:
         pool.shutdown(cancel_futures=True)
     return tally
@@ -215,6 +209,7 @@ def parse_options() -> argparse.Namespace:
     option("patterns", nargs="*", metavar="PATTERN", help="part of a case's name; may hold * or ?")
     option("--target", choices=TARGETS, default="cpu")
     option("--jobs", type=positive, default=os.cpu_count(), metavar="N", help="cases at a time")
+    option("--batch", type=positive, default=1, metavar="N", help="cases in one build")
     option("--sample", type=positive, metavar="N", help="N cases, covering the most operators")
     option("--dnnc", default=str(HERE.parents[1] / "build" / "dnnc"), metavar="PATH")
     option(

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from backend_suite import suite_folder
 
-SUITE = Path(onnx.__file__).parent / "backend" / "test" / "data"
 HERE = Path(__file__).resolve().parent
 CASES = HERE.parent / "cases"
 MOST_BYTES = 6000  # larger inputs are slow, and reach nothing new
@@ -88,7 +88,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--every", type=int, default=1, help="take only every Nth test case")
     options = parser.parse_args()
-    files = sorted([*SUITE.glob("*/*/model.onnx"), *CASES.glob("*/*/model.onnx")])
+    files = sorted([*suite_folder().glob("*/*/model.onnx"), *CASES.glob("*/*/model.onnx")])
     cases = [file.parent for file in files if file.stat().st_size <= MOST_BYTES][:: options.every]
     targets = {"onnx": models(cases), "pb": values(cases), "npy": arrays(), "tuning": tunings()}
     for target, seeds in targets.items():

@@ -13,10 +13,10 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+from backend_suite import suite_folder
 
 from guarded import SANITIZERS, Array, FaultError, Program, Request, bits_of, requests_of
 
-SUITE = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 TRIES = 60
 POOL_BYTES = 1 << 20
 
@@ -64,7 +64,7 @@ def check(case: Path) -> None:
 def cases(pattern: str, most: int) -> Iterator[Path]:
     """Small cases of one node, over tensors. A loop may rightly run for ever."""
     counts: dict[object, int] = {}
-    for case in sorted(path for path in SUITE.iterdir() if re.search(pattern, path.name)):
+    for case in sorted(it for it in suite_folder().glob("node/*") if re.search(pattern, it.name)):
         graph = onnx.load(case / "model.onnx").graph
         ports = [port.type.tensor_type.elem_type for port in (*graph.input, *graph.output)]
         if len(graph.node) > 1 or not graph.input or graph.node[0].op_type == "Loop":

@@ -1,5 +1,6 @@
 """One model of many nodes, whose every result is checked, since each model costs a compilation."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,9 +40,8 @@ class Model:
         self.outputs += results
         return results[0]
 
-    def check(self, folder: Path, expected: list[np.ndarray] | None = None) -> None:
-        """Compares with `expected`, or else with ONNX Runtime."""
-        model = make_model(
+    def proto(self) -> onnx.ModelProto:
+        return make_model(
             self.nodes,
             self.inputs,
             self.outputs,
@@ -50,4 +50,11 @@ class Model:
             self.shapes,
             self.domains,
         )
-        check(folder, model, (self.inputs, expected) if expected else self.inputs)
+
+    def check(
+        self, folder: Path, expected: list[np.ndarray] | None = None, flags: Sequence[object] = ()
+    ) -> None:
+        """Compares with `expected`, or else with ONNX Runtime."""
+        check(
+            folder, self.proto(), (self.inputs, expected) if expected else self.inputs, flags=flags
+        )

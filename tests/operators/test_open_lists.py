@@ -1,4 +1,4 @@
-"""Lists of axes or sizes whose own length is open, and numbers that exporters use for "no limit"."""
+"""Lists of axes or sizes whose own length is open, and the numbers that stand for "no limit"."""
 
 import numpy as np
 import pytest
@@ -34,7 +34,8 @@ def test_sizes_of_open_length(tmp_path):
     model = parse("""
         g (float[2,1,4] x, int64[a] shape, int64[b] repeats, int64[c] sizes, int64[d] axes,
            float[e] scales, int64[2,f] places)
-            => (float[?,?] flat, tiled, left, right, float[?,?] squeezed, resized, float[?,?] rows) {
+            => (float[?,?] flat, tiled, left, right, float[?,?] squeezed, resized,
+                float[?,?] rows) {
             rows = GatherND (x, places)
             flat = Reshape (x, shape)
             tiled = Tile (x, repeats)

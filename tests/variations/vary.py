@@ -7,17 +7,17 @@ import contextlib
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from random import Random
 from typing import Any
 
 import numpy as np
 import onnx
+from backend_suite import suite_folder
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 from support import make_model
 
-SUITE = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
+RUNTIME_OPSET = 28  # the newest that ONNX Runtime reads
 TYPES = ["float32", "float64", "float16", "bool"]
 TYPES += [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 SIZES = [0, 1, 1, 2, 3, 4, 5, 7, 8, 9, 17, 33]
@@ -53,7 +53,7 @@ class Case:
 def read_suite() -> dict[str, list[Case]]:
     """The small cases over plain tensors, by operator."""
     found: dict[str, list[Case]] = {}
-    for folder in sorted(SUITE.iterdir()):
+    for folder in sorted((suite_folder() / "node").iterdir()):
         model = onnx.load(folder / "model.onnx")
         graph, node = model.graph, model.graph.node[0]
         ports = [port.type.tensor_type.elem_type for port in (*graph.input, *graph.output)]
@@ -70,7 +70,7 @@ def read_suite() -> dict[str, list[Case]]:
         }
         if sum(value.size for value in inputs.values()) < 5000:
             opset = next(it.version for it in model.opset_import if it.domain == node.domain)
-            found.setdefault(node.op_type, []).append(Case(node, inputs, opset))
+            found.setdefault(node.op_type, []).append(Case(node, inputs, min(opset, RUNTIME_OPSET)))
     return found
 
 

@@ -49,7 +49,7 @@ def multi_head() -> Table:
     parts["value"] = t.input("batch", "keys", 16)
     past = {name: t.input("batch", 2, "past", 8) for name in ("past_key", "past_value")}
 
-    def add(results: int = 1, **more: Any) -> onnx.NodeProto:
+    def add(results: int = 1, /, **more: Any) -> onnx.NodeProto:
         return t.add("MultiHeadAttention", results, **{"num_heads": 2, **parts, **more})
 
     add(unidirectional=1)
@@ -150,7 +150,7 @@ class GroupedTable(Table):
             "kv_num_heads": 2,
         }
 
-    def attend(self, results: Any = 3, **more: Any) -> onnx.NodeProto:
+    def attend(self, results: Any = 3, /, **more: Any) -> onnx.NodeProto:
         return self.add("GroupQueryAttention", results, **self.common | more)
 
     def forget_outputs(self, node: onnx.NodeProto) -> None:
@@ -274,15 +274,17 @@ def sparse() -> Table:
 
     lengths = str(t.common.pop("seqlens_k"))
     for sizes, data in zip(t.sizes, t.data_sets, strict=True):
-        data[lengths] = np.int32(sizes["counts"])
+        data[lengths] = np.array(sizes["counts"], np.int32)
     t.add(
         "SparseAttention",
         ["y", "present_key", "present_value"],
-        oracle,
+        oracle=oracle,
         **t.common,
         key_total_sequence_lengths=Input(lengths),
-        block_row_indices=np.int32([[0, 1, 3, 5, 8], [0, 1, 2, 4, 6]]),
-        block_col_indices=np.int32([[0, 0, 1, 1, 2, 1, 2, 3], [0, 1, 0, 2, 0, 3, -1, -1]]),
+        block_row_indices=np.array([[0, 1, 3, 5, 8], [0, 1, 2, 4, 6]], np.int32),
+        block_col_indices=np.array(
+            [[0, 0, 1, 1, 2, 1, 2, 3], [0, 1, 0, 2, 0, 3, -1, -1]], np.int32
+        ),
         sparse_block_size=16,
         scale=0.3,
         do_rotary=1,
@@ -297,7 +299,7 @@ def relative_positions() -> Table:
     t = Table({"tokens": 1}, {"tokens": 140})
     length = t.input(make=lambda sizes: np.int64(sizes["tokens"]))
 
-    def oracle(firsts: list[int], table: Array, queries: Array, keys: Array) -> Array:
+    def oracle(firsts: list[int], table: Array, queries: Any, keys: Any) -> Array:
         back = np.arange(queries)[:, None] - np.arange(keys)
         both_ways = len(firsts) == 16
         buckets = np.searchsorted(firsts, abs(back) if both_ways else back.clip(0), "right") - 1

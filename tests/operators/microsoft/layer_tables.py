@@ -82,7 +82,7 @@ def halves() -> Table:
     t.add("GatedAdd", X=x, Y=x, gate=half(1, 3, 1))
     t.add("GatedRMSNorm", X=x, scale=half(8), gate=x)
     t.add("MatMulNBits", A=x, B=codes(6, 2, 8), scales=half(6, 2), K=32, N=6, block_size=16)
-    lengths = {"seqlens_k": np.int32([4]), "total_sequence_length": np.int32(5)}
+    lengths = {"seqlens_k": np.array([4], np.int32), "total_sequence_length": np.int32(5)}
     past = {"past_key": half(1, 2, 2, 16), "past_value": half(1, 2, 2, 16)}
     turns = {"cos_cache": half(5, 8) / 2, "sin_cache": half(5, 8) / 3, "do_rotary": 1}
     heads = {"query": x, "key": x, "value": x, "num_heads": 2, "kv_num_heads": 2}
@@ -184,12 +184,17 @@ def synonyms() -> Table:
     t = Table()
     x = t.input(2, 3, 4, 4)
     t.add("ExpandDims", X=x, axis=np.int32(-2))
-    t.add("GatherND", data=x, indices=np.int32([[1, 2], [0, -1]]))
+    t.add("GatherND", data=x, indices=np.array([[1, 2], [0, -1]], np.int32))
     t.add("Trilu", X=x, k=np.int64(1), upper=0)
     t.add("Range", start=t.input(make=lambda _: np.int32(2)), limit=np.int32(7))
-    t.add("Range", start=np.float32([3]), limit=np.float32([-1]), delta=np.float32([-0.75]))
+    t.add(
+        "Range",
+        start=np.array([3], np.float32),
+        limit=np.array([-1], np.float32),
+        delta=np.array([-0.75], np.float32),
+    )
     pads = np.array([0, 0, 1, 2, 0, 1, 0, 1])
-    t.add("Pad", data=x, pads=pads, value=np.float32([3]))
+    t.add("Pad", data=x, pads=pads, value=np.array([3], np.float32))
     t.add("Pad", data=x, pads=pads, mode="reflect")
     grid = t.input(2, 3, 2, 2)
     t.add("GridSample", X=x, Grid=grid)
@@ -202,8 +207,8 @@ def images_and_matrices() -> Table:
     boxes = t.input("boxes", 4, make=lambda sizes: normal(sizes["boxes"], 4) / 3 + 0.5)
     owners = t.input("boxes", make=lambda sizes: np.arange(sizes["boxes"], dtype=np.int32) % 2)
     crops = {"X": t.input(2, 3, 6, 7), "rois": boxes, "batch_indices": owners}
-    t.add("CropAndResize", **crops, crop_size=np.int32([3, 4]), extrapolation_value=9.0)
-    t.add("CropAndResize", **crops, crop_size=np.int32([1, 5]), mode="nearest")
+    t.add("CropAndResize", **crops, crop_size=np.array([3, 4], np.int32), extrapolation_value=9.0)
+    t.add("CropAndResize", **crops, crop_size=np.array([1, 5], np.int32), mode="nearest")
     t.add("Inverse", X=t.input(2, "size", "size"))
     return t
 
@@ -259,7 +264,7 @@ def _routed() -> tuple[Table, dict[str, Any]]:
 
     def scores(sizes: dict[str, int]) -> Array:
         tied = np.round(normal(sizes["tokens"], 6) * 2) / 2
-        return np.asarray(tied + np.float32([0, 9, 0, 0, 8, 0]) * sizes["bias"])
+        return np.asarray(tied + np.array([0, 9, 0, 0, 8, 0], np.float32) * sizes["bias"])
 
     t = Table(*({"tokens": n, "bias": bias} for n, bias in [(1, 0), (13, 0), (70, 1)]))
     return t, {"input": t.input("tokens", 32), "router_probs": t.input("tokens", 6, make=scores)}
@@ -333,7 +338,10 @@ def quantized_experts() -> Table:
         layers = []
         for n in range(3):
             weights, scales, bias = rest[3 * n : 3 * n + 3]
-            layers += [(weights - np.float32(rest[9 + n])[..., None]) * scales[..., None], bias]
+            layers += [
+                (weights - rest[9 + n].astype(np.float32)[..., None]) * scales[..., None],
+                bias,
+            ]
         late = lambda gate, x: np.minimum(_silu(gate), 1) * x.clip(-1, 1)  # noqa: E731
         return _dense_mixture(late, x, scores, *layers)
 

@@ -74,7 +74,7 @@ class Table:
         self,
         operator: str,
         results: int | Sequence[str] = 1,
-        oracle: Callable[..., Any] | None = None,
+        /,
         **arguments: Any,
     ) -> onnx.NodeProto:
         """Arguments that the schema names as inputs are those, and the rest are attributes.
@@ -82,6 +82,7 @@ class Table:
         Where ONNX Runtime has no kernel for the CPU, `oracle` computes the outputs from the inputs.
         """
         schema = SCHEMAS[operator]
+        oracle = arguments.pop("oracle", None)
         operands: list[str] = []
         for formal in schema.inputs:
             given = arguments.pop(formal.name, None)

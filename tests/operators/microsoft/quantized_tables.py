@@ -41,6 +41,7 @@ def qlinear() -> Table:
     t.add("QLinearSigmoid", X=signed, **_steps("X", 0.03, None), **_steps("Y", 0.0091, -9, np.int8))
     unit = {"X_scale": np.float32(0.0213), "x_zero_point": np.uint8(3), **_steps("y", 1 / 256, 0)}
     t.add("QLinearSoftmax", X=x, **unit, opset=13, axis=1)
+    unit["y_scale"] = np.float32(0.0123)
     t.add("QLinearSoftmax", X=x, **unit, opset=11, axis=2)
     lower = _steps("x", 0.0213, 120) | _steps("y", 0.01317, 100)
     marks = t.input("batch", 1, 5, 4, make=lambda _: normal(5, 4) > 0)
@@ -77,12 +78,24 @@ def qlinear() -> Table:
 def conversions() -> Table:
     t = Table(*OPEN)
     x = t.input("batch", 3, 4)
-    scales = np.float32([0.01, 0.02, 0.3])
+    scales = np.array([0.01, 0.02, 0.3], np.float32)
     t.add("QuantizeLinear", x=x, y_scale=np.float32(0.0213))
-    t.add("QuantizeLinear", x=x, y_scale=scales / 300, y_zero_point=np.int16([-9, 0, 700]), axis=1)
+    t.add(
+        "QuantizeLinear",
+        x=x,
+        y_scale=scales / 300,
+        y_zero_point=np.array([-9, 0, 700], np.int16),
+        axis=1,
+    )
     wide = _coded_input(t, 4, 3, dtype=np.uint16)
-    t.add("DequantizeLinear", x=wide, x_scale=scales, x_zero_point=np.uint16([9, 0, 700]), axis=-1)
-    t.add("DequantizeLinear", x=np.int32([70000, -3]), x_scale=np.float32(0.5))
+    t.add(
+        "DequantizeLinear",
+        x=wide,
+        x_scale=scales,
+        x_zero_point=np.array([9, 0, 700], np.uint16),
+        axis=-1,
+    )
+    t.add("DequantizeLinear", x=np.array([70000, -3], np.int32), x_scale=np.float32(0.5))
     return t
 
 

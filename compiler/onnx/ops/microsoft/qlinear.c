@@ -34,6 +34,15 @@ static Tensor *build_qlinear(Call *call) {
     return quantize_result(call, apply_standard(call, operands), 3 * count, input(call, 0)->type);
 }
 
+// ONNX Runtime's kernel multiplies by the whole part of the scale's reciprocal.
+static Tensor *build_qlinear_softmax(Call *call) {
+    enum { SCALE = 3, ZERO_POINT };
+    Tensor *y = apply_standard(call, OPERANDS(operand_at(call, 0)));
+    Expr *scale = cast(TYPE_F32, scalar_input(call, SCALE, NULL));
+    Expr *steps = mul(element(y), unary(OP_FLOOR, divide(like(scale, 1), scale)));
+    return to_codes(call, y->shape, steps, optional_input(call, ZERO_POINT), input(call, 0)->type);
+}
+
 static Tensor *in_either_layout(Call *call, Builder *build, bool has_channels_last) {
     int last = input_of_rank(call, 0, 3, MAX_RANK)->shape.rank - 1;
     int channels = has_channels_last ? last : 1;
@@ -87,7 +96,7 @@ const Operator qlinear_operators[] = {
     {PREFIX "Mul", build_qlinear, 2},
     {PREFIX "ReduceMean", build_qlinear, 1},
     {PREFIX "Sigmoid", build_qlinear, 1},
-    {PREFIX "Softmax", build_qlinear, 1},
+    {PREFIX "Softmax", build_qlinear_softmax},
     {PREFIX "Where", build_qlinear_where},
     {0},
 };

@@ -47,7 +47,7 @@ def chains(parser: Parser) -> None:
         action="append",
         default=[],
         metavar="A+B",
-        help="tools to apply in turn, as in dynamic+extended; by default, a dozen such chains",
+        help="tools to apply in turn, as in dynamic+extended; by default, eleven such chains",
     )
 
 

@@ -24,7 +24,7 @@ from models.commands.architectures import NETWORKS, ensure_case
 FOLDER = ZOO / "rewritten"
 CHAINS = [
     *("basic", "extended", "bert", "gpt2", "unet", "dynamic", "bert+dynamic", "dynamic+extended"),
-    *("qdq", "qdq+extended", "qoperator", "nbits", "nbits+extended", "bnb4"),
+    *("nbits", "nbits+extended", "bnb4"),
 ]
 
 

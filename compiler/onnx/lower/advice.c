@@ -27,6 +27,9 @@ static const struct {
      "com.microsoft.WhisperBeamSearch",
      "Compile the encoder and the decoder that this node holds as models of their own, with "
      "--kv-cache, and choose the tokens in the calling program"},
+    {"com.microsoft.*Paged* com.microsoft.Varlen* com.microsoft.MatMulBlockQuantizedFp*",
+     "onnxruntime-genai's builder writes these operators for a GPU's server. Build the model with "
+     "-e cpu, without paged attention, and with float or integer weights"},
     {"com.microsoft.*",
      "ONNX Runtime's tools write these operators. Compile the model as it was before they ran: "
      "dnnc fuses the standard operators itself"},

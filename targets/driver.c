@@ -152,7 +152,9 @@ static void emit_launch(Driver *driver, const Launch *launch) {
     Exprs args = {0};
     FOR_EACH (buffer, kernel->buffers)
         if (is_parameter(&buffer))
-            PUSH(args, address_of(driver, buffer.owner));
+            PUSH(args, add(address_of(driver, buffer.owner),
+                           times(buffer.start ? buffer.start : integer(0),
+                                 type_bytes(buffer.owner->type))));
     FOR_EACH (scalar, kernel->scalars)
         PUSH(args, as_argument(scalar));
     emit(&driver->code,
@@ -161,15 +163,15 @@ static void emit_launch(Driver *driver, const Launch *launch) {
 }
 
 static void emit_dim(Driver *driver, const Node *node) {
-    Expr *symbol = declare_symbol(driver, node->symbol);
-    if (node->value->op != OP_LOAD) {
-        assign(&driver->code, symbol, node->value);
+    Expr *symbol = declare_symbol(driver, node->dim.symbol);
+    if (node->dim.value->op != OP_LOAD) {
+        assign(&driver->code, symbol, node->dim.value);
         return;
     }
-    Tensor *source = node->value->tensor;
+    Tensor *source = node->dim.value->tensor;
     int size = type_bytes(source->type);
     Expr *address = add(address_of(driver, source),
-                        times(tensor_offset(source, load_index(node->value)), size));
+                        times(tensor_offset(source, load_index(node->dim.value)), size));
     call(driver, "read", EXPRS(address, integer(size)), symbol);
 }
 
@@ -204,18 +206,18 @@ static void transfer(Driver *driver, Tensors results, Tensors values, int count)
 static void emit_region(Driver *driver, const Region *region);
 
 static void emit_if(Driver *driver, const Node *node) {
-    begin_if(&driver->code, node->value);
+    begin_if(&driver->code, node->branch.condition);
     for (int i = 0; i < 2; i++) {
         if (i)
             begin_else(&driver->code);
-        emit_region(driver, node->regions[i]);
-        transfer(driver, node->results, node->regions[i]->yields, node->results.count);
+        emit_region(driver, node->branch.regions[i]);
+        transfer(driver, node->results, node->branch.regions[i]->yields, node->results.count);
     }
     end(&driver->code);
 }
 
 static void append_to_stack(Driver *driver, const Node *loop, Tensor *stack, Tensor *value) {
-    Expr *trip = loop->symbol;
+    Expr *trip = loop->loop.trip;
     Expr *is_same = boolean(true);
     for (int axis = 0; axis < value->shape.rank; axis++)
         is_same = both(is_same, equal(stack->shape.at[1 + axis], value->shape.at[axis]));
@@ -232,7 +234,7 @@ static void append_to_stack(Driver *driver, const Node *loop, Tensor *stack, Ten
 static void emit_loop(Driver *driver, const Node *node) {
     Code *code = &driver->code;
     int carried = node->operands.count;
-    Tensors yields = node->regions[0]->yields;
+    Tensors yields = node->loop.body->yields;
     transfer(driver, node->results, node->operands, carried);
     for (int i = carried; i < yields.count; i++) {
         const Tensor *stack = node->results.at[i];
@@ -242,22 +244,24 @@ static void emit_loop(Driver *driver, const Node *node) {
     }
     // The trip's own symbol is known to be below the limit, so it cannot test for the end.
     Expr *done = mutable(code, "done", integer(0));
-    Expr *goes_on = is_true(node->value) && is_true(node->again)
+    Expr *goes_on = is_true(node->loop.condition) && is_true(node->loop.again)
                         ? boolean(true)
-                        : mutable(code, "goes_on", node->value);
-    begin_while(code, both(goes_on, is_value(node->limit, INT64_MAX) ? boolean(true)
-                                                                     : less(done, node->limit)));
-    assign(code, declare_symbol(driver, node->symbol), done);
+                        : mutable(code, "goes_on", node->loop.condition);
+    begin_while(code, both(goes_on, is_value(node->loop.limit, INT64_MAX)
+                                        ? boolean(true)
+                                        : less(done, node->loop.limit)));
+    assign(code, declare_symbol(driver, node->loop.trip), done);
     call(driver, "begin_trip", EXPRS(done), NULL);
-    emit_region(driver, node->regions[0]);
-    assign(code, goes_on, node->again);
+    emit_region(driver, node->loop.body);
+    assign(code, goes_on, node->loop.again);
     for (int i = carried; i < yields.count; i++)
         append_to_stack(driver, node, node->results.at[i], yields.at[i]);
     transfer(driver, node->results, yields, carried);
     assign(code, done, plus(done, 1));
     end(code);
-    Expr *trips = carried < yields.count ? node->results.at[carried]->shape.at[0] : node->limit;
-    if (trips != node->limit)
+    Expr *trips =
+        carried < yields.count ? node->results.at[carried]->shape.at[0] : node->loop.limit;
+    if (trips != node->loop.limit)
         assign(code, declare_symbol(driver, trips), done);
 }
 
@@ -265,7 +269,7 @@ static void emit_node(Driver *driver, const Node *node) {
     const Launch *launch = table_get(&driver->executable->launch_of, node);
     switch (node->kind) {
     case NODE_DIM: emit_dim(driver, node); break;
-    case NODE_CHECK: check(driver, node->value, node, node->message); break;
+    case NODE_CHECK: check(driver, node->check.condition, node, node->check.message); break;
     case NODE_IF: emit_if(driver, node); break;
     case NODE_LOOP: emit_loop(driver, node); break;
     default:

@@ -45,11 +45,10 @@ static void add_region(Executable *executable, Table *by_text, const Region *reg
     FOR_EACH (node, steps) {
         if (is_kernel(node))
             add_launch(executable, by_text, table_get(&executable->plan->kernel_of, node), trips);
-        bool is_counted = node->kind == NODE_LOOP && typical_value(node->limit) < MAX_EXTENT;
-        for (int i = 0; i < 2; i++)
-            if (node->regions[i])
-                add_region(executable, by_text, node->regions[i],
-                           is_counted ? trips * (double)typical_value(node->limit) : trips);
+        bool is_counted = node->kind == NODE_LOOP && typical_value(node->loop.limit) < MAX_EXTENT;
+        FOR_EACH (inner, regions_of(node))
+            add_region(executable, by_text, inner,
+                       is_counted ? trips * (double)typical_value(node->loop.limit) : trips);
     }
 }
 

@@ -17,6 +17,7 @@ class Builder:
         self.folder = folder
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[onnx.TensorProto] = []
+        self.other_inputs: list[onnx.ValueInfoProto] = []
         self.random = np.random.default_rng(0)
         (folder / "model.data").write_bytes(b"")
 
@@ -36,6 +37,11 @@ class Builder:
         self.weights.append(tensor)
         return str(tensor.name)
 
+    def input(self, shape: list[int | str]) -> str:
+        name = f"x{len(self.other_inputs)}"
+        self.other_inputs.append(helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
+        return name
+
     def uniform(self, *shape: int) -> NDArray[np.float32]:
         return self.random.random(shape, np.float32) - np.float32(0.5)
 
@@ -45,7 +51,9 @@ class Builder:
     def save(self, shape: list[int | str], *outputs: str) -> Path:
         x = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, shape)
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
-        graph = helper.make_graph(self.nodes, "scaling", [x], results, self.weights)
+        graph = helper.make_graph(
+            self.nodes, "scaling", [x, *self.other_inputs], results, self.weights
+        )
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 20)])
         (self.folder / "model.onnx").write_bytes(model.SerializeToString())
         return self.folder / "model.onnx"
@@ -100,6 +108,12 @@ def wide_concat(it: Builder, nodes: int) -> Path:
     return it.save([4, 16], it.add("Concat", *branches(it, nodes), axis=1))
 
 
+def open_concat(it: Builder, inputs: int) -> Path:
+    """Each input has an open length of its own."""
+    others = [it.input([f"n{i}", 16]) for i in range(inputs - 1)]
+    return it.save(["n", 16], it.add("Concat", "x", *others, axis=0))
+
+
 def many_outputs(it: Builder, nodes: int) -> Path:
     return it.save([4, 16], *branches(it, nodes))
 
@@ -131,5 +145,6 @@ BY_NODES = (elementwise_chain, dense_chain, residual_blocks, attention_blocks)
 BY_WIDTH = (wide_sum, wide_concat, many_outputs, skip_connections)
 SMALL_SIZES: dict[Shape, int] = {
     **dict.fromkeys((*BY_NODES, *BY_WIDTH), 2000),
+    open_concat: 100,
     **dict.fromkeys((dense_weights, one_large_weight), 40),
 }

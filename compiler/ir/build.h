@@ -21,6 +21,12 @@ Cursor *cursor(void);
 Node *append_node(NodeKind kind);
 Tensor *add_result(Node *node, Type type, Dims shape);
 
+// For the builders of primitives: a node that is not yet in its region; a piece of its result, at
+// `origin`; and, once it is whole, marking the result as constant if all that it reads is.
+Node *new_node(NodeKind kind);
+void add_piece(Node *node, Tensor *whole, Dims origin, Tensor *piece);
+void settle_constancy(Node *node);
+
 Tensor *map(Dims shape, Expr *value);
 
 // `combine` is OP_ADD, OP_MUL, OP_MIN or OP_MAX. Narrow floats are reduced as float32.
@@ -35,6 +41,19 @@ Tensor *move_axis(Tensor *tensor, int from, int to);
 
 // A row-major copy that no one else uses, as a region must yield. Fusion usually makes it free.
 Tensor *fresh_copy(Tensor *tensor);
+
+// ---- Steps that depend on one another. graph.h describes each.
+
+// Running totals along an axis in [0, rank), which may be known only at run time.
+Tensor *scan(Op combine, Tensor *x, Expr *axis, bool exclusive, bool reverse);
+
+// `target` is a formula over the updates' index.
+Tensor *scatter_updates(Op combine, Tensor *initial, Dims target, Tensor *updates,
+                        unsigned ordered_axes);
+
+// Sorts each row of keys[rows..., items, columns]. Returns the positions of the first `count`
+// items.
+Tensor *first_in_order(Tensor *keys, Expr *count, bool descending);
 
 // ---- Programs: loops that no other primitive can say. They are never vectorised or folded.
 
@@ -71,6 +90,10 @@ Expr *as_extent(Expr *value, Expr *most);
 // A checked position in [0, count) that picks one of several sets of weights, such as an expert's.
 // Each set is still packed at compile time.
 Expr *as_selector(Expr *value, int64_t count);
+
+// A symbol for a size that is known to be valid, so that the host computes it once. `most` is as
+// above.
+Expr *named_size(Expr *value, Expr *most);
 
 // A size that a control node sets.
 Expr *new_extent(Expr *most);

@@ -19,10 +19,9 @@ void inline_region(Region *region) {
         node->region = cursor()->region;
         PUSH(node->region->nodes, node);
         if (node->kind == NODE_CHECK)
-            assume(node->value);
-        for (int i = 0; i < 2; i++)
-            if (node->regions[i])
-                node->regions[i]->outer = node->region;
+            assume(node->check.condition);
+        FOR_EACH (inner, regions_of(node))
+            inner->outer = node->region;
     }
 }
 
@@ -79,9 +78,7 @@ Tensors build_if(Expr *condition, Region *then, Region *otherwise) {
     copy_yields(then);
     copy_yields(otherwise);
     Node *node = append_node(NODE_IF);
-    node->value = condition;
-    node->regions[0] = then;
-    node->regions[1] = otherwise;
+    node->branch = (IfNode){condition, {then, otherwise}};
     then->outer = otherwise->outer = node->region;
     FOR_EACH (yield, then->yields) {
         const Tensor *other = otherwise->yields.at[yield_index];
@@ -128,11 +125,11 @@ static Expr *last_trip(Expr *limit) {
 }
 
 static void add_stacked_results(Node *node, Tensors stacked, int mark) {
-    bool runs_to_limit =
-        is_true(node->value) && is_true(node->again) && node->limit->lo < INT64_MAX;
-    bool is_bounded = bounds_trips(node->limit);
-    Expr *trips =
-        runs_to_limit && is_bounded ? node->limit : new_extent(is_bounded ? node->limit : NULL);
+    bool runs_to_limit = is_true(node->loop.condition) && is_true(node->loop.again) &&
+                         node->loop.limit->lo < INT64_MAX;
+    bool is_bounded = bounds_trips(node->loop.limit);
+    Expr *trips = runs_to_limit && is_bounded ? node->loop.limit
+                                              : new_extent(is_bounded ? node->loop.limit : NULL);
     FOR_EACH (value, stacked) {
         Dims shape = DIMS(trips);
         for (int axis = 0; axis < value->shape.rank; axis++) {
@@ -145,42 +142,43 @@ static void add_stacked_results(Node *node, Tensors stacked, int mark) {
 }
 
 Tensors build_loop(Expr *limit, Expr *condition, Tensors initial, LoopBody *body, void *context) {
-    Node loop = {.limit = limit ? maximum(on_host(limit), integer(0)) : integer(INT64_MAX),
-                 .value = condition ? on_host(condition) : boolean(true)};
+    Tensors operands = {0};
+    LoopNode loop = {.limit = limit ? maximum(on_host(limit), integer(0)) : integer(INT64_MAX),
+                     .condition = condition ? on_host(condition) : boolean(true)};
     Dims *shapes = NEW_ARRAY(Dims, initial.count);
     FOR_EACH (value, initial) {
-        PUSH(loop.operands, fresh_copy(value));
+        PUSH(operands, fresh_copy(value));
         shapes[value_index] = value->shape;
     }
     int mark = session_next_id();
     Cursor outside = *cursor();
     Node *node = append_node(NODE_LOOP);
-    node->limit = loop.limit;
-    node->value = loop.value;
-    node->operands = loop.operands;
-    node->symbol = new_variable((Variable){.kind = VARIABLE_SYMBOL,
-                                           .type = TYPE_I64,
-                                           .name = "trip",
-                                           .hi = MIN(MAX(loop.limit->hi, 2), (int64_t)1 << 48) - 1,
-                                           .most = last_trip(loop.limit),
-                                           .typical = 1});
+    node->loop = loop;
+    node->operands = operands;
+    node->loop.trip =
+        new_variable((Variable){.kind = VARIABLE_SYMBOL,
+                                .type = TYPE_I64,
+                                .name = "trip",
+                                .hi = MIN(MAX(loop.limit->hi, 2), (int64_t)1 << 48) - 1,
+                                .most = last_trip(loop.limit),
+                                .typical = 1});
     Trip trip;
     do {
         node->results = (Tensors){0};
         FOR_EACH (value, initial)
             add_result(node, value->type, shapes[value_index])->layout.is_fixed = true;
-        node->regions[0] = enter_region();
-        trip = body(context, node->symbol, node->results);
+        node->loop.body = enter_region();
+        trip = body(context, node->loop.trip, node->results);
         cursor()->label = outside.label;
         cursor()->origins = outside.origins;
-        node->again = trip.again ? on_host(trip.again) : boolean(true);
+        node->loop.again = trip.again ? on_host(trip.again) : boolean(true);
         leave_region();
     } while (widen_carried(shapes, initial, node->results, trip.next));
     FOR_EACH (value, trip.next)
-        PUSH(node->regions[0]->yields, value);
+        PUSH(node->loop.body->yields, value);
     FOR_EACH (value, trip.stacked)
-        PUSH(node->regions[0]->yields, value);
-    copy_yields(node->regions[0]);
+        PUSH(node->loop.body->yields, value);
+    copy_yields(node->loop.body);
     add_stacked_results(node, trip.stacked, mark);
     return node->results;
 }

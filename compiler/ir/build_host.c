@@ -57,8 +57,8 @@ static Expr *recall(const Expr *key) {
 
 static Expr *bind(Expr *symbol, Expr *value) {
     Node *node = append_node(NODE_DIM);
-    node->symbol = symbol;
-    node->value = value;
+    node->dim.symbol = symbol;
+    node->dim.value = value;
     return symbol;
 }
 
@@ -90,6 +90,17 @@ Expr *new_extent(Expr *most) {
     int64_t hi = most ? MIN(MAX(most->hi, 1), MAX_EXTENT) : MAX_EXTENT;
     return new_variable((Variable){
         .kind = VARIABLE_SYMBOL, .type = TYPE_I64, .name = "size", .hi = hi, .most = most});
+}
+
+Expr *named_size(Expr *value, Expr *most) {
+    Variable size = {.kind = VARIABLE_SYMBOL,
+                     .type = TYPE_I64,
+                     .name = "size",
+                     .lo = MAX(value->lo, 0),
+                     .hi = MAX(value->hi, 1),
+                     .most = most,
+                     .typical = MAX(typical_value(value), 1)};
+    return bind(new_variable(size), value);
 }
 
 Expr *as_extent(Expr *value, Expr *most) {
@@ -135,8 +146,8 @@ void require(Expr *condition, const char *format, ...) {
     if (is_false(condition))
         fail("%s", message);
     Node *node = append_node(NODE_CHECK);
-    node->value = condition;
-    node->message = message;
+    node->check.condition = condition;
+    node->check.message = message;
     table_set(&cursor()->region->host_values, condition, condition);
 }
 

@@ -42,14 +42,9 @@ static Region *copy_region(Copier *copier, const Region *region, Region *outer) 
         node->region = copy;
         node->results = copy_tensors(copier, node->results);
         node->operands = copy_tensors(copier, node->operands);
-        node->body = rewrite_stmts(&copier->loads, node->body);
-        Expr **formulas[] = {&node->value, &node->term, &node->factor, &node->limit, &node->again};
-        for (int i = 0; i < COUNT_OF(formulas); i++)
-            if (*formulas[i])
-                *formulas[i] = rewrite(&copier->loads, *formulas[i]);
-        for (int i = 0; i < 2; i++)
-            if (node->regions[i])
-                node->regions[i] = copy_region(copier, node->regions[i], copy);
+        rewrite_node(node, &copier->loads);
+        FOR_EACH (inner, regions_of(node))
+            regions_of(node).at[inner_index] = copy_region(copier, inner, copy);
         PUSH(copy->nodes, node);
     }
     return copy;

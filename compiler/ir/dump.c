@@ -80,14 +80,28 @@ static const char *describe_work(const Node *node) {
         return format("%s %s over %s of %s, then %s", node->factor ? "contract" : "reduce",
                       op_name(node->combine), dims_text(node->extents),
                       expr_text(reduced_term(node)), expr_text(node->value));
-    case NODE_PROGRAM:
-        return node->body.count ? format("program over %s", dims_text(node->extents)) : "concat";
-    case NODE_DIM: return format("dim %s = %s", expr_text(node->symbol), expr_text(node->value));
-    case NODE_CHECK: return format("check %s", expr_text(node->value));
-    case NODE_IF: return format("if %s", expr_text(node->value));
+    case NODE_CONCAT: return "concat";
+    case NODE_SCAN:
+        return format("scan %s along axis %s%s%s of %s", op_name(node->scan.combine),
+                      expr_text(node->scan.axis), node->scan.exclusive ? ", exclusive," : "",
+                      node->scan.reverse ? " backwards" : "", expr_text(node->scan.term));
+    case NODE_SCATTER:
+        return format("scatter %s over %s of %s at %s",
+                      node->scatter.combine == REPLACE ? "=" : op_name(node->scatter.combine),
+                      dims_text(node->scatter.extents), expr_text(node->scatter.update),
+                      dims_text(node->scatter.target));
+    case NODE_SORT:
+        return format("sort %s over %s by %s", node->sort.descending ? "down" : "up",
+                      dims_text(node->sort.extents), expr_text(node->sort.key));
+    case NODE_PROGRAM: return format("program over %s", dims_text(node->program.extents));
+    case NODE_DIM:
+        return format("dim %s = %s", expr_text(node->dim.symbol), expr_text(node->dim.value));
+    case NODE_CHECK: return format("check %s", expr_text(node->check.condition));
+    case NODE_IF: return format("if %s", expr_text(node->branch.condition));
     default:
-        return format("loop %s < %s if %s, again if %s", expr_text(node->symbol),
-                      expr_text(node->limit), expr_text(node->value), expr_text(node->again));
+        return format("loop %s < %s if %s, again if %s", expr_text(node->loop.trip),
+                      expr_text(node->loop.limit), expr_text(node->loop.condition),
+                      expr_text(node->loop.again));
     }
 }
 
@@ -104,9 +118,8 @@ static void write_node(Dump *dump, const Node *node, int indent) {
     text_printf(&dump->text, "%*s%s%s%s%s  // %s\n", indent, "", describe_tensors(node->results),
                 node->results.count ? " = " : "", describe_work(node), note,
                 join(node->origins, ", "));
-    for (int i = 0; i < 2; i++)
-        if (node->regions[i])
-            write_region(dump, node->regions[i], indent + 4);
+    FOR_EACH (inner, regions_of(node))
+        write_region(dump, inner, indent + 4);
 }
 
 static void write_region(Dump *dump, const Region *region, int indent) {

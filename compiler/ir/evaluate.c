@@ -2,6 +2,7 @@
 // cost of interpreting is shared: it packs all of a model's weights.
 #include "compiler/ir/evaluate.h"
 
+#include "compiler/ir/evaluate_steps.h"
 #include "compiler/ir/polynomial.h"
 
 enum { RUN = 128 };
@@ -241,12 +242,18 @@ static void *evaluate(Dims shape, Expr *value, const Node *node) {
     return data;
 }
 
+void *evaluate_formula(Dims shape, Expr *value) {
+    return evaluate(shape, value, NULL);
+}
+
 static Tensor *evaluate_totals(const Node *node) {
     Dims shape = result_of(node)->shape;
     return literal(node->term->type, shape, evaluate(shape, reduced_term(node), node));
 }
 
 static const void *evaluate_result(const Node *node) {
+    if (!is_compute(node))
+        return evaluate_steps(node);
     Dims shape = result_of(node)->shape;
     Expr *value = node->value;
     if (node->term)
@@ -287,7 +294,12 @@ const void *tensor_data(Tensor *tensor) {
 }
 
 double evaluation_steps(const Node *node) {
-    return typical_count(result_of(node)->shape) * typical_count(node->extents);
+    Dims shape = result_of(node)->shape;
+    if (node->kind == NODE_SORT)
+        shape.rank--; // each row looks at all its items, however few it keeps
+    if (is_compute(node) || node->kind == NODE_SORT)
+        return typical_count(shape) * typical_count(node_extents(node));
+    return typical_count(shape) + typical_count(node_extents(node));
 }
 
 bool is_quick_to_evaluate(Tensor *tensor) {

@@ -59,22 +59,80 @@ bool is_compute(const Node *node) {
 }
 
 bool is_kernel(const Node *node) {
-    if (is_compute(node))
+    if (is_compute(node) || node->kind == NODE_SCAN || node->kind == NODE_SORT)
         return !tensor_is_empty(result_of(node));
-    return node->kind == NODE_PROGRAM && node->body.count;
+    if (node->kind == NODE_SCATTER)
+        return !tensor_is_empty(result_of(node)) &&
+               !is_value(element_count(node->scatter.extents), 0);
+    return node->kind == NODE_PROGRAM && node->program.body.count;
 }
 
 bool is_operand_copy(const Tensor *tensor) {
-    return tensor->producer && tensor->producer->is_operand_copy;
+    return tensor->producer && is_compute(tensor->producer) && tensor->producer->is_operand_copy;
+}
+
+Regions regions_of(const Node *node) {
+    if (node->kind == NODE_IF)
+        return (Regions){(Region **)node->branch.regions, 2};
+    return node->kind == NODE_LOOP ? (Regions){(Region **)&node->loop.body, 1} : (Regions){0};
+}
+
+Dims node_extents(const Node *node) {
+    switch (node->kind) {
+    case NODE_SCAN: return node->scan.lines;
+    case NODE_SCATTER: return node->scatter.extents;
+    case NODE_SORT: return node->sort.extents;
+    case NODE_PROGRAM: return node->program.extents;
+    default: return is_compute(node) ? node->extents : NO_DIMS;
+    }
+}
+
+// Where a node keeps its expressions, apart from a program's statements. Some may hold NULL.
+typedef struct {
+    int count;
+    Expr **at[MAX_RANK + 1];
+} Formulas;
+
+static Formulas formulas_of(Node *node) {
+    switch (node->kind) {
+    case NODE_MAP:
+    case NODE_REDUCE:
+    case NODE_CONTRACT: return (Formulas){3, {&node->term, &node->factor, &node->value}};
+    case NODE_SCAN: return (Formulas){2, {&node->scan.term, &node->scan.axis}};
+    case NODE_SCATTER: {
+        Formulas formulas = {1, {&node->scatter.update}};
+        for (int axis = 0; axis < node->scatter.target.rank; axis++)
+            formulas.at[formulas.count++] = &node->scatter.target.at[axis];
+        return formulas;
+    }
+    case NODE_SORT: return (Formulas){1, {&node->sort.key}};
+    case NODE_DIM: return (Formulas){1, {&node->dim.value}};
+    case NODE_CHECK: return (Formulas){1, {&node->check.condition}};
+    case NODE_IF: return (Formulas){1, {&node->branch.condition}};
+    // `again` is left out, since it belongs to the body, and never loads.
+    case NODE_LOOP: return (Formulas){2, {&node->loop.condition, &node->loop.limit}};
+    case NODE_CONCAT:
+    case NODE_PROGRAM: break;
+    }
+    return (Formulas){0};
+}
+
+void rewrite_node(Node *node, Rewriter *rewriter) {
+    Formulas formulas = formulas_of(node);
+    FOR_EACH (formula, formulas)
+        *formula = *formula ? rewrite(rewriter, *formula) : NULL;
+    if (node->kind == NODE_PROGRAM)
+        node->program.body = rewrite_stmts(rewriter, node->program.body);
 }
 
 Exprs node_exprs(const Node *node) {
     Exprs found = {0};
-    Expr *own[] = {node->term, node->factor, node->value, node->limit};
-    for (int i = 0; i < COUNT_OF(own); i++)
-        if (own[i])
-            PUSH(found, own[i]);
-    stmts_exprs(node->body, &found);
+    Formulas formulas = formulas_of((Node *)node);
+    FOR_EACH (formula, formulas)
+        if (*formula)
+            PUSH(found, *formula);
+    if (node->kind == NODE_PROGRAM)
+        stmts_exprs(node->program.body, &found);
     return found;
 }
 
@@ -125,9 +183,8 @@ Expr *inline_load(const Expr *load) {
 static void append_nodes(const Region *region, Nodes *found) {
     FOR_EACH (node, region->nodes) {
         PUSH(*found, node);
-        for (int i = 0; i < 2; i++)
-            if (node->regions[i])
-                append_nodes(node->regions[i], found);
+        FOR_EACH (inner, regions_of(node))
+            append_nodes(inner, found);
     }
 }
 
@@ -142,9 +199,8 @@ static void add_users(const Region *region, Table *users) {
         Tensors operands = node_operands(node);
         FOR_EACH (operand, operands)
             table_increment(users, operand);
-        for (int i = 0; i < 2; i++)
-            if (node->regions[i])
-                add_users(node->regions[i], users);
+        FOR_EACH (inner, regions_of(node))
+            add_users(inner, users);
     }
     FOR_EACH (yield, region->yields)
         table_increment(users, yield);

@@ -7,11 +7,15 @@ typedef enum {
     NODE_MAP,      // result[axes] = value
     NODE_REDUCE,   // result[axes] = value, in which the accumulator is `combine` over `term`
     NODE_CONTRACT, // a reduce that sums `term * factor`, and remembers which is which
-    NODE_PROGRAM,  // `body` runs once for each index of `extents`. A concat has only pieces
-    NODE_DIM,      // symbol = value, on the host
-    NODE_CHECK,    // the run fails with `message` unless `value` holds
-    NODE_IF,       // results = yields of regions[0] if `value` holds, or else of regions[1]
-    NODE_LOOP,     // see below
+    NODE_CONCAT,   // its operands are pieces of its result, which their producers write in place
+    NODE_SCAN,     // running totals along an axis
+    NODE_SCATTER,  // a copy of its one operand, with updates at places that data decide
+    NODE_SORT,     // the positions of each row's first items, in the order of their keys
+    NODE_PROGRAM,  // loops that no other primitive can say
+    NODE_DIM,      // binds a symbol, on the host
+    NODE_CHECK,    // fails the run unless a condition holds
+    NODE_IF,
+    NODE_LOOP,
 } NodeKind;
 
 typedef LIST(Node *) Nodes;
@@ -27,31 +31,90 @@ typedef struct Region {
     Exprs margins;     // see `note_margin`
 } Region;
 
-// A loop runs regions[0] while `symbol` < `limit` and its condition holds: `value` at first, and
-// then `again`. The first results are carried: they start as `operands`, the body reads them, and
-// its first yields replace them. The other results stack the other yields along a new first axis.
+// `term` is over the result's axes. `axis` is on the host, since a model may choose it as it runs.
+typedef struct {
+    Expr *term, *axis;
+    Dims lines; // the result's shape, with an extent of 1 along the axis
+    Op combine;
+    bool exclusive, reverse;
+} ScanNode;
+
+#define REPLACE OP_CONST // as a scatter's `combine`
+
+// Each `update` is combined with the element at `target`. Both are formulas over `extents`. Updates
+// may share a target only along the `ordered_axes`, and are then taken in order.
+typedef struct {
+    Dims extents, target;
+    Expr *update;
+    Op combine;
+    unsigned ordered_axes;
+} ScatterNode;
+
+// The result is int64[rows..., count]. `key` is over the rows' axes and over `extents`, the items
+// and their columns. Keys are compared column by column, with NaN as the largest, and ties keep
+// their order.
+typedef struct {
+    Expr *key;
+    Dims extents;
+    bool descending;
+} SortNode;
+
+// The body runs once for each `index_over(extents)`, in any order or at once.
+typedef struct {
+    Dims extents;
+    Stmts body;
+} ProgramNode;
+
+// The results are the yields of the first region if the condition holds, or else of the second.
+typedef struct {
+    Expr *condition;
+    Region *regions[2];
+} IfNode;
+
+// The body runs while `trip` < `limit` and a condition holds: `condition` at first, and then
+// `again`. The first results are carried: they start as the operands, the body reads them, and its
+// first yields replace them. The other results stack the other yields along a new first axis.
+typedef struct {
+    Expr *trip, *limit, *condition, *again;
+    Region *body;
+} LoopNode;
+
 struct Node {
     NodeKind kind;
     Region *region;
     const char *label; // what it does, to name its kernel: "conv3x3_relu"
     Strings origins;   // the model's nodes behind it
     Tensors results;
+    Tensors operands; // used whole, not loaded: pieces of a result, or a loop's initial values
 
-    Expr *value;
-    Expr *term, *factor;
-    Op combine;
-    Dims extents; // of the reduction axes, or of a program's parallel axes
+    union {
+        // Of the nodes that `is_compute`. Most passes deal only with these, so they have no prefix.
+        struct {
+            Expr *value;
+            Expr *term, *factor; // NULL in the kinds that have none
+            Op combine;
+            Dims extents; // of the reduction axes
 
-    Stmts body;
-    Tensors operands; // tensors used whole, not loaded: a program's pieces, a loop's initial values
-
-    Expr *symbol, *limit, *again;
-    const char *message;
-    Region *regions[2];
-
-    bool is_operand_copy; // a map that pads or widens for its readers, and so is no one's epilogue
-    bool packs_at_run_time; // although it is constant, since its panels are larger than its sources
-    bool may_multiply_halves; // where a GPU has float16 arithmetic
+            bool is_operand_copy;   // a map that pads or widens for its readers, and so is no one's
+                                    // epilogue
+            bool packs_at_run_time; // although it is constant, since its panels are larger than its
+                                    // sources
+            bool may_multiply_halves; // where a GPU has float16 arithmetic
+        };
+        ScanNode scan;
+        ScatterNode scatter;
+        SortNode sort;
+        ProgramNode program;
+        struct {
+            Expr *symbol, *value;
+        } dim;
+        struct {
+            Expr *condition;
+            const char *message;
+        } check;
+        IfNode branch;
+        LoopNode loop;
+    };
 };
 
 // How a model's input or output maps to tensors. A sequence is its elements followed by their
@@ -105,6 +168,16 @@ bool is_compute(const Node *node); // a map, reduce or contract
 bool is_kernel(const Node *node);  // it launches code on the target
 
 bool is_operand_copy(const Tensor *tensor);
+
+// Those of a branch or a loop; none for any other node.
+typedef LIST(Region *) Regions;
+Regions regions_of(const Node *node);
+
+// The extents that a node loops over, besides its result's.
+Dims node_extents(const Node *node);
+
+// Passes each of the node's expressions through the rewriter.
+void rewrite_node(Node *node, Rewriter *rewriter);
 
 // The expressions that a node evaluates, without those of its regions.
 Exprs node_exprs(const Node *node);

@@ -14,7 +14,7 @@ static bool is_available(const Table *defined, const Tensor *tensor) {
 }
 
 static void verify_variables(const Node *node, Expr *e, const Table *defined) {
-    Exprs variables = parts_of(e, OP_VARIABLE);
+    Exprs variables = e->flags & HAS_SYMBOL ? parts_of(e, OP_VARIABLE) : (Exprs){0};
     FOR_EACH (variable, variables)
         expect(!is_variable(variable, VARIABLE_SYMBOL) || table_get(defined, variable), node,
                "a symbol is used where it is not bound");
@@ -26,8 +26,9 @@ static void verify_compute(const Node *node) {
     unsigned all_axes = own_axes | ((1U << node->extents.rank) - 1) << MAX_RANK;
     expect(node->value->type == result->type, node, "the value's type is not the result's");
     expect(!(node->value->axes & ~own_axes), node, "the value uses an axis that the result lacks");
-    expect(!node->term || !(reduced_term(node)->axes & ~all_axes), node,
-           "the term uses an unknown axis");
+    expect(!node->term ||
+               !((node->term->axes | (node->factor ? node->factor->axes : 0)) & ~all_axes),
+           node, "the term uses an unknown axis");
     expect(node->term || !(node->value->flags & HAS_ACCUMULATOR), node, "a map has an accumulator");
 }
 
@@ -42,20 +43,19 @@ static void verify_node(const Node *node, Table *defined) {
         verify_variables(node, e, defined);
     if (is_compute(node))
         verify_compute(node);
-    if (node->symbol)
-        table_add(defined, node->symbol);
+    if (node->kind == NODE_DIM || node->kind == NODE_LOOP)
+        table_add(defined, node->kind == NODE_DIM ? node->dim.symbol : node->loop.trip);
     FOR_EACH (result, node->results) {
         expect(result->producer == node, node, "a result names another producer");
         table_add(defined, result);
         for (int axis = 0; axis < result->shape.rank; axis++) {
-            if (node->regions[0])
+            if (regions_of(node).count)
                 table_add(defined, result->shape.at[axis]);
             verify_variables(node, result->shape.at[axis], defined);
         }
     }
-    for (int i = 0; i < 2; i++)
-        if (node->regions[i])
-            verify_region(node->regions[i], defined);
+    FOR_EACH (inner, regions_of(node))
+        verify_region(inner, defined);
 }
 
 static void verify_region(const Region *region, Table *defined) {

@@ -74,9 +74,8 @@ static void fuse_region(const Fuser *fuser, const Region *region) {
     const Footprint **footprints = NEW_ARRAY(const Footprint *, nodes.count);
     Cut *cuts = NEW_ARRAY(Cut, nodes.count);
     FOR_EACH (node, nodes) {
-        for (int i = 0; i < 2; i++)
-            if (node->regions[i])
-                fuse_region(fuser, node->regions[i]);
+        FOR_EACH (inner, regions_of(node))
+            fuse_region(fuser, inner);
         cuts[node_index].count = 1;
         if (!is_compute(node) || !is_kernel(node))
             continue;

@@ -80,9 +80,8 @@ static void trace_region(Tracer *tracer, const Region *region, Table *ends) {
             touch(tracer, operand, region);
         FOR_EACH (result, node->results)
             touch(tracer, result, region);
-        for (int i = 0; i < 2; i++)
-            if (node->regions[i])
-                trace_region(tracer, node->regions[i], ends);
+        FOR_EACH (inner, regions_of(node))
+            trace_region(tracer, inner, ends);
         table_set(ends, node, integer(tracer->step));
         tracer->open.count--;
     }

@@ -4,6 +4,10 @@ Expr *key_less(Expr *a, Expr *b) {
     return either(less(a, b), both(equal(a, a), differ(b, b)));
 }
 
+Expr *heap_key(const Heap *heap, Expr *item, Expr *column) {
+    return substitute(heap->key, &(AxisValues){{[MAX_RANK] = item, column}});
+}
+
 Expr *heap_slot(const Heap *heap, Expr *position) {
     return load(heap->slots, dims_join(heap->row, DIMS(position)));
 }
@@ -12,12 +16,12 @@ static Expr *belongs_above(const Heap *heap, Expr *upper, Expr *lower) {
     Code *code = heap->code;
     Expr *a = heap->last_on_top ? lower : upper;
     Expr *b = heap->last_on_top ? upper : lower;
-    Expr *width = heap->keys->shape.at[heap->row.rank + 1];
+    Expr *width = heap->extents.at[1];
     Expr *a_is_first = mutable(code, "is_first", less(a, b));
     // The first column goes last, so that it has the last word.
     Expr *column = sub(plus(width, -1), begin_for(code, "column", integer(0), width));
-    Expr *x = let(code, "key", load(heap->keys, dims_join(heap->row, DIMS(a, column))));
-    Expr *y = let(code, "key", load(heap->keys, dims_join(heap->row, DIMS(b, column))));
+    Expr *x = let(code, "key", heap_key(heap, a, column));
+    Expr *y = let(code, "key", heap_key(heap, b, column));
     Expr *wins = heap->descending ? key_less(y, x) : key_less(x, y);
     Expr *loses = heap->descending ? key_less(x, y) : key_less(y, x);
     assign(code, a_is_first, either(wins, both(invert(loses), a_is_first)));

@@ -4,11 +4,12 @@
 
 #include "compiler/tensorlib/views.h"
 
-// The items are positions in one row of `keys`. Equal keys go by position, so the order is stable.
+// The items are positions in one row. Equal keys go by position, so the order is stable.
 typedef struct {
     Code *code;
     Dims row;
-    Tensor *keys;  // [row..., items, width]; compared column by column, with NaN as the largest
+    Expr *key;     // as in a SortNode: over `reduction_over(extents)`
+    Dims extents;  // the items, and the columns of each one's key
     Tensor *slots; // int64[row..., capacity]
     bool descending;
     bool last_on_top; // the top is the item that comes last in the order, and not first
@@ -16,6 +17,8 @@ typedef struct {
 
 // Whether `a` is below `b` in the total order of keys.
 Expr *key_less(Expr *a, Expr *b);
+
+Expr *heap_key(const Heap *heap, Expr *item, Expr *column);
 
 // The slot as a place to read or assign.
 Expr *heap_slot(const Heap *heap, Expr *position);

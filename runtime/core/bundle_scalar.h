@@ -176,4 +176,13 @@ SCALAR_FUNCTION float narrow_round(float x, int exponent_bits, int mantissa_bits
     return narrow_decode(code, exponent_bits, mantissa_bits, codes);
 }
 
+// Compensated summation: adds a partial sum to `carried`, and leaves in it what that rounded off.
+#define CARRY(carried, sum) ((sum) = carry_part(&(carried), sum))
+SCALAR_FUNCTION float carry_part(float *carried, float sum) {
+    const float before = *carried;
+    *carried = before + sum;
+    // Infinity less itself would turn an infinite total into NaN.
+    return *carried > -INFINITY && *carried < INFINITY ? sum - (*carried - before) : 0.0f;
+}
+
 #endif

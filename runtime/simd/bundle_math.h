@@ -24,6 +24,15 @@ VECTOR_FUNCTION vfloat v_fabs(vfloat x) {
     return AS_FLOATS(AS_MASK(x) & 0x7fffffff);
 }
 
+// As CARRY, where `carried` is the first lane in an array.
+#define V_CARRY(carried, sum) ((sum) = v_carry(&(carried), sum))
+VECTOR_FUNCTION vfloat v_carry(float *carried, vfloat sum) {
+    const vfloat before = v_load_private(carried);
+    const vfloat after = before + sum;
+    v_store_private(carried, after);
+    return v_select(v_fabs(after) < v_splat(INFINITY), sum - (after - before), v_splat(0));
+}
+
 #ifndef HAS_EXTREMES
 // A NaN in either operand wins.
 VECTOR_FUNCTION vfloat v_max(vfloat a, vfloat b) {

@@ -5,8 +5,11 @@
 #include "compiler/plan/memory.h"
 #include "compiler/plan/microkernel.h"
 #include "compiler/support/text.h"
+#include "targets/lower/long_sums.h"
 #include "targets/lower/loops.h"
+#include "targets/lower/serial.h"
 #include "targets/lower/stage_names.h"
+#include "targets/lower/starts.h"
 
 typedef struct {
     Kernel *kernel;
@@ -14,6 +17,7 @@ typedef struct {
     const Machine *machine;
     StageEmitter *emit_stage;
     Code code;
+    Table starts;    // owner -> the element at which its flat tensor starts
     Table flat_of;   // owner -> flat tensor
     Table window_of; // a stage's result -> the part of it that scratch holds, as a piece
     int name_counts[4];
@@ -39,9 +43,10 @@ static Tensor *flat_buffer(Lowering *lowering, Tensor *owner) {
                                                  : owner->storage == STORAGE_WEIGHTS;
     flat = new_tensor(owner->type, DIMS(integer(MAX_EXTENT)));
     flat->name = format("%s%d", names[kind], lowering->name_counts[kind]++);
-    flat->is_mutable = is_written && owner->is_mutable;
+    flat->is_mutable = is_written && !is_compute(lowering->root->node);
     table_set(&lowering->flat_of, owner, flat);
-    PUSH(lowering->kernel->buffers, (KernelBuffer){flat, owner, is_written || kind == 3});
+    PUSH(lowering->kernel->buffers, (KernelBuffer){flat, owner, is_written || kind == 3,
+                                                   .start = table_get(&lowering->starts, owner)});
     return flat;
 }
 
@@ -54,8 +59,10 @@ static Expr *flatten_load(Expr *part, void *context) {
         return part; // a program's local array
     if (table_get(&lowering->window_of, tensor))
         tensor = table_get(&lowering->window_of, tensor);
+    Expr *offset = tensor_offset(tensor, load_index(part));
+    Expr *start = table_get(&lowering->starts, tensor_owner(tensor));
     return load_if(load_guard(part), flat_buffer(lowering, tensor_owner(tensor)),
-                   DIMS(tensor_offset(tensor, load_index(part))));
+                   DIMS(start ? sub(offset, start) : offset));
 }
 
 static Expr *flattened(Lowering *lowering, Expr *e) {
@@ -157,7 +164,6 @@ static void lower_stage(Lowering *lowering, const Stage *stage, Dims position) {
     const Node *node = stage->node;
     Tensor *result = result_of(node);
     Job job = {.kernel = lowering->kernel,
-               .code = &lowering->code,
                .node = node,
                .tile = stage->tile,
                .spans = stage->spans,
@@ -169,7 +175,12 @@ static void lower_stage(Lowering *lowering, const Stage *stage, Dims position) {
     for (int axis = 0; axis < result->shape.rank; axis++)
         job.box[axis] = span_range(stage->spans[axis], position, result->shape.at[axis],
                                    stage->tile->granule[axis]);
+    Code loops = {0};
+    job.code = &loops;
     lowering->emit_stage(&job);
+    Stmts stmts = with_carried_sums(loops.top, stage->tile->lanes);
+    FOR_EACH (stmt, stmts)
+        emit(&lowering->code, *stmt);
     lowering->kernel->features |= stage->tile->microkernel ? stage->tile->microkernel->features : 0;
     lowering->kernel->flops += typical_count(result->shape) * typical_count(node->extents) *
                                (node->term && reduced_term(node)->op == OP_MUL ? 2 : 1);
@@ -200,6 +211,7 @@ static void lower_compute(Lowering *lowering) {
                                                .type = TYPE_I64,
                                                .name = "item",
                                                .hi = kernel->group_size - 1});
+    lowering->starts = find_starts(kernel->plan, lowering->machine);
     Dims position = locate_task(lowering);
     if (kernel->plan->stages.count == 1)
         lower_stage(lowering, root, position);
@@ -215,7 +227,8 @@ static Expr *place_axis(Expr *part, void *index) {
 static void lower_program(Lowering *lowering) {
     Kernel *kernel = lowering->kernel;
     Code *code = &lowering->code;
-    Dims extents = lowering->root->node->extents;
+    ProgramNode program = serial_program(lowering->root->node);
+    Dims extents = program.extents;
     Expr *total = element_count(extents);
     int64_t most_tasks = lowering->machine->most_program_tasks;
     count_tasks(kernel, most_tasks ? minimum(total, integer(most_tasks)) : total);
@@ -226,7 +239,7 @@ static void lower_program(Lowering *lowering) {
     Dims index = unflatten_index(item, extents);
     for (int axis = 0; axis < index.rank; axis++)
         index.at[axis] = let_index(code, "i", index.at[axis], extents.at[axis]);
-    Stmts body = rewrite_stmts(&lowering->flattener, lowering->root->node->body);
+    Stmts body = rewrite_stmts(&lowering->flattener, program.body);
     body = rewrite_stmts(&(Rewriter){place_axis, &index, HAS_COUNTER, {0}}, body);
     FOR_EACH (stmt, body)
         emit(code, *stmt);

@@ -10,6 +10,7 @@ typedef struct {
     bool is_written;
     Expr *scratch_offset; // in bytes, if it lies in the task's scratch and is no parameter
     int64_t local_count;  // of its elements, if it lies in local memory
+    Expr *start;          // the owner's element at which the parameter points; may be NULL for 0
 } KernelBuffer;
 
 // What a kernel needs that not every processor or device of its kind has.

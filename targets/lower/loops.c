@@ -29,7 +29,9 @@ Op lane_fold(Op combine) {
 
 Expr *new_accumulator(const Job *job) {
     Expr *initial = identity_of(job->node->combine, job->term->type);
-    return (job->tile->lanes > 1 ? mutable_vector : mutable)(job->code, "sum", initial);
+    Expr *total = (job->tile->lanes > 1 ? mutable_vector : mutable)(job->code, "sum", initial);
+    total->variable->is_sum = job->node->combine == OP_ADD && total->type == TYPE_F32;
+    return total;
 }
 
 void accumulate(const Job *job, Expr *total, Expr *term) {

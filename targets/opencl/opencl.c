@@ -27,6 +27,7 @@ static const Machine *gpu_machine(void) {
                                         .registers = 20,
                                         .l1_bytes = 32 << 10,
                                         .l2_bytes = 1 << 20,
+                                        .address_multiple = 4,
                                         .group_size = 256,
                                         .local_bytes = 31 << 10});
     gpu->most_program_tasks = 0;

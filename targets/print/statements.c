@@ -213,7 +213,7 @@ static void print_if(Printer *printer, const Stmt *stmt) {
 static void print_call(Printer *printer, const Stmt *stmt) {
     Strings args = {0};
     FOR_EACH (arg, stmt->args)
-        PUSH(args, value_text(printer, arg, false));
+        PUSH(args, value_text(printer, arg, arg->flags & IS_VECTOR));
     if (stmt->target)
         PUSH(args, format("&%s", scalar_text_of(printer, stmt->target)));
     if (stmt->may_fail)

@@ -42,3 +42,38 @@ def test_a_long_running_sum_keeps_its_accuracy(tmp_path, flags):
     outputs, shapes = ["forwards", "backwards"], {"x": [2, "n"]}
     model = make_model(nodes, data_sets[0][0], outputs, {"axis": np.array(1)}, shapes=shapes)
     check(tmp_path, model, *data_sets, flags=flags)
+
+
+# Each is a product of x with itself, or a plain sum, over axes that are all open.
+OPEN_SUMS = {
+    "product": ("ki,kj->ij", ["n", 9]),
+    "row_product": ("ik,jk->ij", [3, "n"]),
+    "columns": ("kj->j", ["n", 9]),
+    "rows": ("ik->i", [2, "n"]),
+    "short_rows": ("kil->i", ["n", 2, "few"]),
+    "two_axes": ("kli,klj->ij", ["n", "few", 3]),
+}
+
+
+@pytest.mark.parametrize(
+    "flags", [[], ["-O0"], ["-t", "opencl", "--schedules", "gpu"]], ids=" ".join
+)
+def test_accuracy_does_not_depend_on_a_typical_size(tmp_path, flags):
+    def data_set(length, spoiler=1000):
+        inputs, sums = {}, []
+        for name, (equation, shape) in OPEN_SUMS.items():
+            x = np.full([{"n": length, "few": 3}.get(it, it) for it in shape], 0.7, np.float32)
+            x.flat[0], x.flat[-1] = 30, spoiler
+            inputs[name] = x
+            operands = [x.astype(np.float64)] * (equation.count(",") + 1)
+            sums.append(np.einsum(equation, *operands).astype(np.float32))
+        return inputs, sums
+
+    nodes = [
+        helper.make_node("Einsum", [x] * (text.count(",") + 1), [f"{x}_sum"], equation=text)
+        for x, (text, _) in OPEN_SUMS.items()
+    ]
+    data_sets = [data_set(n, 30) for n in (400_003, 6145, 2049, 1)] + [data_set(300_000, np.inf)]
+    shapes = {name: shape for name, (_, shape) in OPEN_SUMS.items()}
+    model = make_model(nodes, data_sets[0][0], [node.output[0] for node in nodes], shapes=shapes)
+    check(tmp_path, model, *data_sets, flags=flags)

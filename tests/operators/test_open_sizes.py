@@ -2,8 +2,9 @@
 
 import re
 
+import pytest
 from support import dnnc, model_source, normal
-from text_models import parse, verify
+from text_models import int64, parse, verify
 
 
 def tiled(folder):
@@ -51,3 +52,29 @@ def test_deeply_nested_sizes_do_not_make_a_window_look_costly(tmp_path):
         return model_source(tmp_path / "out").count("v_fma(")
 
     assert sums_in_depthwise_kernel(12) == sums_in_depthwise_kernel(0) > 9
+
+
+BROADCAST_BACK = {
+    "softmax": "y = Softmax <axis = 0> (x)",
+    "centred": "mean = ReduceMean (x, first) y = Sub (x, mean)",
+    "scaled": "most = ReduceMax (x) y = Div (x, most)",
+}
+
+
+@pytest.mark.parametrize("bounds", [[], ["--dim", "n=1..50000"]], ids=" ".join)
+@pytest.mark.parametrize("name", BROADCAST_BACK)
+def test_no_task_repeats_a_reduction_over_the_open_axis(tmp_path, name, bounds):
+    text = f"g (float[n,3] x) => (float[n,3] y) {{ {BROADCAST_BACK[name]} }}"
+    verify(tmp_path, parse(text, weights={"first": int64([0])}), {"x": normal(1000, 3)})
+    for target in ("cpu", "opencl"):
+        flags = ["-t", target, "-o", tmp_path / target, "--dump", "tile", *bounds]
+        lines = dnnc(tmp_path / "model.onnx", *flags).stdout.splitlines()
+        assert any(" reduce " in line for line in lines)
+        holds_reduction = False
+        for line in lines:
+            if line.startswith(" "):
+                holds_reduction = holds_reduction or " reduce " in line
+                continue
+            is_cut = re.search(r": float32\[n, 3\].* in blocks of \[\d", line)
+            assert not (holds_reduction and is_cut), line
+            holds_reduction = False

@@ -57,10 +57,22 @@ FAULTS = {
         "compiler/ir/wrapping.c", "!(e->flags & HAS_DATA) || e->op == OP_LOAD", "true", ["wrapping"]
     ),
     "Winograd rounds a mask's counts": Fault(
-        "compiler/passes/graph/exactness.c", "return analysis.products;", "return (Table){0};", ["masks"]
+        "compiler/passes/graph/exactness.c",
+        "return analysis.products;",
+        "return (Table){0};",
+        ["masks"],
     ),
     "a long running sum drifts": Fault(
-        "compiler/tensorlib/programs.c", "length->hi > SCAN_BLOCK", "false", ["long-axes"]
+        "targets/lower/serial.c", "length->hi > LONG_SUM", "false", ["long-axes"]
+    ),
+    "a long product drifts": Fault(
+        "targets/lower/long_sums.c", "terms->hi > LONG_SUM", "false", ["long-axes"]
+    ),
+    "blocks are chosen without the work bound": Fault(
+        "targets/cpu/block_search.c",
+        "!keeps_work_bound(stages, search->run->count)",
+        "false",
+        ["long-axes"],
     ),
 }
 

@@ -109,3 +109,8 @@ def test_a_campaign_resumes(tmp_path):
     journal.write_text(journal.read_text() + '\n{"key": "cut short')
     assert "4 checked, 0 failed" in campaign(4).stdout
     assert journal.read_text().count('"failures"') == 2
+
+
+def test_a_plan_that_breaks_the_work_bound_is_refused():
+    failure = first_failure(FAULTS["blocks are chosen without the work bound"], range(100))
+    assert "repeat work that grows with an open size" in failure.message

@@ -27,6 +27,7 @@ unit_tests = executable('unit_tests',
   'test_tuning.c',
   'test_types.c',
   'test_validate.c',
+  'test_verifiers.c',
   link_whole: vector_tests,
   dependencies: [compiler, criterion])
 

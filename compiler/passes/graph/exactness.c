@@ -93,13 +93,9 @@ static bool is_mask(const Analysis *analysis, Expr *e, Table *seen) {
     return e->op != OP_VARIABLE;
 }
 
-static bool is_concat(const Node *node) {
-    return node->kind == NODE_PROGRAM && !node->body.count;
-}
-
 static bool makes_mask(const Analysis *analysis, const Node *node) {
     if (!is_compute(node)) {
-        Tensors pieces = is_concat(node) ? node_operands(node) : (Tensors){0};
+        Tensors pieces = node->kind == NODE_CONCAT ? node_operands(node) : (Tensors){0};
         FOR_EACH (piece, pieces)
             if (!table_get(&analysis->masks, piece))
                 return false;
@@ -184,10 +180,10 @@ static void visit_backwards(Analysis *analysis, const Region *region) {
             visit_compute(analysis, node);
         else
             need_all(analysis, node_operands(node),
-                     is_concat(node) ? (Need)table_count(&analysis->needs, result_of(node))
-                                     : NEEDS_VALUES);
-        for (int side = 0; side < 2 && node->regions[side]; side++) {
-            const Region *inner = node->regions[side];
+                     node->kind == NODE_CONCAT
+                         ? (Need)table_count(&analysis->needs, result_of(node))
+                         : NEEDS_VALUES);
+        FOR_EACH (inner, regions_of(node)) {
             FOR_EACH (yield, inner->yields)
                 raise_need(&analysis->needs, yield,
                            node->kind == NODE_IF

@@ -10,17 +10,24 @@ void make_weight(Tensor *tensor) {
     tensor->layout.is_fixed = true;
 }
 
-// `stored` holds, for each constant that stays a computation, the bytes of the weights behind it.
-static bool fold_node(Node *node, void *stored) {
-    enum { ALWAYS_FOLDED_BYTES = 1 << 16 };
-    if (!is_compute(node) || !result_of(node)->is_constant)
-        return true;
-    int64_t source_bytes = 0;
+// The bytes of the weights behind a node. `stored` has them for each constant that stays a
+// computation.
+static int64_t bytes_behind(const Node *node, const Table *stored) {
+    int64_t bytes = 0;
     Tensors operands = node_operands(node);
     FOR_EACH (operand, operands) {
         const Expr *known = table_get(stored, operand);
-        source_bytes += (known ? known : tensor_bytes(operand))->lo;
+        bytes += operand->whole == result_of(node) ? bytes_behind(operand->producer, stored)
+                                                   : (known ? known : tensor_bytes(operand))->lo;
     }
+    return bytes;
+}
+
+static bool fold_node(Node *node, void *stored) {
+    enum { ALWAYS_FOLDED_BYTES = 1 << 16 };
+    if (!node->results.count || !result_of(node)->is_constant)
+        return true;
+    int64_t source_bytes = bytes_behind(node, stored);
     bool grows = tensor_bytes(result_of(node))->lo > MAX(source_bytes, ALWAYS_FOLDED_BYTES);
     if (grows)
         table_set(stored, result_of(node), integer(source_bytes));

@@ -110,8 +110,8 @@ static bool inline_views_into(Node *node, void *context) {
         rewrite_formula(&node->term, inline_view, &site, true);
         rewrite_formula(&node->factor, inline_view, &site, true);
         rewrite_formula(&node->value, inline_view, &site, false);
-    } else if (node->kind == NODE_PROGRAM) {
-        node->body = rewrite_stmts(&(Rewriter){inline_view, &site, HAS_LOAD, {0}}, node->body);
+    } else if (is_kernel(node)) {
+        rewrite_node(node, &(Rewriter){inline_view, &site, HAS_LOAD, {0}});
     }
     return true;
 }
@@ -224,7 +224,8 @@ static bool attach_as_epilogue(Node *node, void *context) {
     Expr *best = NULL;
     FOR_EACH (part, loads) {
         const Node *producer = part->tensor->producer;
-        bool qualifies = producer && producer->term && producer->region == node->region &&
+        bool qualifies = producer && is_compute(producer) && producer->term &&
+                         producer->region == node->region &&
                          part->tensor->storage == STORAGE_WORKSPACE &&
                          table_count(&round->users, part->tensor) == 1 &&
                          table_count(&site.load_counts, part->tensor) == 1 &&

@@ -40,9 +40,8 @@ static void order_region(Region *region) {
     Nodes nodes = region->nodes;
     for (int i = nodes.count - 1; i >= 0; i--) {
         const Node *node = nodes.at[i];
-        for (int r = 0; r < 2; r++)
-            if (node->regions[r])
-                order_region(node->regions[r]);
+        FOR_EACH (inner, regions_of(node))
+            order_region(inner);
         if (node->kind == NODE_MAP && can_be_passed(node) &&
             (node->is_operand_copy ||
              (result_of(node)->layout.is_fixed && type_bits(result_of(node)->type) == 8 &&

@@ -8,9 +8,8 @@ void visit_nodes(Region *region, bool (*visit)(Node *node, void *context), void 
         *cursor() = (Cursor){region, node->label, node->origins};
         if (visit(node, context))
             PUSH(region->nodes, node);
-        for (int i = 0; i < 2; i++)
-            if (node->regions[i])
-                visit_nodes(node->regions[i], visit, context);
+        FOR_EACH (inner, regions_of(node))
+            visit_nodes(inner, visit, context);
     }
 }
 
@@ -36,6 +35,7 @@ static void mark_tensor(Liveness *liveness, Tensor *tensor) {
     if (!table_add(&liveness->live, tensor))
         return;
     mark_dims(liveness, tensor->shape);
+    mark_dims(liveness, tensor->origin);
     if (tensor->whole)
         mark_tensor(liveness, tensor->whole);
 }
@@ -50,17 +50,18 @@ static bool has_check(const Region *region) {
 
 static bool is_live(const Liveness *liveness, const Node *node) {
     if (node->kind == NODE_CHECK ||
-        (node->kind == NODE_DIM && table_get(&liveness->live, node->symbol)))
+        (node->kind == NODE_DIM && table_get(&liveness->live, node->dim.symbol)))
         return true;
     FOR_EACH (result, node->results) {
         if (result->storage != STORAGE_WEIGHTS && table_get(&liveness->live, result))
             return true;
         // A control node also sets its results' extents.
-        for (int axis = 0; node->regions[0] && axis < result->shape.rank; axis++)
+        for (int axis = 0; regions_of(node).count && axis < result->shape.rank; axis++)
             if (table_get(&liveness->live, result->shape.at[axis]))
                 return true;
     }
-    return node->kind == NODE_IF && (has_check(node->regions[0]) || has_check(node->regions[1]));
+    return node->kind == NODE_IF &&
+           (has_check(node->branch.regions[0]) || has_check(node->branch.regions[1]));
 }
 
 static void prune_region(Liveness *liveness, Region *region);
@@ -74,12 +75,11 @@ static void mark_node(Liveness *liveness, const Node *node) {
     Exprs exprs = node_exprs(node);
     FOR_EACH (e, exprs)
         mark_symbols(liveness, e);
-    mark_dims(liveness, node->extents);
-    if (node->again)
-        mark_symbols(liveness, node->again);
-    for (int i = 0; i < 2; i++)
-        if (node->regions[i])
-            prune_region(liveness, node->regions[i]);
+    mark_dims(liveness, node_extents(node));
+    if (node->kind == NODE_LOOP)
+        mark_symbols(liveness, node->loop.again);
+    FOR_EACH (inner, regions_of(node))
+        prune_region(liveness, inner);
 }
 
 static void prune_region(Liveness *liveness, Region *region) {
@@ -92,8 +92,9 @@ static void prune_region(Liveness *liveness, Region *region) {
         if (!is_live(liveness, node))
             continue;
         mark_node(liveness, node);
-        Nodes *kind =
-            node->kind == NODE_CHECK && !(node->value->flags & HAS_SYMBOL) ? &checks : &others;
+        Nodes *kind = node->kind == NODE_CHECK && !(node->check.condition->flags & HAS_SYMBOL)
+                          ? &checks
+                          : &others;
         PUSH(*kind, node);
     }
     region->nodes.count = 0;

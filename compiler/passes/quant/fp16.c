@@ -44,7 +44,8 @@ void store_activations_as_fp16(Graph *graph) {
         for (int i = 0; i < 2; i++)
             if (ends[i] && can_halve(ends[i], &pinned))
                 table_add(&halved, ends[i]);
-        node->may_multiply_halves = is_layer(node);
+        if (is_layer(node))
+            node->may_multiply_halves = true;
     }
     Rewriter widener = {widen, &halved, HAS_LOAD, {0}};
     FOR_EACH (node, nodes) {

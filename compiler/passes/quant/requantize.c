@@ -59,7 +59,7 @@ static Expr *precompute(const Node *node, Expr *e, Table *done) {
 }
 
 static bool sums_codes(const Node *node) {
-    Exprs loads = node->term ? parts_of(node->term, OP_LOAD) : (Exprs){0};
+    Exprs loads = is_compute(node) && node->term ? parts_of(node->term, OP_LOAD) : (Exprs){0};
     FOR_EACH (part, loads)
         if (is_operand_copy(part->tensor) || type_bits(part->type) == 8)
             return node->combine == OP_ADD && (node->factor || node->term->op == OP_MUL);

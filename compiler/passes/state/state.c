@@ -114,7 +114,7 @@ static Tensors filled_pieces(const Node *concat) {
 }
 
 static bool is_concat(const Node *node) {
-    return node && node->kind == NODE_PROGRAM && !node->body.count && node->results.count == 1;
+    return node && node->kind == NODE_CONCAT;
 }
 
 // The tensor of which this one is an exact copy, or else itself.
@@ -198,7 +198,7 @@ static void note_equalities(const Graph *graph, Table *equalities) {
     Exprs found = {0};
     FOR_EACH (node, nodes)
         if (node->kind == NODE_CHECK)
-            collect(node->value, OP_EQUAL, equalities, &found);
+            collect(node->check.condition, OP_EQUAL, equalities, &found);
 }
 
 // Exporters often give a state's batch a label of its own, which only a check ties to an input's.

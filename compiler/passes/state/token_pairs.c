@@ -139,11 +139,10 @@ static void gather_in(const Graph *graph, Region *region, const Table *users) {
             chain.reads_left -=
                 table_get(&chain.results, operand) && holds_token_pairs(graph, operand);
         }
-        if (node->regions[0] || (belongs && !is_compute(node)))
+        if (regions_of(node).count || (belongs && !is_compute(node)))
             end_chain(&chain, region);
-        for (int i = 0; i < 2; i++)
-            if (node->regions[i])
-                gather_in(graph, node->regions[i], users);
+        FOR_EACH (inner, regions_of(node))
+            gather_in(graph, inner, users);
         if (!belongs || !is_compute(node)) {
             PUSH(region->nodes, node);
             continue;

@@ -59,16 +59,17 @@ static void count_region(Arithmetic *total, const Region *region, double trips, 
         if (is_compute(node) && !result_of(node)->is_constant) {
             count_node(total, node, trips);
         } else if (node->kind == NODE_IF) {
-            double then = region_flops(node->regions[0], costs);
-            double otherwise = region_flops(node->regions[1], costs);
+            double then = region_flops(node->branch.regions[0], costs);
+            double otherwise = region_flops(node->branch.regions[1], costs);
             total->is_estimate = total->is_estimate || then != otherwise;
-            count_region(total, node->regions[otherwise > then], trips, costs);
+            count_region(total, node->branch.regions[otherwise > then], trips, costs);
         } else if (node->kind == NODE_LOOP) {
-            bool is_counted = typical_value(node->limit) < MAX_EXTENT;
-            total->is_estimate = total->is_estimate || !is_counted || !is_true(node->again) ||
-                                 node->limit->flags & (HAS_SYMBOL | HAS_LOAD);
-            count_region(total, node->regions[0],
-                         is_counted ? trips * (double)MAX(typical_value(node->limit), 0) : trips,
+            bool is_counted = typical_value(node->loop.limit) < MAX_EXTENT;
+            total->is_estimate = total->is_estimate || !is_counted || !is_true(node->loop.again) ||
+                                 node->loop.limit->flags & (HAS_SYMBOL | HAS_LOAD);
+            count_region(total, node->loop.body,
+                         is_counted ? trips * (double)MAX(typical_value(node->loop.limit), 0)
+                                    : trips,
                          costs);
         }
     }

@@ -73,9 +73,9 @@ static void list_control(Listing *listing, const Node *node) {
     Tensors carried = node->results;
     carried.count = is_loop ? node->operands.count : 0;
     add_step(listing, is_loop ? "loop" : "if", node, node_operands(node), carried);
-    for (int i = 0; i < 2 && node->regions[i]; i++) {
-        list_region(listing, node->regions[i]);
-        add_step(listing, is_loop || i ? "end" : "else", node, node->regions[i]->yields,
+    FOR_EACH (inner, regions_of(node)) {
+        list_region(listing, inner);
+        add_step(listing, is_loop || inner_index ? "end" : "else", node, inner->yields,
                  node->results);
     }
 }
@@ -95,7 +95,7 @@ static void list_region(Listing *listing, const Region *region) {
         const Launch *launch = table_get(&listing->executable->launch_of, node);
         if (launch)
             add_kernel(listing, node, launch);
-        else if (node->regions[0])
+        else if (regions_of(node).count)
             list_control(listing, node);
         else if ((node->kind == NODE_DIM || node->kind == NODE_CHECK) && reads_shared(node))
             add_step(listing, "host", node, node_operands(node), (Tensors){0});

@@ -33,8 +33,8 @@ static Expr *stream_key(const Call *call) {
     Expr *key = draw(word(seed_of(call)), integer(0));
     for (const Region *region = cursor()->region; region->outer; region = region->outer)
         FOR_EACH (node, region->outer->nodes)
-            if (node->kind == NODE_LOOP && node->regions[0] == region)
-                key = draw(key, node->symbol);
+            if (node->kind == NODE_LOOP && node->loop.body == region)
+                key = draw(key, node->loop.trip);
     return key;
 }
 

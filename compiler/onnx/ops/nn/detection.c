@@ -46,8 +46,8 @@ static Expr *setting(const Call *call, int position, Type type) {
 static Expr *gather_candidates(const Heap *heap, Expr *threshold) {
     Code *code = heap->code;
     Expr *count = mutable(code, "candidates", integer(0));
-    Expr *box = begin_for(code, "box", integer(0), heap->keys->shape.at[2]);
-    Expr *score = cast(TYPE_F32, load(heap->keys, dims_join(heap->row, DIMS(box, integer(0)))));
+    Expr *box = begin_for(code, "box", integer(0), heap->extents.at[0]);
+    Expr *score = cast(TYPE_F32, heap_key(heap, box, integer(0)));
     assign(code, heap_slot(heap, count), box);
     assign(code, count,
            add(count, threshold ? cast(TYPE_I64, less(threshold, score)) : integer(1)));
@@ -81,9 +81,11 @@ static Tensor *suppress(const Call *call, Tensor *scores, Expr *limit) {
     Program *program = begin_program(rows);
     Code *code = &program->code;
     Tensor *chosen = program_result_from(program, none);
+    Dims items = dims_from(keys->shape, rows.rank);
     Heap heap = {.code = code,
                  .row = index_over(rows),
-                 .keys = keys,
+                 .key = load(keys, dims_join(index_over(rows), reduction_over(items))),
+                 .extents = items,
                  .slots = program_result(program, TYPE_I64, scores->shape),
                  .descending = true};
     Expr *left = gather_candidates(&heap, setting(call, 4, TYPE_F32));

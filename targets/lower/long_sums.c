@@ -1,0 +1,145 @@
+// A loop nest that may be long has one of its loops cut into chunks. Between chunks, its sums are
+// carried into an array by compensated summation, so the error does not grow with their number.
+// All of that is skipped, at run time, unless the sum really is long.
+#include "targets/lower/long_sums.h"
+
+#include "compiler/ir/bounds.h"
+
+void carry_sum(Code *code, Expr *carried, Expr *sum) {
+    Stmt *call =
+        emit(code, (Stmt){.kind = STMT_CALL, .text = sum->flags & IS_VECTOR ? "V_CARRY" : "CARRY"});
+    PUSH(call->args, carried);
+    PUSH(call->args, sum);
+}
+
+typedef struct {
+    Exprs sums; // that the nest adds to
+    int lanes;
+    Tensor *carried;
+    Expr *is_long;
+} Nest;
+
+static bool adds_to(const Stmt *stmt, const Expr *sum) {
+    bool adds = stmt->kind == STMT_ASSIGN && stmt->target == sum;
+    FOR_EACH (inner, stmt->body)
+        adds = adds || adds_to(inner, sum);
+    FOR_EACH (inner, stmt->otherwise)
+        adds = adds || adds_to(inner, sum);
+    return adds;
+}
+
+// The most trips of a loop, in terms of sizes alone.
+static Expr *trips_of(const Stmt *loop) {
+    Expr *span = bounds_of(sub(loop->limit, loop->value), HAS_COUNTER | HAS_MUTABLE, NULL).hi;
+    // What is left of a length after its whole steps is a remainder, though it is not spelled so.
+    Exprs quotients = parts_of(span, OP_DIV);
+    FOR_EACH (quotient, quotients)
+        if (is_constant(quotient->args[1]) &&
+            add(span, mul(quotient, quotient->args[1])) == quotient->args[0])
+            span = quotient->args[1];
+    return ceil_divide(maximum(span, integer(0)), integer(loop->step));
+}
+
+static Expr *terms_in(Stmts stmts, const Expr *sum);
+
+// How many terms a statement adds to the sum, at most. The products saturate.
+static Expr *terms_of_stmt(const Stmt *stmt, const Expr *sum) {
+    if (stmt->kind == STMT_ASSIGN)
+        return integer(stmt->target == sum);
+    Expr *inside = maximum(terms_in(stmt->body, sum), terms_in(stmt->otherwise, sum));
+    if (stmt->kind != STMT_FOR || is_value(inside, 0))
+        return inside;
+    Expr *trips = trips_of(stmt);
+    return (double)trips->hi * (double)inside->hi < SAFE_MAGNITUDE / 1024
+               ? mul(trips, inside)
+               : binary(OP_SIZE_PRODUCT, trips, inside);
+}
+
+static Expr *terms_in(Stmts stmts, const Expr *sum) {
+    Expr *count = integer(0);
+    FOR_EACH (stmt, stmts)
+        count = add(count, terms_of_stmt(stmt, sum));
+    return count;
+}
+
+static Expr *carried_part(const Nest *nest, int position) {
+    bool is_vector = nest->sums.at[position]->flags & IS_VECTOR;
+    Expr *lane = is_vector ? lane_variable(integer(nest->lanes)) : integer(0);
+    return load(nest->carried, DIMS(plus(lane, (int64_t)position * nest->lanes)));
+}
+
+static void emit_carry(Code *code, const Nest *nest) {
+    begin_when(code, nest->is_long);
+    FOR_EACH (sum, nest->sums)
+        carry_sum(code, load(nest->carried, DIMS(integer((int64_t)sum_index * nest->lanes))), sum);
+    end(code);
+}
+
+// Cuts the innermost loops that may be too long by themselves, with all that they hold.
+static void emit_in_chunks(Code *code, const Nest *nest, const Stmt *stmt) {
+    const Expr *sum = nest->sums.at[0];
+    Stmt copy = *stmt;
+    int64_t inner_terms = terms_in(stmt->body, sum)->hi;
+    bool has_long_loop = false;
+    int adders = 0;
+    FOR_EACH (inner, stmt->body) {
+        has_long_loop = has_long_loop || terms_of_stmt(inner, sum)->hi > SUM_CHUNK;
+        adders += adds_to(inner, sum);
+    }
+    if (has_long_loop) {
+        Code inside = {0};
+        FOR_EACH (inner, stmt->body)
+            emit_in_chunks(&inside, nest, inner);
+        // The long loop may turn out to have no trips, and leave all terms to its neighbour.
+        if (adders > 1)
+            emit_carry(&inside, nest);
+        copy.body = inside.top;
+    }
+    if (has_long_loop || stmt->kind != STMT_FOR || terms_of_stmt(stmt, sum)->hi <= SUM_CHUNK) {
+        emit(code, copy);
+        return;
+    }
+    int64_t length = MAX(SUM_CHUNK / inner_terms, 1) * stmt->step;
+    copy.value = begin_steps(code, "chunk", stmt->value, stmt->limit, length);
+    copy.limit = minimum(plus(copy.value, length), stmt->limit);
+    emit(code, copy);
+    emit_carry(code, nest);
+    end(code);
+}
+
+static void emit_long_nest(Code *code, Nest *nest, const Stmt *loop, Expr *terms) {
+    int64_t count = (int64_t)nest->sums.count * nest->lanes;
+    nest->is_long = let(code, "is_long", less(integer(LONG_SUM), terms));
+    nest->carried = local_array(code, "carried", TYPE_F32, count);
+    begin_when(code, nest->is_long);
+    store(code, nest->carried, DIMS(begin_for(code, "i", integer(0), integer(count))),
+          number(TYPE_F32, 0));
+    end(code);
+    end(code);
+    emit_in_chunks(code, nest, loop);
+    begin_when(code, nest->is_long);
+    FOR_EACH (sum, nest->sums)
+        assign(code, sum, add(carried_part(nest, sum_index), sum));
+    end(code);
+}
+
+Stmts with_carried_sums(Stmts stmts, int lanes) {
+    Code code = {0};
+    Exprs declared = {0};
+    FOR_EACH (stmt, stmts) {
+        stmt->body = with_carried_sums(stmt->body, lanes);
+        stmt->otherwise = with_carried_sums(stmt->otherwise, lanes);
+        if (stmt->kind == STMT_DECLARE && stmt->target->variable->is_sum)
+            PUSH(declared, stmt->target);
+        Nest nest = {.lanes = lanes};
+        FOR_EACH (sum, declared)
+            if (stmt->kind == STMT_FOR && adds_to(stmt, sum))
+                PUSH(nest.sums, sum);
+        Expr *terms = nest.sums.count ? terms_of_stmt(stmt, nest.sums.at[0]) : integer(0);
+        if (terms->hi > LONG_SUM)
+            emit_long_nest(&code, &nest, stmt, terms);
+        else
+            emit(&code, *stmt);
+    }
+    return code.top;
+}

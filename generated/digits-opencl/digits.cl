@@ -370,6 +370,15 @@ SCALAR_FUNCTION float narrow_round(float x, int exponent_bits, int mantissa_bits
     return narrow_decode(code, exponent_bits, mantissa_bits, codes);
 }
 
+// Compensated summation: adds a partial sum to `carried`, and leaves in it what that rounded off.
+#define CARRY(carried, sum) ((sum) = carry_part(&(carried), sum))
+SCALAR_FUNCTION float carry_part(float *carried, float sum) {
+    const float before = *carried;
+    *carried = before + sum;
+    // Infinity less itself would turn an infinite total into NaN.
+    return *carried > -INFINITY && *carried < INFINITY ? sum - (*carried - before) : 0.0f;
+}
+
 #endif
 
 // Vector functions that are the same for every instruction set. This is both C and OpenCL C.
@@ -396,6 +405,15 @@ VECTOR_FUNCTION vfloat v_load_strided(GLOBAL const float *from, int64_t stride, 
 
 VECTOR_FUNCTION vfloat v_fabs(vfloat x) {
     return AS_FLOATS(AS_MASK(x) & 0x7fffffff);
+}
+
+// As CARRY, where `carried` is the first lane in an array.
+#define V_CARRY(carried, sum) ((sum) = v_carry(&(carried), sum))
+VECTOR_FUNCTION vfloat v_carry(float *carried, vfloat sum) {
+    const vfloat before = v_load_private(carried);
+    const vfloat after = before + sum;
+    v_store_private(carried, after);
+    return v_select(v_fabs(after) < v_splat(INFINITY), sum - (after - before), v_splat(0));
 }
 
 #ifndef HAS_EXTREMES

@@ -38,6 +38,7 @@ typedef struct {
 
 // The passes from the imported graph to the one whose weights are packed, in order.
 static const Pass passes[] = {
+    {"convolutions", choose_convolution_forms, .is_wanted = optimizes},
     {"sizes", settle_typical_sizes},
     {"views", inline_views, .is_wanted = finds_narrow_operands},
     {"split-weights", .run_with_settings = split_large_weights},
@@ -123,12 +124,12 @@ static void run_passes(Graph *graph, const CompileOptions *options, const Machin
     }
 }
 
-static const Plan *make_plan(Graph *graph, const Table *tiles, const Target *target,
+static const Plan *make_plan(Graph *graph, const Table *tiles, const Backend *backend,
                              const CompileOptions *options) {
-    target->planner->prepare_operands(graph, tiles);
+    backend->planner->prepare_operands(graph, tiles);
     finish_pass(options, "pack", graph);
-    const Plan *plan = target->planner->plan((PlanRequest){
-        graph, target->machine, target->planner, tiles, optimizes(options) ? MOST_STAGES : 1});
+    const Plan *plan = backend->planner->plan((PlanRequest){
+        graph, backend->machine, backend->planner, tiles, optimizes(options) ? MOST_STAGES : 1});
     if (dumps(options, "tile"))
         fputs(dump_plan(plan), stdout);
     if (!options->skips_validation)
@@ -136,30 +137,36 @@ static const Plan *make_plan(Graph *graph, const Table *tiles, const Target *tar
     return plan;
 }
 
-// Weights were packed for the last machine and its tiles. Any other prepares a copy of the graph.
-static Executable *lower(Graph *shared, const Table *tiles, const Target *target, Weights *weights,
-                         NamedAddresses *addresses, const char *prefix,
-                         const CompileOptions *options) {
-    Graph *graph = target->alternative ? copy_graph(shared) : shared;
-    Executable *executable = NEW(Executable);
-    *executable = (Executable){.graph = graph,
-                               .plan = make_plan(graph, tiles, target, options),
-                               .target = target,
-                               .weights = weights,
-                               .addresses = addresses,
-                               .prefix = prefix};
-    add_kernels(executable);
+static void add_kernel_set(Executable *executable, const Backend *backend, const Plan *plan,
+                           const CompileOptions *options) {
+    KernelSet *set = NEW(KernelSet);
+    *set = (KernelSet){executable, backend, plan,
+                       executable->sets.count ? format("%s_", backend->machine->name) : ""};
+    add_kernels(set);
     if (dumps(options, "merge"))
-        fputs(print_kernels(executable), stdout);
-    executable->memory = plan_memory(executable->plan, target->is_device);
+        fputs(print_kernels(set), stdout);
+    set->memory = plan_memory(plan, executable->target->is_device);
     if (dumps(options, "memory"))
-        fputs(as_terminal_text(dump_memory(executable->memory)), stdout);
-    add_driver(executable);
+        fputs(as_terminal_text(dump_memory(set->memory)), stdout);
+    add_driver(set);
     if (!options->skips_validation)
-        verify_executable(executable);
-    if (target->alternative)
-        executable->alternative = lower(shared, tiles, target->alternative, weights, addresses,
-                                        format("%s_", target->alternative->machine->name), options);
+        verify_kernel_set(set);
+    PUSH(executable->sets, set);
+}
+
+// Passes and packing serve the last machine. Any other prepares its operands in a copy of the
+// graph.
+static const Executable *make_executable(Graph *graph, const Target *target,
+                                         const CompileOptions *options) {
+    const Backend *last = &LAST(target->backends);
+    run_passes(graph, options, last->machine);
+    const Table *tiles = pack_weights(graph, last->machine, last->planner);
+    Executable *executable = NEW(Executable);
+    *executable = (Executable){graph, target, NEW(Weights), NEW(NamedAddresses)};
+    for (const Backend *backend = target->backends.at; backend <= last; backend++) {
+        Graph *own = backend == last ? graph : copy_graph(graph);
+        add_kernel_set(executable, backend, make_plan(own, tiles, backend, options), options);
+    }
     return executable;
 }
 
@@ -211,11 +218,7 @@ static void run_pipeline(void *context) {
     compilation->result.model = compilation->model;
     compilation->result.node_count = (int)compilation->model->proto->graph->n_node;
     compilation->result.tolerance = promised_accuracy(graph, options);
-    const Target *last = target->alternative ? target->alternative : target;
-    run_passes(graph, options, last->machine);
-    const Table *tiles = pack_weights(graph, last->machine, last->planner);
-    const Executable *executable =
-        lower(graph, tiles, target, NEW(Weights), NEW(NamedAddresses), "", options);
+    const Executable *executable = make_executable(graph, target, options);
     if (dumps(options, "tuning"))
         fputs(dump_decisions(), stdout);
     report_unused_choices();

@@ -3,7 +3,7 @@
 #include "targets/executable.h"
 
 typedef struct {
-    Executable *executable;
+    KernelSet *set;
     Code code;
     Code declarations; // what must be in scope for the whole function
     Expr *run;
@@ -40,12 +40,12 @@ static Expr *declare_symbol(Driver *driver, Expr *symbol) {
 }
 
 static const Buffer *buffer_of(const Driver *driver, const Tensor *owner) {
-    return table_get(&driver->executable->memory->by_tensor, owner);
+    return table_get(&driver->set->memory->by_tensor, owner);
 }
 
 static Expr *named(Driver *driver, AddressKind kind, const char *hint, int64_t position,
                    const Tensor *tensor) {
-    return name_address(driver->executable->addresses, kind, hint, position, tensor);
+    return name_address(driver->set->executable->addresses, kind, hint, position, tensor);
 }
 
 // The model's own name, or else that of the step which makes it.
@@ -53,7 +53,7 @@ static const char *name_for(const Driver *driver, const Tensor *tensor) {
     const Node *producer = tensor->producer;
     if (tensor->name || !producer)
         return tensor->name ? tensor->name : "tensor";
-    const Launch *launch = table_get(&driver->executable->launch_of, producer);
+    const Launch *launch = table_get(&driver->set->launch_of, producer);
     return launch ? launch->name : producer->label ? producer->label : "tensor";
 }
 
@@ -62,7 +62,7 @@ static Expr *new_address(Driver *driver, Tensor *tensor) {
     if (tensor->storage == STORAGE_WEIGHTS) {
         const char *source = source_name(tensor);
         return named(driver, ADDRESS_WEIGHT, source ? source : "constant",
-                     weight_offset(driver->executable->weights, tensor)->lo, tensor);
+                     weight_offset(driver->set->executable->weights, tensor)->lo, tensor);
     }
     const char *name = name_for(driver, tensor);
     if (buffer && buffer->place != PLACE_POOL)
@@ -112,7 +112,7 @@ static bool is_sized_by_data(const Tensor *tensor) {
 
 // The runtime refuses a shape that the state's memory cannot hold, or its input cannot have.
 static void announce_state(Driver *driver, const Tensor *owner) {
-    const Graph *graph = driver->executable->graph;
+    const Graph *graph = driver->set->plan->graph;
     FOR_EACH (state, graph->states) {
         Tensor *next = graph->outputs.at[state.output].tensor;
         Dims before = graph->inputs.at[state.input].tensor->shape;
@@ -266,7 +266,7 @@ static void emit_loop(Driver *driver, const Node *node) {
 }
 
 static void emit_node(Driver *driver, const Node *node) {
-    const Launch *launch = table_get(&driver->executable->launch_of, node);
+    const Launch *launch = table_get(&driver->set->launch_of, node);
     switch (node->kind) {
     case NODE_DIM: emit_dim(driver, node); break;
     case NODE_CHECK: check(driver, node->check.condition, node, node->check.message); break;
@@ -284,13 +284,13 @@ static void emit_node(Driver *driver, const Node *node) {
 }
 
 static void emit_region(Driver *driver, const Region *region) {
-    Nodes steps = steps_of(driver->executable->plan, region);
+    Nodes steps = steps_of(driver->set->plan, region);
     FOR_EACH (node, steps)
         emit_node(driver, node);
 }
 
 static void note_releases(Driver *driver) {
-    FOR_EACH (buffer, driver->executable->memory->buffers) {
+    FOR_EACH (buffer, driver->set->memory->buffers) {
         if (buffer->place != PLACE_POOL || !buffer->last_user)
             continue;
         if (!table_get(&driver->releases, buffer->last_user))
@@ -308,7 +308,7 @@ static void declare_dims(Code *code, const Graph *graph, const char *array) {
 }
 
 static void locate_state(Driver *driver) {
-    const Graph *graph = driver->executable->graph;
+    const Graph *graph = driver->set->plan->graph;
     FOR_EACH (state, graph->states) {
         Tensor *sides[] = {graph->inputs.at[state.input].tensor,
                            graph->outputs.at[state.output].tensor};
@@ -327,12 +327,12 @@ static void locate_state(Driver *driver) {
     }
 }
 
-static Stmts build_planner(const Executable *executable) {
+static Stmts build_planner(const KernelSet *set) {
     Code code = {0};
-    declare_dims(&code, executable->graph, "largest");
+    declare_dims(&code, set->plan->graph, "largest");
     Exprs sizes = {0};
-    PUSH(sizes, executable->scratch_bytes);
-    FOR_EACH (bytes, executable->memory->slot_bytes)
+    PUSH(sizes, set->scratch_bytes);
+    FOR_EACH (bytes, set->memory->slot_bytes)
         PUSH(sizes, bytes);
     Tensor *array = new_tensor(TYPE_I64, DIMS(integer(sizes.count)));
     array->name = "bytes";
@@ -341,9 +341,9 @@ static Stmts build_planner(const Executable *executable) {
     return without_unused_variables(code.top);
 }
 
-void add_driver(Executable *executable) {
-    const Graph *graph = executable->graph;
-    Driver driver = {.executable = executable,
+void add_driver(KernelSet *set) {
+    const Graph *graph = set->plan->graph;
+    Driver driver = {.set = set,
                      .run = verbatim(TYPE_I64, "run"),
                      .inputs = passed_ports(graph->inputs),
                      .outputs = passed_ports(graph->outputs)};
@@ -369,6 +369,6 @@ void add_driver(Executable *executable) {
                  NULL);
     FOR_EACH (stmt, driver.code.top)
         PUSH(driver.declarations.top, stmt);
-    executable->driver = without_unused_variables(driver.declarations.top);
-    executable->planner = build_planner(executable);
+    set->driver = without_unused_variables(driver.declarations.top);
+    set->planner = build_planner(set);
 }

@@ -1,4 +1,5 @@
-// An executable: a graph lowered for one machine, as kernels, weights and a host driver.
+// An executable: a model's weights, and for each of the target's machines a set of kernels with the
+// host driver that launches them.
 #pragma once
 
 #include "compiler/plan/memory.h"
@@ -30,35 +31,43 @@ typedef struct {
     Table by_content; // hash -> tensor
 } Weights;
 
-typedef struct Executable {
-    const Graph *graph;
+typedef struct Executable Executable;
+
+typedef struct {
+    const Executable *executable;
+    const Backend *backend;
     const Plan *plan;
-    const Target *target;
+    const char *prefix; // sets its names apart from the first set's
     LIST(Function *) functions;
     LIST(Launch *) launches;
     Table launch_of;     // node -> launch
     Expr *scratch_bytes; // per thread, as a function of the largest input sizes
     MemoryPlan *memory;
-    Weights *weights;
-    NamedAddresses *addresses; // shared with the alternative, as the weights are
-    Stmts driver;              // the body of the run function
-    Stmts planner;             // the body of the function that sizes the workspace
+    Stmts driver;  // the body of the run function
+    Stmts planner; // the body of the function that sizes the workspace
+} KernelSet;
 
-    // The same model and weights for the target's other machine, with kernels of its own; or NULL.
-    const struct Executable *alternative;
-    const char *prefix; // sets an alternative's names apart
-} Executable;
+struct Executable {
+    const Graph *graph; // for its ports and dimensions. A set's nodes are those of its plan
+    const Target *target;
+    Weights *weights;
+    NamedAddresses *addresses;
+    LIST(const KernelSet *) sets;
+};
+
+// The set that summaries speak of: a device's for GPUs, or the only one.
+const KernelSet *main_set(const Executable *executable);
 
 // Lowers and prints every kernel, and merges those that are identical.
-void add_kernels(Executable *executable);
+void add_kernels(KernelSet *set);
 
 // Where a weight lies in the weights. It is computed and added when it is first asked for.
 Expr *weight_offset(Weights *weights, Tensor *tensor);
 
-void add_driver(Executable *executable);
+void add_driver(KernelSet *set);
 
 // Fails if a kernel or the driver breaks a rule of the loop IR.
-void verify_executable(const Executable *executable);
+void verify_kernel_set(const KernelSet *set);
 
 // The bytes of workspace and of scratch with every input size at its bound; false if one has none.
-bool bounded_workspace(const Executable *executable, int64_t *shared, int64_t *per_thread);
+bool bounded_workspace(const KernelSet *set, int64_t *shared, int64_t *per_thread);

@@ -63,10 +63,11 @@ static void print_stage(const Target *target, const Kernel *kernel, Printer *cal
     print_line(caller, TAG_GAP "%s(%s);", stage->text, join(call.arguments, ", "));
 }
 
-const char *print_unnamed_kernel(const Target *target, const Kernel *kernel) {
+const char *print_unnamed_kernel(const Target *target, const Dialect *dialect,
+                                 const Kernel *kernel) {
     Text stages = {0};
     Text text = {0};
-    Printer printer = new_printer(&target->dialect, &text);
+    Printer printer = new_printer(dialect, &text);
     target->print_parameters(&printer, kernel);
     // The stages come last, after the statements that find the task's block.
     Stmts start = kernel->body;

@@ -39,6 +39,7 @@ sources += files(
   'gpu/reduction.c',
   'gpu/tile.c',
   'gpu/work_group.c',
+  'kernel_set.c',
   'kernel_text.c',
   'lower/kernel.c',
   'lower/long_sums.c',

@@ -1,21 +1,25 @@
-// A target: a machine, how kernels are planned and built for it, and how its source text is
-// spelled.
+// A target: the machines that one bundle serves, and how its source text is spelled.
 #pragma once
 
 #include "compiler/plan/planner.h"
-#include "targets/cpu/isa.h"
 #include "targets/lower/kernel.h"
 #include "targets/print/printer.h"
 
-typedef struct Target {
-    const char *name;
+// How kernels are made for one machine.
+typedef struct {
     const Machine *machine;
     const Planner *planner;
     StageEmitter *emit_stage;
     Dialect dialect;
-    const char *isa;                  // as --isa names it; NULL for a device
-    const InstructionSet *host_isa;   // of the C in the bundle
-    const char *const *runtime_files; // beyond those of every bundle; ends with NULL
+} Backend;
+
+typedef struct {
+    const char *name;
+    // Each gets a set of kernels. They share weights, which are packed for the last.
+    LIST(Backend) backends;
+    const char *isa;                       // as --isa names it; NULL for a device
+    const struct InstructionSet *host_isa; // of the C in the bundle
+    const char *const *runtime_files;      // beyond those of every bundle; ends with NULL
     const char *libraries;
     bool is_freestanding;
     bool is_device; // it has memory of its own, and compiles its kernels when it is first used
@@ -26,13 +30,10 @@ typedef struct Target {
 
     // The type of a stage's parameter, to which its name is appended.
     const char *(*pointer_type)(const KernelBuffer *buffer);
-
-    // Another machine that the same bundle serves, with the same weights; or NULL.
-    const struct Target *alternative;
 } Target;
 
 // `isa` may be NULL, for the best of this machine. Without `vectorizes`, code is plain loops.
-const Target *cpu_target(const char *isa, bool vectorizes);
+Target *cpu_target(const char *isa, bool vectorizes);
 const Target *freestanding_target(const char *isa, bool vectorizes); // portable by default
 const Target *opencl_target(bool vectorizes);
 

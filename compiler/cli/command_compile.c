@@ -10,8 +10,8 @@ static const char *describe_workspace(const Executable *executable) {
     int64_t shared;
     int64_t scratch;
     const char *pool =
-        executable->memory->pool_blocks ? ", and a pool for data-dependent sizes" : "";
-    if (!bounded_workspace(executable, &shared, &scratch))
+        main_set(executable)->memory->pool_blocks ? ", and a pool for data-dependent sizes" : "";
+    if (!bounded_workspace(main_set(executable), &shared, &scratch))
         return format("depends on the input sizes%s", pool);
     if (executable->target->is_freestanding)
         return format("%s, static%s", format_bytes(shared + scratch), pool);
@@ -80,10 +80,10 @@ void command_compile(const Options *options) {
                              : format("generated/%s-%s", bundle->name, target->name);
     write_products(options, bundle, folder);
     FILE *out = compile_options.dumped_stage ? stderr : stdout;
-    int launches = executable->launches.count;
+    int launches = main_set(executable)->launches.count;
     fprintf(out, "%d node%s became %d kernel%s (%d distinct) for %s\n", compiled.node_count,
-            plural(compiled.node_count), launches, plural(launches), executable->functions.count,
-            target->isa ? target->isa : target->name);
+            plural(compiled.node_count), launches, plural(launches),
+            main_set(executable)->functions.count, target->isa ? target->isa : target->name);
     fprintf(out, "weights:   %s, %s\n", format_bytes(executable->weights->bytes),
             bundle->embeds_weights ? "embedded" : format("in %s.weights", bundle->name));
     fprintf(out, "workspace: %s\n", describe_workspace(executable));

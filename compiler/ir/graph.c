@@ -235,6 +235,15 @@ Strings merged_origins(Strings first, Strings second) {
     return origins;
 }
 
+void become_map(Node *node, Expr *total) {
+    *node = (Node){.kind = NODE_MAP,
+                   .region = node->region,
+                   .label = node->label,
+                   .origins = node->origins,
+                   .results = node->results,
+                   .value = replace(node->value, accumulator(total->type), total)};
+}
+
 void absorb_origins(Node *node, const Node *earlier) {
     node->origins = merged_origins(earlier->origins, node->origins);
     node->label = merged_label(earlier->label, node->label);

@@ -93,7 +93,8 @@ struct Node {
             Expr *value;
             Expr *term, *factor; // NULL in the kinds that have none
             Op combine;
-            Dims extents; // of the reduction axes
+            Dims extents;                          // of the reduction axes
+            const struct Convolution *convolution; // if a contraction is one
 
             bool is_operand_copy;   // a map that pads or widens for its readers, and so is no one's
                                     // epilogue
@@ -202,6 +203,9 @@ Table count_users(const Region *region);
 // The label and the origins of something that does the work of two, the earlier first.
 const char *merged_label(const char *first, const char *second);
 Strings merged_origins(Strings first, Strings second);
+
+// Makes a reduction a map: its epilogue, of `total` in place of its own accumulator.
+void become_map(Node *node, Expr *total);
 
 // Notes that `node` now also does the work of `earlier`.
 void absorb_origins(Node *node, const Node *earlier);

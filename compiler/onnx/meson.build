@@ -54,7 +54,6 @@ sources += files(
   'ops/nn/recurrent.c',
   'ops/nn/resize.c',
   'ops/nn/sample.c',
-  'ops/nn/slide.c',
   'ops/nn/training.c',
   'ops/nn/window.c',
   'ops/quant/gguf.c',

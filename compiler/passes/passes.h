@@ -82,6 +82,9 @@ bool reads_cache_in_place(const Node *node);
 
 // ---- algorithms/: less arithmetic for the same result
 
+// Cuts a convolution into other products, where its window or its channels call for that.
+void choose_convolution_forms(Graph *graph);
+
 // Rewrites the convolutions for which Winograd's algorithm is expected to be faster.
 void choose_winograd(Graph *graph, const PassSettings *settings);
 

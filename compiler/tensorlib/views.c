@@ -56,6 +56,11 @@ static Dims reshape_index(Dims from, Dims to, Dims index) {
     return unflatten_index(flatten_index(index, to), from);
 }
 
+Tensor *contraction_operand(Tensor *tensor) {
+    Type type = type_carrier(tensor->type);
+    return cast_tensor(type_bits(type) < 32 ? TYPE_I32 : type, tensor);
+}
+
 Tensor *reshape(Tensor *tensor, Dims shape) {
     if (dims_equal(tensor->shape, shape))
         return tensor;

@@ -10,7 +10,8 @@ Expr *element(Tensor *tensor); // at `index_over` its own shape
 Tensor *scalar_tensor(Expr *value);
 Tensor *vector_tensor(Type type, Exprs values);
 Tensor *cast_tensor(Type type, Tensor *tensor);
-Tensor *widened(Tensor *tensor); // narrow floats to float32
+Tensor *widened(Tensor *tensor);             // narrow floats to float32
+Tensor *contraction_operand(Tensor *tensor); // likewise, and small integers to int32
 Tensor *reshape(Tensor *tensor, Dims shape);
 Tensor *transpose(Tensor *tensor, const int *permutation);
 Tensor *slice_axis(Tensor *tensor, int axis, Expr *start,

@@ -35,10 +35,10 @@ static void add_header(Bundle *bundle, const char *name, Table *added) {
 
 static const char *opencl_source(const Bundle *bundle) {
     const Executable *executable = bundle->executable;
-    const char *kernels = print_kernels(executable);
-    if (executable->alternative)
+    const char *kernels = print_kernels(main_set(executable));
+    if (executable->sets.count > 1)
         kernels = format("\n#ifndef CPU_KERNELS\n%s\n#else\n%s\n#endif\n", kernels,
-                         print_kernels(executable->alternative));
+                         print_kernels(LAST(executable->sets)));
     return format("%s\n%s\n%s\n%s%s", embedded_file("bundle_prelude.cl"),
                   embedded_file("bundle_scalar.h"), embedded_file("bundle_math.h"),
                   embedded_file("bundle_integer.h"), wrap_lines(kernels));

@@ -1,6 +1,7 @@
 // A bundle: the folder of sources and weights that a user builds and ships.
 #pragma once
 
+#include "targets/cpu/isa.h"
 #include "targets/executable.h"
 
 typedef enum { PART_OF_LIBRARY, PART_OF_BENCH, PART_OF_EXAMPLE, PART_OF_NONE } Part;
@@ -59,7 +60,7 @@ const char *print_header(const Bundle *bundle);
 const char *print_typed_run(const Bundle *bundle);
 const char *print_example(const Bundle *bundle);
 const char *print_model_source(const Bundle *bundle);
-const char *print_kernels(const Executable *executable);
+const char *print_kernels(const KernelSet *set);
 
 // A file of runtime/ or bench/driver/, which the build has embedded in dnnc.
 const char *embedded_file(const char *name);

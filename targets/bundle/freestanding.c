@@ -23,7 +23,7 @@ void expect_bounded_dims(const Graph *graph) {
 
 void define_static_context_bytes(Text *text, const Bundle *bundle, int64_t bytes) {
     const char *prefix = upper_case(bundle->name);
-    const char *pool = bundle->executable->memory->pool_blocks
+    const char *pool = main_set(bundle->executable)->memory->pool_blocks
                            ? format(" + (%s_POOL_BYTES + 63) / 64 * 64", prefix)
                            : "";
     text_printf(text, "\n// Enough for `context_memory`. There is only ever one thread.\n");

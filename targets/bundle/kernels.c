@@ -38,10 +38,10 @@ static void print_kernel(Text *text, const Function *function, const char *quali
                 name_kernel(function->text, text_string(&head), function->stage_tag));
 }
 
-const char *print_kernels(const Executable *executable) {
+const char *print_kernels(const KernelSet *set) {
     Text text = {0};
-    FOR_EACH (function, executable->functions)
-        print_kernel(&text, function, executable->target->kernel_qualifiers, function->name);
+    FOR_EACH (function, set->functions)
+        print_kernel(&text, function, set->executable->target->kernel_qualifiers, function->name);
     return text_string(&text);
 }
 
@@ -60,14 +60,14 @@ static int64_t text_bytes(const Function *function) {
 
 // Cuts the kernels, in the order in which they run, into runs of about equal text. Returns the
 // position after the last of each.
-static Integers balanced_cuts(const Executable *executable) {
+static Integers balanced_cuts(const KernelSet *set) {
     int64_t left = 0;
-    FOR_EACH (function, executable->functions)
+    FOR_EACH (function, set->functions)
         left += text_bytes(function);
     int64_t files = MIN(left / FILE_BYTES, MOST_FILES);
     int64_t taken = 0;
     Integers cuts = {0};
-    FOR_EACH (function, executable->functions) {
+    FOR_EACH (function, set->functions) {
         if (files > 1 && taken && taken + text_bytes(function) / 2 > left / files) {
             PUSH(cuts, function_index);
             left -= taken;
@@ -76,7 +76,7 @@ static Integers balanced_cuts(const Executable *executable) {
         }
         taken += text_bytes(function);
     }
-    PUSH(cuts, executable->functions.count);
+    PUSH(cuts, set->functions.count);
     return cuts;
 }
 
@@ -90,7 +90,7 @@ static const char *print_kernel_file(const Bundle *bundle, int first, int end) {
     Text text = {0};
     text_printf(&text, "%s#include \"%s\"\n", with_prefix(bundle, head), isa_header(bundle));
     for (int i = first; i < end; i++) {
-        const Function *function = bundle->executable->functions.at[i];
+        const Function *function = main_set(bundle->executable)->functions.at[i];
         print_kernel(&text, function, "EXTERN_KERNEL", kernel_symbol(bundle, function));
     }
     text_printf(&text, "\n#endif\n");
@@ -98,7 +98,7 @@ static const char *print_kernel_file(const Bundle *bundle, int first, int end) {
 }
 
 void add_kernel_files(Bundle *bundle) {
-    Integers cuts = balanced_cuts(bundle->executable);
+    Integers cuts = balanced_cuts(main_set(bundle->executable));
     if (bundle->executable->target->is_device || cuts.count == 1)
         return;
     for (int i = 1; i <= cuts.count; i++)
@@ -113,12 +113,12 @@ void add_kernel_files(Bundle *bundle) {
 const char *print_kernel_section(const Bundle *bundle) {
     const Executable *executable = bundle->executable;
     if (!bundle->kernel_files.count)
-        return executable->target->is_device ? "" : print_kernels(executable);
+        return executable->target->is_device ? "" : print_kernels(main_set(executable));
     const char *prefix = upper_case(bundle->name);
     Text text = {0};
     text_printf(&text, "\n// Define this for all the files to build the kernels in parallel.\n");
     text_printf(&text, "#ifdef %s_SEPARATE_KERNELS\n", prefix);
-    FOR_EACH (function, executable->functions)
+    FOR_EACH (function, main_set(executable)->functions)
         text_printf(&text, "%s_function %s;\n", bundle->name, kernel_symbol(bundle, function));
     text_printf(&text, "#else\n#define %s_INCLUDES_KERNELS\n", prefix);
     FOR_EACH (name, bundle->kernel_files)

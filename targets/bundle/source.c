@@ -35,15 +35,16 @@ static void print_function(Text *text, const Bundle *bundle, const char *signatu
 static void print_steps(Text *text, const Bundle *bundle) {
     Text names = {0};
     text_printf(text, "\nstatic const %s_launch_site sites[] = {\n", bundle->name);
-    for (const Executable *set = bundle->executable; set; set = set->alternative) {
+    FOR_EACH (set, bundle->executable->sets) {
         Table positions = {0};
         FOR_EACH (function, set->functions)
             table_set(&positions, function, integer(function_index));
         FOR_EACH (launch, set->launches) {
             const Kernel *kernel = launch->kernel;
             text_printf(text, "    {.step.name = \"%s\",\n     .step.nodes = %s,\n", launch->name,
-                        quoted(set->target->is_freestanding ? brief_origins(kernel->plan->origins)
-                                                            : origins_of(kernel)));
+                        quoted(bundle->executable->target->is_freestanding
+                                   ? brief_origins(kernel->plan->origins)
+                                   : origins_of(kernel)));
             text_printf(text, "     .step.flops = %.6g, .step.bytes = %.6g, .kernel = %s},\n",
                         launch->trips * kernel->flops, launch->trips * kernel->bytes,
                         expr_text(table_get(&positions, launch->function)));
@@ -79,7 +80,7 @@ static void print_kernel_row(Text *text, const Bundle *bundle, const Function *f
 }
 
 // The table of one machine's kernels, the function that runs them and the one that plans for it.
-static void print_kernel_set(Text *text, const Bundle *bundle, const Executable *set) {
+static void print_kernel_set(Text *text, const Bundle *bundle, const KernelSet *set) {
     text_printf(text, "\nstatic const %s_kernel %skernels[] = {\n", bundle->name, set->prefix);
     FOR_EACH (function, set->functions)
         print_kernel_row(text, bundle, function);
@@ -94,17 +95,16 @@ static void print_kernel_set(Text *text, const Bundle *bundle, const Executable 
     text_printf(text, "}\n");
 }
 
-static void describe_kernel_sets(Text *text, const Executable *first) {
-    int count = 0;
+static void describe_kernel_sets(Text *text, const Executable *executable) {
     int sites = 0;
     int slots = 0;
     int blocks = 0;
     text_printf(text, "    .sets = {\n");
-    for (const Executable *set = first; set; set = set->alternative, count++) {
+    FOR_EACH (set, executable->sets) {
         Strings fields = {0};
         PUSH(fields,
              format(".name = \"%s\", .kernels = %skernels, .plan = %splan, .run = %snetwork",
-                    set->target->machine->name, set->prefix, set->prefix, set->prefix));
+                    set->backend->machine->name, set->prefix, set->prefix, set->prefix));
         add_number(&fields, "kernel_count", set->functions.count);
         add_number(&fields, "first_site", sites);
         add_number(&fields, "site_count", set->launches.count);
@@ -117,7 +117,7 @@ static void describe_kernel_sets(Text *text, const Executable *first) {
     }
     text_printf(
         text, "    },\n    .set_count = %d,\n    .slot_count = %d,\n    .pool_block_count = %d,\n",
-        count, slots, blocks);
+        executable->sets.count, slots, blocks);
 }
 
 static const char *port_shape(const Tensor *tensor) {
@@ -197,7 +197,7 @@ static int print_weight_starts(Text *text, const Weights *weights) {
 
 static const char *processor_needs(const Executable *executable) {
     const InstructionSet *set = executable->target->host_isa;
-    FOR_EACH (function, executable->functions)
+    FOR_EACH (function, main_set(executable)->functions)
         if (function->kernel->features & KERNEL_BYTE_DOTS)
             return format("%s | %s", set->needs.text, set->byte_dots_need.text);
     return set->needs.text;
@@ -270,7 +270,7 @@ const char *print_model_source(const Bundle *bundle) {
     text_printf(&text, "%s", print_kernel_section(bundle));
     print_steps(&text, bundle);
     text_printf(&text, "%s", print_addresses(executable->addresses, name));
-    for (const Executable *set = executable; set; set = set->alternative)
+    FOR_EACH (set, executable->sets)
         print_kernel_set(&text, bundle, set);
     print_description(&text, bundle);
     text_printf(&text, "%s", print_typed_run(bundle));

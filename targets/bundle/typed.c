@@ -104,10 +104,11 @@ static void define_counts(Text *text, const char *prefix, Parameters parameters)
 
 static void define_context_bytes(Text *text, const Bundle *bundle) {
     const Executable *executable = bundle->executable;
-    const MemoryPlan *memory = executable->memory;
+    const MemoryPlan *memory = main_set(executable)->memory;
     int64_t shared;
     int64_t scratch;
-    if (executable->target->is_device || !bounded_workspace(executable, &shared, &scratch))
+    if (executable->target->is_device ||
+        !bounded_workspace(main_set(executable), &shared, &scratch))
         return;
     shared +=
         BOOKKEEPING_BYTES((int64_t)executable->graph->dims.count, memory->slot_bytes.count,

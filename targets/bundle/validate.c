@@ -20,7 +20,7 @@ static const char *take_string(CXString string) {
 
 // The kernel whose text comes last before `offset`, if the offset is inside it.
 static const char *kernel_at(const Bundle *bundle, const char *text, unsigned offset) {
-    for (const Executable *set = bundle->executable; set; set = set->alternative) {
+    FOR_EACH (set, bundle->executable->sets) {
         FOR_EACH (function, set->functions) {
             const char *start = strstr(text, kernel_heading(function));
             const char *head = format(" %s(", kernel_symbol(bundle, function));
@@ -104,11 +104,11 @@ void validate_bundle(const Bundle *bundle) {
         PUSH(flags, "-ffreestanding");
     // This analysis takes memory for each of the driver's variables at each of its launches.
     enum { MOST_ANALYSED_LAUNCHES = 4096 };
-    if (bundle->executable->launches.count > MOST_ANALYSED_LAUNCHES)
+    if (main_set(bundle->executable)->launches.count > MOST_ANALYSED_LAUNCHES)
         PUSH(flags, "-Wno-uninitialized");
     validate_file(bundle, format("%s.c", bundle->name), flags);
     flags = flags_for("-xcl", "-cl-std=CL1.2");
-    for (; target && target->is_device; target = target->alternative) {
+    for (int i = 0; target->is_device && i < target->backends.count; i++) {
         validate_file(bundle, format("%s.cl", bundle->name), flags);
         PUSH(flags, "-DCPU_KERNELS");
     }

@@ -1,4 +1,5 @@
 // The CPU target: a kernel is a C function, which the thread pool calls per task.
+#include "targets/cpu/isa.h"
 #include "targets/cpu/processor.h"
 #include "targets/target.h"
 
@@ -23,7 +24,7 @@ static void print_parameters(Printer *printer, const Kernel *kernel) {
     print_line(printer, "(void)args, (void)task, (void)scratch;");
 }
 
-const Target *cpu_target(const char *isa, bool vectorizes) {
+Target *cpu_target(const char *isa, bool vectorizes) {
     static const char *const files[] = {"bundle_cpu.c", "bundle_processor.h", "bundle_threads.c",
                                         "bundle_threads.h", NULL};
     const InstructionSet *set = isa ? find_isa(isa) : native_isa();
@@ -31,10 +32,6 @@ const Target *cpu_target(const char *isa, bool vectorizes) {
     *machine = as_processor(set->machine);
     Target *target = NEW(Target);
     *target = (Target){.name = "cpu",
-                       .machine = vectorizes ? machine : scalar_machine(machine),
-                       .planner = &processor_planner,
-                       .emit_stage = emit_stage_alone,
-                       .dialect = {"f", set->machine.lanes},
                        .isa = set->name,
                        .host_isa = set,
                        .runtime_files = files,
@@ -42,5 +39,9 @@ const Target *cpu_target(const char *isa, bool vectorizes) {
                        .print_parameters = print_parameters,
                        .pointer_type = pointer_type,
                        .kernel_qualifiers = "KERNEL"};
+    PUSH(target->backends, (Backend){.machine = vectorizes ? machine : scalar_machine(machine),
+                                     .planner = &processor_planner,
+                                     .emit_stage = emit_stage_alone,
+                                     .dialect = {"f", machine->lanes}});
     return target;
 }

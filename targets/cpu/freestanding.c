@@ -8,21 +8,21 @@
 const Target *freestanding_target(const char *isa, bool vectorizes) {
     static const char *const files[] = {"bundle_cpu.c", "bundle_processor.h", "bundle_no_system.c",
                                         "bundle_no_threads.h", NULL};
-    Target *target = NEW(Target);
-    *target = *cpu_target(isa ? isa : "portable", vectorizes);
+    Target *target = cpu_target(isa ? isa : "portable", vectorizes);
     target->is_freestanding = true;
     target->runtime_files = files;
     target->libraries = "-lm";
-    if (target->dialect.lanes == 1) {
+    Backend *backend = target->backends.at;
+    if (backend->dialect.lanes == 1) {
         Machine *microcontroller = NEW(Machine);
-        *microcontroller = *target->machine;
+        *microcontroller = *backend->machine;
         microcontroller->costs.weight_byte_cycles = INFINITY;
         Planner *planner = NEW(Planner);
         *planner = processor_planner;
         planner->plan = plan_for_small_memory;
-        target->planner = planner;
-        target->machine = microcontroller;
-        target->dialect.has_short_indices = true;
+        backend->planner = planner;
+        backend->machine = microcontroller;
+        backend->dialect.has_short_indices = true;
     }
     return target;
 }

@@ -10,7 +10,7 @@ typedef struct {
     const char *text;
 } ProcessorFeatures;
 
-typedef struct {
+typedef struct InstructionSet {
     const char *name;         // as --isa spells it
     const char *architecture; // as a target triple spells it; NULL for any
     const char *header;       // in runtime/simd

@@ -1,5 +1,6 @@
 // The OpenCL target: one set of kernels for GPUs, and one for CPU devices. A buffer is passed as a
 // memory object and an offset, so that the whole workspace can be one allocation.
+#include "targets/cpu/isa.h"
 #include "targets/cpu/processor.h"
 #include "targets/gpu/gpu.h"
 #include "targets/target.h"
@@ -111,8 +112,21 @@ static void print_parameters(Printer *printer, const Kernel *kernel) {
     print_task(printer, kernel);
 }
 
-static Target *new_target(const Machine *machine, const Planner *planner,
-                          StageEmitter *emit_stage) {
+static Backend gpu_backend(bool vectorizes) {
+    const Machine *machine = gpu_machine();
+    return (Backend){.machine = vectorizes ? machine : scalar_machine(machine),
+                     .planner = vectorizes ? &gpu_planner : work_item_planner(),
+                     .emit_stage = emit_gpu_stage,
+                     .dialect = {"", machine->lanes, .has_short_indices = true,
+                                 .tells_alignment = true, .unrolls_lanes = true}};
+}
+
+static Backend cpu_backend(void) {
+    const Machine *machine = cpu_machine();
+    return (Backend){machine, &processor_planner, emit_stage_alone, {"", machine->lanes}};
+}
+
+const Target *opencl_target(bool vectorizes) {
     static const char *const files[] = {"bundle_opencl.h",         "bundle_opencl.c",
                                         "bundle_opencl_cache.c",   "bundle_opencl_device.c",
                                         "bundle_opencl_error.c",   "bundle_opencl_guard.c",
@@ -120,10 +134,6 @@ static Target *new_target(const Machine *machine, const Planner *planner,
                                         "bundle_opencl_program.c", NULL};
     Target *target = NEW(Target);
     *target = (Target){.name = "opencl",
-                       .machine = machine,
-                       .planner = planner,
-                       .emit_stage = emit_stage,
-                       .dialect = {"", machine->lanes},
                        .is_device = true,
                        .host_isa = find_isa("portable"),
                        .runtime_files = files,
@@ -131,18 +141,8 @@ static Target *new_target(const Machine *machine, const Planner *planner,
                        .print_parameters = print_parameters,
                        .pointer_type = pointer_type,
                        .kernel_qualifiers = "__kernel void"};
+    PUSH(target->backends, gpu_backend(vectorizes));
+    if (vectorizes)
+        PUSH(target->backends, cpu_backend());
     return target;
-}
-
-const Target *opencl_target(bool vectorizes) {
-    Target *gpu = new_target(gpu_machine(), &gpu_planner, emit_gpu_stage);
-    gpu->dialect.has_short_indices = gpu->dialect.tells_alignment = gpu->dialect.unrolls_lanes =
-        true;
-    if (vectorizes) {
-        gpu->alternative = new_target(cpu_machine(), &processor_planner, emit_stage_alone);
-    } else {
-        gpu->machine = scalar_machine(gpu->machine);
-        gpu->planner = work_item_planner();
-    }
-    return gpu;
 }

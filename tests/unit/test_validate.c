@@ -14,7 +14,7 @@ static void validate(void *bundle) {
 // Puts `statement` first in the last kernel, and expects the report to name both.
 static void expect_report_in(Bundle *bundle, const char *file_name, const char *statement,
                              const char *culprit) {
-    const Function *last = LAST(bundle->executable->functions);
+    const Function *last = LAST(main_set(bundle->executable)->functions);
     const char *kernel = last->name;
     const char *text = bundle_text(bundle, file_name);
     const char *body = strstr(strstr(text, format(" %s(", kernel_symbol(bundle, last))), "{\n") + 2;

@@ -37,7 +37,6 @@ Tensor *masked_softmax(Tensor *x, AxisSet axes);
 
 // NumPy's matmul. Narrow floats give float32; integers of under 32 bits give int32.
 Tensor *matmul(Tensor *a, Tensor *b);
-Tensor *contraction_operand(Tensor *tensor);
 
 // An input matrix, transposed if the attribute `flag` says so.
 Tensor *gemm_operand(const Call *call, int position, const char *flag);

@@ -8,6 +8,7 @@
 #include "compiler/passes/graph/exactness.h"
 #include "compiler/passes/passes.h"
 #include "compiler/support/text.h"
+#include "compiler/tensorlib/convolution.h"
 
 enum { LARGEST_SIDE = 6 };
 enum { CHANNEL = MAX_RANK, TAP_Y, TAP_X }; // a convolution's reduction axes
@@ -172,38 +173,27 @@ static void rewrite_as_winograd(Node *conv, Form form) {
                                              integer(y), integer(x), o.at[1]));
     Expr *sum =
         transform_tile(transform_output, form, tile, modulo(o.at[2], side), modulo(o.at[3], side));
-    *conv = (Node){.kind = NODE_MAP,
-                   .region = conv->region,
-                   .label = conv->label,
-                   .origins = conv->origins,
-                   .results = conv->results,
-                   .value = replace(conv->value, accumulator(TYPE_F32), sum)};
+    become_map(conv, sum);
 }
 
 enum { LARGEST_STRIDE = 4 };
 
-// Whether the data depend on an output axis and a tap only through stride * place + tap.
-static bool slides(const Node *node, int axis, int tap, int stride) {
-    AxisValues moved = {0};
-    moved.at[axis] = integer(0);
-    moved.at[tap] = add(times(axis_variable(axis, result_of(node)->shape.at[axis]), stride),
-                        axis_variable(tap, node->extents.at[tap - MAX_RANK]));
-    return uses_axis(node->term, axis) && uses_axis(node->term, tap) &&
-           !uses_axis(node->factor, axis) && substitute(node->term, &moved) == node->term;
-}
-
-// The stride of a 2-D convolution by a square, constant filter; 0 for any other node.
+// The stride of an undilated 2-D convolution by a square, constant filter; 0 for any other node.
 static int convolution_stride(const Node *node) {
-    if (node->kind != NODE_CONTRACT || node->term->type != TYPE_F32 ||
+    if (node->kind != NODE_CONTRACT || !node->convolution || node->term->type != TYPE_F32 ||
         result_of(node)->shape.rank != 4 || node->extents.rank != 3 ||
         node->extents.at[1] != node->extents.at[2] || column_axis(node) != 1 ||
-        uses_axis(node->factor, 0) || !reads_only_constants(node->factor) ||
+        !reads_only_constants(node->factor) ||
         !dims_are_static(dims_insert(node->extents, 0, result_of(node)->shape.at[1])))
         return 0;
-    for (int stride = 1; stride <= LARGEST_STRIDE; stride++)
-        if (slides(node, 2, TAP_Y, stride) && slides(node, 3, TAP_X, stride))
-            return stride;
-    return 0;
+    const Window *window = &node->convolution->window;
+    Expr *stride = window->strides.at[0];
+    // An axis with one place, or one tap, has no variable to move along.
+    unsigned sliding = 1U << 2 | 1U << 3 | 1U << TAP_Y | 1U << TAP_X;
+    bool suits = stride == window->strides.at[1] && stride->hi <= LARGEST_STRIDE &&
+                 is_value(element_count(window->dilations), 1) &&
+                 (node->term->axes & sliding) == sliding;
+    return suits ? (int)stride->lo : 0;
 }
 
 // A strided convolution is one of stride 1, with a smaller filter, on an image whose pixels each

@@ -36,11 +36,7 @@ static bool split_node(Node *node, void *context) {
         PUSH(parts, contract(part, node->extents, substitute_axis(node->term, axis, column),
                              substitute_axis(node->factor, axis, column)));
     }
-    Expr *sum = load(concat(parts, axis), index_over(shape));
-    node->kind = NODE_MAP;
-    node->value = replace(node->value, accumulator(sum->type), sum);
-    node->term = node->factor = NULL;
-    node->extents = NO_DIMS;
+    become_map(node, load(concat(parts, axis), index_over(shape)));
     node->label = NULL;
     return true;
 }

@@ -209,7 +209,7 @@ static const char *describe_cause(Diagnosis diagnosis) {
 
 static void list_kernels(Text *text, const Executable *build, const char *node) {
     int count = 0;
-    for (const Executable *set = build; set; set = set->alternative)
+    FOR_EACH (set, build->sets)
         FOR_EACH (launch, set->launches)
             FOR_EACH (origin, launch->kernel->plan->origins)
                 if (same_text(origin, node) && count++ < MOST_LISTED)

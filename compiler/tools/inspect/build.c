@@ -3,7 +3,7 @@
 #include "compiler/tools/inspect/inspect.h"
 
 typedef struct {
-    const Executable *executable;
+    const KernelSet *set;
     Json *steps, *tensors;
     int step_count;
     Table numbers; // tensor -> its position in `tensors`, as an expression
@@ -39,7 +39,7 @@ static Json *add_step(Listing *listing, const char *kind, const Node *node, Tens
     Json *step = put_object(listing->steps, NULL);
     listing->step_count++;
     put_text(step, "kind", kind);
-    const KernelPlan *kernel = table_get(&listing->executable->plan->kernel_of, node);
+    const KernelPlan *kernel = table_get(&listing->set->plan->kernel_of, node);
     put_texts(step, "nodes", kernel ? kernel->origins : node->origins);
     put_tensor_numbers(listing, step, "reads", reads);
     put_tensor_numbers(listing, step, "writes", writes);
@@ -47,7 +47,7 @@ static Json *add_step(Listing *listing, const char *kind, const Node *node, Tens
 }
 
 static void add_kernel(Listing *listing, const Node *node, const Launch *launch) {
-    Tensors operands = step_operands(listing->executable->plan, node);
+    Tensors operands = step_operands(listing->set->plan, node);
     Json *step = add_step(listing, "kernel", node, operands, node->results);
     double weight_bytes = 0;
     FOR_EACH (operand, operands)
@@ -89,10 +89,10 @@ static bool reads_shared(const Node *node) {
 }
 
 static void list_region(Listing *listing, const Region *region) {
-    Nodes steps = steps_of(listing->executable->plan, region);
+    Nodes steps = steps_of(listing->set->plan, region);
     FOR_EACH (node, steps) {
         tick(listing);
-        const Launch *launch = table_get(&listing->executable->launch_of, node);
+        const Launch *launch = table_get(&listing->set->launch_of, node);
         if (launch)
             add_kernel(listing, node, launch);
         else if (regions_of(node).count)
@@ -119,7 +119,7 @@ static void put_buffer(const Listing *listing, Json *entry, const Buffer *buffer
         put_number(entry, "offset",
                    (double)(buffer->place == PLACE_FIXED
                                 ? buffer->position
-                                : slot_offset(listing->executable->memory, buffer->position)));
+                                : slot_offset(listing->set->memory, buffer->position)));
     }
     ASSERT(buffer->last + 1 < listing->steps_before.count);
     put_number(entry, "first_step", (double)listing->steps_before.at[buffer->first]);
@@ -136,53 +136,53 @@ static void put_tensor(const Listing *listing, const Tensor *tensor) {
     put_text(entry, "name", tensor->storage == STORAGE_WORKSPACE ? NULL : tensor->name);
     put_text(entry, "type", type_name(tensor->type));
     put_shape(entry, tensor->shape);
-    const Buffer *buffer = table_get(&listing->executable->memory->by_tensor, tensor);
+    const Buffer *buffer = table_get(&listing->set->memory->by_tensor, tensor);
     if (buffer)
         put_buffer(listing, entry, buffer);
     else
         put_text(entry, "place", tensor->storage == STORAGE_STATE ? "state" : "caller");
 }
 
-static void put_kernel_set(Json *set, const Executable *executable) {
-    const MemoryPlan *plan = executable->memory;
+static void put_kernel_set(Json *entry, const KernelSet *set) {
+    const MemoryPlan *plan = set->memory;
     double flops = 0;
-    FOR_EACH (launch, executable->launches)
+    FOR_EACH (launch, set->launches)
         flops += launch->trips * launch->kernel->flops;
-    put_text(set, "machine", executable->target->machine->name);
-    put_number(set, "kernels", executable->launches.count);
-    put_number(set, "distinct_kernels", executable->functions.count);
-    put_number(set, "flops", flops);
-    put_number(set, "workspace_bytes", (double)slot_offset(plan, plan->slot_bytes.count));
-    put_number(set, "scratch_bytes", (double)typical_value(executable->scratch_bytes));
+    put_text(entry, "machine", set->backend->machine->name);
+    put_number(entry, "kernels", set->launches.count);
+    put_number(entry, "distinct_kernels", set->functions.count);
+    put_number(entry, "flops", flops);
+    put_number(entry, "workspace_bytes", (double)slot_offset(plan, plan->slot_bytes.count));
+    put_number(entry, "scratch_bytes", (double)typical_value(set->scratch_bytes));
     int64_t shared;
     int64_t scratch;
-    if (bounded_workspace(executable, &shared, &scratch)) {
-        put_number(set, "max_workspace_bytes", (double)shared);
-        put_number(set, "max_scratch_bytes", (double)scratch);
+    if (bounded_workspace(set, &shared, &scratch)) {
+        put_number(entry, "max_workspace_bytes", (double)shared);
+        put_number(entry, "max_scratch_bytes", (double)scratch);
     }
     if (plan->state_slots) {
-        put_number(set, "state_offset", (double)plan->fixed_bytes);
-        put_number(set, "state_bytes",
+        put_number(entry, "state_offset", (double)plan->fixed_bytes);
+        put_number(entry, "state_bytes",
                    (double)(slot_offset(plan, plan->state_slots) - plan->fixed_bytes));
     }
-    put_bool(set, "uses_pool", plan->pool_blocks > 0);
+    put_bool(entry, "uses_pool", plan->pool_blocks > 0);
 
-    Listing listing = {executable, put_array(set, "steps")};
-    listing.tensors = put_array(set, "tensors");
+    Listing listing = {set, put_array(entry, "steps")};
+    listing.tensors = put_array(entry, "tensors");
     tick(&listing);
-    list_region(&listing, executable->graph->body);
+    list_region(&listing, set->plan->graph->body);
     tick(&listing);
     FOR_EACH (tensor, listing.listed)
         put_tensor(&listing, tensor);
 }
 
 void put_build(Json *report, const Bundle *bundle) {
-    const Executable *first = bundle->executable;
-    put_text(report, "target", first->target->name);
-    put_text(report, "isa", first->target->isa);
-    put_number(report, "weights_bytes", (double)first->weights->bytes);
+    const Executable *executable = bundle->executable;
+    put_text(report, "target", executable->target->name);
+    put_text(report, "isa", executable->target->isa);
+    put_number(report, "weights_bytes", (double)executable->weights->bytes);
     put_bool(report, "weights_embedded", bundle->embeds_weights);
     Json *sets = put_array(report, "kernel_sets");
-    for (const Executable *set = first; set; set = set->alternative)
+    FOR_EACH (set, executable->sets)
         put_kernel_set(put_object(sets, NULL), set);
 }

@@ -59,9 +59,9 @@ static void check_outputs(const Laboratory *lab, Compiled compiled, Tensor **out
     }
 }
 
-static Table packed_tensors(const Executable *executable) {
+static Table packed_tensors(const KernelSet *set) {
     Table packed = {0};
-    FOR_EACH (launch, executable->launches) {
+    FOR_EACH (launch, set->launches) {
         FOR_EACH (stage, launch->kernel->plan->stages) {
             Exprs loads =
                 has_packed_factor(stage.node) ? parts_of(stage.node->factor, OP_LOAD) : (Exprs){0};
@@ -83,10 +83,10 @@ static void put_decision(Json *list, const Decision *decision) {
         put_values(candidates, NULL, &candidate);
 }
 
-static void put_steps(Json *steps, const Executable *executable, bool with_decisions) {
-    Table packed = packed_tensors(executable);
+static void put_steps(Json *steps, const KernelSet *set, bool with_decisions) {
+    Table packed = packed_tensors(set);
     int end = 0;
-    FOR_EACH (launch, executable->launches) {
+    FOR_EACH (launch, set->launches) {
         Json *step = put_object(steps, NULL);
         Json *decisions = put_array(step, "decisions");
         const KernelPlan *plan = launch->kernel->plan;
@@ -136,8 +136,8 @@ static void build_and_check(void *context) {
         save_outputs(lab, graph->outputs, outputs);
     write_command(order->folder, driver_command(&runner, inputs, flags));
     Json *description = new_json_object();
-    for (const Executable *it = compiled.bundle->executable; it; it = it->alternative)
-        put_steps(put_array(description, it->target->machine->name), it, order->may_be_kept);
+    FOR_EACH (it, compiled.bundle->executable->sets)
+        put_steps(put_array(description, it->backend->machine->name), it, order->may_be_kept);
     write_bytes(path_join(order->folder, "steps.json"), bytes_of(print_json(description, false)));
 }
 

@@ -2,11 +2,6 @@
 #include "compiler/onnx/ops/common.h"
 #include "compiler/tensorlib/routing.h"
 
-Tensor *contraction_operand(Tensor *tensor) {
-    Type type = type_carrier(tensor->type);
-    return cast_tensor(type_bits(type) < 32 ? TYPE_I32 : type, tensor);
-}
-
 static Tensor *matrix_product(Tensor *a, Tensor *b) {
     int a_batch = a->shape.rank - 2;
     int b_batch = b->shape.rank - 2;

@@ -1,5 +1,7 @@
 // Convolutions.
-#include "compiler/onnx/ops/nn/slide.h"
+#include "compiler/tensorlib/convolution.h"
+#include "compiler/onnx/ops/common.h"
+#include "compiler/onnx/ops/nn/window.h"
 #include "compiler/tensorlib/interpolate.h"
 
 static Expr *read_groups(const Call *call, const char *name) {
@@ -20,7 +22,7 @@ Tensor *convolve(const Call *call, Tensor *x, Tensor *weights) {
     Window window = read_window(call, x->shape, dims_from(weights->shape, 2));
     Expr *groups = read_groups(call, "group");
     label_with_kernel(is_depthwise(weights, groups) ? "depthwise" : "conv", window.kernel);
-    return slide(x, weights, &window, groups);
+    return convolution(x, weights, &window, groups);
 }
 
 static Tensor *add_bias(const Call *call, int position, Tensor *sums) {
@@ -96,7 +98,7 @@ static Tensor *interleave_phases(Tensor *x, Tensor *weights, const Window *windo
         dims_push(&phase, modulo(add(i.at[2 + axis], offset), stride));
     }
     Dims channels = phased_channels(weights, groups, window->strides);
-    Tensor *sums = slide(x, phased_weights(weights, channels, inner.kernel), &inner, groups);
+    Tensor *sums = convolution(x, phased_weights(weights, channels, inner.kernel), &inner, groups);
     return map(shape, load(sums, dims_join(DIMS(i.at[0], phased_channel(channels, i.at[1], phase)),
                                            place)));
 }
@@ -106,7 +108,8 @@ static Tensor *overlap_taps(Tensor *x, Tensor *weights, const Window *window, Ex
                             Dims shape) {
     Window inner = pointwise_window(window->output);
     Dims channels = phased_channels(weights, groups, window->kernel);
-    Tensor *products = slide(x, phased_weights(weights, channels, inner.kernel), &inner, groups);
+    Tensor *products =
+        convolution(x, phased_weights(weights, channels, inner.kernel), &inner, groups);
     Dims i = index_over(shape);
     Cover cover = windows_covering(window, dims_from(i, 2));
     Dims source = DIMS(i.at[0], phased_channel(channels, i.at[1], cover.tap));
@@ -178,9 +181,9 @@ static Tensor *build_deform_conv(Call *call) {
     Window inner = pointwise_window(window.output);
     Dims rows = DIMS(weights->shape.at[0], element_count(dims_from(weights->shape, 1)));
     return add_bias(call, 3,
-                    slide(displaced_taps(call, &window),
-                          reshape(weights, dims_join(rows, inner.kernel)), &inner,
-                          read_groups(call, "group")));
+                    convolution(displaced_taps(call, &window),
+                                reshape(weights, dims_join(rows, inner.kernel)), &inner,
+                                read_groups(call, "group")));
 }
 
 const Operator convolution_operators[] = {

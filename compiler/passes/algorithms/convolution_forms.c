@@ -1,64 +1,7 @@
-#include "compiler/onnx/ops/nn/slide.h"
-
-Window pointwise_window(Dims image) {
-    Dims ones = dims_filled(image.rank, integer(1));
-    Dims zeros = dims_filled(image.rank, integer(0));
-    return (Window){image, image, ones, ones, ones, zeros, zeros};
-}
-
-Expr *share_of(Expr *channels, Expr *groups) {
-    Expr *share = divide(channels, groups);
-    require(equal(mul(share, groups), channels), "%s channels do not divide into %s groups",
-            expr_text(channels), expr_text(groups));
-    return share;
-}
-
-bool is_depthwise(const Tensor *weights, const Expr *groups) {
-    return groups->lo > 1 && is_value(weights->shape.at[1], 1);
-}
-
-static Tensor *zero_padded(Tensor *x, const Window *window) {
-    Dims shape = x->shape;
-    for (int axis = 0; axis < window->input.rank; axis++)
-        shape.at[2 + axis] =
-            add(shape.at[2 + axis], add(window->before.at[axis], window->after.at[axis]));
-    if (dims_equal(shape, x->shape) && dims_equal(window->before, window->after))
-        return x;
-    Dims index = index_over(shape);
-    for (int axis = 0; axis < window->input.rank; axis++)
-        index.at[2 + axis] = sub(index.at[2 + axis], window->before.at[axis]);
-    return map(shape, load_if(index_within(index, x->shape), x, index));
-}
-
-// Each output channel reads one input channel, so there is no matrix product to speak of.
-static Tensor *depthwise(Tensor *x, Tensor *weights, const Window *window, Expr *multiplier) {
-    Dims shape = dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output);
-    Dims i = index_over(shape);
-    Dims tap = reduction_over(window->kernel);
-    Dims place = input_position(window, dims_from(i, 2), tap);
-    Expr *pixel = load_if(index_within(place, window->input), x,
-                          dims_join(DIMS(i.at[0], divide(i.at[1], multiplier)), place));
-    return reduce(OP_ADD, shape, window->kernel,
-                  mul(pixel, load(weights, dims_join(DIMS(i.at[1], integer(0)), tap))));
-}
-
-static Tensor *grouped(Tensor *x, Tensor *weights, const Window *window, Expr *groups,
-                       Expr *per_group) {
-    // The group is an axis of its own, unless there is only one.
-    bool is_split = !is_value(groups, 1);
-    Dims channels = is_split ? DIMS(groups, per_group) : DIMS(per_group);
-    Dims shape = dims_join(dims_join(DIMS(x->shape.at[0]), channels), window->output);
-    Dims extents = dims_from(weights->shape, 1);
-    Dims i = index_over(shape);
-    Dims k = reduction_over(extents);
-    Expr *group = is_split ? i.at[1] : integer(0);
-    Dims place = padded_position(window, dims_from(i, 1 + channels.rank), dims_from(k, 1));
-    Dims pixel = dims_join(DIMS(i.at[0], add(mul(group, extents.at[0]), k.at[0])), place);
-    Dims weight = dims_join(DIMS(add(mul(group, per_group), i.at[channels.rank])), k);
-    Tensor *sums =
-        contract(shape, extents, load(zero_padded(x, window), pixel), load(weights, weight));
-    return reshape(sums, dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output));
-}
+// Other ways to cut a convolution into products, for shapes that one contraction serves badly. This
+// runs first of all passes, so that the new products are quantised and fused like any other.
+#include "compiler/passes/passes.h"
+#include "compiler/tensorlib/convolution.h"
 
 // ---- Windows that mostly cover padding, as widely dilated ones do
 //
@@ -106,8 +49,12 @@ static Reaches sparse_reaches(const Tensor *weights, const Window *window) {
     return pays && reaches.count <= MOST_PRODUCTS ? reaches : (Reaches){0};
 }
 
-static Tensor *tap_by_tap(Tensor *x, Tensor *weights, const Window *window, Expr *groups,
-                          Reaches reaches) {
+static bool is_mostly_padding(const Convolution *it) {
+    return sparse_reaches(it->weights, &it->window).count > 0;
+}
+
+static Tensor *tap_by_tap(Tensor *x, Tensor *weights, const Window *window, Expr *groups) {
+    Reaches reaches = sparse_reaches(weights, window);
     Dims shape = dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output);
     Expr *sum = NULL;
     FOR_EACH (reach, reaches) {
@@ -124,7 +71,7 @@ static Tensor *tap_by_tap(Tensor *x, Tensor *weights, const Window *window, Expr
                                                     input_position(window, place, reach.tap))));
         Tensor *matrix =
             map(filter, load(weights, dims_join(dims_slice(index_over(filter), 0, 2), reach.tap)));
-        Tensor *part = grouped(pixels, matrix, &inner, groups, divide(shape.at[1], groups));
+        Tensor *part = direct_convolution(pixels, matrix, &inner, groups);
         Expr *term = load_if(index_within(at, part->shape), part, at);
         sum = sum ? add(sum, term) : term;
     }
@@ -136,17 +83,18 @@ static Tensor *tap_by_tap(Tensor *x, Tensor *weights, const Window *window, Expr
 // The channels would fill only part of a vector. So the taps along the last axis count as channels
 // too, and each output then adds up its share of its neighbours' results.
 
-static bool has_few_outputs(const Tensor *weights, const Window *window, const Expr *groups) {
+static bool has_few_outputs(const Convolution *it) {
     enum { FEW = 4, WIDE = 5, DEEP = 32 };
+    const Window *window = &it->window;
     int last = window->kernel.rank - 1;
-    Dims shape = weights->shape;
-    return is_value(groups, 1) && dims_are_static(shape) && shape.at[0]->lo > 1 &&
+    Dims shape = it->weights->shape;
+    return is_value(it->groups, 1) && dims_are_static(shape) && shape.at[0]->lo > 1 &&
            shape.at[0]->lo <= FEW && window->kernel.at[last]->lo >= WIDE &&
            is_value(window->strides.at[last], 1) &&
            element_count(dims_slice(shape, 1, 2 + last))->lo >= DEEP;
 }
 
-static Tensor *taps_as_channels(Tensor *x, Tensor *weights, const Window *window) {
+static Tensor *taps_as_channels(Tensor *x, Tensor *weights, const Window *window, Expr *groups) {
     int last = window->kernel.rank - 1;
     Expr *channels = weights->shape.at[0];
     Dims taps = dims_from(window->kernel, last);
@@ -158,8 +106,7 @@ static Tensor *taps_as_channels(Tensor *x, Tensor *weights, const Window *window
     Dims source = index_over(filter);
     source.at[2 + last] = divide(source.at[0], channels);
     source.at[0] = modulo(source.at[0], channels);
-    Tensor *parts =
-        grouped(x, map(filter, load(weights, source)), &inner, integer(1), filter.at[0]);
+    Tensor *parts = direct_convolution(x, map(filter, load(weights, source)), &inner, groups);
 
     Dims shape = dims_join(DIMS(x->shape.at[0], channels), window->output);
     Dims i = index_over(shape);
@@ -171,18 +118,30 @@ static Tensor *taps_as_channels(Tensor *x, Tensor *weights, const Window *window
                   load_if(within(i.at[2 + last], inner.input.at[last]), parts, i));
 }
 
-Tensor *slide(Tensor *x, Tensor *weights, const Window *window, Expr *groups) {
-    Expr *per_group = share_of(weights->shape.at[0], groups);
-    same_extent(x->shape.at[1], mul(weights->shape.at[1], groups),
-                "the input's channels and the weights'");
-    x = contraction_operand(x);
-    weights = contraction_operand(weights);
-    if (is_depthwise(weights, groups))
-        return depthwise(x, weights, window, per_group);
-    Reaches reaches = sparse_reaches(weights, window);
-    if (reaches.count)
-        return tap_by_tap(x, weights, window, groups, reaches);
-    return has_few_outputs(weights, window, groups)
-               ? taps_as_channels(x, weights, window)
-               : grouped(x, weights, window, groups, per_group);
+// A convolution takes the first form that suits it, or else stays as it is.
+static const struct {
+    bool (*suits)(const Convolution *it);
+    Tensor *(*build)(Tensor *x, Tensor *weights, const Window *window, Expr *groups);
+} forms[] = {
+    {is_mostly_padding, tap_by_tap},
+    {has_few_outputs, taps_as_channels},
+};
+
+static bool choose_form(Node *node, void *context) {
+    (void)context;
+    const Convolution *it = node->kind == NODE_CONTRACT ? node->convolution : NULL;
+    for (int i = 0; it && i < COUNT_OF(forms); i++) {
+        if (!forms[i].suits(it))
+            continue;
+        Tensor *sums = forms[i].build(it->x, it->weights, &it->window, it->groups);
+        become_map(node, element(reshape(sums, result_of(node)->shape)));
+        node->label = NULL;
+        break;
+    }
+    return true;
+}
+
+void choose_convolution_forms(Graph *graph) {
+    visit_nodes(graph->body, choose_form, NULL);
+    prune(graph);
 }

@@ -14,22 +14,24 @@ typedef struct {
     Table releases;        // node -> the pooled buffers that end with it
 } Driver;
 
-static void call(Driver *driver, const char *function, Exprs args, Expr *result) {
+static Stmt *call(Driver *driver, const char *function, Exprs args, Expr *result) {
     Stmt *stmt =
         emit(&driver->code,
              (Stmt){.kind = STMT_CALL, .text = function, .target = result, .may_fail = true});
     PUSH(stmt->args, driver->run);
     FOR_EACH (arg, args)
         PUSH(stmt->args, arg);
+    return stmt;
 }
 
 static void check(Driver *driver, Expr *condition, const Node *node, const char *message) {
     const char *text =
         node->origins.count ? format("%s: %s", LAST(node->origins), message) : message;
-    if (!is_true(condition))
-        call(driver,
-             condition->flags & HAS_SYMBOL || is_false(condition) ? "check_value" : "check_shape",
-             EXPRS(condition, verbatim(TYPE_I64, quoted(text))), NULL);
+    if (is_true(condition))
+        return;
+    bool is_of_data = condition->flags & HAS_SYMBOL || is_false(condition);
+    call(driver, is_of_data ? "check_value" : "check_shape", EXPRS(condition), NULL)->message =
+        text;
 }
 
 static Expr *declare_symbol(Driver *driver, Expr *symbol) {

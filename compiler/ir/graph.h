@@ -96,10 +96,11 @@ struct Node {
             Dims extents;                          // of the reduction axes
             const struct Convolution *convolution; // if a contraction is one
 
-            bool is_operand_copy;   // a map that pads or widens for its readers, and so is no one's
-                                    // epilogue
-            bool packs_at_run_time; // although it is constant, since its panels are larger than its
-                                    // sources
+            // A padded or widened copy, made for its readers. Never fuse it into its producer,
+            // which would then store the larger form.
+            bool is_operand_copy;
+            // A constant factor whose panels are larger than its sources, so each run packs it.
+            bool packs_at_run_time;
             bool may_multiply_halves; // where a GPU has float16 arithmetic
         };
         ScanNode scan;

@@ -29,8 +29,9 @@ struct Stmt {
     Stmts body, otherwise;
     const char *text;
     Exprs args;
-    bool may_fail;      // a call
-    bool fences_global; // a barrier that makes global memory agree too
+    const char *message; // a call's last argument, as a string; or NULL
+    bool may_fail;       // a call
+    bool fences_global;  // a barrier that makes global memory agree too
 };
 
 // Statements under construction. A zeroed Code is empty. Each `begin_` is closed by one `end`.

@@ -18,7 +18,7 @@ typedef struct Microkernel {
     // How many places of the reduction one step takes. Above 1, the microkernel is only chosen if
     // that divides a reduction axis, and those places then become a last axis of their own.
     int depth_group;
-    int products_per_instruction; // in each lane
+    int products_per_instruction; // in each lane: 1, unless it is a dot product
     int spare_registers;          // that a step needs besides its sums and operands
     int most_row_vectors;         // of a tile with one row
     bool has_narrow_weights;      // so that even one row gains from prefetching them
@@ -40,8 +40,8 @@ typedef struct Microkernel {
 } Microkernel;
 
 // Copies `part`, a formula of the node's axes, into panels: [..., panel, depth..., columns].
-// Returns the load that reads it there. With `keeps_groups`, the places of one step stay together,
-// and so follow the columns.
+// Returns the load that reads it there. `keeps_groups` is for a step in which each lane takes its
+// whole depth group at once: that axis then comes last, after the columns.
 Expr *pack_panels(const Node *node, const Tile *tile, Expr *part, bool keeps_groups);
 
 // Rebuilds `formula` around what `pack_part` makes of its parts. That is called on each part that

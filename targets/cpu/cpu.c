@@ -40,7 +40,7 @@ Target *cpu_target(const char *isa, bool vectorizes) {
                        .pointer_type = pointer_type,
                        .kernel_qualifiers = "KERNEL"};
     PUSH(target->backends, (Backend){.machine = vectorizes ? machine : scalar_machine(machine),
-                                     .planner = &processor_planner,
+                                     .planner = processor_planner(vectorizes),
                                      .emit_stage = emit_stage_alone,
                                      .dialect = {"f", machine->lanes}});
     return target;

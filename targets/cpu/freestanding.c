@@ -17,8 +17,7 @@ const Target *freestanding_target(const char *isa, bool vectorizes) {
         Machine *microcontroller = NEW(Machine);
         *microcontroller = *backend->machine;
         microcontroller->costs.weight_byte_cycles = INFINITY;
-        Planner *planner = NEW(Planner);
-        *planner = processor_planner;
+        Planner *planner = processor_planner(vectorizes);
         planner->plan = plan_for_small_memory;
         backend->planner = planner;
         backend->machine = microcontroller;

@@ -2,12 +2,17 @@
 
 #include "targets/cpu/microkernels/microkernels.h"
 
-const Planner processor_planner = {.microkernels = processor_microkernels,
-                                   .choose_tile = choose_register_tile,
-                                   .prepare_operands = pack_data,
-                                   .estimate = best_blocking,
-                                   .finish = set_tuned_stages,
-                                   .plan = fuse_kernels};
+Planner *processor_planner(bool optimizes) {
+    Planner *planner = NEW(Planner);
+    *planner =
+        (Planner){.microkernels = optimizes ? processor_microkernels : unoptimized_microkernels,
+                  .choose_tile = choose_register_tile,
+                  .prepare_operands = pack_data,
+                  .estimate = best_blocking,
+                  .finish = set_tuned_stages,
+                  .plan = fuse_kernels};
+    return planner;
+}
 
 Machine as_processor(Machine machine) {
     machine.most_program_tasks = 16;

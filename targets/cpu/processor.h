@@ -4,7 +4,7 @@
 #include "compiler/plan/planner.h"
 #include "targets/lower/loops.h"
 
-extern const Planner processor_planner;
+Planner *processor_planner(bool optimizes);
 
 // Adds the figures that serve all of today's processors, whatever their instruction set.
 Machine as_processor(Machine machine);

@@ -18,11 +18,10 @@ static const Tile *choose_item_tile(const Node *node, const Microkernel *microke
 }
 
 const Planner *work_item_planner(void) {
-    Planner *planner = NEW(Planner);
-    *planner = gpu_planner;
-    planner->microkernels = processor_planner.microkernels;
+    Planner *planner = processor_planner(false);
     planner->choose_tile = choose_item_tile;
-    planner->prepare_operands = pack_data;
+    planner->estimate = gpu_blocking;
+    planner->finish = set_gpu_stages;
     return planner;
 }
 

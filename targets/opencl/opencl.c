@@ -123,7 +123,7 @@ static Backend gpu_backend(bool vectorizes) {
 
 static Backend cpu_backend(void) {
     const Machine *machine = cpu_machine();
-    return (Backend){machine, &processor_planner, emit_stage_alone, {"", machine->lanes}};
+    return (Backend){machine, processor_planner(true), emit_stage_alone, {"", machine->lanes}};
 }
 
 const Target *opencl_target(bool vectorizes) {

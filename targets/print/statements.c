@@ -214,6 +214,8 @@ static void print_call(Printer *printer, const Stmt *stmt) {
     Strings args = {0};
     FOR_EACH (arg, stmt->args)
         PUSH(args, value_text(printer, arg, arg->flags & IS_VECTOR));
+    if (stmt->message)
+        PUSH(args, quoted(stmt->message));
     if (stmt->target)
         PUSH(args, format("&%s", scalar_text_of(printer, stmt->target)));
     if (stmt->may_fail)

@@ -141,7 +141,7 @@ bool contract_integers(Node *node, const Machine *machine) {
 }
 
 // A window's sums are short, so float32 holds them exactly, and multiplies faster than int32 does.
-bool slide_integers(Node *node) {
+bool reduce_window_of_codes(Node *node) {
     enum { EXACT_FLOATS = 1 << 24 };
     Product product;
     Type type = node->term->type;

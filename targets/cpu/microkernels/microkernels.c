@@ -10,6 +10,10 @@ const Microkernel *const processor_microkernels[] = {
     NULL,
 };
 
+// Only what it takes to read any weights, so that -O0 is a check on the others.
+const Microkernel *const unoptimized_microkernels[] = {&nibbles_microkernel, &widening_microkernel,
+                                                       &plain_microkernel, NULL};
+
 int looped_axes(const Job *job) {
     return job->node->extents.rank - (job->tile->microkernel->depth_group > 1);
 }

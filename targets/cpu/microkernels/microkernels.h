@@ -6,6 +6,7 @@
 #include "targets/lower/loops.h"
 
 extern const Microkernel *const processor_microkernels[];
+extern const Microkernel *const unoptimized_microkernels[];
 
 extern const Microkernel byte_dots_microkernel, pair_dots_microkernel, nibbles_microkernel,
     widening_microkernel, plain_microkernel;

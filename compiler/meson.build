@@ -84,6 +84,7 @@ sources += files(
   'tensorlib/convolution.c',
   'tensorlib/heap.c',
   'tensorlib/interpolate.c',
+  'tensorlib/lookup.c',
   'tensorlib/programs.c',
   'tensorlib/routing.c',
   'tensorlib/views.c',

@@ -40,6 +40,7 @@ sources += files(
   'ops/ml/feature.c',
   'ops/ml/forest.c',
   'ops/ml/ml.c',
+  'ops/ml/ngrams.c',
   'ops/ml/svm.c',
   'ops/ml/tree.c',
   'ops/nn/attention.c',

@@ -1,12 +1,13 @@
 """One model of many nodes, whose every result is checked, since each model costs a compilation."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from support import check, make_model
+from support import check, dnnc, make_model, saved
 
 
 class Model:
@@ -58,3 +59,8 @@ class Model:
         check(
             folder, self.proto(), (self.inputs, expected) if expected else self.inputs, flags=flags
         )
+
+    def flops(self, folder: Path) -> float:
+        """The arithmetic of the compiled kernels, as `dnnc inspect` counts it."""
+        report = json.loads(dnnc("inspect", "--json", saved(folder, self.proto())).stdout)
+        return float(report["kernel_sets"][0]["flops"])

@@ -42,7 +42,7 @@ Operators all_operators(void);
 // clang-format off
 #define OPERATOR_FAMILIES(X)                                                                       \
     X(attention) X(cast) X(control) X(convolution) X(detection) X(einsum) X(elementwise)           \
-    X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(normalize) X(pad) X(pool)           \
+    X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(ngram) X(normalize) X(pad) X(pool)  \
     X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent) X(reduction)   \
     X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)          \
     X(training) X(tree) X(linear_attention) X(experimental) X(gguf) X(pack)                        \

@@ -1,8 +1,6 @@
 // Operators that prepare features for a classical model.
 #include "compiler/onnx/ops/ml/ml.h"
-
-#define NUMBER_THEM                                                                                \
-    "number the strings in the calling program, and convert the model with those numbers"
+#include "compiler/tensorlib/lookup.h"
 
 // A table with one value for each feature, or one for all, at `index_over(shape)`.
 static Expr *per_feature(Tensor *table, Dims shape) {
@@ -87,10 +85,8 @@ static Tensor *build_feature_vectorizer(Call *call) {
 
 // The position of the last key that each element matches, or -1.
 static Tensor *find_keys(Tensor *x, Tensor *keys) {
-    Dims k = reduction_over(keys->shape);
-    Expr *is_found = matches(cast(keys->type, element(x)), load(keys, k));
-    return reduce(OP_MAX, x->shape, keys->shape,
-                  cast(TYPE_I32, choose(is_found, k.at[0], integer(-1))));
+    Lookup lookup = make_lookup(keys);
+    return map(x->shape, look_up(&lookup, element(x)));
 }
 
 static Tensor *build_one_hot_encoder(Call *call) {
@@ -100,12 +96,12 @@ static Tensor *build_one_hot_encoder(Call *call) {
         unsupported("only categories that are numbers are supported; " NUMBER_THEM);
     Tensor *found = find_keys(x, integer_table(TYPE_I64, categories));
     if (!flag_attribute(call, "zeros", true))
-        require_all(x->shape, at_most(number(TYPE_I32, 0), load(found, reduction_over(x->shape))),
+        require_all(x->shape, at_most(integer(0), load(found, reduction_over(x->shape))),
                     "a value is in none of the known categories");
     int rank = x->shape.rank;
     Dims shape = dims_insert(x->shape, rank, integer(categories.count));
     Dims i = index_over(shape);
-    Expr *category = cast(TYPE_I64, load(found, dims_slice(i, 0, rank)));
+    Expr *category = load(found, dims_slice(i, 0, rank));
     return map(shape, cast(TYPE_F32, equal(category, i.at[rank])));
 }
 
@@ -114,7 +110,7 @@ static Tensor *encoder_table(const Call *call, const char *side) {
     Tensor *tensor = tensor_attribute(call, format("%s_tensor", side));
     Integers integers = ints_attribute(call, format("%s_int64s", side));
     Reals reals = floats_attribute(call, format("%s_floats", side));
-    return tensor           ? reshape(tensor, DIMS(element_count(tensor->shape)))
+    return tensor ? literal(tensor->type, DIMS(element_count(tensor->shape)), tensor->data)
            : integers.count ? integer_table(TYPE_I64, integers)
            : reals.count    ? real_table(TYPE_F32, reals)
                             : NULL;
@@ -134,89 +130,10 @@ static Tensor *build_label_encoder(Call *call) {
     if (!keys || !values)
         unsupported("only keys and values that are numbers are supported; " NUMBER_THEM);
     same_extent(keys->shape.at[0], values->shape.at[0], "the numbers of keys and of values");
-    Expr *position = cast(TYPE_I64, element(find_keys(x, keys)));
+    Expr *position = element(find_keys(x, keys));
     return map(x->shape,
                choose_guarded(less(position, integer(0)), encoder_default(call, values->type),
                               load(values, DIMS(position))));
-}
-
-// How often each row of `grams` occurs in each row of `tokens`, with even gaps up to `most_skips`.
-static Tensor *count_grams(Tensor *tokens, Tensor *grams, int64_t most_skips) {
-    int64_t length = grams->shape.at[1]->lo;
-    Dims shape = DIMS(tokens->shape.at[0], grams->shape.at[0]);
-    Dims extents = DIMS(integer(length > 1 ? most_skips + 1 : 1), tokens->shape.at[1]);
-    Dims i = index_over(shape);
-    Dims k = reduction_over(extents);
-    Expr *occurs = boolean(true);
-    for (int64_t word = 0; word < length; word++) {
-        Expr *place = add(k.at[1], times(plus(k.at[0], 1), word));
-        Expr *exists = less(place, extents.at[1]);
-        occurs = both(occurs, both(exists, equal(load_if(exists, tokens, DIMS(i.at[0], place)),
-                                                 load(grams, DIMS(i.at[1], integer(word))))));
-    }
-    return reduce(OP_ADD, shape, extents, cast(TYPE_F32, occurs));
-}
-
-// One column for each n-gram of the pool, which lists the words, then the pairs, and so on.
-static Tensor *count_pool(const Call *call, Tensor *tokens) {
-    Integers pool = ints_attribute(call, "pool_int64s");
-    Integers starts = ints_attribute(call, "ngram_counts");
-    int64_t skips = required_int(call, "max_skip_count");
-    if (!pool.count)
-        unsupported("only tokens that are numbers are supported; " NUMBER_THEM);
-    if (!starts.count || skips < 0 || skips >= MAX_EXTENT)
-        fail("'ngram_counts' is missing, or 'max_skip_count' is out of range");
-    Tensor *words = integer_table(TYPE_I64, pool);
-    Tensors counts = {0};
-    FOR_EACH (start, starts) {
-        int length = start_index + 1;
-        int64_t stop = length < starts.count ? starts.at[length] : pool.count;
-        if (start < 0 || stop < start || stop > pool.count || (stop - start) % length)
-            fail("'ngram_counts' does not divide the pool into whole n-grams");
-        Tensor *grams = reshape(slice_axis(words, 0, integer(start), integer(stop - start)),
-                                DIMS(integer((stop - start) / length), integer(length)));
-        bool is_wanted = length >= required_int(call, "min_gram_length") &&
-                         length <= required_int(call, "max_gram_length");
-        PUSH(counts, is_wanted
-                         ? count_grams(tokens, grams, skips)
-                         : map(DIMS(tokens->shape.at[0], grams->shape.at[0]), number(TYPE_F32, 0)));
-    }
-    return concat(counts, 1);
-}
-
-// Adds each column to the one that `places` names.
-static Tensor *collect_columns(Tensor *columns, Integers places) {
-    expect_count("ngram_indexes", places.count, columns->shape.at[1]->lo);
-    int64_t width = 0;
-    FOR_EACH (place, places) {
-        if (place < 0 || place >= MAX_EXTENT)
-            fail("an n-gram's index is out of range");
-        width = MAX(width, place + 1);
-    }
-    Dims shape = DIMS(columns->shape.at[0], integer(width));
-    Expr *row = index_over(shape).at[0];
-    Program *program = begin_program(DIMS(shape.at[0]));
-    Tensor *totals = program_result_from(program, map(shape, number(columns->type, 0)));
-    Expr *gram = begin_for(&program->code, "gram", integer(0), integer(places.count));
-    Expr *total = load(totals, DIMS(row, load(integer_table(TYPE_I64, places), DIMS(gram))));
-    assign(&program->code, total, add(total, load(columns, DIMS(row, gram))));
-    end(&program->code);
-    end_program(program);
-    return totals;
-}
-
-static Tensor *build_tf_idf_vectorizer(Call *call) {
-    enum { TF, IDF };
-    static const char *const modes[] = {"TF", "IDF", "TFIDF", NULL};
-    int mode = choice_attribute(call, "mode", modes);
-    Tensor *x = input_of_rank(call, 0, 1, 2);
-    Tensor *counts = count_pool(call, feature_rows(x, TYPE_I64));
-    Expr *value = mode == IDF ? minimum(element(counts), number(TYPE_F32, 1)) : element(counts);
-    Reals weights = floats_attribute(call, "weights");
-    if (mode != TF && weights.count)
-        value = mul(value, per_feature(real_table(TYPE_F32, weights), counts->shape));
-    Tensor *y = collect_columns(map(counts->shape, value), ints_attribute(call, "ngram_indexes"));
-    return reshape(y, dims_from(y->shape, 2 - x->shape.rank));
 }
 
 const Operator feature_operators[] = {
@@ -228,6 +145,5 @@ const Operator feature_operators[] = {
     {"ai.onnx.ml.Normalizer", build_normalizer},
     {"ai.onnx.ml.OneHotEncoder", build_one_hot_encoder, .note = "numbers only"},
     {"ai.onnx.ml.Scaler", build_scaler},
-    {"TfIdfVectorizer", build_tf_idf_vectorizer, .note = "integer tokens only"},
     {0},
 };

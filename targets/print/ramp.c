@@ -90,16 +90,10 @@ bool is_native(const Printer *printer, Expr *e) {
     case OP_DIV:
     case OP_NEGATE:
     case OP_FMA:
-    case OP_ABS:
-    case OP_SQRT:
-    case OP_EXP:
-    case OP_EXPM1:
-    case OP_LOG:
-    case OP_LOG1P:
-    case OP_SIN:
-    case OP_COS:
-    case OP_TANH:
-    case OP_ERF: return is_float32(e);
+#define MATH_CASE(op, name, cycles) case op:
+        MATH_FUNCTIONS(MATH_CASE)
+#undef MATH_CASE
+    case OP_POW: return is_float32(e);
     case OP_ROUND_WITHIN:
     case OP_FROM_HALF:
     case OP_WORD:

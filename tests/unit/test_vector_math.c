@@ -6,7 +6,28 @@
 // An extension for dot products changes none of them.
 #ifndef DOT_BYTES
 
-typedef enum { EXP, EXPM1, LOG, LOG1P, SIN, COS, TANH, ERF } Function;
+typedef enum {
+    EXP,
+    EXPM1,
+    LOG,
+    LOG1P,
+    SIN,
+    COS,
+    TANH,
+    ERF,
+    TAN,
+    ASIN,
+    ACOS,
+    ATAN,
+    SINH,
+    COSH,
+    ASINH,
+    ACOSH,
+    ATANH,
+    FLOOR,
+    CEIL,
+    RINT
+} Function;
 
 static TARGET __attribute__((noinline)) float approximate(Function function, float x) {
     vfloat v = v_splat(x);
@@ -18,6 +39,18 @@ static TARGET __attribute__((noinline)) float approximate(Function function, flo
     case SIN: return v_sin(v)[LANES - 1];
     case COS: return v_cos(v)[LANES - 1];
     case TANH: return v_tanh(v)[LANES - 1];
+    case TAN: return v_tan(v)[LANES - 1];
+    case ASIN: return v_asin(v)[LANES - 1];
+    case ACOS: return v_acos(v)[LANES - 1];
+    case ATAN: return v_atan(v)[LANES - 1];
+    case SINH: return v_sinh(v)[LANES - 1];
+    case COSH: return v_cosh(v)[LANES - 1];
+    case ASINH: return v_asinh(v)[LANES - 1];
+    case ACOSH: return v_acosh(v)[LANES - 1];
+    case ATANH: return v_atanh(v)[LANES - 1];
+    case FLOOR: return v_floor(v)[LANES - 1];
+    case CEIL: return v_ceil(v)[LANES - 1];
+    case RINT: return v_rint(v)[LANES - 1];
     default: return v_erf(v)[LANES - 1];
     }
 }
@@ -71,6 +104,99 @@ ISA_TEST(tanh_is_accurate) {
 
 ISA_TEST(erf_is_accurate) {
     expect_accuracy(ERF, erf, 5e-7);
+}
+
+static const float special_values[] = {
+    0,           FLT_TRUE_MIN, FLT_MIN, 0.49999997f, 0.5f, 0.99999994f, 1,
+    1.00000012f, 1.5f,         2,       2.5f,        3,    89.4f,       89.5f,
+    8388607.5f,  8388609,      FLT_MAX, INFINITY,    NAN};
+
+// With both signs in turn.
+static float special_value(int i) {
+    return i % 2 ? -special_values[i / 2] : special_values[i / 2];
+}
+
+static bool is_close(float actual, double expected, double relative_error) {
+    if (isnan(expected))
+        return isnan(actual);
+    return !signbit(actual) == !signbit(expected) &&
+           (actual == (float)expected ||
+            (isfinite(expected) && fabs(actual - expected) <= relative_error * fabs(expected)));
+}
+
+// The sign of a zero counts too.
+static void expect_accuracy_at_edges(Function function, double (*exact)(double),
+                                     double relative_error) {
+    expect_accuracy(function, exact, relative_error);
+    for (int i = 0; i < 2 * COUNT_OF(special_values); i++) {
+        float x = special_value(i);
+        float actual = approximate(function, x);
+        cr_expect(is_close(actual, exact(x), relative_error), "%.9g gave %.9g", x, actual);
+    }
+}
+
+ISA_TEST(tangent_is_accurate) {
+    expect_accuracy_at_edges(TAN, tan, 4e-7);
+}
+
+ISA_TEST(angles_are_accurate) {
+    expect_accuracy_at_edges(ASIN, asin, 4e-7);
+    expect_accuracy_at_edges(ACOS, acos, 4e-7);
+    expect_accuracy_at_edges(ATAN, atan, 3e-7);
+}
+
+ISA_TEST(hyperbolic_functions_are_accurate) {
+    expect_accuracy_at_edges(SINH, sinh, 3e-7);
+    expect_accuracy_at_edges(COSH, cosh, 3e-7);
+    expect_accuracy_at_edges(ASINH, asinh, 4e-7);
+    expect_accuracy_at_edges(ACOSH, acosh, 4e-7);
+    expect_accuracy_at_edges(ATANH, atanh, 4e-7);
+}
+
+ISA_TEST(rounding_is_exact) {
+    expect_accuracy_at_edges(FLOOR, floor, 0);
+    expect_accuracy_at_edges(CEIL, ceil, 0);
+    expect_accuracy_at_edges(RINT, rint, 0);
+}
+
+// Its neighbour in the vector goes to libm or not, as `is_mixed` says.
+static TARGET __attribute__((noinline)) float power(float x, float y, bool is_mixed) {
+    vfloat bases = v_splat(x);
+    bases[0] = is_mixed ? NAN : x;
+    return v_pow(bases, v_splat(y))[LANES - 1];
+}
+
+static void expect_power(float x, float y, bool is_mixed) {
+    float actual = power(x, y, is_mixed);
+    CHECK(is_close(actual, pow((double)x, (double)y), 6.1e-8) || actual == powf(x, y),
+          "%.9g to the %.9g gave %.9g", x, y, actual);
+}
+
+ISA_TEST(powers_are_accurate) {
+    enum { STRIDE = 65537 * 3 };
+    require_processor();
+    const float exponents[] = {-7, -0.75f, 1e-3f, 0.5f, 2.2f, 4, 31, 240.5f};
+    for (uint64_t bits = 0; bits <= UINT32_MAX; bits += STRIDE) {
+        float value = float_from_bits((uint32_t)bits);
+        for (int i = 0; i < COUNT_OF(exponents); i++)
+            expect_power(value, exponents[i], bits % 2);
+        expect_power(1.4142f, value, false);
+        expect_power(-0.99999994f, value, false);
+    }
+    for (int i = 0; i < 2 * COUNT_OF(special_values); i++)
+        for (int j = 0; j < 2 * COUNT_OF(special_values); j++)
+            expect_power(special_value(i), special_value(j), false);
+}
+
+ISA_TEST(whole_powers_are_exact) {
+    require_processor();
+    for (int base = -4096; base <= 4096; base++) {
+        for (int exponent = 0; exponent <= 24 && fabs(pow(base, exponent)) <= 0x1p24; exponent++)
+            CHECK(power((float)base, (float)exponent, false) == pow(base, exponent), "%d to the %d",
+                  base, exponent);
+        CHECK(power((float)(base * base), 0.5f, false) == fabs((double)base),
+              "the root of %d squared", base);
+    }
 }
 
 #endif

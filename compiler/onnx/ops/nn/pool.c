@@ -24,6 +24,37 @@ static Pool read_pool(const Call *call) {
     return pool;
 }
 
+// Whether a pass along each axis in turn reads far less than whole windows do.
+static bool pays_to_separate(const Pool *pool, Dims shape) {
+    enum { SHORTEST_SIDE = 5, LEAST_GAIN = 2 };
+    Dims kernel = pool->window.kernel;
+    bool is_large = false;
+    double reads = 0;
+    for (int axis = 0; axis < kernel.rank; axis++) {
+        is_large |= kernel.at[axis]->lo >= SHORTEST_SIDE;
+        shape.at[2 + axis] = pool->shape.at[2 + axis];
+        reads += typical_count(shape) * (double)kernel.at[axis]->lo;
+    }
+    return is_large && LEAST_GAIN * reads < typical_count(shape) * typical_count(kernel);
+}
+
+// The maximum or the sum of each window, one axis at a time.
+static Tensor *pool_by_axes(const Pool *pool, Op combine, Tensor *x) {
+    const Window *window = &pool->window;
+    for (int axis = 0; axis < window->kernel.rank; axis++) {
+        Dims shape = dims_with(x->shape, 2 + axis, window->output.at[axis]);
+        Dims i = index_over(shape);
+        Dims taps = DIMS(window->kernel.at[axis]);
+        Dims tap = dims_filled(window->kernel.rank, reduction_over(taps).at[0]);
+        Expr *place = input_position(window, dims_from(i, 2), tap).at[axis];
+        Expr *inside = within(place, window->input.at[axis]);
+        Expr *value = load_if(inside, x, dims_with(i, 2 + axis, place));
+        x = reduce(combine, shape, taps,
+                   combine == OP_MAX ? choose(inside, value, lowest(x->type)) : value);
+    }
+    return x;
+}
+
 static Dims with_spatial_axes_reversed(Dims dims) {
     Dims reversed = dims;
     for (int axis = 2; axis < dims.rank; axis++)
@@ -47,8 +78,10 @@ static Tensor *positions_of_largest(const Call *call, const Pool *pool, Tensor *
 
 static Tensor *build_max_pool(Call *call) {
     Pool pool = read_pool(call);
-    Tensor *largest = reduce(OP_MAX, pool.shape, pool.window.kernel,
-                             choose(pool.inside, pool.value, lowest(pool.value->type)));
+    Tensor *largest = pays_to_separate(&pool, input(call, 0)->shape)
+                          ? pool_by_axes(&pool, OP_MAX, input(call, 0))
+                          : reduce(OP_MAX, pool.shape, pool.window.kernel,
+                                   choose(pool.inside, pool.value, lowest(pool.value->type)));
     if (wants_output(call, 1))
         set_output(call, 1, positions_of_largest(call, &pool, largest));
     return largest;
@@ -77,7 +110,9 @@ static Tensor *build_average_pool(Call *call) {
     Pool pool = read_pool(call);
     Type type = pool.value->type;
     Tensor *sums =
-        reduce(OP_ADD, pool.shape, pool.window.kernel, cast(type_carrier(type), pool.value));
+        pays_to_separate(&pool, input(call, 0)->shape)
+            ? pool_by_axes(&pool, OP_ADD, widened(input(call, 0)))
+            : reduce(OP_ADD, pool.shape, pool.window.kernel, cast(type_carrier(type), pool.value));
     Expr *count = count_taps(&pool, flag_attribute(call, "count_include_pad", false));
     return map(pool.shape, cast(type, divide(element(sums), cast(sums->type, count))));
 }

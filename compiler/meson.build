@@ -82,6 +82,7 @@ sources += files(
   'support/terminal.c',
   'support/text.c',
   'tensorlib/convolution.c',
+  'tensorlib/fourier.c',
   'tensorlib/heap.c',
   'tensorlib/interpolate.c',
   'tensorlib/lookup.c',

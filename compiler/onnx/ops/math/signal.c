@@ -1,118 +1,8 @@
 // Fourier transforms, and the windows and filter banks that go with them.
-//
-// A transform is a product with a matrix of rotations. A long one is split into short ones, as in
-// an FFT, so that the matrices stay small. A last axis holds the real and imaginary parts.
 #include "compiler/onnx/ops/common.h"
+#include "compiler/tensorlib/fourier.h"
 
 #include <math.h>
-
-// The cosine of `part / whole` of a turn. The angle is reduced in integers, so the result is as
-// accurate for any part, and exact at every quarter.
-static Expr *cosine_of_turns(Type type, Expr *part, Expr *whole) {
-    part = modulo(part, whole);
-    Expr *to_quarter = sub(whole, times(minimum(part, sub(whole, part)), 4));
-    Expr *fraction = divide(cast(type, to_quarter), cast(type, whole));
-    return unary(OP_SIN, mul(fraction, number(type, M_PI / 2)));
-}
-
-// What the compiler computes itself may as well be computed in float64.
-static Type precision_for(Type type, Expr *length) {
-    return is_constant(length) || type == TYPE_F64 ? TYPE_F64 : TYPE_F32;
-}
-
-typedef struct {
-    Expr *length;
-    int direction;      // of rotation: -1 forwards, 1 for the inverse
-    Expr *bins, *parts; // how many of each are wanted
-} Transform;
-
-// Element [m, p, q] is what part p of a number adds to part q when it is turned by m steps.
-static Tensor *rotations(Type type, Transform transform) {
-    Dims shape = DIMS(transform.length, integer(2), integer(2));
-    Dims i = index_over(shape);
-    Expr *turns = add(times(i.at[0], (int64_t)4 * transform.direction),
-                      mul(sub(i.at[1], i.at[2]), transform.length));
-    Expr *value =
-        cosine_of_turns(precision_for(type, transform.length), turns, times(transform.length, 4));
-    return precomputed(map(shape, cast(type, value)));
-}
-
-static Expr *rotation(Tensor *table, Expr *steps, Expr *from_part, Expr *to_part) {
-    return load(table, DIMS(modulo(steps, table->shape.at[0]), from_part, to_part));
-}
-
-enum { LONGEST_MATRIX = 512, LARGEST_RADIX = 64 };
-
-static Tensor *direct_transform(Tensor *x, Transform transform) {
-    int axis = x->shape.rank - 2;
-    Dims extents = dims_from(x->shape, axis);
-    Dims wanted = DIMS(transform.bins, transform.parts);
-    Dims shape = dims_join(dims_slice(x->shape, 0, axis), wanted);
-    Dims i = index_over(shape);
-    Dims k = reduction_over(extents);
-    Expr *sample = load(x, dims_join(dims_slice(i, 0, axis), k));
-    Tensor *table = rotations(x->type, transform);
-    if (!is_constant(transform.length) || transform.length->lo > LONGEST_MATRIX) {
-        Expr *weight = rotation(table, mul(k.at[0], i.at[axis]), k.at[1], i.at[axis + 1]);
-        return reduce(OP_ADD, shape, extents, mul(sample, weight));
-    }
-    Dims m = index_over(dims_join(extents, wanted));
-    Tensor *matrix = precomputed(
-        map(dims_join(extents, wanted), rotation(table, mul(m.at[0], m.at[2]), m.at[1], m.at[3])));
-    return contract(shape, extents, sample, load(matrix, dims_join(k, dims_from(i, axis))));
-}
-
-// A factor by which a long transform can be split, or 1.
-static int64_t choose_radix(Expr *length) {
-    int64_t radix = is_constant(length) && length->lo > LONGEST_MATRIX ? LARGEST_RADIX : 1;
-    while (length->lo % radix)
-        radix--;
-    return radix;
-}
-
-static Tensor *fourier_transform(Tensor *x, Transform transform);
-
-// Lays the samples out in `radix` rows, transforms the columns, turns, and transforms the rows.
-static Tensor *split_transform(Tensor *x, Transform transform, Expr *radix) {
-    int axis = x->shape.rank - 2;
-    Dims batch = dims_slice(x->shape, 0, axis);
-    Expr *rest = divide(transform.length, radix);
-    Expr *two = integer(2);
-
-    Dims shape = dims_join(batch, DIMS(rest, radix, x->shape.at[axis + 1]));
-    Dims i = index_over(shape);
-    Dims outer = dims_slice(i, 0, axis);
-    Expr *place = add(mul(i.at[axis + 1], rest), i.at[axis]);
-    Tensor *columns = map(shape, load_if(less(place, x->shape.at[axis]), x,
-                                         dims_join(outer, DIMS(place, i.at[axis + 2]))));
-    columns = direct_transform(columns, (Transform){radix, transform.direction, radix, two});
-
-    shape = dims_join(batch, DIMS(radix, rest, two));
-    i = index_over(shape);
-    Tensor *table = rotations(x->type, transform);
-    Expr *terms[2];
-    for (int part = 0; part < 2; part++)
-        terms[part] =
-            mul(load(columns, dims_join(outer, DIMS(i.at[axis + 1], i.at[axis], integer(part)))),
-                rotation(table, mul(i.at[axis], i.at[axis + 1]), integer(part), i.at[axis + 2]));
-    Tensor *rows =
-        fourier_transform(map(shape, add(terms[0], terms[1])),
-                          (Transform){rest, transform.direction, ceil_divide(transform.bins, radix),
-                                      transform.parts});
-
-    shape = dims_join(batch, DIMS(transform.bins, transform.parts));
-    i = index_over(shape);
-    return map(shape,
-               load(rows, dims_join(outer, DIMS(modulo(i.at[axis], radix),
-                                                divide(i.at[axis], radix), i.at[axis + 1]))));
-}
-
-// Transforms the last axis but one, unscaled. Samples that it lacks are zero.
-static Tensor *fourier_transform(Tensor *x, Transform transform) {
-    int64_t radix = choose_radix(transform.length);
-    return radix > 1 ? split_transform(x, transform, integer(radix))
-                     : direct_transform(x, transform);
-}
 
 static Tensor *as_signal(Tensor *x) {
     if (!is_float(x->type))
@@ -262,7 +152,7 @@ static Tensor *build_mel_weight_matrix(Call *call) {
 
 const Operator signal_operators[] = {
     {"BlackmanWindow", build_window, BLACKMAN},
-    {"DFT", build_dft, .note = "quadratic time unless the length is constant"},
+    {"DFT", build_dft},
     {"HammingWindow", build_window, HAMMING},
     {"HannWindow", build_window, HANN},
     {"MelWeightMatrix", build_mel_weight_matrix},

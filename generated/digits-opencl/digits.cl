@@ -502,8 +502,34 @@ VECTOR_FUNCTION vfloat v_erf(vfloat x) {
 #define v_expm1(x) expm1(x)
 #define v_log(x) log(x)
 #define v_log1p(x) log1p(x)
-#define v_sin(x) sin(x)
-#define v_cos(x) cos(x)
+#define v_asin(x) asin(x)
+#define v_acos(x) acos(x)
+#define v_atan(x) atan(x)
+#define v_sinh(x) sinh(x)
+#define v_cosh(x) cosh(x)
+#define v_asinh(x) asinh(x)
+#define v_acosh(x) acosh(x)
+#define v_atanh(x) atanh(x)
+#define v_floor(x) floor(x)
+#define v_ceil(x) ceil(x)
+#define v_rint(x) rint(x)
+#define v_pow(x, y) pow(x, y)
+
+// PoCL 3 gets the small angles of a vector wrong if another of its lanes is huge.
+#define PERIODIC_FUNCTION(name, function)                                                          \
+    VECTOR_FUNCTION vfloat name(vfloat x) {                                                        \
+        if (all(fabs(x) < v_splat(0x1p22f)))                                                       \
+            return function(x);                                                                    \
+        float lanes[LANES];                                                                        \
+        v_store_private(lanes, x);                                                                 \
+        for (int lane = 0; lane < LANES; lane++)                                                   \
+            lanes[lane] = function(lanes[lane]);                                                   \
+        return v_load_private(lanes);                                                              \
+    }
+
+PERIODIC_FUNCTION(v_sin, sin)
+PERIODIC_FUNCTION(v_cos, cos)
+PERIODIC_FUNCTION(v_tan, tan)
 
 #else
 
@@ -536,6 +562,10 @@ VECTOR_FUNCTION vfloat v_log1p(vfloat x) {
     return v_log(sum) + v_select(v_fabs(lost) < v_splat(INFINITY), lost, v_splat(0));
 }
 
+VECTOR_FUNCTION bool v_any(vmask mask) {
+    return v_lane_sum(v_select(mask, v_splat(1), v_splat(0))) > 0;
+}
+
 // sin(x + quarters pi/2), with x = n pi/2 + r. Large arguments need more of pi than is kept here.
 VECTOR_FUNCTION vfloat v_turned_sine(vfloat x, int quarters) {
     const vfloat shifted = v_horner(x, v_splat(0.636619772f), ROUNDER);
@@ -551,7 +581,7 @@ VECTOR_FUNCTION vfloat v_turned_sine(vfloat x, int quarters) {
     vfloat y = v_select((quadrant & 1) == 0, odd, even);
     y = v_select((quadrant & 2) == 0, y, -y);
     const vmask is_large = v_fabs(x) > v_splat(0x1p17f);
-    if (v_lane_sum(v_select(is_large, v_splat(1), v_splat(0))) > 0)
+    if (v_any(is_large))
         for (int lane = 0; lane < LANES; lane++)
             y[lane] = !is_large[lane] ? y[lane] : quarters ? cosf(x[lane]) : sinf(x[lane]);
     return y;
@@ -559,6 +589,143 @@ VECTOR_FUNCTION vfloat v_turned_sine(vfloat x, int quarters) {
 
 #define v_sin(x) v_turned_sine(x, 0)
 #define v_cos(x) v_turned_sine(x, 1)
+
+// An odd function at `x`, from its value `y` at |x|.
+VECTOR_FUNCTION vfloat v_odd(vfloat y, vfloat x) {
+    return AS_FLOATS(AS_MASK(y) ^ (AS_MASK(x) & INT32_MIN));
+}
+
+VECTOR_FUNCTION vfloat v_tan(vfloat x) {
+    return v_odd(v_sin(v_fabs(x)) / v_cos(v_fabs(x)), x);
+}
+
+// atan(top / bottom), for top and bottom >= 0, as 0, pi/4 or pi/2 plus an angle of at most pi/8.
+VECTOR_FUNCTION vfloat v_angle(vfloat top, vfloat bottom) {
+    const vmask is_flat = top <= bottom * v_splat(0.414213562f);
+    const vmask is_steep = top > bottom * v_splat(2.41421356f);
+    const vfloat t = v_select(is_flat, top, v_select(is_steep, -bottom, top - bottom)) /
+                     v_select(is_flat, bottom, v_select(is_steep, top, top + bottom));
+    const vfloat z = t * t;
+    vfloat p = v_horner(v_horner(v_splat(1.0f / 17), z, -1.0f / 15), z, 1.0f / 13);
+    p = v_horner(v_horner(v_horner(p, z, -1.0f / 11), z, 1.0f / 9), z, -1.0f / 7);
+    p = v_fma(v_horner(v_horner(p, z, 1.0f / 5), z, -1.0f / 3) * z, t, t);
+    return v_select(is_flat, p,
+                    p + v_select(is_steep, v_splat(1.57079637f), v_splat(0.785398185f)));
+}
+
+VECTOR_FUNCTION vfloat v_atan(vfloat x) {
+    return v_odd(v_angle(v_fabs(x), v_splat(1)), x);
+}
+
+VECTOR_FUNCTION vfloat v_asin(vfloat x) {
+    return v_odd(v_angle(v_fabs(x), v_sqrt((v_splat(1) - x) * (v_splat(1) + x))), x);
+}
+
+VECTOR_FUNCTION vfloat v_acos(vfloat x) {
+    const vfloat y = v_angle(v_sqrt((v_splat(1) - x) * (v_splat(1) + x)), v_fabs(x));
+    return v_select(x < v_splat(0), v_splat(3.14159274f) - y, y);
+}
+
+// e^|x| / 2, which stays finite a little longer than e^|x|.
+VECTOR_FUNCTION vfloat v_half_exp(vfloat x) {
+    const vfloat a = v_fabs(x);
+    const vmask is_large = a > v_splat(64);
+    return v_exp(v_select(is_large, a - v_splat(1), a)) *
+           v_select(is_large, v_splat(1.35914091f), v_splat(0.5f));
+}
+
+VECTOR_FUNCTION vfloat v_sinh(vfloat x) {
+    const vfloat a = v_fabs(x);
+    const vfloat z = a * a;
+    const vfloat rising = v_half_exp(x);
+    vfloat p = v_horner(v_horner(v_splat(1.0f / 362880), z, 1.0f / 5040), z, 1.0f / 120);
+    p = v_fma(v_horner(p, z, 1.0f / 6) * z, a, a);
+    return v_odd(v_select(a < v_splat(1), p, rising - v_splat(0.25f) / rising), x);
+}
+
+VECTOR_FUNCTION vfloat v_cosh(vfloat x) {
+    const vfloat rising = v_half_exp(x);
+    return rising + v_splat(0.25f) / rising;
+}
+
+// log(1 + a + rest). Where `a` is so large that `rest` may have overflowed, the two are equal.
+VECTOR_FUNCTION vfloat v_log1p_of_sum(vfloat a, vfloat rest) {
+    const vmask is_large = a > v_splat(0x1p30f);
+    return v_log1p(v_select(is_large, a, a + rest)) +
+           v_select(is_large, v_splat(0.693147182f), v_splat(0));
+}
+
+VECTOR_FUNCTION vfloat v_asinh(vfloat x) {
+    const vfloat z = x * x;
+    return v_odd(v_log1p_of_sum(v_fabs(x), z / (v_splat(1) + v_sqrt(v_splat(1) + z))), x);
+}
+
+VECTOR_FUNCTION vfloat v_acosh(vfloat x) {
+    const vfloat a = x - v_splat(1);
+    return v_select(a < v_splat(0), v_splat(NAN), v_log1p_of_sum(a, v_sqrt(a * (x + v_splat(1)))));
+}
+
+VECTOR_FUNCTION vfloat v_atanh(vfloat x) {
+    const vfloat a = v_fabs(x);
+    return v_odd(v_splat(0.5f) * v_log1p((a + a) / (v_splat(1) - a)), x);
+}
+
+// From 2^23 up, every float is whole.
+VECTOR_FUNCTION vfloat v_rint(vfloat x) {
+    const vfloat a = v_fabs(x);
+    const vfloat limit = v_splat(0x1p23f);
+    return v_odd(v_select(a < limit, (a + limit) - limit, a), x);
+}
+
+VECTOR_FUNCTION vfloat v_floor(vfloat x) {
+    const vfloat nearest = v_rint(x);
+    return v_select(nearest > x, nearest - v_splat(1), nearest);
+}
+
+VECTOR_FUNCTION vfloat v_ceil(vfloat x) {
+    return -v_floor(-x);
+}
+
+// 2^(y log2 |x|), as in v_log and v_exp. In double precision, the result is all but correctly
+// rounded, and so exact wherever a float can hold it. Rare operands go to libm.
+VECTOR_FUNCTION vfloat v_pow(vfloat x, vfloat y) {
+    typedef double vwide __attribute__((vector_size(8 * LANES)));
+    const vfloat a = v_fabs(x);
+    const vmask bits = AS_MASK(a) - 0x3f3504f3;
+    const vwide m = __builtin_convertvector(AS_FLOATS((bits & 0x7fffff) + 0x3f3504f3), vwide);
+    const vwide s = (m - 1.0) / (m + 1.0);
+    const vwide z = s * s;
+    // The terms are summed in pairs, as Estrin does, since one long chain would wait on itself.
+    const vwide z2 = z * z;
+    vwide p = (z * (1.0 / 11) + 1.0 / 9) + z2 * (1.0 / 13);
+    p = (z * (1.0 / 3) + 1.0) + z2 * (z * (1.0 / 7) + 1.0 / 5) + z2 * z2 * p;
+    p = p * (s * 2.8853900817779268);
+    const vwide t =
+        (p + __builtin_convertvector(bits >> 23, vwide)) * __builtin_convertvector(y, vwide);
+    const vfloat rough = __builtin_convertvector(t, vfloat);
+    const vfloat shifted = rough + v_splat(ROUNDER);
+    const vwide r =
+        (t - __builtin_convertvector(shifted - v_splat(ROUNDER), vwide)) * 0.6931471805599453;
+    const vwide r2 = r * r;
+    const vwide r4 = r2 * r2;
+    p = (r * (1.0 / 120) + 1.0 / 24) + r2 * (r * (1.0 / 5040) + 1.0 / 720);
+    p = (r + 1.0) + r2 * (r * (1.0 / 6) + 0.5) + r4 * (p + r4 * (r * (1.0 / 362880) + 1.0 / 40320));
+    vfloat power = __builtin_convertvector(p, vfloat) *
+                   AS_FLOATS((((AS_MASK(shifted) & 255) + 127) & 255) << 23);
+
+    const vmask is_zero = (a == v_splat(0)) & (y > v_splat(0));
+    const vmask is_whole = v_rint(y) == y;
+    const vfloat halved = y * v_splat(0.5f);
+    power = v_select(is_zero, v_splat(0), power);
+    power = v_select(is_whole & (v_rint(halved) != halved), v_odd(power, x), power);
+    const vmask is_usual =
+        is_zero | ((a >= v_splat(0x1p-126f)) & (a < v_splat(INFINITY)) &
+                   (v_fabs(rough) < v_splat(125)) & (is_whole | (x > v_splat(0))));
+    if (v_any(~is_usual))
+        for (int lane = 0; lane < LANES; lane++)
+            power[lane] = is_usual[lane] ? power[lane] : powf(x[lane], y[lane]);
+    return power;
+}
 
 #endif
 

@@ -73,7 +73,8 @@ def gpu_networks() -> dict[str, Network]:
 
 
 def gpu_kernels(source: str) -> list[str]:
-    """The text of each kernel of a bundle's GPU set."""
+    """The text of each kernel of a bundle's GPU set, from its name on, and then of its stages."""
     kernels = re.search(r"\n#ifndef CPU_KERNELS\n(.*)\n#else\n", source, re.DOTALL)
     assert kernels
-    return kernels[1].split("__kernel void ")[1:]
+    parts = [text.partition("__kernel void ") for text in kernels[1].split("\n// ---- ")[1:]]
+    return [kernel + stages for stages, _, kernel in parts]

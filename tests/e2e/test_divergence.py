@@ -12,6 +12,7 @@ from text_models import parse
 # Folding `big` into the product's weights overflows, though no value of the model does. Storing the
 # product prevents the folding, so the fault hides from whoever exposes every intermediate.
 OVERFLOW = {"w": np.abs(normal(8, 8)) * np.float32(1e25), "big": np.full(8, 1e20, np.float32)}
+OVERFLOW["w"][0, 0] *= -1e-3  # weights of one sign would be taken for a filter, and kept exact
 TINY = {"x": np.abs(normal(4, 8)) * np.float32(1e-25)}
 MAGNIFIER = {"axes": np.int64([1]), "big": np.float32(2**20)}
 FOLDED = "product = MatMul({0}, w) {1} = Mul(product, big)"

@@ -29,7 +29,7 @@ static void check(Driver *driver, Expr *condition, const Node *node, const char 
         node->origins.count ? format("%s: %s", LAST(node->origins), message) : message;
     if (is_true(condition))
         return;
-    bool is_of_data = condition->flags & HAS_SYMBOL || is_false(condition);
+    bool is_of_data = spelled_out(condition)->flags & HAS_SYMBOL || is_false(condition);
     call(driver, is_of_data ? "check_value" : "check_shape", EXPRS(condition), NULL)->message =
         text;
 }
@@ -97,19 +97,20 @@ static int output_position(const Driver *driver, const Tensor *tensor) {
     return -1;
 }
 
+static bool is_sized_by_data(const Tensor *tensor) {
+    unsigned flags = 0;
+    for (int axis = 0; axis < tensor->shape.rank; axis++)
+        flags |= spelled_out(tensor->shape.at[axis])->flags;
+    return flags & HAS_SYMBOL;
+}
+
 static void announce_output(Driver *driver, Tensor *tensor) {
     int position = output_position(driver, tensor);
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         if (!is_constant(tensor->shape.at[axis]))
             call(driver, "set_extent",
-                 EXPRS(integer(position), integer(axis), tensor->shape.at[axis]), NULL);
-}
-
-static bool is_sized_by_data(const Tensor *tensor) {
-    unsigned flags = 0;
-    for (int axis = 0; axis < tensor->shape.rank; axis++)
-        flags |= tensor->shape.at[axis]->flags;
-    return flags & HAS_SYMBOL;
+                 EXPRS(integer(position), integer(axis), spelled_out(tensor->shape.at[axis])),
+                 NULL);
 }
 
 // The runtime refuses a shape that the state's memory cannot hold, or its input cannot have.

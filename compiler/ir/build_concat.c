@@ -43,9 +43,16 @@ static Dims concat_shape(Tensors parts, int axis) {
 }
 
 // Every piece's kernel would otherwise take all the open lengths before it, and add them up.
-static Expr *named_if_long(Expr *length, Expr *most) {
+static Expr *offset_after(Expr *offset, Expr *length) {
     enum { MOST_TERMS = 8 };
-    return terms_of(length).count > MOST_TERMS ? named_size(length, most) : length;
+    Expr *next = add(offset, length);
+    return terms_of(next).count > MOST_TERMS ? named_size(next, NULL) : next;
+}
+
+// A name comes later for the whole, since tensors whose size is a symbol are not fused.
+static Expr *named_if_long(Expr *length) {
+    enum { MOST_TERMS = 32 };
+    return terms_of(length).count > MOST_TERMS ? named_size(length, length) : length;
 }
 
 // Whether a tensor is a function of its index and of sizes, as a range or a causal mask is.
@@ -83,14 +90,14 @@ Tensor *concat(Tensors parts, int axis) {
         return concat_as_map(parts, axis, shape);
     if (!dims_are_static(shape) && are_formulas(parts))
         return concat_as_map(parts, axis, shape);
-    shape.at[axis] = named_if_long(shape.at[axis], shape.at[axis]);
+    shape.at[axis] = named_if_long(shape.at[axis]);
     Node *node = new_node(NODE_CONCAT);
     Tensor *whole = add_result(node, parts.at[0]->type, shape);
     Dims origin = dims_filled(shape.rank, integer(0));
     FOR_EACH (part, parts) {
         Dims piece_shape = dims_with(shape, axis, part->shape.at[axis]);
         add_piece(node, whole, origin, map(piece_shape, load(part, index_over(piece_shape))));
-        origin.at[axis] = named_if_long(add(origin.at[axis], part->shape.at[axis]), NULL);
+        origin.at[axis] = offset_after(origin.at[axis], part->shape.at[axis]);
     }
     PUSH(node->region->nodes, node);
     settle_constancy(node);

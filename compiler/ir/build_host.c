@@ -99,6 +99,7 @@ Expr *named_size(Expr *value, Expr *most) {
                      .lo = MAX(value->lo, 0),
                      .hi = MAX(value->hi, 1),
                      .most = most,
+                     .meaning = value,
                      .typical = MAX(typical_value(value), 1)};
     return bind(new_variable(size), value);
 }

@@ -42,6 +42,7 @@ typedef struct {
     const char *name; // a hint; the printer makes it unique
     int64_t lo, hi;
     Expr *most;       // an upper bound in terms of other variables, if one is known
+    Expr *meaning;    // of a symbol that only names a long sum of sizes
     int position;     // of an axis (reduction axes count from MAX_RANK), or of an input dimension
     int64_t typical;  // what to assume of a size when tuning, if not the default
     bool is_selector; // it picks a slice of weights, and every value in its range is valid

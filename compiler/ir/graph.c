@@ -45,8 +45,8 @@ static Expr *size_required_by(Expr *condition, Expr *dim) {
 
 Expr *required_size(const Graph *graph, Expr *dim) {
     FOR_EACH (node, graph->body->nodes)
-        if (node->kind == NODE_CHECK && size_required_by(node->value, dim))
-            return size_required_by(node->value, dim);
+        if (node->kind == NODE_CHECK && size_required_by(node->check.condition, dim))
+            return size_required_by(node->check.condition, dim);
     return NULL;
 }
 

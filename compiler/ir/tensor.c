@@ -73,6 +73,16 @@ const char *dims_text(Dims dims) {
     return format("[%s]", join(parts, ", "));
 }
 
+static Expr *spell_out(Expr *part, void *rewriter) {
+    bool is_name = is_variable(part, VARIABLE_SYMBOL) && part->variable->meaning;
+    return is_name ? rewrite(rewriter, part->variable->meaning) : part;
+}
+
+Expr *spelled_out(Expr *e) {
+    Rewriter rewriter = {spell_out, &rewriter, HAS_SYMBOL, {0}};
+    return rewrite(&rewriter, e);
+}
+
 Expr *element_count(Dims shape) {
     int64_t known = 1;
     Expr *unknown = integer(1);

@@ -66,6 +66,9 @@ bool dims_equal(Dims a, Dims b);
 bool dims_are_static(Dims dims);
 const char *dims_text(Dims dims);
 
+// With each named size replaced by its meaning. A symbol that is left is decided by the data.
+Expr *spelled_out(Expr *e);
+
 Expr *element_count(Dims shape);
 double typical_count(Dims shape);
 

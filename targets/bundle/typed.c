@@ -74,10 +74,10 @@ static const char *declaration_of(const Bundle *bundle, const Signature *signatu
 
 static const char *documented_shape(const Tensor *tensor) {
     Strings extents = {0};
-    for (int axis = 0; axis < tensor->shape.rank; axis++)
-        PUSH(extents, tensor->shape.at[axis]->flags & HAS_SYMBOL
-                          ? "decided by the data"
-                          : expr_text(tensor->shape.at[axis]));
+    for (int axis = 0; axis < tensor->shape.rank; axis++) {
+        const Expr *extent = spelled_out(tensor->shape.at[axis]);
+        PUSH(extents, extent->flags & HAS_SYMBOL ? "decided by the data" : expr_text(extent));
+    }
     return join(extents, ", ");
 }
 

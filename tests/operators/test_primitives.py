@@ -4,6 +4,7 @@ the number of their parts."""
 import json
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 from support import check, dnnc, make_model, normal, reference
@@ -57,6 +58,19 @@ def test_a_concat_of_many_open_lengths_is_one_function(tmp_path, axis, flags):
     kernels = kernel_set(tmp_path / "model.onnx", *flags[:2])
     assert kernels["kernels"] > count
     assert kernels["distinct_kernels"] < count / 2
+
+
+@pytest.mark.parametrize("count", [10, 40])
+def test_the_inputs_alone_decide_a_sum_of_many_open_lengths(tmp_path, count):
+    inputs = {f"x{i}": normal(2, 3) for i in range(count)}
+    shapes = {name: [f"n{i}", 3] for i, name in enumerate(inputs)}
+    node = helper.make_node("Concat", list(inputs), ["y"], axis=0)
+    path = tmp_path / "model.onnx"
+    onnx.save(make_model([node], inputs, ["y"], shapes=shapes), path)
+    total = " + ".join(shape[0] for shape in shapes.values())
+    assert f"float32[{total}, 3]" in dnnc("inspect", path).stdout
+    dnnc(path, "-o", tmp_path / "out")
+    assert "float32[n0 + n1 + " in (tmp_path / "out" / "model.h").read_text()
 
 
 @pytest.mark.parametrize("flags", TARGETS, ids=" ".join)

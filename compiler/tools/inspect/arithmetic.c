@@ -13,7 +13,7 @@ static double float_operations(const Expr *e, Table *seen) {
 }
 
 static bool depends_on_data(Dims shape) {
-    return element_count(shape)->flags & HAS_SYMBOL;
+    return spelled_out(element_count(shape))->flags & HAS_SYMBOL;
 }
 
 static void credit(Arithmetic *total, const Node *node, double flops) {

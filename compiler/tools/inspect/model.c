@@ -32,7 +32,7 @@ static void lower_and_compile(void *context) {
 void put_shape(Json *parent, Dims shape) {
     Json *extents = put_array(parent, "shape");
     for (int axis = 0; axis < shape.rank; axis++) {
-        const Expr *extent = shape.at[axis];
+        const Expr *extent = spelled_out(shape.at[axis]);
         if (is_constant(extent))
             put_number(extents, NULL, (double)extent->lo);
         else

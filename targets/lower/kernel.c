@@ -227,7 +227,7 @@ static Expr *place_axis(Expr *part, void *index) {
 static void lower_program(Lowering *lowering) {
     Kernel *kernel = lowering->kernel;
     Code *code = &lowering->code;
-    ProgramNode program = serial_program(lowering->root->node);
+    ProgramNode program = serial_program(lowering->root->node, lowering->machine);
     Dims extents = program.extents;
     Expr *total = element_count(extents);
     int64_t most_tasks = lowering->machine->most_program_tasks;

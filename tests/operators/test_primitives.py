@@ -84,3 +84,24 @@ def test_the_parts_of_a_split_share_their_code(tmp_path, axis, flags):
     node = helper.make_node("Split", ["x"], parts, axis=axis, num_outputs=count)
     check(tmp_path, make_model([node], inputs[0], parts, shapes={"x": shape}), *inputs, flags=flags)
     assert kernel_set(tmp_path / "model.onnx", *flags[:2])["distinct_kernels"] == 1
+
+
+@pytest.mark.parametrize("flags", [[], ["-t", "opencl", "--schedules", "cpu"]], ids=" ".join)
+def test_a_scan_along_an_outer_axis_takes_whole_rows(tmp_path, flags):
+    def data_set(length, width, drifts=False):
+        x = np.full((length, 2, width), 0.7, np.float32) if drifts else normal(length, 2, width)
+        backwards = np.cumsum(x[:0:-1], 0, np.float64)[::-1]
+        sums = np.cumsum(x, 0, np.float64), np.pad(backwards, [(0, 1), (0, 0), (0, 0)])
+        turned = np.cumsum(x.T, 1, np.float64)
+        return {"x": x}, [y.astype(np.float32) for y in (*sums, turned)]
+
+    nodes = [
+        helper.make_node("CumSum", ["x", "zero"], ["forwards"]),
+        helper.make_node("CumSum", ["x", "zero"], ["backwards"], exclusive=1, reverse=1),
+        helper.make_node("Transpose", ["x"], ["t"]),
+        helper.make_node("CumSum", ["t", "one"], ["turned"]),
+    ]
+    data_sets = [data_set(5, 1027), data_set(3, 512), data_set(1, 1), data_set(100_003, 9, True)]
+    outputs, axes = ["forwards", "backwards", "turned"], {"zero": np.array(0), "one": np.array(1)}
+    model = make_model(nodes, data_sets[0][0], outputs, axes, shapes={"x": ["n", 2, "width"]})
+    check(tmp_path, model, *data_sets, flags=flags)

@@ -1,8 +1,8 @@
 // Finds the products that a rewrite must not round differently.
 //
 // A convolution of a mask with a kernel of ones gives whole numbers, and exactly zero where the
-// window is empty. Models rely on that: they test the count for equality, compare it with zero, cast
-// it or divide by it. An error of 1e-7, harmless anywhere else, then changes the answer.
+// window is empty. Models rely on that: they test the count for equality, compare it with zero,
+// cast it or divide by it. An error of 1e-7, harmless anywhere else, then changes the answer.
 #pragma once
 
 #include "compiler/ir/graph.h"

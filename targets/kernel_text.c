@@ -63,6 +63,16 @@ static void print_stage(const Target *target, const Kernel *kernel, Printer *cal
     print_line(caller, TAG_GAP "%s(%s);", stage->text, join(call.arguments, ", "));
 }
 
+// A work-group's stages stay in its kernel. As functions, even inlined ones, they took two thirds
+// more registers when compiled for an AMD GPU.
+static void print_stage_in_place(Printer *printer, const Stmt *stage) {
+    print_line(printer, "{ // %s", stage->text);
+    printer->indent++;
+    print_stmts(printer, stage->body);
+    printer->indent--;
+    print_line(printer, "}");
+}
+
 const char *print_unnamed_kernel(const Target *target, const Dialect *dialect,
                                  const Kernel *kernel) {
     Text stages = {0};
@@ -75,7 +85,10 @@ const char *print_unnamed_kernel(const Target *target, const Dialect *dialect,
         start.count--;
     print_stmts(&printer, start);
     for (int i = start.count; i < kernel->body.count; i++)
-        print_stage(target, kernel, &printer, kernel->body.at[i], &stages);
+        if (kernel->item)
+            print_stage_in_place(&printer, kernel->body.at[i]);
+        else
+            print_stage(target, kernel, &printer, kernel->body.at[i], &stages);
     while (printer.indent--)
         print_line(&printer, "}");
     return format("%s\n" HEAD_GAP "%s", text_string(&stages), text_string(&text));

@@ -375,8 +375,9 @@ SCALAR_FUNCTION float narrow_round(float x, int exponent_bits, int mantissa_bits
 SCALAR_FUNCTION float carry_part(float *carried, float sum) {
     const float before = *carried;
     *carried = before + sum;
-    // Infinity less itself would turn an infinite total into NaN.
-    return *carried > -INFINITY && *carried < INFINITY ? sum - (*carried - before) : 0.0f;
+    const float lost = sum - (*carried - before);
+    // That is not finite if the total is not, and would then turn an infinite total into NaN.
+    return lost * 0.0f == 0.0f ? lost : 0.0f;
 }
 
 #endif
@@ -413,7 +414,8 @@ VECTOR_FUNCTION vfloat v_carry(float *carried, vfloat sum) {
     const vfloat before = v_load_private(carried);
     const vfloat after = before + sum;
     v_store_private(carried, after);
-    return v_select(v_fabs(after) < v_splat(INFINITY), sum - (after - before), v_splat(0));
+    const vfloat lost = sum - (after - before);
+    return v_select(lost * v_splat(0) == v_splat(0), lost, v_splat(0));
 }
 
 #ifndef HAS_EXTREMES
@@ -1062,67 +1064,6 @@ __kernel void gemm_3(long tasks,
 
 // ---- softmax_4
 
-// The task's part of float32[1, 1], reduced over [10]
-STAGE k4_softmax_max(__global const float *in0, __local float *out0,
-        __local float *shared_float32, int32_t item) {
-    const int32_t slice0 = item % 4;
-    float sum0 = -INFINITY;
-    for (int32_t k0 = slice0; k0 < 10; k0 += 4) {
-        sum0 = max_float(sum0, in0[k0]);
-    }
-    shared_float32[item] = sum0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (slice0 == 0) {
-        for (int32_t s0 = 1; s0 < 4; s0++) {
-            sum0 = max_float(sum0, shared_float32[item + s0]);
-        }
-        if ((item / 4) < 1) {
-            const float total0 = sum0;
-            out0[0] = total0;
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-}
-
-// The task's part of float32[1, 10]
-STAGE k4_softmax_exp(__local const float *in0, __global const float *in1, __local float *out0,
-        int32_t item) {
-    for (int32_t unit0 = item; unit0 < 10; unit0 += 128) {
-        out0[unit0] = exp(in1[unit0] - in0[0]);
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-}
-
-// The task's part of float32[1, 1], reduced over [10]
-STAGE k4_softmax_sum(__local const float *in0, __local float *out0, __local float *shared_float32,
-        int32_t item) {
-    const int32_t slice0 = item % 4;
-    float sum0 = 0.0f;
-    for (int32_t k0 = slice0; k0 < 10; k0 += 4) {
-        sum0 = sum0 + in0[k0];
-    }
-    shared_float32[item] = sum0;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (slice0 == 0) {
-        for (int32_t s0 = 1; s0 < 4; s0++) {
-            sum0 = sum0 + shared_float32[item + s0];
-        }
-        if ((item / 4) < 1) {
-            const float total0 = sum0;
-            out0[0] = 1.0f / total0;
-        }
-    }
-    barrier(CLK_LOCAL_MEM_FENCE);
-}
-
-// The task's part of float32[1, 10]
-STAGE k4_softmax_scale(__local const float *in0, __local const float *in1, __global float *out0,
-        int32_t item) {
-    for (int32_t unit0 = item; unit0 < 10; unit0 += 128) {
-        out0[unit0] = in1[unit0] * in0[0];
-    }
-}
-
 // Softmax '/softmax/Softmax': [1, 10] -> [1, 10]
 __attribute__((reqd_work_group_size(128, 1, 1)))
 __kernel void softmax_4(long tasks,
@@ -1136,10 +1077,59 @@ __kernel void softmax_4(long tasks,
     const int32_t item = get_local_id(0);
     const int32_t task = get_group_id(0);
     (void)tasks, (void)task;
-    k4_softmax_max(in0, stage0, shared_float32, item);
-    k4_softmax_exp(stage0, in0, stage1, item);
-    k4_softmax_sum(stage1, stage0, shared_float32, item);
-    k4_softmax_scale(stage0, stage1, out0, item);
+    { // softmax_max
+        // The task's part of float32[1, 1], reduced over [10]
+        const int32_t slice0 = item % 4;
+        float sum0 = -INFINITY;
+        for (int32_t k0 = slice0; k0 < 10; k0 += 4) {
+            sum0 = max_float(sum0, in0[k0]);
+        }
+        shared_float32[item] = sum0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (slice0 == 0) {
+            for (int32_t s0 = 1; s0 < 4; s0++) {
+                sum0 = max_float(sum0, shared_float32[item + s0]);
+            }
+            if ((item / 4) < 1) {
+                const float total0 = sum0;
+                stage0[0] = total0;
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    { // softmax_exp
+        // The task's part of float32[1, 10]
+        for (int32_t unit0 = item; unit0 < 10; unit0 += 128) {
+            stage1[unit0] = exp(in0[unit0] - stage0[0]);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    { // softmax_sum
+        // The task's part of float32[1, 1], reduced over [10]
+        const int32_t slice1 = item % 4;
+        float sum1 = 0.0f;
+        for (int32_t k0 = slice1; k0 < 10; k0 += 4) {
+            sum1 = sum1 + stage1[k0];
+        }
+        shared_float32[item] = sum1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (slice1 == 0) {
+            for (int32_t s0 = 1; s0 < 4; s0++) {
+                sum1 = sum1 + shared_float32[item + s0];
+            }
+            if ((item / 4) < 1) {
+                const float total0 = sum1;
+                stage0[0] = 1.0f / total0;
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    { // softmax_scale
+        // The task's part of float32[1, 10]
+        for (int32_t unit0 = item; unit0 < 10; unit0 += 128) {
+            out0[unit0] = stage1[unit0] * stage0[0];
+        }
+    }
 }
 
 #else

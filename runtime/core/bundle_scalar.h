@@ -181,8 +181,9 @@ SCALAR_FUNCTION float narrow_round(float x, int exponent_bits, int mantissa_bits
 SCALAR_FUNCTION float carry_part(float *carried, float sum) {
     const float before = *carried;
     *carried = before + sum;
-    // Infinity less itself would turn an infinite total into NaN.
-    return *carried > -INFINITY && *carried < INFINITY ? sum - (*carried - before) : 0.0f;
+    const float lost = sum - (*carried - before);
+    // That is not finite if the total is not, and would then turn an infinite total into NaN.
+    return lost * 0.0f == 0.0f ? lost : 0.0f;
 }
 
 #endif

@@ -30,7 +30,8 @@ VECTOR_FUNCTION vfloat v_carry(float *carried, vfloat sum) {
     const vfloat before = v_load_private(carried);
     const vfloat after = before + sum;
     v_store_private(carried, after);
-    return v_select(v_fabs(after) < v_splat(INFINITY), sum - (after - before), v_splat(0));
+    const vfloat lost = sum - (after - before);
+    return v_select(lost * v_splat(0) == v_splat(0), lost, v_splat(0));
 }
 
 #ifndef HAS_EXTREMES

@@ -275,7 +275,9 @@ static Expr *emit_one_row(Panel panel, Expr *first, Expr *stop) {
     int width = tile.granule[axis];
     int64_t columns = job.spans[axis].step ? job.spans[axis].size
                                            : planned_extent(result_of(job.node)->shape.at[axis]);
-    int count = panels_for_one_row(job.node, &tile, ceil_quotient(columns, width));
+    // Converting the row pays even for one panel.
+    int64_t panels = MAX(ceil_quotient(columns, width), has_row_microkernel(&job) ? 2 : 1);
+    int count = panels_for_one_row(job.node, &tile, panels);
     if (count == 1)
         return first;
     // A converted row has several sums for each vector, and is bound by arithmetic.

@@ -1,6 +1,5 @@
-// A loop nest that may be long has one of its loops cut into chunks. Between chunks, its sums are
-// carried into an array by compensated summation, so the error does not grow with their number.
-// All of that is skipped, at run time, unless the sum really is long.
+// Where a loop nest may add too many terms, its sums are carried into an array every so often, by
+// compensated summation. So the error does not grow with the number of terms.
 #include "targets/lower/long_sums.h"
 
 #include "compiler/ir/bounds.h"
@@ -68,55 +67,69 @@ static Expr *carried_part(const Nest *nest, int position) {
     return load(nest->carried, DIMS(plus(lane, (int64_t)position * nest->lanes)));
 }
 
-static void emit_carry(Code *code, const Nest *nest) {
-    begin_when(code, nest->is_long);
+static void emit_carry(Code *code, const Nest *nest, Expr *condition) {
+    begin_when(code, condition);
     FOR_EACH (sum, nest->sums)
         carry_sum(code, load(nest->carried, DIMS(integer((int64_t)sum_index * nest->lanes))), sum);
     end(code);
 }
 
-// Cuts the innermost loops that may be too long by themselves, with all that they hold.
-static void emit_in_chunks(Code *code, const Nest *nest, const Stmt *stmt) {
-    const Expr *sum = nest->sums.at[0];
+static bool may_be_long(const Stmt *stmt, const Nest *nest) {
+    return terms_of_stmt(stmt, nest->sums.at[0])->hi > SUM_CHUNK;
+}
+
+static bool holds_long_loop(const Stmt *stmt, const Nest *nest) {
+    FOR_EACH (inner, stmt->body)
+        if (may_be_long(inner, nest))
+            return true;
+    return false;
+}
+
+// Emits the statement so that no sum takes over SUM_CHUNK terms without a carry.
+static void emit_with_carries(Code *code, const Nest *nest, const Stmt *stmt) {
+    enum { MANY_TERMS = 4 };
     Stmt copy = *stmt;
-    int64_t inner_terms = terms_in(stmt->body, sum)->hi;
-    bool has_long_loop = false;
-    int adders = 0;
-    FOR_EACH (inner, stmt->body) {
-        has_long_loop = has_long_loop || terms_of_stmt(inner, sum)->hi > SUM_CHUNK;
-        adders += adds_to(inner, sum);
-    }
-    if (has_long_loop) {
-        Code inside = {0};
-        FOR_EACH (inner, stmt->body)
-            emit_in_chunks(&inside, nest, inner);
-        // The long loop may turn out to have no trips, and leave all terms to its neighbour.
-        if (adders > 1)
-            emit_carry(&inside, nest);
-        copy.body = inside.top;
-    }
-    if (has_long_loop || stmt->kind != STMT_FOR || terms_of_stmt(stmt, sum)->hi <= SUM_CHUNK) {
+    if (!may_be_long(stmt, nest)) {
         emit(code, copy);
         return;
     }
-    int64_t length = MAX(SUM_CHUNK / inner_terms, 1) * stmt->step;
-    copy.value = begin_steps(code, "chunk", stmt->value, stmt->limit, length);
-    copy.limit = minimum(plus(copy.value, length), stmt->limit);
+    Code inside = {0};
+    FOR_EACH (inner, stmt->body)
+        emit_with_carries(&inside, nest, inner);
+    int64_t terms = terms_in(stmt->body, nest->sums.at[0])->hi;
+    int64_t length = MAX(SUM_CHUNK / MAX(terms, 1), 1) * stmt->step;
+    if (stmt->kind != STMT_FOR || holds_long_loop(stmt, nest)) {
+        // The inner loop may turn out too short to carry anything itself.
+        emit_carry(&inside, nest, nest->is_long);
+    } else if (terms >= MANY_TERMS || nest->sums.count == 1) {
+        // A test in each trip hides behind these additions, and takes fewer registers than a loop.
+        Expr *place = modulo(stmt->target, integer(length));
+        emit_carry(&inside, nest,
+                   both(nest->is_long, at_most(integer(length - stmt->step), place)));
+    } else {
+        copy.value = begin_steps(code, "chunk", stmt->value, stmt->limit, length);
+        copy.limit = minimum(plus(copy.value, length), stmt->limit);
+        emit(code, copy);
+        emit_carry(code, nest, nest->is_long);
+        end(code);
+        return;
+    }
+    copy.body = inside.top;
     emit(code, copy);
-    emit_carry(code, nest);
-    end(code);
 }
 
 static void emit_long_nest(Code *code, Nest *nest, const Stmt *loop, Expr *terms) {
     int64_t count = (int64_t)nest->sums.count * nest->lanes;
-    nest->is_long = let(code, "is_long", less(integer(LONG_SUM), terms));
+    // For one sum, asking would cost as much as it saves.
+    nest->is_long = nest->sums.count == 1 ? boolean(true)
+                                          : let(code, "is_long", less(integer(LONG_SUM), terms));
     nest->carried = local_array(code, "carried", TYPE_F32, count);
     begin_when(code, nest->is_long);
     store(code, nest->carried, DIMS(begin_for(code, "i", integer(0), integer(count))),
           number(TYPE_F32, 0));
     end(code);
     end(code);
-    emit_in_chunks(code, nest, loop);
+    emit_with_carries(code, nest, loop);
     begin_when(code, nest->is_long);
     FOR_EACH (sum, nest->sums)
         assign(code, sum, add(carried_part(nest, sum_index), sum));

@@ -2,16 +2,20 @@
 
 #include "compiler/ir/polynomial.h"
 
-// The part of an access's offset that the host can compute. A guard may hide one that is outside.
+// The part of an access's offset that the host can compute. It must lie within the tensor, which
+// is not sure if the access has a guard, or runs backwards from there.
 static Expr *start_of(const Expr *access, int multiple) {
     Expr *start = integer(0);
-    Terms terms = terms_of(tensor_offset(access->tensor, load_index(access)));
+    Expr *offset = tensor_offset(access->tensor, load_index(access));
+    Terms terms = terms_of(offset);
     FOR_EACH (term, terms)
         if (!(term.product->flags & ~(unsigned)(HAS_INPUT_DIM | HAS_SYMBOL)))
             start = add(start, term_value(term));
     Expr *excess = modulo(start, integer(multiple));
-    return is_true(load_guard(access)) && start->lo >= 0 && is_constant(excess) ? sub(start, excess)
-                                                                                : integer(0);
+    return is_true(load_guard(access)) && start->lo >= 0 && sub(offset, start)->lo >= 0 &&
+                   is_constant(excess)
+               ? sub(start, excess)
+               : integer(0);
 }
 
 Table find_starts(const KernelPlan *kernel, const Machine *machine) {

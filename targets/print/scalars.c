@@ -173,6 +173,9 @@ static const char *integer_division(const Expr *e, const char *a, const char *b)
         return call(format("unsigned_%s", name), a, b);
     if (e->type == TYPE_I64 && e->args[0]->lo >= 0 && e->args[1]->lo > 0)
         return format("(%s %s %s)", a, op_name(e->op), b);
+    // Only the divisor's zero is left to test for, as with most open sizes.
+    if (e->type == TYPE_I64 && e->args[0]->lo >= 0 && e->args[1]->lo == 0)
+        return format("(int64_t)%s", call(format("unsigned_%s", name), a, b));
     const char *text = call(format("floor_%s", name), a, b);
     return e->type == TYPE_I64 ? text : wrapped(e->type, text);
 }

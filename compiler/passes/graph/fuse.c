@@ -218,10 +218,31 @@ static bool attach(Node *node, Expr *part) {
     return true;
 }
 
+// A scan has no epilogue, but it can write straight to the tensor that only copies its result.
+static bool take_scan(Node *node, const Table *users) {
+    Tensor *result = result_of(node);
+    Tensor *source = node->value->op == OP_LOAD ? node->value->tensor : NULL;
+    const Node *scan = source ? source->producer : NULL;
+    if (!scan || scan->kind != NODE_SCAN || scan->region != node->region ||
+        source->storage != STORAGE_WORKSPACE || table_count(users, source) != 1 || result->whole ||
+        !dims_equal(source->shape, result->shape) ||
+        node->value != load(source, index_over(source->shape)))
+        return false;
+    absorb_origins(node, scan);
+    node->kind = NODE_SCAN;
+    node->scan = scan->scan;
+    result->layout.is_fixed = true;
+    return true;
+}
+
 static bool attach_as_epilogue(Node *node, void *context) {
     Round *round = context;
     if (node->kind != NODE_MAP || node->is_operand_copy)
         return true;
+    if (take_scan(node, &round->users)) {
+        round->changed = true;
+        return true;
+    }
     Site site = site_of(node, round);
     Exprs loads = node_loads(node);
     Expr *best = NULL;

@@ -7,7 +7,7 @@ static void flatten_include(char *line) {
     static const char start[] = "#include \"";
     const char *slash = strrchr(line, '/');
     if (slash && !strncmp(line, start, strlen(start)) && strchr(slash, '"'))
-        memmove(line + strlen(start), slash + 1, strlen(slash));
+        memmove(line + strlen(start), slash + 1, strlen(slash + 1) + 1);
 }
 
 static int embed(FILE *out, const char *path) {

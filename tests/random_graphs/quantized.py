@@ -326,6 +326,12 @@ def unary(g: Graph, x: Value) -> Value:
     x = on_grid(g, x)
     y = result(g, g.apply(operator, x.shape, x, **attributes), x, reach)
     extra = {"opset": 13} if operator == "Softmax" else {}
+    if operator == "Softmax":
+        # QLinearSoftmax multiplies by the whole part of 1 / scale, so it means the same as the
+        # oracle's form only if that is all of it.
+        scale = codes_of(y).scale
+        whole = np.float32(1 / np.rint(1 / g.weights[scale]))
+        g.weights[scale] = np.asarray(np.nextafter(whole, np.float32(0)))
     return spell(g, y, f"com.microsoft.QLinear{operator}", x, **attributes, **extra)
 
 

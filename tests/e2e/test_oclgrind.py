@@ -124,4 +124,4 @@ def test_an_access_out_of_bounds_is_caught(log_after):
 
 
 def test_an_uninitialised_read_is_caught(log_after):
-    assert "Uninitialized value" in log_after(r"out0\[[^\]]*\] = ", "float lost = ")
+    assert "Uninitialized value" in log_after(r"stage0\[[^\]]*\] = ", "float lost = ")

@@ -2,25 +2,8 @@
 // one row of a packed panel, and multiplies it by one broadcast value for each row of the tile.
 // All axes that the panel ignores count as one run of rows, so a convolution needs no im2col.
 #include "compiler/ir/polynomial.h"
-#include "targets/cpu/microkernels/microkernels.h"
+#include "targets/cpu/panel.h"
 #include "targets/cpu/processor.h"
-
-enum { LINE_BYTES = 64 };
-
-typedef struct {
-    const Job *job;
-    AxisValues at; // the outer loops
-    Expr *column;  // where the panel starts
-    Expr *line;    // of the image, if a run of rows is one line
-    const int *row_axes;
-    Dims row_extents, planned_rows; // of this task, and of a typical one
-    Expr *widened;            // the factor for whole tiles, if the panel has been widened for them
-    const void *prepared_row; // if there is one row, and a microkernel has converted it
-} Panel;
-
-static AxisValues place_of_row(const Panel *panel, Expr *row) {
-    return move_to_row(panel->job, panel->at, panel->row_axes, panel->row_extents, row);
-}
 
 // Names the part of a load's offset that the reduction does not change. Rows that lie a constant
 // distance apart then share one base address.
@@ -101,70 +84,14 @@ static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
     end(job->code);
 }
 
-// The factor's load of what it multiplies by, and not of a scale or a zero point.
-static const Expr *first_load(const Expr *factor) {
-    while (factor->op != OP_LOAD && factor->count)
-        factor = factor->args[0];
-    return factor;
-}
-
-static bool streams_weights(const Job *job) {
-    enum { FEW_BYTES = 16 << 10 };
-    const Expr *weights = first_load(job->node->factor);
-    // One row of float32 is all loads, which the processor runs ahead of by itself.
-    return job->tile->lanes > 1 &&
-           (job->tile->rows > 1 || job->tile->microkernel->has_narrow_weights) &&
-           weights->op == OP_LOAD && weights->tensor->is_constant &&
-           tensor_bytes(weights->tensor)->lo > FEW_BYTES;
-}
-
-typedef struct {
-    const Panel *panel;
-    Expr *number; // among the panel's tiles; NULL for a remainder
-} Prefetcher;
-
-// Weights come from memory, and a panel's first tile would wait for all of it. So each tile
-// fetches its share of the next panel, a little at every step.
-static void prefetch_next_panel(const void *context, const AxisValues *k) {
-    const Prefetcher *prefetcher = context;
-    const Panel *panel = prefetcher->panel;
-    const Job *job = panel->job;
-    const Tile *tile = job->tile;
-    int64_t tiles = (int64_t)typical_count(panel->planned_rows) / tile->rows;
-    if (!streams_weights(job) || !prefetcher->number || tiles < 1)
-        return;
-    const Expr *weights = first_load(job->factor);
-    int64_t width =
-        (int64_t)tile->granule[tile->vector_axis] * tile->microkernel->products_per_instruction;
-    int64_t share = ceil_quotient(width, tiles);
-    Dims steps = job->node->extents;
-    AxisValues start = panel->at;
-    start.at[tile->vector_axis] = panel->column;
-    for (int axis = 0; axis < steps.rank; axis++)
-        start.at[MAX_RANK + axis] = integer(0);
-    steps.rank = looped_axes(job);
-    Dims step = steps;
-    for (int axis = 0; axis < steps.rank; axis++)
-        step.at[axis] = k->at[MAX_RANK + axis];
-    Expr *depth = element_count(steps);
-    Expr *next = add(substitute(weights->args[0], &start), times(depth, width));
-    Expr *fetched = times(add(mul(prefetcher->number, depth), flatten_index(step, steps)), share);
-    for (int64_t line = 0; line < share; line += LINE_BYTES / type_bytes(weights->type))
-        emit(job->code,
-             (Stmt){.kind = STMT_PREFETCH,
-                    .target = load(weights->tensor, DIMS(plus(add(next, fetched), line)))});
-}
-
 // Rows at or past `stop`, if there is one, repeat the last and are not stored.
 static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int rows, Expr *stop) {
     const Job *job = panel->job;
     int vectors = job->tile->vectors;
     Expr *factor = tile_number && panel->widened ? panel->widened : job->factor;
     Table bases = {0};
-    Products tile = {.rows = rows,
-                     .prepared_row = panel->prepared_row,
-                     .begin_step = prefetch_next_panel,
-                     .context = &(Prefetcher){panel, tile_number}};
+    Products tile = {.rows = rows, .prepared_row = panel->prepared_row};
+    add_prefetches(&tile, panel, tile_number, first);
     for (int r = 0; r < rows; r++) {
         AxisValues at = place_of_row(panel, stop && r ? minimum(plus(first, r), plus(stop, -1))
                                                       : plus(first, r));
@@ -273,10 +200,8 @@ static Expr *emit_one_row(Panel panel, Expr *first, Expr *stop) {
     Tile tile = *job.tile;
     int axis = tile.vector_axis;
     int width = tile.granule[axis];
-    int64_t columns = job.spans[axis].step ? job.spans[axis].size
-                                           : planned_extent(result_of(job.node)->shape.at[axis]);
     // Converting the row pays even for one panel.
-    int64_t panels = MAX(ceil_quotient(columns, width), has_row_microkernel(&job) ? 2 : 1);
+    int64_t panels = MAX(planned_panels(&job), has_row_microkernel(&job) ? 2 : 1);
     int count = panels_for_one_row(job.node, &tile, panels);
     if (count == 1)
         return first;

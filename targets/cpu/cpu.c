@@ -30,6 +30,11 @@ Target *cpu_target(const char *isa, bool vectorizes) {
     const InstructionSet *set = isa ? find_isa(isa) : native_isa();
     Machine *machine = NEW(Machine);
     *machine = as_processor(set->machine);
+    // Most processors load one vector of 512 bits in a cycle, and two of any narrower kind.
+    if (machine->lanes >= 16)
+        machine->costs.loads_per_cycle = 1;
+    if (!isa)
+        fit_to_host(machine);
     Target *target = NEW(Target);
     *target = (Target){.name = "cpu",
                        .isa = set->name,

@@ -9,6 +9,9 @@ Planner *processor_planner(bool optimizes);
 // Adds the figures that serve all of today's processors, whatever their instruction set.
 Machine as_processor(Machine machine);
 
+// Replaces the figures in which the processor that runs dnnc is known to differ (host.c).
+void fit_to_host(Machine *machine);
+
 // ---- Planning
 
 // register_tile.c

@@ -31,11 +31,22 @@ int begin_outer_steps(const Job *job, AxisValues *k) {
 // Taps are not unrolled: the C compiler would keep what they share, and spill the sums for it.
 int begin_inner_steps(const Job *job, const Products *products, AxisValues *k) {
     int last = looped_axes(job) - 1;
-    if (last >= 0)
+    int opened = 0;
+    if (products->parts) {
+        Expr *length = job->node->extents.at[last];
+        Expr *size = ceil_divide(length, integer(products->parts));
+        Expr *part = begin_for(job->code, "part", integer(0), integer(products->parts));
+        products->begin_part(products->context, part);
+        k->at[MAX_RANK + last] =
+            begin_for(job->code, "k", mul(part, size), minimum(mul(plus(part, 1), size), length));
+        opened = 2;
+    } else if (last >= 0) {
         k->at[MAX_RANK + last] = begin_for(job->code, "k", integer(0), job->node->extents.at[last]);
+        opened = 1;
+    }
     products->begin_step(products->context, k);
     *k = place_in_step(job, *k, 0);
-    return last >= 0;
+    return opened;
 }
 
 void reduce_by_steps(const Job *job, const Products *products) {

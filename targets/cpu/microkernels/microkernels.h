@@ -24,6 +24,9 @@ typedef struct Products {
 
     // To be called at the top of the innermost loop. It prefetches.
     void (*begin_step)(const void *context, const AxisValues *k);
+    // If `parts` is not 0, the innermost loop is cut into so many, and this is called before each.
+    void (*begin_part)(const void *context, Expr *part);
+    int parts;
     const void *context;
 } Products;
 

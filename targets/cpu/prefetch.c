@@ -1,0 +1,151 @@
+// A product has arithmetic to hide its memory traffic behind, but the processor cannot see that
+// traffic coming. So each tile asks for what will be needed soon, a little at a time: the next
+// panel of weights, the next rows of data, and the lines that its own epilogue reads and writes.
+#include "targets/cpu/panel.h"
+
+enum { LINE_BYTES = 64 };
+
+typedef struct {
+    const Panel *panel;
+    Expr *number, *first;
+    Exprs epilogue; // the elements to fetch for each row
+} Prefetcher;
+
+static void prefetch(const Job *job, Tensor *buffer, Expr *offset) {
+    emit(job->code, (Stmt){.kind = STMT_PREFETCH, .target = load(buffer, DIMS(offset))});
+}
+
+static void prefetch_run(const Job *job, Tensor *buffer, Expr *offset, int64_t count) {
+    for (int64_t line = 0; line < count; line += LINE_BYTES / type_bytes(buffer->type))
+        prefetch(job, buffer, plus(offset, line));
+}
+
+// Scratch and small tensors are in a cache already.
+static bool lies_far(const Job *job, const Expr *element) {
+    FOR_EACH (buffer, job->kernel->buffers)
+        if (element->op == OP_LOAD && buffer.flat == element->tensor && is_parameter(&buffer))
+            return typical_count(buffer.owner->shape) * type_bytes(buffer.owner->type) >
+                   2.0 * (double)job->machine->l1_bytes;
+    return false;
+}
+
+// The factor's load of what it multiplies by, and not of a scale or a zero point.
+static const Expr *first_load(const Expr *factor) {
+    while (factor->op != OP_LOAD && factor->count)
+        factor = factor->args[0];
+    return factor;
+}
+
+static bool streams_weights(const Job *job) {
+    enum { FEW_BYTES = 16 << 10 };
+    const Expr *weights = first_load(job->node->factor);
+    // One row of float32 is all loads, which the processor runs ahead of by itself.
+    return (job->tile->rows > 1 || job->tile->microkernel->has_narrow_weights) &&
+           weights->op == OP_LOAD && weights->tensor->is_constant &&
+           tensor_bytes(weights->tensor)->lo > FEW_BYTES;
+}
+
+static Expr *offset_at_start(const Job *job, const Expr *element, AxisValues at) {
+    for (int axis = 0; axis < job->node->extents.rank; axis++)
+        at.at[MAX_RANK + axis] = integer(0);
+    return substitute(element->args[0], &at);
+}
+
+// Weights come from memory, and a panel's first tile would wait for all of it. So each tile
+// fetches its share of the next panel.
+static void prefetch_next_panel(const Prefetcher *prefetcher, Expr *step, Expr *steps) {
+    const Panel *panel = prefetcher->panel;
+    const Job *job = panel->job;
+    const Tile *tile = job->tile;
+    int64_t tiles = (int64_t)typical_count(panel->planned_rows) / tile->rows;
+    if (!streams_weights(job) || tiles < 1)
+        return;
+    const Expr *weights = first_load(job->factor);
+    int64_t width =
+        (int64_t)tile->granule[tile->vector_axis] * tile->microkernel->products_per_instruction;
+    int64_t share = ceil_quotient(width, tiles);
+    AxisValues start = panel->at;
+    start.at[tile->vector_axis] = panel->column;
+    Expr *next = add(offset_at_start(job, weights, start), times(steps, width));
+    Expr *fetched = times(add(mul(prefetcher->number, steps), step), share);
+    prefetch_run(job, weights->tensor, add(next, fetched), share);
+}
+
+// With few panels, the data are a large part of the traffic. Rows that follow one another without
+// a gap are one stream, which stays a tile ahead.
+static void prefetch_next_rows(const Prefetcher *prefetcher, Expr *step) {
+    enum { FEW_PANELS = 2 };
+    const Panel *panel = prefetcher->panel;
+    const Job *job = panel->job;
+    int rows = job->tile->rows;
+    const Expr *data = first_load(job->term);
+    if (rows == 1 || planned_panels(job) > FEW_PANELS || !lies_far(job, data))
+        return;
+    Expr *depth = element_count(job->node->extents);
+    Expr *start = offset_at_start(job, data, place_of_row(panel, prefetcher->first));
+    Expr *second = offset_at_start(job, data, place_of_row(panel, plus(prefetcher->first, 1)));
+    int64_t count = (int64_t)rows * job->tile->microkernel->depth_group;
+    if (sub(second, start) == depth)
+        prefetch_run(job, data->tensor, add(add(start, times(depth, rows)), times(step, count)),
+                     count);
+}
+
+static void prefetch_operands(const void *context, const AxisValues *k) {
+    const Prefetcher *prefetcher = context;
+    const Job *job = prefetcher->panel->job;
+    if (job->tile->lanes == 1 || !prefetcher->number)
+        return;
+    Dims steps = dims_slice(job->node->extents, 0, looped_axes(job));
+    Dims step = steps;
+    for (int axis = 0; axis < steps.rank; axis++)
+        step.at[axis] = k->at[MAX_RANK + axis];
+    prefetch_next_panel(prefetcher, flatten_index(step, steps), element_count(steps));
+    prefetch_next_rows(prefetcher, flatten_index(step, steps));
+}
+
+// Each part of the reduction fetches one row's lines. All at once would stall the weights' loads.
+static void prefetch_epilogue(const void *context, Expr *part) {
+    enum { ROWS_AHEAD = 3 };
+    const Prefetcher *prefetcher = context;
+    const Panel *panel = prefetcher->panel;
+    const Tile *tile = panel->job->tile;
+    AxisValues at = place_of_row(panel, add(prefetcher->first, plus(part, ROWS_AHEAD)));
+    at.at[tile->vector_axis] = panel->column;
+    FOR_EACH (element, prefetcher->epilogue)
+        prefetch_run(panel->job, element->tensor, substitute(element->args[0], &at),
+                     tile->granule[tile->vector_axis]);
+}
+
+// Those of the result and of the epilogue's operands that lie far, and in rows along the columns.
+static Exprs far_rows_of_epilogue(const Job *job) {
+    enum { MOST = 3 };
+    int columns = job->tile->vector_axis;
+    Exprs elements = parts_of(job->value, OP_LOAD);
+    PUSH(elements, job->destination);
+    Exprs far = {0};
+    FOR_EACH (element, elements)
+        if (far.count < MOST && lies_far(job, element) && element->axes & job->tile->row_axes &&
+            !(element->args[0]->flags & HAS_LOAD) &&
+            typical_stride(element, columns, result_of(job->node)->shape.at[columns]) == 1)
+            PUSH(far, element);
+    return far;
+}
+
+void add_prefetches(Products *tile, const Panel *panel, Expr *number, Expr *first) {
+    // A shorter reduction cannot be cut, and beside a longer one the epilogue hardly counts.
+    enum { FEWEST_STEPS_IN_PART = 2, MOST_STEPS = 512 };
+    const Job *job = panel->job;
+    Prefetcher *prefetcher = NEW(Prefetcher);
+    *prefetcher = (Prefetcher){panel, number, first};
+    tile->context = prefetcher;
+    tile->begin_step = prefetch_operands;
+    tile->begin_part = prefetch_epilogue;
+    if (!number || tile->rows == 1 || job->tile->lanes == 1 || looped_axes(job) != 1)
+        return;
+    const Expr *steps = job->node->extents.at[0];
+    if (!is_constant(steps) || steps->lo < (int64_t)FEWEST_STEPS_IN_PART * tile->rows ||
+        steps->lo > MOST_STEPS)
+        return;
+    prefetcher->epilogue = far_rows_of_epilogue(job);
+    tile->parts = prefetcher->epilogue.count ? tile->rows : 0;
+}

@@ -76,6 +76,19 @@ COMMANDS = {
         ],
         partial(require, *BASICS),
     ),
+    "occupancy": Command(
+        [
+            names(
+                "models of the zoo, decoder, detector, lstm-step or ONNX files; by default all "
+                "but files",
+                "NAME|FILE",
+            ),
+            options.occupancy,
+            options.out,
+            *BUILDING,
+        ],
+        partial(require, *BASICS, "pycparser"),
+    ),
     "scaling": Command(
         [options.scaling, options.target, dnnc_program], partial(require, "numpy", "onnx")
     ),

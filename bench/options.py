@@ -183,6 +183,31 @@ def vendor(parser: Parser) -> None:
     )
 
 
+def occupancy(parser: Parser) -> None:
+    parser.add_argument(
+        "--profile",
+        dest="profiles",
+        action="append",
+        choices=["card", "laptop", "phone"],
+        help="by default, all",
+    )
+    parser.add_argument(
+        "--worst",
+        type=count,
+        default=5,
+        metavar="N",
+        help="how many launches of each run to print; by default 5. The JSON file has all",
+    )
+    parser.add_argument(
+        "--dim",
+        type=dimension,
+        action="append",
+        default=[],
+        metavar="LABEL=N",
+        help="the size of a file's open dimension; by default 1",
+    )
+
+
 def figures(parser: Parser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="write nothing, and fail if a page is out of date"

@@ -72,6 +72,7 @@ sources += files(
   'plan/plan.c',
   'plan/tile.c',
   'plan/tuning.c',
+  'plan/variants.c',
   'plan/verify.c',
   'plan/work_bound.c',
   'support/files.c',

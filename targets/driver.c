@@ -278,8 +278,11 @@ static void emit_node(Driver *driver, const Node *node) {
     default:
         FOR_EACH (result, node->results)
             prepare_result(driver, result);
-        if (launch)
+        for (; launch; launch = launch->next) {
+            begin_when(&driver->code, launch->condition);
             emit_launch(driver, launch);
+            end(&driver->code);
+        }
     }
     const Buffers *ended = table_get(&driver->releases, node);
     for (int i = 0; ended && i < ended->count; i++)

@@ -16,11 +16,14 @@ typedef struct {
     const char *stage_tag; // starts the names of its stages' functions
 } Function;
 
-typedef struct {
+typedef struct Launch {
     const char *name;
     const Kernel *kernel;
     const Function *function;
-    double trips; // how often a typical run gets here
+    double trips;              // how often a run of the sizes that it was planned for gets here
+    Expr *condition;           // of its variant
+    bool is_typical;           // it runs at the typical sizes
+    const struct Launch *next; // among those of one step's variants
 } Launch;
 
 typedef struct {
@@ -40,7 +43,7 @@ typedef struct {
     const char *prefix; // sets its names apart from the first set's
     LIST(Function *) functions;
     LIST(Launch *) launches;
-    Table launch_of;     // node -> launch
+    Table launch_of;     // node -> the first of its launches
     Expr *scratch_bytes; // per thread, as a function of the largest input sizes
     MemoryPlan *memory;
     Stmts driver;  // the body of the run function

@@ -1,6 +1,7 @@
 // One machine's kernels: lowered, printed and merged.
 #include "targets/executable.h"
 
+#include "compiler/ir/profiles.h"
 #include "targets/kernel_text.h"
 
 static Function *find_or_add_function(KernelSet *set, Table *by_text, const Launch *launch) {
@@ -20,25 +21,44 @@ static Function *find_or_add_function(KernelSet *set, Table *by_text, const Laun
     return function;
 }
 
-static void add_launch(KernelSet *set, Table *by_text, const KernelPlan *kernel, double trips) {
+static Launch *add_launch(KernelSet *set, Table *by_text, const KernelPlan *kernel, double trips) {
     Launch *launch = NEW(Launch);
     launch->name =
         format("%s%s_%d", set->prefix, kernel->label ? kernel->label : "copy", set->launches.count);
     launch->trips = trips;
+    assume_profile(kernel->profile);
     launch->kernel = lower_kernel(kernel, set->backend->machine, set->backend->emit_stage);
+    assume_profile(NULL);
     launch->function = find_or_add_function(set, by_text, launch);
     PUSH(set->launches, launch);
-    table_set(&set->launch_of, root_of(kernel), launch);
     Expr *scratch = largest_bytes(set->plan->graph, launch->kernel->scratch_bytes);
     ASSERT(scratch);
     set->scratch_bytes = maximum(set->scratch_bytes, scratch);
+    return launch;
+}
+
+static void add_step(KernelSet *set, Table *by_text, const Node *node, double trips) {
+    Variants variants = variants_of(table_get(&set->plan->kernel_of, node));
+    Launch *previous = NULL;
+    FOR_EACH (variant, variants) {
+        FOR_EACH (kernel, variant.kernels) {
+            Launch *launch = add_launch(set, by_text, kernel, trips);
+            launch->condition = variant.condition;
+            launch->is_typical = typical_value(variant.condition);
+            if (previous)
+                previous->next = launch;
+            else
+                table_set(&set->launch_of, node, launch);
+            previous = launch;
+        }
+    }
 }
 
 static void add_region(KernelSet *set, Table *by_text, const Region *region, double trips) {
     Nodes steps = steps_of(set->plan, region);
     FOR_EACH (node, steps) {
         if (is_kernel(node))
-            add_launch(set, by_text, table_get(&set->plan->kernel_of, node), trips);
+            add_step(set, by_text, node, trips);
         bool is_counted = node->kind == NODE_LOOP && typical_value(node->loop.limit) < MAX_EXTENT;
         FOR_EACH (inner, regions_of(node))
             add_region(set, by_text, inner,

@@ -31,6 +31,7 @@ sources += files(
   'cpu/register_tile.c',
   'cpu/row.c',
   'cpu/small_memory.c',
+  'cpu/variants.c',
   'cpu/window.c',
   'driver.c',
   'executable.c',

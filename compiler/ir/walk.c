@@ -1,4 +1,5 @@
 // Memoised walks over expressions.
+#include "compiler/ir/profiles.h"
 #include "compiler/ir/wrapping.h"
 
 Expr *rewrite(Rewriter *rewriter, Expr *e) {
@@ -107,7 +108,7 @@ bool expr_contains(Expr *e, const Expr *part) {
 }
 
 static Expr *assume_typical(Expr *part, void *context) {
-    (void)context;
+    const SizeProfile *profile = context;
     enum { TYPICAL_EXTENT = 128 };
     if (part->op == OP_LOAD)
         return like(part, 1);
@@ -116,6 +117,11 @@ static Expr *assume_typical(Expr *part, void *context) {
     if (is_float(part->type))
         return like(part, 1);
     int64_t guess = part->variable->typical ? part->variable->typical : TYPICAL_EXTENT;
+    const Expr *assumed = profile ? table_get(&profile->sizes, part) : NULL;
+    if (assumed)
+        guess = assumed->lo;
+    else if (profile && part->variable->meaning)
+        guess = typical_value(part->variable->meaning);
     return constant(part->type, (Scalar){.whole = MIN(MAX(guess, part->lo), part->hi)});
 }
 
@@ -134,4 +140,15 @@ int64_t typical_value(Expr *e) {
 void set_typical_value(Expr *variable, int64_t value) {
     variable->variable->typical = value;
     typical_values()->done = (Table){0};
+}
+
+const SizeProfile *assumed_profile(void) {
+    return typical_values()->context;
+}
+
+const SizeProfile *assume_profile(const SizeProfile *profile) {
+    const SizeProfile *before = assumed_profile();
+    if (profile != before)
+        *typical_values() = (Rewriter){.context = (void *)profile};
+    return before;
 }

@@ -1,6 +1,7 @@
 #include "compiler/passes/access.h"
 
 #include "compiler/ir/polynomial.h"
+#include "compiler/ir/profiles.h"
 
 #include <math.h>
 
@@ -49,7 +50,7 @@ Expr *widened_load(const Expr *operand, Type type) {
 int64_t planned_extent(Expr *extent) {
     enum { SMALL_BATCH = 8 }; // a batch that is left open is not always 1
     int64_t typical = MAX(typical_value(extent), 1);
-    return typical > 1 ? typical : MAX(1, MIN(extent->hi, SMALL_BATCH));
+    return typical > 1 || assumed_profile() ? typical : MAX(1, MIN(extent->hi, SMALL_BATCH));
 }
 
 bool has_vectors(Type type) {

@@ -12,6 +12,7 @@ typedef struct {
     PlanRequest request;
     Plan *plan;
     Table users;
+    bool makes_one_kernel;
 } Fuser;
 
 // The cheapest way to run the nodes up to one, with that one last in a kernel of `count` stages.
@@ -54,6 +55,8 @@ static Cut best_cut(const Fuser *fuser, const Footprint **footprints, const Cut 
             break;
         FOR_EACH (operand, footprints[first]->operands)
             table_increment(&users_inside, operand.tensor);
+        if (fuser->makes_one_kernel && first > 0)
+            continue;
         Blocking blocking = request->planner->estimate(
             &(Run){request->graph, footprints + first, count}, request->machine);
         double cycles = penalty + blocking.cycles + (first ? cuts[first - 1].cycles : 0);
@@ -80,8 +83,12 @@ static void fuse_region(const Fuser *fuser, const Region *region) {
         if (!is_compute(node) || !is_kernel(node))
             continue;
         footprints[node_index] = footprint_of(request->graph, node, tile_of(request, node));
+        if (fuser->makes_one_kernel && node_index < nodes.count - 1)
+            continue;
         cuts[node_index] = best_cut(fuser, footprints, cuts, node_index);
     }
+    if (fuser->makes_one_kernel && isinf(cuts[nodes.count - 1].cycles))
+        return;
     for (int last = nodes.count - 1; last >= 0; last -= cuts[last].count) {
         if (!is_kernel(nodes.at[last]))
             continue;
@@ -101,5 +108,26 @@ const Plan *fuse_kernels(PlanRequest request) {
     Fuser fuser = {request, NEW(Plan), count_users(request.graph->body)};
     fuser.plan->graph = request.graph;
     fuse_region(&fuser, request.graph->body);
+    if (request.planner->cycles && request.most_stages > 1)
+        add_variants(fuser.plan, request);
     return fuser.plan;
+}
+
+KernelPlans plan_again(PlanRequest request, const KernelPlan *kernel, bool may_cut) {
+    Region stages = {0};
+    Table tiles = {0};
+    FOR_EACH (stage, kernel->stages) {
+        PUSH(stages.nodes, (Node *)stage.node);
+        table_set(&tiles, stage.node, request.planner->choose_tile_again(&stage, request.machine));
+    }
+    request.tiles = &tiles;
+    Fuser fuser = {request, NEW(Plan), count_users(&stages), !may_cut};
+    fuse_region(&fuser, &stages);
+    KernelPlans kernels = {0};
+    for (int i = fuser.plan->kernels.count - 1; i >= 0; i--) {
+        KernelPlans parts = variants_of(fuser.plan->kernels.at[i]).at[0].kernels;
+        FOR_EACH (part, parts)
+            PUSH(kernels, part);
+    }
+    return kernels;
 }

@@ -47,6 +47,13 @@ typedef struct {
     Nodes open; // the nodes being walked, outermost first
 } Tracer;
 
+static Expr *most_bytes(const Plan *plan, const Tensor *tensor) {
+    Expr *bytes = largest_bytes(plan->graph, tensor_bytes(tensor));
+    Expr *count = table_get(&plan->most_elements, tensor);
+    Expr *bound = count ? times(count, type_bytes(tensor->type)) : NULL;
+    return bound && bytes ? minimum(bytes, bound) : bound ? bound : bytes;
+}
+
 static void touch(Tracer *tracer, Tensor *tensor, const Region *region) {
     tensor = tensor_owner(tensor);
     bool is_port = tensor->storage == STORAGE_INPUT || tensor->storage == STORAGE_OUTPUT;
@@ -55,9 +62,8 @@ static void touch(Tracer *tracer, Tensor *tensor, const Region *region) {
     Buffer *buffer = table_get(&tracer->plan->by_tensor, tensor);
     if (!buffer) {
         buffer = NEW(Buffer);
-        *buffer = (Buffer){.tensor = tensor,
-                           .bytes = largest_bytes(tracer->kernels->graph, tensor_bytes(tensor)),
-                           .first = tracer->step};
+        *buffer = (Buffer){
+            .tensor = tensor, .bytes = most_bytes(tracer->kernels, tensor), .first = tracer->step};
         table_set(&tracer->plan->by_tensor, tensor, buffer);
         table_set(&tracer->home, buffer, region);
         PUSH(tracer->plan->buffers, buffer);
@@ -80,6 +86,12 @@ static void trace_region(Tracer *tracer, const Region *region, Table *ends) {
             touch(tracer, operand, region);
         FOR_EACH (result, node->results)
             touch(tracer, result, region);
+        const KernelPlan *kernel = table_get(&tracer->kernels->kernel_of, node);
+        for (int i = 0; kernel && i < kernel->variants.count; i++) {
+            Tensors passed = passed_tensors(kernel->variants.at[i].kernels);
+            FOR_EACH (tensor, passed)
+                touch(tracer, tensor, region);
+        }
         FOR_EACH (inner, regions_of(node))
             trace_region(tracer, inner, ends);
         table_set(ends, node, integer(tracer->step));

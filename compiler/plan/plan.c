@@ -1,5 +1,6 @@
 #include "compiler/plan/plan.h"
 
+#include "compiler/ir/profiles.h"
 #include "compiler/plan/microkernel.h"
 #include "compiler/support/text.h"
 
@@ -9,11 +10,28 @@ void add_kernel_plan(Plan *plan, KernelPlan *kernel) {
         kernel->origins = merged_origins(kernel->origins, stage.node->origins);
         table_set(&plan->kernel_of, stage.node, kernel);
     }
+    kernel->profile = assumed_profile();
     PUSH(plan->kernels, kernel);
 }
 
 const Node *root_of(const KernelPlan *kernel) {
     return LAST(kernel->stages).node;
+}
+
+Variants variants_of(const KernelPlan *kernel) {
+    Variants variants = kernel->variants;
+    if (!variants.count) {
+        PUSH(variants, (Variant){boolean(true)});
+        PUSH(variants.at[0].kernels, kernel);
+    }
+    return variants;
+}
+
+Tensors passed_tensors(KernelPlans kernels) {
+    Tensors tensors = {0};
+    for (int i = 0; i < kernels.count - 1; i++)
+        PUSH(tensors, result_of(root_of(kernels.at[i])));
+    return tensors;
 }
 
 Nodes steps_of(const Plan *plan, const Region *region) {
@@ -64,6 +82,28 @@ static const char *describe_tile(const Tile *tile) {
     return tile->group.size ? format(", by %d work-items", tile->group.size) : "";
 }
 
+static const char *describe_root(const Stage *stage) {
+    Dims block = result_of(stage->node)->shape;
+    for (int axis = 0; axis < block.rank; axis++)
+        if (stage->spans[axis].step)
+            block.at[axis] = integer(stage->spans[axis].size);
+    return format("%s, in blocks of %s", describe_tile(stage->tile), dims_text(block));
+}
+
+static const char *describe_variants(Variants variants) {
+    Strings texts = {0};
+    FOR_EACH (variant, variants) {
+        Strings kernels = {0};
+        FOR_EACH (kernel, variant.kernels)
+            PUSH(kernels, format("%d stage%s%s", kernel->stages.count, plural(kernel->stages.count),
+                                 describe_root(&LAST(kernel->stages))));
+        PUSH(texts, format("; %s%s: %s", is_true(variant.condition) ? "runs as" : "if ",
+                           is_true(variant.condition) ? "" : expr_text(variant.condition),
+                           join(kernels, ", and then ")));
+    }
+    return join(texts, "");
+}
+
 // The stages before a root are indented.
 static const char *describe_stage(const void *plan, const Node *node, int *indent) {
     const KernelPlan *kernel = table_get(&((const Plan *)plan)->kernel_of, node);
@@ -76,11 +116,7 @@ static const char *describe_stage(const void *plan, const Node *node, int *inden
         *indent += 4;
         return describe_tile(stage->tile);
     }
-    Dims block = result_of(node)->shape;
-    for (int axis = 0; axis < block.rank; axis++)
-        if (stage->spans[axis].step)
-            block.at[axis] = integer(stage->spans[axis].size);
-    return format("%s, in blocks of %s", describe_tile(stage->tile), dims_text(block));
+    return kernel->variants.count ? describe_variants(kernel->variants) : describe_root(stage);
 }
 
 const char *dump_plan(const Plan *plan) {

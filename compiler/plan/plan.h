@@ -21,26 +21,46 @@ typedef struct {
     int local_array; // which of the work-group's holds the result, from 1; or 0 for scratch
 } Stage;
 
+typedef struct KernelPlan KernelPlan;
+typedef LIST(const KernelPlan *) KernelPlans;
+
+// Kernels that run one after another, and together make what one kernel of the plan stands for.
 typedef struct {
+    Expr *condition; // on the host. Of a kernel's variants, exactly one has a condition that holds
+    KernelPlans kernels;
+} Variant;
+
+typedef LIST(Variant) Variants;
+
+struct KernelPlan {
     // The last is the root, whose result is the kernel's. Each task keeps its own part of the
     // others' results in scratch.
     LIST(Stage) stages;
     const char *label;
     Strings origins;
     const struct Decision *decision; // if tuning could have chosen another block
-} KernelPlan;
+    const SizeProfile *profile;      // that it was planned for; NULL for the typical sizes
+    Variants variants;               // if there are any, they run in its place
+};
 
 typedef struct {
     const Graph *graph;
-    LIST(const KernelPlan *) kernels;
-    Table kernel_of; // node -> the kernel of which it is a stage
-    double cycles;   // as estimated, with one trip of each loop
+    LIST(KernelPlan *) kernels;
+    Table kernel_of;     // node -> the kernel of which it is a stage
+    Table most_elements; // tensor -> a constant, if only variants for small sizes store it
+    double cycles;       // as estimated, with one trip of each loop
 } Plan;
 
 // Names the kernel after its stages, and adds it.
 void add_kernel_plan(Plan *plan, KernelPlan *kernel);
 
 const Node *root_of(const KernelPlan *kernel);
+
+// Its variants, or else the kernel itself as the only one.
+Variants variants_of(const KernelPlan *kernel);
+
+// The results of all but the last of a variant's kernels.
+Tensors passed_tensors(KernelPlans kernels);
 
 // The nodes of a region that the host sees: all but the stages before a root.
 Nodes steps_of(const Plan *plan, const Region *region);

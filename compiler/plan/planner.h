@@ -41,6 +41,11 @@ struct Planner {
 
     // `fuse_kernels`, or a search that calls it several times.
     const Plan *(*plan)(PlanRequest request);
+
+    // For variants by size, at the sizes that are now assumed: a tile for the stage's operands as
+    // they are, and a kernel's cycles. A planner without these makes no variants.
+    const Tile *(*choose_tile_again)(const Stage *stage, const Machine *machine);
+    double (*cycles)(const KernelPlan *kernel, const Graph *graph, const Machine *machine);
 };
 
 // Chooses each node's tile, and puts weights in the order that kernels read them. Returns the
@@ -49,3 +54,10 @@ const Table *pack_weights(Graph *graph, const Machine *machine, const Planner *p
 
 // Cuts each region into the runs of nodes that are estimated to be fastest.
 const Plan *fuse_kernels(PlanRequest request);
+
+// Plans a kernel's stages for the sizes that are now assumed. Returns none if they would have to be
+// cut into several kernels, and `may_cut` is false.
+KernelPlans plan_again(PlanRequest request, const KernelPlan *kernel, bool may_cut);
+
+// Gives the kernels of open size variants for other sizes, where those are clearly faster.
+void add_variants(Plan *plan, PlanRequest request);

@@ -1,5 +1,6 @@
 #include "compiler/plan/tuning.h"
 
+#include "compiler/ir/profiles.h"
 #include "compiler/support/terminal.h"
 
 #include <math.h>
@@ -81,6 +82,9 @@ const Decision *tuned_decision(const Node *node, const Machine *machine, const c
                machine->name, question, type_name((node->term ? node->term : node->value)->type),
                extents_text(result_of(node)->shape), extents_text(node->extents));
     decision->candidates = candidates;
+    // Tuning measures the typical sizes, at which the variants for others do not run.
+    if (assumed_profile())
+        return decision;
     Decider *it = decider();
     const TuningEntry *entry =
         it->tuning ? table_get_named(&it->tuning->by_key, decision->key) : NULL;

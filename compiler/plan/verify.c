@@ -1,4 +1,5 @@
 // The rules that every plan keeps, whichever planner made it.
+#include "compiler/ir/profiles.h"
 #include "compiler/plan/footprint.h"
 #include "compiler/support/text.h"
 
@@ -57,6 +58,16 @@ void verify_plan(const Plan *plan) {
         expect(is_kernel(node) == (table_get(&plan->kernel_of, node) != NULL), node->origins,
                "a node that computes something must be in a kernel, and no other");
     Table users = count_users(plan->graph->body);
-    FOR_EACH (kernel, plan->kernels)
-        verify_kernel(kernel, &users);
+    FOR_EACH (kernel, plan->kernels) {
+        Variants variants = variants_of(kernel);
+        FOR_EACH (variant, variants) {
+            expect(result_of(root_of(LAST(variant.kernels))) == result_of(root_of(kernel)),
+                   kernel->origins, "a variant makes another result than its kernel");
+            FOR_EACH (part, variant.kernels) {
+                assume_profile(part->profile);
+                verify_kernel(part, &users);
+                assume_profile(NULL);
+            }
+        }
+    }
 }

@@ -19,6 +19,7 @@ const Target *freestanding_target(const char *isa, bool vectorizes) {
         microcontroller->costs.weight_byte_cycles = INFINITY;
         Planner *planner = processor_planner(vectorizes);
         planner->plan = plan_for_small_memory;
+        planner->cycles = NULL; // variants would cost flash
         backend->planner = planner;
         backend->machine = microcontroller;
         backend->dialect.has_short_indices = true;

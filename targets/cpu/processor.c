@@ -9,8 +9,10 @@ Planner *processor_planner(bool optimizes) {
                   .choose_tile = choose_register_tile,
                   .prepare_operands = pack_data,
                   .estimate = best_blocking,
-                  .finish = set_tuned_stages,
-                  .plan = fuse_kernels};
+                  .finish = set_stages_for_sizes,
+                  .plan = fuse_kernels,
+                  .choose_tile_again = register_tile_again,
+                  .cycles = cycles_on_processor};
     return planner;
 }
 

@@ -58,7 +58,9 @@ static void add_kernel(Listing *listing, const Node *node, const Launch *launch)
     put_text(step, "type", type_name(result_of(node)->type));
     put_shape(step, result_of(node)->shape);
     put_number(step, "trips", launch->trips);
-    put_number(step, "flops", launch->trips * launch->kernel->flops);
+    if (!is_true(launch->condition))
+        put_text(step, "condition", expr_text(launch->condition));
+    put_number(step, "flops", launch->is_typical * launch->trips * launch->kernel->flops);
     put_number(step, "weight_bytes", weight_bytes);
 }
 
@@ -93,9 +95,9 @@ static void list_region(Listing *listing, const Region *region) {
     FOR_EACH (node, steps) {
         tick(listing);
         const Launch *launch = table_get(&listing->set->launch_of, node);
-        if (launch)
+        for (; launch; launch = launch->next)
             add_kernel(listing, node, launch);
-        else if (regions_of(node).count)
+        if (regions_of(node).count)
             list_control(listing, node);
         else if ((node->kind == NODE_DIM || node->kind == NODE_CHECK) && reads_shared(node))
             add_step(listing, "host", node, node_operands(node), (Tensors){0});
@@ -147,7 +149,7 @@ static void put_kernel_set(Json *entry, const KernelSet *set) {
     const MemoryPlan *plan = set->memory;
     double flops = 0;
     FOR_EACH (launch, set->launches)
-        flops += launch->trips * launch->kernel->flops;
+        flops += launch->is_typical * launch->trips * launch->kernel->flops;
     put_text(entry, "machine", set->backend->machine->name);
     put_number(entry, "kernels", set->launches.count);
     put_number(entry, "distinct_kernels", set->functions.count);

@@ -83,7 +83,7 @@ static void put_decision(Json *list, const Decision *decision) {
         put_values(candidates, NULL, &candidate);
 }
 
-static void put_steps(Json *steps, const KernelSet *set, bool with_decisions) {
+static void put_steps(Json *steps, const KernelSet *set, bool wants_decisions) {
     Table packed = packed_tensors(set);
     int end = 0;
     FOR_EACH (launch, set->launches) {
@@ -91,8 +91,10 @@ static void put_steps(Json *steps, const KernelSet *set, bool with_decisions) {
         Json *decisions = put_array(step, "decisions");
         const KernelPlan *plan = launch->kernel->plan;
         bool packs = false;
+        bool with_decisions = wants_decisions && launch->is_typical;
         FOR_EACH (stage, plan->stages) {
-            packs = is_compute(stage.node) && table_count(&packed, result_of(stage.node));
+            packs = !launch->is_typical ||
+                    (is_compute(stage.node) && table_count(&packed, result_of(stage.node)));
             end += !packs;
             if (with_decisions && stage.tile)
                 put_decision(decisions, stage.tile->decision);

@@ -18,7 +18,7 @@ typedef struct {
     const char *fingerprint; // of its kernel's text
     // How many nodes the steps up to here compute. Builds fuse the same sequence of nodes in
     // different ways, so where two agree on an end, they have done the same work. -1 for a step
-    // that ends by packing data, which not every build does.
+    // that not every build has: one that ends by packing data, or a variant for other sizes.
     int end;
     LIST(Decision) decisions;
     double ms; // as last measured

@@ -50,7 +50,7 @@ void set_tuned_stages(KernelPlan *kernel, const Run *run, Blocking blocking,
 // variants.c
 const Tile *register_tile_again(const Stage *stage, const Machine *machine);
 void set_stages_for_sizes(KernelPlan *kernel, const Run *run, Blocking blocking,
- const Machine *machine);
+                          const Machine *machine);
 double cycles_on_processor(const KernelPlan *kernel, const Graph *graph, const Machine *machine);
 
 // small_memory.c

@@ -22,7 +22,7 @@ def case(tmp_path_factory):
 
 def conditions(case, *flags):
     report = json.loads(dnnc("inspect", case / "model.onnx", "--json", *flags).stdout)
-    steps = report["build"]["kernel_sets"][0]["steps"]
+    steps = report["kernel_sets"][0]["steps"]
     return {step["condition"] for step in steps if "condition" in step}
 
 

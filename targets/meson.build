@@ -15,6 +15,7 @@ sources += files(
   'cpu/block_search.c',
   'cpu/contraction.c',
   'cpu/cpu.c',
+  'cpu/depth_blocks.c',
   'cpu/freestanding.c',
   'cpu/host.c',
   'cpu/isa.c',

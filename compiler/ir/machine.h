@@ -20,11 +20,12 @@ typedef struct {
 
     // The share of a cache that each kind of data can count on, beside whatever else is in it.
     struct {
-        double panel;   // of packed weights, in L1 or in L2
-        double tensor;  // that is still in L2 from the kernel, or the task, before
-        double reread;  // the data that a product reads again for each panel
-        double widened; // a panel of narrow weights, as float32
-        double scratch; // of one task
+        double panel;       // of packed weights, in L1
+        double whole_panel; // in L2; a deeper one is cut into blocks
+        double tensor;      // that is still in L2 from the kernel, or the task, before
+        double reread;      // the data that a product reads again for each panel
+        double widened;     // a panel of narrow weights, as float32
+        double scratch;     // of one task
     } cache_share;
 
     double task_cycles;       // to pick a task and find its block

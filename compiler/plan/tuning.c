@@ -7,16 +7,17 @@
 #include <string.h>
 
 void add_candidate(Candidates *candidates, const int *values, int count, double cycles) {
-    if (candidates->count == MOST_CANDIDATES && cycles < LAST(*candidates).cycles)
-        candidates->count--;
-    if (candidates->count == MOST_CANDIDATES || !isfinite(cycles))
+    if (!isfinite(cycles))
         return;
     Candidate candidate = {.count = count, .cycles = cycles};
     memcpy(candidate.values, values, (size_t)count * sizeof *values);
     PUSH(*candidates, candidate);
-    for (int i = candidates->count - 1; i > 0 && candidates->at[i - 1].cycles > cycles; i--) {
-        candidates->at[i] = candidates->at[i - 1];
-        candidates->at[i - 1] = candidate;
+    int place = candidates->count - 1;
+    for (int i = MIN(place, MOST_CANDIDATES) - 1; i >= 0 && candidates->at[i].cycles > cycles;
+         i--) {
+        candidates->at[place] = candidates->at[i];
+        candidates->at[i] = candidate;
+        place = i;
     }
 }
 
@@ -82,6 +83,7 @@ const Decision *tuned_decision(const Node *node, const Machine *machine, const c
                machine->name, question, type_name((node->term ? node->term : node->value)->type),
                extents_text(result_of(node)->shape), extents_text(node->extents));
     decision->candidates = candidates;
+    decision->candidates.count = MIN(candidates.count, MOST_CANDIDATES);
     // Tuning measures the typical sizes, at which the variants for others do not run.
     if (assumed_profile())
         return decision;
@@ -91,7 +93,10 @@ const Decision *tuned_decision(const Node *node, const Machine *machine, const c
     if (entry) {
         int position = find_candidate(candidates, &entry->choice);
         table_add(position < 0 ? &it->refused : &it->used, entry);
-        decision->chosen = MAX(position, 0);
+        // What was measured stands, however this release's estimate ranks it.
+        decision->chosen = MIN(MAX(position, 0), MOST_CANDIDATES - 1);
+        if (position >= 0)
+            decision->candidates.at[decision->chosen] = candidates.at[position];
     }
     PUSH(it->decisions, decision);
     return decision;

@@ -12,9 +12,9 @@ typedef struct {
     double cycles;
 } Candidate;
 
-typedef LIST(Candidate) Candidates; // the most promising, best first
+typedef LIST(Candidate) Candidates; // the best MOST_CANDIDATES in order, and then the rest
 
-// Keeps a candidate if it is among the best so far. One that takes infinitely long never is.
+// One that takes infinitely long is left out.
 void add_candidate(Candidates *candidates, const int *values, int count, double cycles);
 
 bool same_values(const Candidate *a, const Candidate *b);

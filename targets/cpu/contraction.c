@@ -61,8 +61,9 @@ static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
     Expr *extent = result_of(job->node)->shape.at[columns];
     bool is_whole = !stop && (dims_are_static(DIMS(panel->column, extent)) ||
                               is_value(modulo(extent, integer(tile->granule[columns])), 0));
-    if (rows == 1 || (is_whole && operations <= SHORT_EPILOGUE + 1 &&
-                      innermost_axis(result_of(job->node)) == columns)) {
+    bool is_short = is_whole && operations <= SHORT_EPILOGUE + 1 &&
+                    innermost_axis(result_of(job->node)) == columns;
+    if (!panel->block.sums && (rows == 1 || is_short)) {
         for (int r = 0; r < rows; r++)
             finish_row(panel, plus(first, r), sums[r]);
         return;
@@ -80,7 +81,11 @@ static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
     Expr *totals[MOST_VECTORS] = {0};
     for (int v = 0; v < tile->vectors; v++)
         totals[v] = let(job->code, "total", load(spilled, DIMS(add(times(r, width), lanes[v]))));
+    if (panel->block.sums)
+        add_earlier_blocks(panel, add(first, r), totals);
+    begin_when(job->code, panel->block.is_last);
     finish_row(panel, add(first, r), totals);
+    end(job->code);
     end(job->code);
 }
 
@@ -230,8 +235,8 @@ void emit_contraction_stage(const Job *job) {
     int rank = result_of(job->node)->shape.rank;
     int order[MAX_RANK];
     loop_order(job->node, job->tile, order);
-    Panel panel = {.job = job};
-    int opened = 1;
+    Panel panel = {.job = job, .block = whole_reduction(job)};
+    int opened = 0;
     for (int i = 0; i < rank - 1; i++) {
         Range range = job->box[order[i]];
         if (job->tile->row_axes >> order[i] & 1) {
@@ -252,7 +257,12 @@ void emit_contraction_stage(const Job *job) {
     Expr *first = emit_one_row(panel, divide(columns.start, width), stop);
     if (is_value(element_count(panel.row_extents), 1))
         prepare_one_row(&panel, boolean(true));
+    panel.first_panel = first;
+    panel.stop_panel = stop;
+    begin_depth_blocks(&panel);
     panel.column = mul(begin_for(job->code, "panel", first, stop), width);
     emit_panel(panel);
+    end(job->code);
+    end_depth_blocks(&panel);
     end_loops(job, opened);
 }

@@ -83,11 +83,32 @@ static double most_data_read(const Footprint *footprint, const Stage *stage) {
     return count;
 }
 
-static double stage_cycles(const Run *run, int position, const Stage *stage,
+static int64_t count_depth_blocks(const Footprint *footprint, const Stage *stage,
+                                  const Machine *machine) {
+    if (stage->tile->form != TILE_CONTRACTION)
+        return 1;
+    int64_t rows = 1;
+    for (int axis = 0; axis < footprint->result.tensor->shape.rank; axis++)
+        if (stage->tile->row_axes >> axis & 1)
+            rows = MIN(rows * span_size(stage->spans[axis], footprint->result.extents[axis]),
+                       MAX_EXTENT);
+    return depth_blocks(stage, machine, footprint->depth, rows);
+}
+
+// A contraction prefetches, so most of its loads hide behind its arithmetic.
+static double overlapped(double compute, double transfer, const Stage *stage) {
+    return MAX(compute, transfer) + MIN(compute, transfer) * (stage->node->factor ? 0.3 : 1);
+}
+
+// The average over a kernel's tasks, of which those that first read some weights wait for memory.
+static double stage_cycles(const Run *run, int position, const Stage *stage, double tasks,
                            const Machine *machine) {
     const Footprint *footprint = run->at[position];
     const CostModel *costs = &machine->costs;
+    double blocks = (double)count_depth_blocks(footprint, stage, machine);
     double transfer = 0;
+    double weights_read = 0;
+    double all_weights = 0;
     for (int i = 0; i < footprint->operands.count; i++) {
         const Operand *operand = &footprint->operands.at[i];
         double bytes = bytes_read(operand, stage);
@@ -96,23 +117,36 @@ static double stage_cycles(const Run *run, int position, const Stage *stage,
                 MIN(bytes, most_data_read(footprint, stage) * type_bytes(operand->tensor->type));
         if (find_producer(run, position, operand->tensor) < 0)
             transfer += transfer_cycles(operand, bytes, machine);
-        if (operand->is_reread && bytes > costs->cache_share.reread * (double)machine->l2_bytes)
+        if (operand->is_reread &&
+            bytes / blocks > costs->cache_share.reread * (double)machine->l2_bytes)
             transfer +=
                 bytes / costs->l3_bytes_per_cycle * (double)(count_panels(footprint, stage) - 1);
+        if (operand->tensor->is_constant && operand->tensor->layout.is_packed) {
+            weights_read += bytes;
+            all_weights += operand->bytes;
+        }
     }
-    // A contraction's loads partly hide behind its arithmetic.
     double compute = compute_cycles(footprint, stage, machine);
-    return MAX(compute, transfer) + MIN(compute, transfer) * (stage->node->factor ? 0.5 : 1);
+    if (blocks > 1) {
+        double sums = box_bytes(&footprint->result, stage->spans);
+        bool fit = sums <= costs->cache_share.reread * (double)machine->l2_bytes;
+        compute += 2 * blocks * (fit ? l2_cycles(sums, machine) : sums / costs->l3_bytes_per_cycle);
+    }
+    double first = weights_read > 0 ? MIN(all_weights / (weights_read * tasks), 1) : 0;
+    double from_memory = MAX(transfer, weights_read / costs->memory_bytes_per_cycle);
+    return first * overlapped(compute, from_memory, stage) +
+           (1 - first) * overlapped(compute, transfer, stage);
 }
 
-static double task_cycles(const Run *run, const Stage *stages, const Machine *machine) {
+static double task_cycles(const Run *run, const Stage *stages, double tasks,
+                          const Machine *machine) {
     const Operand *result = &LAST(*run)->result;
     double cycles =
         machine->costs.task_cycles +
         transfer_cycles(result, box_bytes(result, stages[run->count - 1].spans), machine);
     double scratch = 0;
     for (int s = 0; s < run->count; s++) {
-        cycles += stage_cycles(run, s, &stages[s], machine);
+        cycles += stage_cycles(run, s, &stages[s], tasks, machine);
         scratch += s < run->count - 1 ? box_bytes(&run->at[s]->result, stages[s].spans) : 0;
     }
     bool fits = scratch <= machine->costs.cache_share.scratch * (double)machine->l2_bytes;
@@ -143,5 +177,6 @@ double kernel_cycles(const Run *run, const int64_t *block, const Stage *stages,
         tasks *= (double)blocks;
         fill *= (double)root->extents[axis] / (double)(blocks * size);
     }
-    return cycles_on_threads(task_cycles(run, stages, machine), tasks, fill, &machine->costs);
+    return cycles_on_threads(task_cycles(run, stages, tasks, machine), tasks, fill,
+                             &machine->costs);
 }

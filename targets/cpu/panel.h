@@ -3,13 +3,22 @@
 
 #include "targets/cpu/microkernels/microkernels.h"
 
+// The part of the reduction that the tiles add up now. Without `sums`, that is all of it.
+typedef struct {
+    Expr *is_first, *is_last;
+    Expr *first_step, *all_steps;
+    Tensor *sums, *lost; // of the earlier blocks; and what rounding kept out of those, or NULL
+} DepthBlock;
+
 typedef struct {
     const Job *job;
+    DepthBlock block;
     AxisValues at; // the outer loops
     Expr *column;  // where the panel starts
     Expr *line;    // of the image, if a run of rows is one line
     const int *row_axes;
     Dims row_extents, planned_rows; // of this task, and of a typical one
+    Expr *first_panel, *stop_panel; // of this task
     Expr *widened;            // the factor for whole tiles, if the panel has been widened for them
     const void *prepared_row; // if there is one row, and a microkernel has converted it
 } Panel;
@@ -26,6 +35,19 @@ static inline int64_t planned_panels(const Job *job) {
     return ceil_quotient(columns, job->tile->granule[axis]);
 }
 
-// Sets the hooks with which a tile prefetches (prefetch.c). `number` is its place among the panel's
+// ---- depth_blocks.c
+
+DepthBlock whole_reduction(const Job *job);
+
+// If the reduction is long, opens a loop over its blocks, and gives the panel the job of one.
+void begin_depth_blocks(Panel *panel);
+void end_depth_blocks(const Panel *panel);
+
+// Turns a row's totals over one block into those of all blocks so far.
+void add_earlier_blocks(const Panel *panel, Expr *row, Expr **totals);
+
+// ---- prefetch.c
+
+// Sets the hooks with which a tile prefetches. `number` is its place among the panel's
 // whole tiles, or NULL for a remainder, and `first` is its first row.
 void add_prefetches(Products *tile, const Panel *panel, Expr *number, Expr *first);

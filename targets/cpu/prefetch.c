@@ -8,7 +8,8 @@ enum { LINE_BYTES = 64 };
 typedef struct {
     const Panel *panel;
     Expr *number, *first;
-    Exprs epilogue; // the elements to fetch for each row
+    Expr *steps_ahead; // to the next panel
+    Exprs epilogue;    // the elements to fetch for each row
 } Prefetcher;
 
 static void prefetch(const Job *job, Tensor *buffer, Expr *offset) {
@@ -40,15 +41,40 @@ static bool streams_weights(const Job *job) {
     enum { FEW_BYTES = 16 << 10 };
     const Expr *weights = first_load(job->node->factor);
     // One row of float32 is all loads, which the processor runs ahead of by itself.
-    return (job->tile->rows > 1 || job->tile->microkernel->has_narrow_weights) &&
-           weights->op == OP_LOAD && weights->tensor->is_constant &&
-           tensor_bytes(weights->tensor)->lo > FEW_BYTES;
+    if (weights->op != OP_LOAD ||
+        (job->tile->rows == 1 && !job->tile->microkernel->has_narrow_weights))
+        return false;
+    return weights->tensor->is_constant
+               ? tensor_bytes(weights->tensor)->lo > FEW_BYTES
+               : weights->tensor->layout.is_packed && lies_far(job, first_load(job->factor));
 }
 
 static Expr *offset_at_start(const Job *job, const Expr *element, AxisValues at) {
     for (int axis = 0; axis < job->node->extents.rank; axis++)
         at.at[MAX_RANK + axis] = integer(0);
     return substitute(element->args[0], &at);
+}
+
+// How many steps ahead in the packed weights the panel lies that is read after this one. After a
+// task's last, that is the first of the next block of depth, of the next outer place or task.
+static Expr *steps_to_next_panel(const Panel *panel, Expr *steps) {
+    const Job *job = panel->job;
+    const DepthBlock *block = &panel->block;
+    int axis = job->tile->vector_axis;
+    if (!panel->stop_panel)
+        return steps;
+    Expr *width = integer(job->tile->granule[axis]);
+    Expr *taken = sub(panel->stop_panel, panel->first_panel);
+    Expr *skipped = sub(ceil_divide(result_of(job->node)->shape.at[axis], width), taken);
+    bool has_outer_places = false;
+    for (int outer = 0; outer < result_of(job->node)->shape.rank; outer++)
+        has_outer_places = has_outer_places || (outer != axis && uses_axis(job->factor, outer) &&
+                                                range_size(job->box[outer])->hi > 1);
+    Expr *after_task = sub(mul(has_outer_places ? plus(skipped, 1) : integer(1), block->all_steps),
+                           block->first_step);
+    Expr *after_block = sub(steps, mul(plus(taken, -1), block->all_steps));
+    return choose(less(add(panel->column, width), mul(panel->stop_panel, width)), block->all_steps,
+                  choose(block->is_last, after_task, after_block));
 }
 
 // Weights come from memory, and a panel's first tile would wait for all of it. So each tile
@@ -66,7 +92,7 @@ static void prefetch_next_panel(const Prefetcher *prefetcher, Expr *step, Expr *
     int64_t share = ceil_quotient(width, tiles);
     AxisValues start = panel->at;
     start.at[tile->vector_axis] = panel->column;
-    Expr *next = add(offset_at_start(job, weights, start), times(steps, width));
+    Expr *next = add(offset_at_start(job, weights, start), times(prefetcher->steps_ahead, width));
     Expr *fetched = times(add(mul(prefetcher->number, steps), step), share);
     prefetch_run(job, weights->tensor, add(next, fetched), share);
 }
@@ -137,10 +163,15 @@ void add_prefetches(Products *tile, const Panel *panel, Expr *number, Expr *firs
     const Job *job = panel->job;
     Prefetcher *prefetcher = NEW(Prefetcher);
     *prefetcher = (Prefetcher){panel, number, first};
+    prefetcher->steps_ahead =
+        let(job->code, "ahead",
+            steps_to_next_panel(
+                panel, element_count(dims_slice(job->node->extents, 0, looped_axes(job)))));
     tile->context = prefetcher;
     tile->begin_step = prefetch_operands;
     tile->begin_part = prefetch_epilogue;
-    if (!number || tile->rows == 1 || job->tile->lanes == 1 || looped_axes(job) != 1)
+    if (!number || tile->rows == 1 || job->tile->lanes == 1 || looped_axes(job) != 1 ||
+        panel->block.sums)
         return;
     const Expr *steps = job->node->extents.at[0];
     if (!is_constant(steps) || steps->lo < (int64_t)FEWEST_STEPS_IN_PART * tile->rows ||

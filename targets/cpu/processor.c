@@ -18,21 +18,25 @@ Planner *processor_planner(bool optimizes) {
 
 Machine as_processor(Machine machine) {
     machine.most_program_tasks = 16;
-    machine.costs = (CostModel){
-        .multiply_adds_per_cycle = 2,
-        .loads_per_cycle = 2,
-        .multiply_add_latency = 4,
-        .l2_bytes_per_cycle = 48,
-        .l3_bytes_per_cycle = 16,
-        .memory_bytes_per_cycle = 8,
-        .cache_share = {.panel = 0.6, .tensor = 0.3, .reread = 0.4, .widened = 0.5, .scratch = 0.6},
-        .task_cycles = 100,
-        .launch_cycles = 200,
-        .rendezvous_cycles = 3000,
-        .thread_mix = {{1, 0.5}, {2, 0.4}, {4, 0.1}},
-        .data_transform_cycles = 4,
-        .weight_transform_cycles = 8,
-        .product_cycles = product_cycles};
+    machine.costs = (CostModel){.multiply_adds_per_cycle = 2,
+                                .loads_per_cycle = 2,
+                                .multiply_add_latency = 4,
+                                .l2_bytes_per_cycle = 48,
+                                .l3_bytes_per_cycle = 16,
+                                .memory_bytes_per_cycle = 8,
+                                .cache_share = {.panel = 0.6,
+                                                .whole_panel = 0.25,
+                                                .tensor = 0.3,
+                                                .reread = 0.4,
+                                                .widened = 0.5,
+                                                .scratch = 0.6},
+                                .task_cycles = 100,
+                                .launch_cycles = 200,
+                                .rendezvous_cycles = 3000,
+                                .thread_mix = {{1, 0.5}, {2, 0.4}, {4, 0.1}},
+                                .data_transform_cycles = 4,
+                                .weight_transform_cycles = 8,
+                                .product_cycles = product_cycles};
     return machine;
 }
 

@@ -35,6 +35,9 @@ int remainder_rows(int tile_rows, int vectors);
 // How many of a block's `panels` a contraction takes at once when it turns out to have one row.
 int panels_for_one_row(const Node *node, const Tile *tile, int64_t panels);
 
+// depth_blocks.c. Into how many blocks a task with this many rows cuts a product's reduction.
+int64_t depth_blocks(const Stage *stage, const Machine *machine, int64_t depth, int64_t rows);
+
 // operands.c
 void pack_data(Graph *graph, const Table *tiles);
 

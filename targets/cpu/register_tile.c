@@ -8,11 +8,9 @@ static double tile_cycles(const Machine *machine, int64_t rows, int vectors, int
     double vector_bytes = 4.0 * machine->lanes;
     double panel_bytes = (double)depth * vectors * vector_bytes;
     bool fits_l1 = panel_bytes <= costs->cache_share.panel * (double)machine->l1_bytes;
-    bool fits_l2 = panel_bytes <= costs->cache_share.panel * (double)machine->l2_bytes;
-    double rate = fits_l2 ? costs->l2_bytes_per_cycle : costs->l3_bytes_per_cycle;
     double products = (double)rows * vectors / costs->multiply_adds_per_cycle;
     double loads = (double)(rows + vectors) / costs->loads_per_cycle;
-    double fetch = fits_l1 ? 0 : vectors * vector_bytes / rate;
+    double fetch = fits_l1 ? 0 : vectors * vector_bytes / costs->l2_bytes_per_cycle;
     double step =
         MAX(MAX(products, costs->multiply_add_latency), MAX(loads, fetch)) + 0.1 * (loads + fetch);
     return (double)depth * step + 4 * products + 16;

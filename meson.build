@@ -8,7 +8,7 @@ cc = meson.get_compiler('c')
 add_project_arguments('-D_DEFAULT_SOURCE', '-Wshadow', '-Wno-missing-field-initializers',
   language: 'c')
 
-# libclang has no pkg-config file.
+# libclang has no pkg-config file. dnnc needs its header, and loads the library as it runs.
 llvm_config = find_program('llvm-config')
 llvm = {}
 foreach question : ['libdir', 'includedir', 'version']
@@ -19,9 +19,11 @@ if not import('fs').is_dir(clang_resources)
   clang_resources = llvm['libdir'] / 'clang' / llvm['version'].split('.')[0]
 endif
 libclang = declare_dependency(
-  dependencies: [cc.find_library('clang', dirs: llvm['libdir']),
-    cc.find_library('dl', required: false)],
+  dependencies: cc.find_library('dl', required: false),
   compile_args: ['-isystem', llvm['includedir'], '-DCLANG_RESOURCE_DIR="@0@"'.format(clang_resources)])
+configure_file(output: 'libclang_place.h', configuration: {
+  'LLVM_FOLDER': '"@0@"'.format(llvm['libdir']),
+  'LLVM_MAJOR': '"@0@"'.format(llvm['version'].split('.')[0])})
 
 onnx_messages = custom_target(
   input: 'compiler/onnx/read/onnx.proto',
@@ -60,8 +62,7 @@ dnnc = executable('dnnc', 'compiler/cli/main.c',
   c_args: '-DDNNC_VERSION="@0@"'.format(meson.project_version()),
   dependencies: compiler,
   install: true,
-  install_dir: program_folder,
-  install_rpath: llvm['libdir'])
+  install_dir: program_folder)
 
 subdir('integration')
 subdir('tests/unit')

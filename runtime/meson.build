@@ -20,6 +20,8 @@ shipped += files(
   'opencl/bundle_opencl_launch.c',
   'opencl/bundle_opencl_memory.c',
   'opencl/bundle_opencl_program.c',
+  'opencl/bundle_opencl_scratch.c',
+  'opencl/bundle_opencl_transfer.c',
   'opencl/bundle_prelude.cl',
   'os/bundle_no_system.c',
   'os/bundle_no_threads.h',

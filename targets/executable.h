@@ -69,6 +69,9 @@ Expr *weight_offset(Weights *weights, Tensor *tensor);
 
 void add_driver(KernelSet *set);
 
+// The body of the function that tells a device each launch's scratch and tasks.
+Stmts scratch_needs(const KernelSet *set);
+
 // Fails if a kernel or the driver breaks a rule of the loop IR.
 void verify_kernel_set(const KernelSet *set);
 

@@ -3,10 +3,10 @@ sources += files(
   'bundle/amalgamation.c',
   'bundle/bundle.c',
   'bundle/checksum.c',
-  'bundle/clang_headers.c',
   'bundle/config.c',
   'bundle/freestanding.c',
   'bundle/kernels.c',
+  'bundle/libclang.c',
   'bundle/names.c',
   'bundle/source.c',
   'bundle/typed.c',
@@ -57,5 +57,6 @@ sources += files(
   'print/statements.c',
   'print/vectors.c',
   'print/wrap.c',
+  'scratch_needs.c',
   'target.c',
 )

@@ -20,6 +20,7 @@ static void print_environment(Text *page) {
         {"DNNC_CACHE", "where builds are cached; by default $XDG_CACHE_HOME/dnnc or ~/.cache/dnnc"},
         {"DNNC_DEVICE, DNNC_SCHEDULES", "the defaults of --device and --schedules"},
         {"DNNC_EMULATOR", "a command, such as qemu-aarch64, that runs what a cross compiler built"},
+        {"DNNC_LIBCLANG", "the libclang that checks generated code, if not the usual one"},
         {"DNNC_PROGRAM_CACHE", "a folder for compiled OpenCL kernels, or off"},
         {"NO_COLOR", "turns colour off"},
     };

@@ -100,6 +100,8 @@ typedef struct {
     int slot_count;
     void (*plan)(const int64_t *largest, int64_t *bytes); // of a thread's scratch, then each slot
     bundle_status (*run)(bundle_context *run);
+    // In OpenCL, for each site with scratch: the bytes of one task, and the most tasks.
+    void (*scratch_needs)(const int64_t *largest, int64_t *bytes, int64_t *tasks);
 } bundle_kernel_set;
 
 // What a reset makes of a dimension of the state. A position instead means that the next run sets

@@ -17,6 +17,23 @@ void bundle_target_share(bundle_function *function, const int64_t *args, int64_t
         function(args, task, NULL);
 }
 
+static bundle_status expect_usable(const bundle_cl_device *device, const bundle_options *options) {
+    return device->obstacle ? FAIL_CREATION(options, BUNDLE_ERROR_DEVICE, "'%s' cannot be used: %s",
+                                            device->about.name, device->obstacle)
+                            : BUNDLE_OK;
+}
+
+// There are devices, but only such as must be asked for.
+static bundle_status explain_no_default(const bundle_options *options) {
+    bundle_cl_device best;
+    bundle_cl_describe(&best, bundle_cl_choose(""));
+    TRY(expect_usable(&best, options));
+    return FAIL_CREATION(options, BUNDLE_ERROR_DEVICE,
+                         "there is no OpenCL GPU or CPU that can be used; to try the accelerator "
+                         "'%s', name it as the device",
+                         best.about.name);
+}
+
 static bundle_status open_device(bundle_cl_model *model, const bundle_options *options) {
     const char *wish = bundle_cl_setting(options->device, "DNNC_DEVICE");
     cl_device_id id = bundle_cl_choose(wish);
@@ -26,12 +43,15 @@ static bundle_status open_device(bundle_cl_model *model, const bundle_options *o
                              "for the CPU",
                              bundle_cl_has_driver() ? "since no installed driver finds one"
                                                     : "since no driver is installed");
+    if (!id && !wish)
+        return explain_no_default(options);
     if (!id)
         return FAIL_CREATION(
             options, BUNDLE_ERROR_DEVICE,
             "none of the %d OpenCL devices matches '%s'; `dnnc devices` lists them",
             bundle_device_count(), wish);
     bundle_cl_describe(&model->device, id);
+    TRY(expect_usable(&model->device, options));
     cl_int error;
     model->context = clCreateContext(NULL, 1, &id, NULL, NULL, &error);
     CREATING(error, "create a context");
@@ -52,6 +72,7 @@ static bundle_status adopt_queue(bundle_cl_model *model, const bundle_options *o
     if (queue_has(queue, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE))
         return FAIL_CREATION(options, BUNDLE_ERROR_ARGUMENT, "the OpenCL queue must be in-order");
     bundle_cl_describe(&model->device, id);
+    TRY(expect_usable(&model->device, options));
     clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT, sizeof(cl_context), &model->context, NULL);
     clRetainContext(model->context);
     clRetainCommandQueue(model->callers_queue = queue);
@@ -135,43 +156,6 @@ static bundle_status allocate_workspace(bundle_context *context, const bundle_op
                               options);
 }
 
-static uint64_t lesser(uint64_t a, uint64_t b) {
-    return a < b ? a : b;
-}
-
-// A core runs one work-group at a time, and a GPU's unit needs many to hide its latency. Where
-// loops are cut, each task gets a work-group if it can.
-static size_t count_scratch_groups(const bundle_context *context) {
-    enum { PER_CORE = 2, PER_UNIT = 32, MOST_SCRATCH_BYTES = 512 << 20 };
-    const bundle_cl_device *device = &cl_model_of(context->model)->device;
-    const uint64_t wanted = device->cuts_loops ? UINT16_MAX
-                                               : (uint64_t)device->about.compute_units *
-                                                     (device->is_wide_cpu ? PER_CORE : PER_UNIT);
-    const uint64_t unused = device->about.memory_bytes - bundle_compiled.weights_bytes -
-                            (uint64_t)context->workspace_bytes;
-    const uint64_t budget =
-        lesser(lesser(unused / 8, device->about.buffer_bytes / 2), MOST_SCRATCH_BYTES);
-    const uint64_t groups = lesser(wanted, budget / ((uint64_t)context->scratch_bytes + 1));
-    return groups ? (size_t)groups : 1;
-}
-
-// The scratch begins with a counter of tasks, which is zero between kernels.
-static bundle_status allocate_scratch(bundle_context *context, const bundle_options *options) {
-    enum { COUNTER_BYTES = 64 };
-    static const char zeros[COUNTER_BYTES] = {0};
-    bundle_cl_context *own = cl_context_of(context);
-    own->scratch_groups = count_scratch_groups(context);
-    const bundle_cl_contents contents = {
-        "scratch", COUNTER_BYTES + (int64_t)own->scratch_groups * context->scratch_bytes, NULL, 1,
-        NULL};
-    TRY(bundle_cl_allocate(&own->scratch, cl_model_of(context->model), own->queue, &contents,
-                           options));
-    CREATING(clEnqueueWriteBuffer(own->queue, own->scratch.parts->buffer, CL_TRUE, 0, sizeof zeros,
-                                  zeros, 0, NULL, NULL),
-             "clear the scratch");
-    return BUNDLE_OK;
-}
-
 bundle_status bundle_target_start(bundle_context *context, char *memory,
                                   const bundle_options *options) {
     (void)memory;
@@ -187,7 +171,7 @@ bundle_status bundle_target_start(bundle_context *context, char *memory,
     context->target_profiles =
         model->device.has_timer && (own->queue_has_events || !model->callers_queue);
     TRY(allocate_workspace(context, options));
-    TRY(allocate_scratch(context, options));
+    bundle_cl_create_staging(context);
     TRY(bundle_cl_create_guard(context, options));
     return bundle_cl_create_sites(context, options);
 }
@@ -197,6 +181,7 @@ void bundle_target_stop(bundle_context *context) {
     if (!own)
         return;
     if (own->queue) {
+        bundle_cl_free_staging(context);
         clFinish(own->queue);
         clReleaseCommandQueue(own->queue);
     }

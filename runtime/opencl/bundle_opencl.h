@@ -23,19 +23,29 @@
 
 // ---- bundle_opencl_device.c, which needs no other file
 
+typedef enum {
+    MEMORY_HOST,    // a CPU's
+    MEMORY_UNIFIED, // a GPU's, which the host can reach too
+    MEMORY_DISCRETE
+} bundle_cl_memory;
+
 typedef struct {
     cl_device_id id;
     bundle_device about;
+    const char *obstacle; // why it can run no bundle; or NULL
+    bundle_cl_memory memory;
     size_t argument_bytes, pointer_bytes;
     bool is_wide_cpu;     // it runs each work-item's vectors on a core's own
     bool divides_exactly; // if asked to
     bool has_fma, has_timer;
-    bool cuts_loops; // see bundle_opencl_guard.c
+    bool misreports_kernels; // their limits, once they are built
+    bool cuts_loops;         // see bundle_opencl_guard.c
 } bundle_cl_device;
 
 void bundle_cl_describe(bundle_cl_device *device, cl_device_id id);
 
-// `wish` is as the option `device`. Returns NULL if there is none.
+// `wish` is as the option `device`. Returns NULL if none matches. Without a wish, only a CPU or a
+// GPU that has no obstacle does. The wish "" matches all.
 cl_device_id bundle_cl_choose(const char *wish);
 bool bundle_cl_has_driver(void);
 
@@ -78,17 +88,31 @@ typedef struct {
 typedef struct {
     cl_kernel kernel;
     size_t group_size;
+    size_t slices; // of the scratch, and so the most work-groups of a kernel that has any
+    int64_t slice_bytes;
     int64_t *bound; // the launch's arguments, as the kernel object has them
     bool is_bound;
 } bundle_cl_site;
 
-enum { MOST_PENDING_EVENTS = 256 };
+typedef struct {
+    cl_mem buffer;
+    char *memory; // NULL if transfers are not staged
+    size_t bytes, used;
+} bundle_cl_staging;
+
+// Bytes of an output that the host can copy to the caller once the queue has finished.
+typedef struct {
+    void *to, *from;
+    size_t bytes;
+    cl_mem mapped; // the buffer of which `from` is a mapping; or NULL
+} bundle_cl_arrival;
+
+enum { MOST_PENDING_EVENTS = 256, MOST_ARRIVALS = 256 };
 
 typedef struct {
     cl_command_queue queue;
     bool queue_has_events; // with times
     bundle_cl_range workspace, scratch;
-    size_t scratch_groups;
     cl_mem guard;
     bundle_cl_site *sites;
     int64_t *bound;
@@ -97,6 +121,10 @@ typedef struct {
     cl_event events[MOST_PENDING_EVENTS];
     int event_steps[MOST_PENDING_EVENTS];
     int event_count;
+
+    bundle_cl_staging staging;
+    bundle_cl_arrival arrivals[MOST_ARRIVALS];
+    int arrival_count;
 } bundle_cl_context;
 
 static inline bundle_cl_model *cl_model_of(const bundle_model *model) {
@@ -130,6 +158,27 @@ typedef struct {
 
 bundle_cl_place bundle_cl_locate(const bundle_context *run, int64_t address);
 
+bundle_status bundle_cl_copy(bundle_context *run, bundle_cl_place to, bundle_cl_place from,
+                             int64_t bytes);
+bundle_status bundle_cl_read(bundle_context *run, int64_t address, int64_t bytes, void *to,
+                             cl_bool waits);
+bundle_status bundle_cl_write(bundle_context *run, int64_t address, int64_t bytes, const void *from,
+                              cl_bool waits);
+
+// ---- bundle_opencl_scratch.c
+
+// Also cuts it for each of the context's sites.
+bundle_status bundle_cl_allocate_scratch(bundle_context *context, const bundle_options *options);
+
+// ---- bundle_opencl_transfer.c
+
+void bundle_cl_create_staging(bundle_context *context);
+void bundle_cl_free_staging(bundle_context *context);
+
+// Completes the outputs' transfers, after the queue has finished with `error`. Returns the first
+// error.
+cl_int bundle_cl_deliver(bundle_context *run, cl_int error);
+
 // ---- bundle_opencl_program.c
 
 // Chooses the model's set of kernels, and builds it.
@@ -157,7 +206,7 @@ void bundle_cl_write_entry(const bundle_cl_entry *entry, cl_program program, cl_
 // ---- bundle_opencl_guard.c
 
 typedef struct {
-    int kernel; // from 1, through both sets
+    int kernel; // from 1, through all sets
     bool in_signature, in_kernel;
 } bundle_cl_guard_state;
 

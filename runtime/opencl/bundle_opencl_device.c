@@ -88,6 +88,39 @@ static void describe_limits(bundle_cl_device *device, cl_device_id id) {
     device->pointer_bytes = address_bits / 8;
 }
 
+static bool device_tells(cl_device_id id, cl_device_info question, const char *part) {
+    char *text = device_text(id, question);
+    const bool tells = text && strstr(text, part);
+    free(text);
+    return tells;
+}
+
+static bool is_before_1_2(cl_device_id id) {
+    return device_tells(id, CL_DEVICE_VERSION, "OpenCL 1.0") ||
+           device_tells(id, CL_DEVICE_VERSION, "OpenCL 1.1") ||
+           device_tells(id, CL_DEVICE_OPENCL_C_VERSION, "OpenCL C 1.0") ||
+           device_tells(id, CL_DEVICE_OPENCL_C_VERSION, "OpenCL C 1.1");
+}
+
+static const char *find_obstacle(cl_device_id id, cl_device_fp_config floats) {
+    if (!has_flag(id, CL_DEVICE_AVAILABLE, true))
+        return "it is not available";
+    if (!has_flag(id, CL_DEVICE_COMPILER_AVAILABLE, true))
+        return "its driver has no compiler";
+    if (is_before_1_2(id))
+        return "its driver is older than OpenCL 1.2";
+    if (!has_flag(id, CL_DEVICE_ENDIAN_LITTLE, true))
+        return "it is big-endian";
+    // What the full profile promises, the embedded one may leave out.
+    if (!device_tells(id, CL_DEVICE_PROFILE, "EMBEDDED_PROFILE"))
+        return NULL;
+    if (!device_tells(id, CL_DEVICE_EXTENSIONS, "cles_khr_int64"))
+        return "it has no 64-bit integers (cles_khr_int64)";
+    if (!(floats & CL_FP_INF_NAN))
+        return "its floats have no infinities and NaNs";
+    return floats & CL_FP_ROUND_TO_NEAREST ? NULL : "its floats do not round to the nearest";
+}
+
 void bundle_cl_describe(bundle_cl_device *device, cl_device_id id) {
     *device = (bundle_cl_device){.id = id, .about.size = sizeof device->about};
     describe_names(&device->about, id);
@@ -110,23 +143,30 @@ void bundle_cl_describe(bundle_cl_device *device, cl_device_id id) {
     device->divides_exactly = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     device->has_fma = floats & CL_FP_FMA;
     device->has_timer = tick;
+    device->obstacle = find_obstacle(id, floats);
+    device->memory = !strcmp(device->about.kind, "cpu")                   ? MEMORY_HOST
+                     : has_flag(id, CL_DEVICE_HOST_UNIFIED_MEMORY, false) ? MEMORY_UNIFIED
+                                                                          : MEMORY_DISCRETE;
+    // Rusticl 22 tells a subgroup's size as a kernel's limit, and counts its local memory twice.
+    device->misreports_kernels =
+        !strcmp(device->about.platform, "rusticl") && !strncmp(device->about.driver, "22.", 3);
 }
 
+// An accelerator is usually an FPGA, which cannot build kernels from source, or its emulator.
+enum { UNUSABLE, ACCELERATOR, NARROW_CPU, WIDE_CPU, INTEGRATED_GPU, DISCRETE_GPU };
+
 static int preference(const bundle_cl_device *device) {
-    enum { UNUSABLE, EMULATOR, PROCESSOR, ACCELERATOR, INTEGRATED_GPU, DISCRETE_GPU };
-    if (!has_flag(device->id, CL_DEVICE_AVAILABLE, true) ||
-        !has_flag(device->id, CL_DEVICE_COMPILER_AVAILABLE, true))
+    if (device->obstacle)
         return UNUSABLE;
     if (!strcmp(device->about.kind, "gpu"))
-        return has_flag(device->id, CL_DEVICE_HOST_UNIFIED_MEMORY, false) ? INTEGRATED_GPU
-                                                                          : DISCRETE_GPU;
+        return device->memory == MEMORY_UNIFIED ? INTEGRATED_GPU : DISCRETE_GPU;
     if (!strcmp(device->about.kind, "cpu"))
-        return device->is_wide_cpu ? PROCESSOR : EMULATOR;
+        return device->is_wide_cpu ? WIDE_CPU : NARROW_CPU;
     return ACCELERATOR;
 }
 
 static bool device_matches(const bundle_device *about, int position, const char *wish) {
-    if (!wish)
+    if (!wish || !*wish)
         return true;
     char *rest;
     const long number = strtol(wish, &rest, 10);
@@ -141,7 +181,7 @@ cl_device_id bundle_cl_choose(const char *wish) {
     cl_device_id ids[MOST_DEVICES];
     const int count = list_devices(ids);
     cl_device_id chosen = NULL;
-    int best = -1;
+    int best = wish ? UNUSABLE - 1 : ACCELERATOR;
     for (int i = 0; i < count; i++) {
         bundle_cl_device device;
         bundle_cl_describe(&device, ids[i]);

@@ -52,8 +52,9 @@ bundle_status bundle_cl_check_guard(bundle_context *run) {
                                         sizeof culprit, &culprit, 0, NULL, NULL),
                     "finish the run"));
     const bundle_kernel_set *set = run->model->set;
-    const int kernel =
-        culprit - 1 - (set == bundle_compiled.sets ? 0 : bundle_compiled.sets->kernel_count);
+    int kernel = culprit - 1;
+    for (const bundle_kernel_set *earlier = bundle_compiled.sets; earlier < set; earlier++)
+        kernel -= earlier->kernel_count;
     if (kernel < 0 || kernel >= set->kernel_count)
         return BUNDLE_OK;
     clEnqueueWriteBuffer(bundle_cl_queue(run), guard, CL_TRUE, offset, sizeof none, &none, 0, NULL,

@@ -42,7 +42,7 @@ static bundle_status create_site(bundle_cl_site *site, const bundle_context *con
     site->group_size = group_size_for(site->kernel, kernel, &model->device);
     cl_uint position = (cl_uint)(launch_argument_count(kernel) + kernel->buffer_count);
     if (kernel->has_scratch) {
-        const cl_long bytes = context->scratch_bytes;
+        const cl_long bytes = site->slice_bytes;
         CREATING(
             clSetKernelArg(site->kernel, position++, sizeof(cl_mem), &own->scratch.parts->buffer),
             "pass a buffer");
@@ -64,6 +64,7 @@ bundle_status bundle_cl_create_sites(bundle_context *context, const bundle_optio
     own->bound = calloc(arguments + 1, sizeof *own->bound);
     if (!own->sites || !own->bound)
         return FAIL_CREATION(options, BUNDLE_ERROR_MEMORY, "out of memory");
+    TRY(bundle_cl_allocate_scratch(context, options));
     int64_t *bound = own->bound;
     for (int i = 0; i < set->site_count; i++) {
         const bundle_kernel *kernel = kernel_of_step(context, set->first_site + i);
@@ -134,7 +135,7 @@ static cl_int add_event_time(cl_event event, double *seconds) {
 
 bundle_status bundle_target_wait(bundle_context *run) {
     bundle_cl_context *own = cl_context_of(run);
-    cl_int error = clFinish(own->queue);
+    cl_int error = bundle_cl_deliver(run, clFinish(own->queue));
     for (int i = 0; i < own->event_count; i++) {
         if (error == CL_SUCCESS)
             error = add_event_time(own->events[i], &run->profile[own->event_steps[i]]);
@@ -145,10 +146,9 @@ bundle_status bundle_target_wait(bundle_context *run) {
     return bundle_cl_check_guard(run);
 }
 
-static size_t groups_for(const bundle_cl_context *own, const bundle_cl_site *site,
-                         const bundle_kernel *kernel, size_t tasks) {
+static size_t groups_for(const bundle_cl_site *site, const bundle_kernel *kernel, size_t tasks) {
     if (kernel->has_scratch)
-        return tasks < own->scratch_groups ? tasks : own->scratch_groups;
+        return tasks < site->slices ? tasks : site->slices;
     return kernel->group_size ? tasks : (tasks + site->group_size - 1) / site->group_size;
 }
 
@@ -161,7 +161,7 @@ bundle_status bundle_target_launch(bundle_context *run, int step, const int64_t 
         TRY(bundle_target_wait(run));
     cl_command_queue queue = bundle_cl_queue(run);
     cl_event *event = run->profile && run->target_profiles ? &own->events[own->event_count] : NULL;
-    const size_t items = groups_for(own, site, kernel, (size_t)args[0]) * site->group_size;
+    const size_t items = groups_for(site, kernel, (size_t)args[0]) * site->group_size;
     const cl_int error = clEnqueueNDRangeKernel(queue, site->kernel, 1, NULL, &items,
                                                 &site->group_size, 0, NULL, event);
     if (error != CL_SUCCESS) {

@@ -28,8 +28,11 @@ static cl_int create_part(bundle_cl_part *part, const bundle_cl_model *model,
                           cl_command_queue queue, size_t bytes, const char *contents) {
     static const char zeros[SPARE_BYTES] = {0};
     part->host_memory = large_pages(&model->device, bytes + SPARE_BYTES);
+    // Without ALLOC_HOST_PTR, some drivers map even unified memory by copying it.
+    const bool may_be_mapped = !contents && model->device.memory == MEMORY_UNIFIED;
     const cl_mem_flags flags = (contents ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE) |
-                               (part->host_memory ? CL_MEM_USE_HOST_PTR : 0);
+                               (part->host_memory ? CL_MEM_USE_HOST_PTR : 0) |
+                               (may_be_mapped ? CL_MEM_ALLOC_HOST_PTR : 0);
     cl_int error;
     part->buffer =
         clCreateBuffer(model->context, flags, bytes + SPARE_BYTES, part->host_memory, &error);
@@ -100,16 +103,16 @@ bundle_cl_place bundle_cl_locate(const bundle_context *run, int64_t address) {
 
 // ---- Copies. Only those of bundle_read and bundle_write wait for the device.
 
-static bundle_status copy_buffer(bundle_context *run, bundle_cl_place to, bundle_cl_place from,
-                                 int64_t bytes) {
+bundle_status bundle_cl_copy(bundle_context *run, bundle_cl_place to, bundle_cl_place from,
+                             int64_t bytes) {
     return RUNNING(bytes ? clEnqueueCopyBuffer(bundle_cl_queue(run), from.buffer, to.buffer,
                                                from.offset, to.offset, (size_t)bytes, 0, NULL, NULL)
                          : CL_SUCCESS,
                    "copy a tensor");
 }
 
-static bundle_status read_buffer(bundle_context *run, int64_t address, int64_t bytes, void *to,
-                                 cl_bool waits) {
+bundle_status bundle_cl_read(bundle_context *run, int64_t address, int64_t bytes, void *to,
+                             cl_bool waits) {
     const bundle_cl_place from = bundle_cl_locate(run, address);
     return RUNNING(bytes ? clEnqueueReadBuffer(bundle_cl_queue(run), from.buffer, waits,
                                                from.offset, (size_t)bytes, to, 0, NULL, NULL)
@@ -117,8 +120,8 @@ static bundle_status read_buffer(bundle_context *run, int64_t address, int64_t b
                    "read a tensor");
 }
 
-static bundle_status write_buffer(bundle_context *run, int64_t address, int64_t bytes,
-                                  const void *from, cl_bool waits) {
+bundle_status bundle_cl_write(bundle_context *run, int64_t address, int64_t bytes, const void *from,
+                              cl_bool waits) {
     const bundle_cl_place to = bundle_cl_locate(run, address);
     return RUNNING(bytes ? clEnqueueWriteBuffer(bundle_cl_queue(run), to.buffer, waits, to.offset,
                                                 (size_t)bytes, from, 0, NULL, NULL)
@@ -126,35 +129,15 @@ static bundle_status write_buffer(bundle_context *run, int64_t address, int64_t 
                    "write a tensor");
 }
 
-static bundle_cl_place callers_place(const bundle_tensor *tensor) {
-    return (bundle_cl_place){tensor->device_buffer, tensor->device_offset};
-}
-
 bundle_status bundle_copy(bundle_context *run, int64_t to, int64_t from, int64_t bytes) {
-    return copy_buffer(run, bundle_cl_locate(run, to), bundle_cl_locate(run, from), bytes);
+    return bundle_cl_copy(run, bundle_cl_locate(run, to), bundle_cl_locate(run, from), bytes);
 }
 
 bundle_status bundle_read(bundle_context *run, int64_t from, int64_t bytes, void *to) {
-    TRY(read_buffer(run, from, bytes, to, CL_TRUE));
+    TRY(bundle_cl_read(run, from, bytes, to, CL_TRUE));
     return bundle_cl_check_guard(run);
 }
 
 bundle_status bundle_write(bundle_context *run, int64_t to, int64_t bytes, const void *from) {
-    return write_buffer(run, to, bytes, from, CL_TRUE);
-}
-
-bundle_status bundle_upload(bundle_context *run, int input, int64_t to) {
-    const bundle_tensor *tensor = &run->inputs[input];
-    const int64_t bytes = bundle_tensor_bytes(tensor);
-    if (tensor->device_buffer)
-        return copy_buffer(run, bundle_cl_locate(run, to), callers_place(tensor), bytes);
-    return write_buffer(run, to, bytes, tensor->data, CL_FALSE);
-}
-
-bundle_status bundle_download(bundle_context *run, int output, int64_t from) {
-    const bundle_tensor *tensor = &run->outputs[output];
-    const int64_t bytes = bundle_tensor_bytes(tensor);
-    if (tensor->device_buffer)
-        return copy_buffer(run, callers_place(tensor), bundle_cl_locate(run, from), bytes);
-    return read_buffer(run, from, bytes, tensor->data, CL_FALSE);
+    return bundle_cl_write(run, to, bytes, from, CL_TRUE);
 }

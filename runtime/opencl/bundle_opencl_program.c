@@ -1,4 +1,6 @@
-// Chooses the set of kernels that suits the device and fits its limits, and builds it.
+// Chooses a set of kernels, and builds it. A bundle lists its sets for GPUs from the most demanding
+// to the least, and a device takes the first that fits its limits. The set for CPUs would run as a
+// few work-items, so only a CPU takes that one unasked.
 #include "runtime/opencl/bundle_opencl.h"
 
 #include <stdio.h>
@@ -15,6 +17,10 @@ typedef struct {
 
 #define MISFIT(candidate, ...)                                                                     \
     bundle_explain(BUNDLE_ERROR_DEVICE, (candidate)->misfit, sizeof(candidate)->misfit, __VA_ARGS__)
+
+static bool is_for_cpus(const bundle_kernel_set *set) {
+    return !strcmp(set->name, "cpu");
+}
 
 static size_t argument_bytes(const bundle_kernel *kernel, const bundle_cl_device *device) {
     const size_t buffers = (size_t)kernel->buffer_count + kernel->has_scratch;
@@ -123,9 +129,10 @@ static size_t print_source(char *to, size_t bytes, const bundle_cl_device *devic
 static bundle_status build_set(const Candidate *candidate) {
     const bundle_cl_device *device = &candidate->model->device;
     char flags[128];
-    snprintf(flags, sizeof flags, "-w%s%s%s", device->has_fma ? "" : " -DLACKS_FMA",
+    snprintf(flags, sizeof flags, "-w -DKERNEL_SET=%d%s%s%s",
+             (int)(candidate->set - bundle_compiled.sets), device->has_fma ? "" : " -DLACKS_FMA",
              device->divides_exactly ? " -cl-fp32-correctly-rounded-divide-sqrt" : "",
-             candidate->set == bundle_compiled.sets ? "" : " -DCPU_KERNELS");
+             is_for_cpus(candidate->set) ? " -DCPU_KERNELS" : "");
     const size_t bytes = print_source(NULL, 0, device) + 1;
     char *source = calloc(bytes, 1);
     if (!source)
@@ -136,40 +143,88 @@ static bundle_status build_set(const Candidate *candidate) {
     return status;
 }
 
-static bundle_status try_set(Candidate *candidate) {
-    const bundle_kernel_set *set = candidate->set;
-    release_program(candidate->model);
+static bundle_status check_declared_set(Candidate *candidate, const bundle_kernel_set *set) {
+    candidate->set = set;
+    *candidate->misfit = '\0';
     for (int i = 0; i < set->kernel_count; i++)
         TRY(check_declared_needs(candidate, &set->kernels[i]));
+    return BUNDLE_OK;
+}
+
+static bundle_status try_set(Candidate *candidate, const bundle_kernel_set *set) {
+    release_program(candidate->model);
+    TRY(check_declared_set(candidate, set));
     if (set->kernel_count)
         TRY(build_set(candidate));
-    // Rusticl 22 tells a subgroup's size as a kernel's limit, and counts its local memory twice.
-    if (!strcmp(candidate->model->device.about.platform, "rusticl"))
-        return BUNDLE_OK;
-    for (int i = 0; i < set->kernel_count; i++)
+    for (int i = 0; i < set->kernel_count && !candidate->model->device.misreports_kernels; i++)
         if (set->kernels[i].group_size)
             TRY(check_built_needs(candidate, &set->kernels[i]));
     return BUNDLE_OK;
 }
 
-bundle_status bundle_cl_build(bundle_model *model, const bundle_options *options) {
-    const bundle_device *about = &cl_model_of(model)->device.about;
-    const char *wish = bundle_cl_setting(options->schedules, "DNNC_SCHEDULES");
-    if (wish && strcmp(wish, "gpu") != 0 && strcmp(wish, "cpu") != 0)
-        return FAIL_CREATION(options, BUNDLE_ERROR_ARGUMENT,
-                             "the schedules must be gpu or cpu, not '%s'", wish);
-    const int last = bundle_compiled.set_count - 1;
-    const int preferred = strcmp(wish ? wish : about->schedules, "cpu") ? 0 : last;
-    Candidate candidate = {cl_model_of(model), &bundle_compiled.sets[preferred], options, ""};
-    bundle_status status = try_set(&candidate);
-    if (*candidate.misfit && !wish && last) {
-        candidate.set = &bundle_compiled.sets[last - preferred];
-        *candidate.misfit = '\0';
-        status = try_set(&candidate);
+static const bundle_kernel_set *find_set(const char *name) {
+    for (int i = 0; i < bundle_compiled.set_count; i++)
+        if (!strcmp(bundle_compiled.sets[i].name, name))
+            return &bundle_compiled.sets[i];
+    return NULL;
+}
+
+static bundle_status refuse_name(const char *wish, const bundle_options *options) {
+    char names[MESSAGE_BYTES / 2] = "";
+    for (int i = 0, length = 0; i < bundle_compiled.set_count; i++)
+        length += snprintf(names + length, sizeof names - (size_t)length, "%s%s",
+                           !i                                  ? ""
+                           : i + 1 < bundle_compiled.set_count ? ", "
+                                                               : " or ",
+                           bundle_compiled.sets[i].name);
+    return FAIL_CREATION(options, BUNDLE_ERROR_ARGUMENT, "the schedules must be %s, not '%s'",
+                         names, wish);
+}
+
+static bundle_status take_named_set(Candidate *candidate, const char *wish) {
+    // An unoptimised bundle has one set, which serves for any.
+    const bundle_kernel_set *set =
+        bundle_compiled.set_count > 1 ? find_set(wish) : bundle_compiled.sets;
+    if (!set)
+        return refuse_name(wish, candidate->options);
+    const bundle_status status = try_set(candidate, set);
+    return *candidate->misfit
+               ? FAIL_CREATION(candidate->options, status, "'%s' cannot run the %s kernels: %s",
+                               candidate->model->device.about.name, wish, candidate->misfit)
+               : status;
+}
+
+static bundle_status take_fitting_set(Candidate *candidate) {
+    const bundle_cl_device *device = &candidate->model->device;
+    const bundle_kernel_set *for_cpus = find_set("cpu");
+    const bundle_kernel_set *order[sizeof bundle_compiled.sets / sizeof *bundle_compiled.sets];
+    int count = 0;
+    if (for_cpus && device->is_wide_cpu)
+        order[count++] = for_cpus;
+    for (int i = 0; i < bundle_compiled.set_count; i++)
+        if (&bundle_compiled.sets[i] != for_cpus)
+            order[count++] = &bundle_compiled.sets[i];
+    if (for_cpus && !device->is_wide_cpu && device->memory == MEMORY_HOST)
+        order[count++] = for_cpus;
+    for (int i = 0; i < count; i++) {
+        const bundle_status status = try_set(candidate, order[i]);
+        if (!*candidate->misfit)
+            return status;
     }
+    Candidate other = *candidate;
+    const bool could_crawl = for_cpus && device->memory != MEMORY_HOST &&
+                             check_declared_set(&other, for_cpus) == BUNDLE_OK;
+    return FAIL_CREATION(candidate->options, BUNDLE_ERROR_DEVICE,
+                         "'%s' cannot run the kernels: %s%s", device->about.name, candidate->misfit,
+                         could_crawl ? "; the cpu schedules would fit, but leave a GPU almost idle"
+                                     : "");
+}
+
+bundle_status bundle_cl_build(bundle_model *model, const bundle_options *options) {
+    const char *wish = bundle_cl_setting(options->schedules, "DNNC_SCHEDULES");
+    Candidate candidate = {cl_model_of(model), bundle_compiled.sets, options, ""};
+    const bundle_status status =
+        wish ? take_named_set(&candidate, wish) : take_fitting_set(&candidate);
     model->set = candidate.set;
-    if (*candidate.misfit)
-        return FAIL_CREATION(options, status, "'%s' cannot run the %s%skernels: %s", about->name,
-                             wish ? wish : "", wish ? " " : "", candidate.misfit);
     return status;
 }

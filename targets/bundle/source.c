@@ -93,6 +93,14 @@ static void print_kernel_set(Text *text, const Bundle *bundle, const KernelSet *
                    format("void %splan(const int64_t *largest, int64_t *bytes)", set->prefix),
                    "(void)largest;", set->planner);
     text_printf(text, "}\n");
+    if (!bundle->executable->target->is_device)
+        return;
+    print_function(
+        text, bundle,
+        format("void %sscratch_needs(const int64_t *largest, int64_t *bytes, int64_t *tasks)",
+               set->prefix),
+        "(void)largest, (void)bytes, (void)tasks;", scratch_needs(set));
+    text_printf(text, "}\n");
 }
 
 static void describe_kernel_sets(Text *text, const Executable *executable) {
@@ -105,6 +113,8 @@ static void describe_kernel_sets(Text *text, const Executable *executable) {
         PUSH(fields,
              format(".name = \"%s\", .kernels = %skernels, .plan = %splan, .run = %snetwork",
                     set->backend->machine->name, set->prefix, set->prefix, set->prefix));
+        if (executable->target->is_device)
+            PUSH(fields, format(".scratch_needs = %sscratch_needs", set->prefix));
         add_number(&fields, "kernel_count", set->functions.count);
         add_number(&fields, "first_site", sites);
         add_number(&fields, "site_count", set->launches.count);

@@ -149,9 +149,32 @@ def test_the_api_tells_of_devices_sets_and_steps(bundle, driver, tmp_path):
         ({"FAKE_LOCAL_MEM_SIZE": 256}, "bytes of local memory, and the limit is 256"),
     ],
 )
-def test_a_small_gpu_takes_the_other_set(bench, limit, complaint):
-    assert bench(**AS_GPU, **limit).outputs == bench("--schedules", "cpu").outputs
+def test_a_set_that_is_asked_for_must_fit(bench, limit, complaint):
     assert complaint in bench("--schedules", "gpu", status=1, **AS_GPU, **limit).stderr
+
+
+@pytest.fixture(scope="module")
+def large_bundle(tmp_path_factory):
+    net = Network({"n": 3}, {"n": 2})
+    x, y = net.input("n", 1001), net.input("n", 1)
+    net.outputs += [net.node("Add", x, y), net.node("Neg", y), net.node("Abs", x)]
+    folder = net.write(tmp_path_factory.mktemp("large"))
+    dnnc(folder / "model.onnx", "-t", "opencl", "--name", "bundle", "-o", folder / "bundle")
+    run("make", "bundle_bench", "CFLAGS=-O0", cwd=folder / "bundle")
+    return folder / "bundle"
+
+
+# The larger size fills the staging buffer, so that it is reused within the run.
+@pytest.mark.parametrize("rows", [20, 3000])
+def test_staged_and_mapped_transfers_give_what_plain_ones_do(large_bundle, driver, tmp_path, rows):
+    def outputs(**variables):
+        flags = ["--dim", f"n={rows}", "--runs", 0, "--schedules", "cpu", "--outputs", "outputs"]
+        run(large_bundle / "bundle_bench", *flags, cwd=tmp_path, env=driver | variables)
+        return (tmp_path / "outputs").read_bytes()
+
+    plain = outputs()
+    assert outputs(**AS_GPU, FAKE_HOST_UNIFIED_MEMORY="0") == plain
+    assert outputs(**AS_GPU, FAKE_HOST_UNIFIED_MEMORY="1") == plain
 
 
 @pytest.mark.parametrize("schedules", ["gpu", "cpu"])

@@ -1,6 +1,6 @@
 #include "compiler/pipeline.h"
-#include "targets/bundle/clang_headers.h"
 #include "targets/bundle/kernels.h"
+#include "targets/bundle/libclang.h"
 #include "unit.h"
 
 #include <string.h>
@@ -58,7 +58,7 @@ Test(validate, so_does_c_that_is_not_opencl_c) {
 }
 
 Test(validate, finds_the_headers_of_clang_after_they_moved) {
-    const char *found = find_clang_resources("/no/such/clang/1.0.0");
+    const char *found = find_clang_resources(load_libclang(), "/no/such/clang/1.0.0");
     cr_expect(
         is_same_file(path_join(found, "include/stddef.h"), CLANG_RESOURCE_DIR "/include/stddef.h"),
         "%s", found);

@@ -53,10 +53,11 @@ static const struct {
     const char *variable;
     size_t bytes; // 0 for text
 } questions[] = {
-    QUESTION(GLOBAL_MEM_SIZE, cl_ulong),          QUESTION(MAX_MEM_ALLOC_SIZE, cl_ulong),
-    QUESTION(LOCAL_MEM_SIZE, cl_ulong),           QUESTION(MAX_WORK_GROUP_SIZE, size_t),
-    QUESTION(MAX_PARAMETER_SIZE, size_t),         QUESTION(NATIVE_VECTOR_WIDTH_FLOAT, cl_uint),
-    {CL_DEVICE_EXTENSIONS, "FAKE_EXTENSIONS", 0}, {CL_DRIVER_VERSION, "FAKE_DRIVER", 0}};
+    QUESTION(GLOBAL_MEM_SIZE, cl_ulong),    QUESTION(MAX_MEM_ALLOC_SIZE, cl_ulong),
+    QUESTION(LOCAL_MEM_SIZE, cl_ulong),     QUESTION(MAX_WORK_GROUP_SIZE, size_t),
+    QUESTION(MAX_PARAMETER_SIZE, size_t),   QUESTION(NATIVE_VECTOR_WIDTH_FLOAT, cl_uint),
+    QUESTION(HOST_UNIFIED_MEMORY, cl_bool), {CL_DEVICE_EXTENSIONS, "FAKE_EXTENSIONS", 0},
+    {CL_DRIVER_VERSION, "FAKE_DRIVER", 0}};
 
 cl_int clGetDeviceInfo(cl_device_id device, cl_device_info param_name, size_t param_value_size,
                        void *param_value, size_t *param_value_size_ret) {

@@ -58,6 +58,7 @@ COMMANDS = {
         [names("minilm or lstm; by default, both"), *TIMING, *BUILDING, options.tolerance],
         partial(require, *BASICS),
     ),
+    "operators": Command([options.operators, options.out, *BUILDING], partial(require, *BASICS)),
     "classify": Command(
         [
             names("resnet18 or resnet50; by default, both"),

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 
@@ -159,6 +160,36 @@ def versus(parser: Parser) -> None:
         help="of timed runs in one turn, after 0.2 s of warming up; by default 0.2",
     )
     parser.add_argument("--discard-times", action="store_true", help="forget the earlier rounds")
+
+
+def pattern(text: str) -> re.Pattern[str]:
+    try:
+        return re.compile(text)
+    except re.error as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def operators(parser: Parser) -> None:
+    parser.add_argument(
+        "pattern",
+        nargs="?",
+        type=pattern,
+        default="",
+        metavar="REGEX",
+        help="races the cases whose names it is found in, as in 'Pool.*open'; by default all",
+    )
+    parser.add_argument(
+        "--stage",
+        choices=["list", "build", "time"],
+        help="only name the cases, only build them or only time them; by default, build and time",
+    )
+    parser.add_argument("--threads", type=count, default=1, metavar="N", help="by default 1")
+    parser.add_argument(
+        "--seconds",
+        type=positive,
+        default=0.02,
+        help="of timed runs, for each runtime and case; by default 0.02",
+    )
 
 
 def decoding(parser: Parser) -> None:

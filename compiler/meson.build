@@ -52,6 +52,7 @@ sources += files(
   'passes/graph/reductions.c',
   'passes/graph/repeat_operands.c',
   'passes/graph/split_weights.c',
+  'passes/graph/subnormals.c',
   'passes/graph/typical_sizes.c',
   'passes/quant/fp16.c',
   'passes/quant/integers.c',

@@ -53,6 +53,7 @@ static const Pass passes[] = {
     // Weights are rounded before scales join them, so that -O0 gives the same ones.
     {"round", .run_with_settings = round_weights, .is_wanted = rounds_weights},
     {"weight-scales", fold_scales, .is_wanted = optimizes},
+    {"subnormals", zero_subnormal_weights, .is_wanted = optimizes},
     {"scales", fold_requantization, .is_wanted = optimizes},
     // After fusion, so that Winograd's last transform inherits the epilogue.
     {"algorithms", .run_with_settings = choose_winograd, .is_wanted = allows_winograd},

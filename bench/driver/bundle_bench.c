@@ -13,6 +13,7 @@
 static const char usage[] =
     "options:\n"
     "  --threads N        by default, all\n"
+    "  --flush-subnormals compute with zero for subnormal floats\n"
     "  --runs N           timed runs; by default, as many as fit in two seconds; 0 only runs once\n"
     "  --dim NAME=N       the size of a dimension that no input file decides; by default 1\n"
     "  --device DEVICE    for OpenCL: gpu, cpu, a number or part of a name\n"
@@ -111,6 +112,8 @@ static void parse_arguments(Bench *bench, char **arguments) {
             bench->prints_json = true;
         } else if (!strcmp(*arguments, "--devices")) {
             bench->lists_devices = true;
+        } else if (!strcmp(*arguments, "--flush-subnormals")) {
+            bench->options.flush_subnormals = true;
         } else if (!strcmp(*arguments, "--skip-weights-check")) {
             bench->options.skip_weights_check = true;
         } else if (arguments[1]) {

@@ -169,6 +169,8 @@ const Flag flags[] = {
     {"--data", "DIR", "running", "a folder of input_N.pb files", TEXT(run.data_folder)},
     {"-i", "NAME=FILE", "running", "one input, from a .npy or .pb file", PAIRS(run.input_files)},
     {"--threads", "N", "running", "how many threads to use; by default, all", pass_threads},
+    {"--flush-subnormals", NULL, "running",
+     "compute with zero for subnormal floats, which is faster", pass_to_driver},
     {"--device", "DEVICE", "running", "for OpenCL: gpu, cpu, a number or part of a name",
      pass_to_driver},
     {"--schedules", "gpu|cpu", "running", "for OpenCL: which kernels; by default, by the device",

@@ -39,6 +39,9 @@ void order_nodes(Graph *graph);
 // Moves a constant scale per output channel, such as BatchNorm's, into a contraction's weights.
 void fold_scales(Graph *graph);
 
+// Makes the subnormal weights of hidden layers zero, where larger ones dwarf them.
+void zero_subnormal_weights(Graph *graph);
+
 // Chooses the order of each tensor's axes in memory.
 void choose_layouts(Graph *graph);
 

@@ -152,6 +152,11 @@ typedef struct bundle_options {
     // For a model whose weights are in a file or in `weights`. Loading reads them all once, on up
     // to `threads` threads, to check that they are intact. With 1 it checks only their header.
     int32_t skip_weights_check;
+
+    // For a context on an x86-64 or AArch64 processor; creation refuses it elsewhere. With 1, the
+    // kernels take and give zero for subnormal floats, on which many processors are slow. The
+    // calling thread keeps its own floating-point mode.
+    int64_t flush_subnormals;
 } bundle_options;
 
 #ifdef __cplusplus

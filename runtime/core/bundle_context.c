@@ -36,6 +36,9 @@ static bundle_status read_options(bundle_options *options, const bundle_options 
     if (options->threads < 0 || options->threads > MOST_THREADS)
         return FAIL_CREATION(options, BUNDLE_ERROR_ARGUMENT, "threads must be from 0 to %d",
                              MOST_THREADS);
+    if (options->flush_subnormals && (bundle_target_has_own_memory || !CAN_FLUSH_SUBNORMALS))
+        return FAIL_CREATION(options, BUNDLE_ERROR_ARGUMENT,
+                             "only a hosted CPU bundle for x86-64 or AArch64 can flush subnormals");
     if (((uintptr_t)options->model_memory | (uintptr_t)options->context_memory |
          (uintptr_t)options->weights) %
         64)

@@ -256,6 +256,12 @@ bundle_status bundle_launch(bundle_context *run, int step, const int64_t *args, 
 
 extern const bool bundle_target_has_own_memory;
 
+#if !BUNDLE_FREESTANDING && (defined(__x86_64__) || defined(__aarch64__))
+#define CAN_FLUSH_SUBNORMALS 1
+#else
+#define CAN_FLUSH_SUBNORMALS 0
+#endif
+
 int bundle_target_threads(int wanted);
 
 // Runs tasks that need no scratch, before there is a context, on at most `threads` threads.

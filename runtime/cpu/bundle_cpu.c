@@ -49,12 +49,12 @@ void bundle_target_unload(bundle_model *model) {
 
 bundle_status bundle_target_start(bundle_context *context, char *memory,
                                   const bundle_options *options) {
-    (void)options;
     context->workspace = ADDRESS(memory);
     context->weights = ADDRESS(context->model->weights);
     bundle_threads_start(threads_of(context), context->threads, memory + context->workspace_bytes,
                          (size_t)context->scratch_bytes);
     context->threads = threads_of(context)->started;
+    threads_of(context)->flushes_subnormals = options->flush_subnormals;
     return BUNDLE_OK;
 }
 

@@ -7,6 +7,7 @@
 typedef struct {
     char *scratch;
     int started;
+    bool flushes_subnormals; // never
 } bundle_threads;
 
 static inline int bundle_usable_threads(void) {

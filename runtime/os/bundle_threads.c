@@ -148,6 +148,17 @@ static void set_float_mode(const FloatMode *mode) {
     __asm__ volatile("ldmxcsr %0\n\tfnclex\n\tfldcw %1" : : "m"(sse), "m"(x87) : "memory");
 }
 
+// These are MXCSR's bits FTZ and DAZ. Its flags of exceptions are left as they are.
+enum { FLUSHING_BITS = 0x8040 };
+
+static uint32_t swap_flushing_bits(uint32_t wanted) {
+    uint32_t mode;
+    __asm__ volatile("stmxcsr %0" : "=m"(mode));
+    const uint32_t changed = (mode & ~(uint32_t)FLUSHING_BITS) | wanted;
+    __asm__ volatile("ldmxcsr %0" : : "m"(changed) : "memory");
+    return mode & FLUSHING_BITS;
+}
+
 #elif defined(__aarch64__)
 
 static void read_float_mode(FloatMode *mode) {
@@ -156,6 +167,15 @@ static void read_float_mode(FloatMode *mode) {
 
 static void set_float_mode(const FloatMode *mode) {
     __asm__ volatile("msr fpcr, %0" : : "r"(*mode) : "memory");
+}
+
+enum { FLUSHING_BITS = 1 << 24 }; // FZ
+
+static uint32_t swap_flushing_bits(uint32_t wanted) {
+    FloatMode mode;
+    read_float_mode(&mode);
+    set_float_mode(&(FloatMode){(mode & ~(FloatMode)FLUSHING_BITS) | wanted});
+    return mode & FLUSHING_BITS;
 }
 
 #else
@@ -274,8 +294,8 @@ void bundle_threads_stop(bundle_threads *pool) {
     pthread_mutex_destroy(&pool->lock);
 }
 
-void bundle_threads_run(bundle_threads *pool, bundle_function *function, const int64_t *args,
-                        int64_t tasks, bool backwards) {
+static void run_job(bundle_threads *pool, bundle_function *function, const int64_t *args,
+                    int64_t tasks, bool backwards) {
     if (tasks == 1 || pool->started == 1) {
         for (int64_t task = 0; task < tasks; task++)
             function(args, backwards ? tasks - 1 - task : task, pool->memory + THREAD_HEADER_BYTES);
@@ -298,4 +318,17 @@ void bundle_threads_run(bundle_threads *pool, bundle_function *function, const i
         work(worker_at(pool, 0));
         await_tasks(pool);
     }
+}
+
+void bundle_threads_run(bundle_threads *pool, bundle_function *function, const int64_t *args,
+                        int64_t tasks, bool backwards) {
+#if CAN_FLUSH_SUBNORMALS
+    if (pool->flushes_subnormals) {
+        const uint32_t callers_bits = swap_flushing_bits(FLUSHING_BITS);
+        run_job(pool, function, args, tasks, backwards);
+        swap_flushing_bits(callers_bits);
+        return;
+    }
+#endif
+    run_job(pool, function, args, tasks, backwards);
 }

@@ -26,6 +26,7 @@ typedef struct {
     pid_t process; // that started the workers
     int sleepers;
     bool is_crowded, caller_sleeps, stopping, backwards;
+    bool flushes_subnormals; // during each job
 
     // The current job. These change only when no task is left or running.
     bundle_function *function;

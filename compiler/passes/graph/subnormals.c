@@ -1,0 +1,86 @@
+// Training lets the weights of unused channels decay until they are subnormal, and many processors
+// take a hundred cycles for each multiplication by one. Such a weight becomes zero if the same sum
+// has one of ordinary size, and if the product's data come from an earlier layer: the caller's own
+// numbers may be of any size, or infinite. docs/precision.md gives the bound on what that changes.
+#include "compiler/passes/passes.h"
+
+#include <float.h>
+#include <math.h>
+
+// A constant that is yet to be computed is judged by its sources, which costs no evaluation.
+static bool holds_subnormals(const Tensor *tensor, Table *seen) {
+    if (!table_add(seen, tensor))
+        return false;
+    if (!tensor->data) {
+        Tensors sources = node_operands(tensor->producer);
+        FOR_EACH (source, sources)
+            if (holds_subnormals(source, seen))
+                return true;
+        return false;
+    }
+    const float *values = tensor->data;
+    int64_t count = tensor->type == TYPE_F32 ? static_count(tensor) : 0;
+    bool found = false;
+    for (int64_t i = 0; i < count; i++)
+        found |= (fabsf(values[i]) < FLT_MIN) & (fabsf(values[i]) > 0);
+    return found;
+}
+
+static bool has_subnormal_weights(Expr *operand) {
+    if (operand->type != TYPE_F32 || !reads_only_constants(operand))
+        return false;
+    Table seen = {0};
+    Exprs loads = parts_of(operand, OP_LOAD);
+    FOR_EACH (part, loads)
+        if (holds_subnormals(part->tensor, &seen))
+            return true;
+    return false;
+}
+
+static void zero_small_weights(Node *node) {
+    const double ordinary = 0x1p-30;
+    Dims shape = result_of(node)->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        shape.at[axis] = uses_axis(node->factor, axis) ? shape.at[axis] : integer(1);
+    if (!dims_are_static(shape) || !dims_are_static(node->extents))
+        return;
+    Expr *size = unary(OP_ABS, node->factor);
+    Tensor *largest = reduce(OP_MAX, shape, node->extents, size);
+    make_weight(largest);
+    Expr *is_dwarfed = both(less(size, like(size, FLT_MIN)),
+                            at_most(like(size, ordinary), load(largest, index_over(shape))));
+    node->factor = choose(is_dwarfed, like(size, 0), node->factor);
+}
+
+// `hidden` holds the tensors that the caller's floats reach only through a layer with weights.
+static bool reads_only_hidden(const Table *hidden, Exprs loads) {
+    FOR_EACH (part, loads)
+        if (is_float(part->type) && !part->tensor->is_constant && !table_get(hidden, part->tensor))
+            return false;
+    return true;
+}
+
+static bool flush_weights_of(Node *node, void *hidden) {
+    bool is_hidden = node->kind == NODE_CONCAT;
+    FOR_EACH (piece, node->operands)
+        is_hidden = is_hidden && table_get(hidden, piece);
+    if (is_compute(node)) {
+        bool is_layer = node->kind == NODE_CONTRACT &&
+                        (reads_only_constants(node->term) || reads_only_constants(node->factor));
+        is_hidden =
+            reads_only_hidden(hidden, is_layer ? parts_of(node->value, OP_LOAD) : node_loads(node));
+        if (is_layer && is_kernel(node) && has_subnormal_weights(node->term))
+            choose_factor(node);
+        if (is_layer && is_kernel(node) && !widens_factor(node) &&
+            reads_only_hidden(hidden, parts_of(node->term, OP_LOAD)) &&
+            has_subnormal_weights(node->factor))
+            zero_small_weights(node);
+    }
+    if (is_hidden)
+        table_add(hidden, result_of(node));
+    return true;
+}
+
+void zero_subnormal_weights(Graph *graph) {
+    visit_nodes(graph->body, flush_weights_of, &(Table){0});
+}

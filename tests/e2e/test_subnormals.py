@@ -1,0 +1,65 @@
+"""Subnormal weights are dropped only where that cannot show, and an option flushes the rest."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from onnx.helper import make_node
+from support import check, dnnc, make_model, normal, run, saved
+
+QUICK = {**os.environ, "CFLAGS": "-O0"}
+TINY = np.float32(1e-39)
+
+
+def two_layers(first, second, scale=1.0):
+    nodes = [
+        make_node("MatMul", ["x", "first"], ["a"]),
+        make_node("Relu", ["a"], ["b"]),
+        make_node("MatMul", ["b", "second"], ["c"]),
+        make_node("Relu", ["c"], ["d"]),
+        make_node("Mul", ["d", "scale"], ["y"]),
+    ]
+    weights = {"first": first, "second": second, "scale": np.float32(scale)}
+    return make_model(nodes, {"x": normal(4, 32)}, ["y"], weights)
+
+
+def stored_subnormals(folder, model):
+    dnnc(saved(folder, model), "--weights", "file", "--no-validate", "-o", folder / "bundle")
+    return np.count_nonzero(np.fromfile(folder / "bundle" / "model.weights", np.float32) == TINY)
+
+
+def test_only_dwarfed_weights_of_hidden_layers_become_zero(tmp_path):
+    first, second = normal(32, 32), normal(32, 32, seed=1)
+    first[0, :3] = second[5] = second[:, 7] = TINY
+    assert stored_subnormals(tmp_path, two_layers(first, second)) == 3 + 32
+
+
+def test_huge_inputs_and_huge_scales_still_meet_their_weights(tmp_path):
+    first, second = normal(32, 32), normal(32, 32, seed=1) * TINY
+    first[0] = TINY
+    huge = np.zeros((4, 32), np.float32)
+    huge[:, 0] = 3e38
+    check(tmp_path, two_layers(first, second, 1e38), {"x": normal(4, 32)}, {"x": huge})
+
+
+def halving(count):
+    node = make_node("Mul", ["x", "half"], ["y"])
+    return make_model([node], {"x": normal(count)}, ["y"], {"half": np.float32(0.5)})
+
+
+def test_the_option_flushes_on_every_thread_and_keeps_the_callers_mode(tmp_path):
+    dnnc(saved(tmp_path, halving(1 << 20)), "--no-validate", "-o", tmp_path / "bundle")
+    run("make", "library", cwd=tmp_path / "bundle", env=QUICK)
+    source = Path(__file__).parent / "programs" / "flush.c"
+    run("cc", "-Ibundle", source, "bundle/libmodel.a", "-lm", "-lpthread", cwd=tmp_path)
+    run(tmp_path / "a.out")
+
+
+def test_the_flag_reaches_the_run_and_opencl_refuses_it(tmp_path):
+    np.save(tmp_path / "x.npy", np.float32([2 * TINY, 4]))
+    command = ["run", saved(tmp_path, halving(2)), "-i", f"x={tmp_path / 'x.npy'}"]
+    for flags, first in (([], TINY), (["--flush-subnormals"], 0)):
+        dnnc(*command, *flags, "--save", tmp_path)
+        assert np.load(tmp_path / "output_0.npy").tolist() == [first, 2]
+    refusal = dnnc(*command, "--flush-subnormals", "-t", "opencl", status=1)
+    assert "can flush subnormals" in refusal.stderr

@@ -145,3 +145,6 @@ typedef Trip LoopBody(void *context, Expr *iteration, Tensors carried);
 
 // Returns the final carried values, then the stacked ones. `limit` and `condition` may be NULL.
 Tensors build_loop(Expr *limit, Expr *condition, Tensors initial, LoopBody *body, void *context);
+
+// Makes a finished loop also stack `yield`, a `fresh_copy` in its body of one shape in all trips.
+Tensor *add_stacked_result(Node *loop, Tensor *yield);

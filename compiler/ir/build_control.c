@@ -124,12 +124,26 @@ static Expr *last_trip(Expr *limit) {
     return bounds_trips(limit) ? maximum(plus(limit, -1), integer(0)) : NULL;
 }
 
-static void add_stacked_results(Node *node, Tensors stacked, int mark) {
+static Expr *stacked_trips(const Node *node) {
+    if (node->results.count > node->operands.count)
+        return LAST(node->results)->shape.at[0];
     bool runs_to_limit = is_true(node->loop.condition) && is_true(node->loop.again) &&
                          node->loop.limit->lo < INT64_MAX;
     bool is_bounded = bounds_trips(node->loop.limit);
-    Expr *trips = runs_to_limit && is_bounded ? node->loop.limit
-                                              : new_extent(is_bounded ? node->loop.limit : NULL);
+    return runs_to_limit && is_bounded ? node->loop.limit
+                                       : new_extent(is_bounded ? node->loop.limit : NULL);
+}
+
+Tensor *add_stacked_result(Node *loop, Tensor *yield) {
+    Tensor *stack =
+        add_result(loop, yield->type, dims_insert(yield->shape, 0, stacked_trips(loop)));
+    stack->layout.is_fixed = true;
+    PUSH(loop->loop.body->yields, yield);
+    return stack;
+}
+
+static void add_stacked_results(Node *node, Tensors stacked, int mark) {
+    Expr *trips = stacked_trips(node);
     FOR_EACH (value, stacked) {
         Dims shape = DIMS(trips);
         for (int axis = 0; axis < value->shape.rank; axis++) {

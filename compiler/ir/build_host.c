@@ -19,7 +19,7 @@ static Expr *look_through_load(Expr *part, void *context) {
     Tensor *tensor = part->tensor;
     bool is_small = element_count(tensor->shape)->hi <= SMALL;
     const Node *producer = tensor->producer;
-    if (producer && producer->kind == NODE_MAP && !tensor->data &&
+    if (producer && producer->kind == NODE_MAP && !tensor->data && !tensor->derivative &&
         (is_small || !is_float(tensor->type) || tensor->is_constant) &&
         lookout->open_depth < MOST_OPEN_DEPTH) {
         Expr *inlined = inline_load(part);

@@ -42,6 +42,9 @@ struct Tensor {
     const void *data; // row-major values, once they are known
     bool is_mutable;  // a program is writing it, so loads cannot be shared
 
+    // If not NULL, how gradients pass through it, in place of the rule for its producer.
+    const struct Derivative *derivative;
+
     // A piece has no memory of its own: it is the part of `whole` that begins at `origin`.
     Tensor *whole;
     Dims origin;

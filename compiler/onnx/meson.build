@@ -47,6 +47,7 @@ sources += files(
   'ops/nn/convolution.c',
   'ops/nn/detection.c',
   'ops/nn/experimental.c',
+  'ops/nn/gradient.c',
   'ops/nn/heads.c',
   'ops/nn/linear_attention.c',
   'ops/nn/loss.c',

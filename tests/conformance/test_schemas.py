@@ -23,7 +23,6 @@ REFUSED = {
     "ai.onnx.ml.CastMap",
     "ai.onnx.ml.CategoryMapper",
     "ai.onnx.ml.DictVectorizer",
-    "ai.onnx.preview.training.Gradient",
 }
 # Attributes that no builder names, and why they cannot change a result.
 WITHOUT_EFFECT = {

@@ -18,8 +18,6 @@ static const struct {
     {"ai.onnx.ml.DictVectorizer ai.onnx.ml.CastMap",
      "dnnc has no maps. Lay the features out as a tensor in the calling program, and " CUT},
     {"ImageDecoder", "Decode the image in the calling program, and " CUT},
-    {"ai.onnx.preview.training.Gradient",
-     "Compile the forward graph alone, or export the gradient as ordinary operators"},
     {"com.microsoft.nchwc.* com.ms.internal.* com.microsoft.Nhwc* com.microsoft.EPContext Memcpy*",
      "ONNX Runtime saved this file for one processor or device. Compile the model that it was "
      "made from, or save it again on the CPU at ORT_ENABLE_EXTENDED or below"},

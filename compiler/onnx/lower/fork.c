@@ -263,6 +263,7 @@ static void finish(void *context) {
 Values lower_body(Scope *scope, const Body *body) {
     Progress progress = {.body = body};
     Path path = {&progress, scope};
+    scope->body = body->whole ? body->whole : body;
     for (size_t i = 0; i < body->node_count; i++) {
         progress.position = (int)i;
         advance(&path);

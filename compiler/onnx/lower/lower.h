@@ -13,6 +13,7 @@ typedef struct Scope {
     Onnx__OperatorSetIdProto **opsets;
     size_t opset_count;
     int depth;
+    const struct Body *body; // that is being lowered
     Table values;
 } Scope;
 
@@ -28,11 +29,12 @@ Value *find_value(const Scope *scope, const char *name); // NULL if it is left o
 void lower_node(Scope *scope, const Onnx__NodeProto *node);
 
 // The nodes of a graph or a function.
-typedef struct {
+typedef struct Body {
     Onnx__NodeProto **nodes;
     size_t node_count;
     Strings outputs;
     Onnx__ValueInfoProto **declared; // the outputs' types, for the model's own graph only
+    const struct Body *whole;        // if these are only some of its nodes
 } Body;
 
 Values lower_body(Scope *scope, const Body *body);

@@ -45,7 +45,7 @@ Operators all_operators(void);
     X(feature) X(gather) X(generate) X(linear) X(loss) X(ml) X(ngram) X(normalize) X(pad) X(pool)  \
     X(qlinear) X(quantize) X(quantized_product) X(random) X(rearrange) X(recurrent) X(reduction)   \
     X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)          \
-    X(training) X(tree) X(linear_attention) X(experimental) X(gguf) X(pack)                        \
+    X(training) X(tree) X(linear_attention) X(experimental) X(gguf) X(pack) X(gradient)            \
     X(activation) X(block_quantized) X(delta_net) X(expert) X(fused_norm) X(fused_product)         \
     X(group_query) X(multi_head) X(rotary) X(synonym) X(crop) X(sparse_attention)
 // clang-format on

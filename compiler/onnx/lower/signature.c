@@ -289,6 +289,7 @@ static const Signature signatures[] = {
     {"ai.onnx.preview.training.Adagrad", 1, "*", "decay_factor epsilon norm_coefficient"},
     {"ai.onnx.preview.training.Adam", 1, "*",
      "alpha beta epsilon norm_coefficient norm_coefficient_post"},
+    {"ai.onnx.preview.training.Gradient", 1, "*", "xs y zs"},
     {"ai.onnx.preview.training.Momentum", 1, "*", "alpha beta mode norm_coefficient"},
     // These are not ONNX's, but their builders take any inputs that they are given.
     {"Affine", 1, "1", "alpha beta"},

@@ -64,6 +64,38 @@ static bool is_live(const Liveness *liveness, const Node *node) {
            (has_check(node->branch.regions[0]) || has_check(node->branch.regions[1]));
 }
 
+// Whether a result, or an extent that it is the first to set, is needed.
+static bool is_live_result(const Liveness *liveness, const Tensor *result, Table *set) {
+    bool is_needed = table_get(&liveness->live, result);
+    for (int axis = 0; axis < result->shape.rank; axis++)
+        is_needed |= table_get(&liveness->live, result->shape.at[axis]) &&
+                     !table_get(set, result->shape.at[axis]);
+    for (int axis = 0; is_needed && axis < result->shape.rank; axis++)
+        table_add(set, result->shape.at[axis]);
+    return is_needed;
+}
+
+// Drops the stacks that nothing reads, such as most of a gradient's tape.
+static void prune_stacks(const Liveness *liveness, Node *loop) {
+    Tensors results = {0};
+    Tensors yields = {0};
+    Table set = {0};
+    table_add(&set, loop->loop.limit);
+    FOR_EACH (result, loop->results) {
+        const Tensor *yield = loop->loop.body->yields.at[result_index];
+        for (int axis = 1; result_index >= loop->operands.count && axis < result->shape.rank;
+             axis++)
+            if (result->shape.at[axis] == yield->shape.at[axis - 1])
+                table_add(&set, result->shape.at[axis]);
+        if (result_index < loop->operands.count || is_live_result(liveness, result, &set)) {
+            PUSH(results, result);
+            PUSH(yields, loop->loop.body->yields.at[result_index]);
+        }
+    }
+    loop->results = results;
+    loop->loop.body->yields = yields;
+}
+
 static void prune_region(Liveness *liveness, Region *region);
 
 static void mark_node(Liveness *liveness, const Node *node) {
@@ -91,6 +123,8 @@ static void prune_region(Liveness *liveness, Region *region) {
         Node *node = region->nodes.at[i];
         if (!is_live(liveness, node))
             continue;
+        if (node->kind == NODE_LOOP)
+            prune_stacks(liveness, node);
         mark_node(liveness, node);
         Nodes *kind = node->kind == NODE_CHECK && !(node->check.condition->flags & HAS_SYMBOL)
                           ? &checks

@@ -1,0 +1,40 @@
+// What the files about loops share.
+#pragma once
+
+#include "compiler/gradient/clone.h"
+#include "compiler/gradient/sweep.h"
+
+// ---- prepare_loop.c: rewrites of a forward loop. Each returns the nodes that it put before it.
+
+// Moves what no trip changes out of the body, such as a transposition of weights.
+Nodes hoist_invariants(Node *loop);
+
+bool is_long_loop(const Node *loop);
+
+// Replaces the loop with one over segments, each of which is a loop over some of its trips.
+Nodes cut_into_segments(Node *loop);
+
+// The symbols that the loop or its body binds, as a set; and whether something is free of them.
+Table symbols_of_loop(const Node *loop);
+bool is_free_of(const Table *symbols, Expr *e);
+bool are_free_of(const Table *symbols, Dims dims);
+
+// The value that a carried one starts from.
+Tensor *initial_value(const Node *loop, int position);
+
+// ---- loop.c
+
+// How many trips a loop has taken, once it is over.
+Expr *trip_count(Node *loop);
+
+// Makes a loop also stack a formula of its body. The shape must be the same in every trip.
+Tensor *stack_formula(Node *loop, Dims shape, Expr *value);
+
+// The tensor's elements, and zeros around them.
+Expr *padded_element(Tensor *tensor, Dims shape);
+
+// ---- loop_stores.c
+
+// Adds to `outer` the stores that each trip of a backward loop makes to tensors outside it. The
+// loop is the last node at the cursor. With `saves_memory`, it stacks nothing that it can avoid.
+void finish_loop_stores(Sweep *outer, Sweep *inner, Node *loop, bool saves_memory);

@@ -41,6 +41,15 @@ void pull_back(Sweep *sweep, Dims shape, Dims extents, Expr *formula, Expr *seed
     pull(sweep, (Pullback){shape, extents, formula, seed});
 }
 
+void apply_stated_rule(Sweep *sweep, Tensor *result, Tensor *gradient) {
+    const Derivative *it = result->derivative;
+    Tensor *passed = it->rule(it, result, gradient);
+    // A softmax of nothing but masked scores is NaN, which models then replace.
+    if (has_masked_gradient(sweep, result) && dims_equal(passed->shape, result->shape))
+        passed = map(passed->shape, without_leak(element(passed), element(gradient)));
+    add_gradient(sweep, it->input, passed);
+}
+
 // ---- Products and extremes, of a reduction or of a scatter
 
 static Expr *is_zero(Expr *x) {

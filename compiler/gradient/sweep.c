@@ -104,7 +104,7 @@ static void apply_rule(void *context) {
         Tensor *gradient = gradient_of(sweep, result);
         is_needed |= gradient && !stated;
         if (gradient && stated && stated->rule && is_active(sweep, stated->input))
-            add_gradient(sweep, stated->input, stated->rule(stated, result, gradient));
+            apply_stated_rule(sweep, result, gradient);
     }
     if (!is_needed)
         return;

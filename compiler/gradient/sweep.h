@@ -52,6 +52,7 @@ void finish_deferred(Sweep *sweep);
 // Adds the stores for `seed` times the derivative of a formula over `shape` and `extents`.
 void pull_back(Sweep *sweep, Dims shape, Dims extents, Expr *formula, Expr *seed);
 
+void apply_stated_rule(Sweep *sweep, Tensor *result, Tensor *gradient);
 void differentiate_primitive(Sweep *sweep, const Node *node);
 void differentiate_branch(Sweep *sweep, const Node *node);
 void differentiate_loop(Sweep *sweep, Node *node);

@@ -12,5 +12,5 @@ Tensor *with_derivative(Tensor *result, Derivative derivative) {
 }
 
 Tensor *stop_gradient(Tensor *tensor) {
-    return with_derivative(map(tensor->shape, element(tensor)), (Derivative){0});
+    return with_derivative(map(tensor->shape, element(tensor)), NO_GRADIENT);
 }

@@ -19,6 +19,8 @@ struct Derivative {
     Dims sizes;
 };
 
+#define NO_GRADIENT ((Derivative){0})
+
 // Returns `result`, which must be new.
 Tensor *with_derivative(Tensor *result, Derivative derivative);
 

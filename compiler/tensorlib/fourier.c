@@ -3,6 +3,8 @@
 // matrices stay small. What is left becomes a convolution, by Bluestein's algorithm.
 #include "compiler/tensorlib/fourier.h"
 
+#include "compiler/tensorlib/derivative.h"
+
 #include <math.h>
 
 Expr *cosine_of_turns(Type type, Expr *part, Expr *whole) {
@@ -275,6 +277,13 @@ static Tensor *any_transform(Tensor *x, Transform transform) {
                      : chirp_transform(x, transform);
 }
 
+// The transpose of a transform is the one that turns the other way.
+static Tensor *gradient_of_transform(const Derivative *it, Tensor *result, Tensor *gradient) {
+    Dims wanted = dims_from(it->input->shape, result->shape.rank - 2);
+    return fourier_transform(
+        gradient, (Transform){it->sizes.at[0], -(int)it->formula->lo, wanted.at[0], wanted.at[1]});
+}
+
 // The first and the middle bin of a real signal are real. An FFT leaves rounding noise or a
 // negative zero in their imaginary parts, whose sign would decide between phases of pi and -pi.
 Tensor *fourier_transform(Tensor *x, Transform transform) {
@@ -287,6 +296,8 @@ Tensor *fourier_transform(Tensor *x, Transform transform) {
         both(equal(x->shape.at[axis + 1], integer(1)),
              either(equal(i.at[axis], integer(0)), equal(times(i.at[axis], 2), transform.length)));
     Expr *value = element(y);
-    return map(y->shape,
-               choose(both(is_real, equal(i.at[axis + 1], integer(1))), sub(value, value), value));
+    value = choose(both(is_real, equal(i.at[axis + 1], integer(1))), sub(value, value), value);
+    return with_derivative(map(y->shape, value),
+                           (Derivative){gradient_of_transform, x, integer(transform.direction),
+                                        DIMS(transform.length)});
 }

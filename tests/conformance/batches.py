@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 
 
-def _add_prefix(graph: onnx.GraphProto, prefix: str) -> None:
+def add_prefix(graph: onnx.GraphProto, prefix: str) -> None:
     for value in (*graph.input, *graph.output):
         value.name = prefix + value.name
         for dim in value.type.tensor_type.shape.dim:
@@ -19,7 +19,7 @@ def _add_prefix(graph: onnx.GraphProto, prefix: str) -> None:
             names[:] = [name and prefix + name for name in names]
         for attribute in node.attribute:
             if attribute.HasField("g"):
-                _add_prefix(attribute.g, prefix)
+                add_prefix(attribute.g, prefix)
     graph.ClearField("value_info")
 
 
@@ -42,7 +42,7 @@ def write_batch(folder: Path, paths: Sequence[Path]) -> None:
     data.mkdir()
     for number, path in enumerate(paths):
         graph = onnx.load(path).graph
-        _add_prefix(graph, f"case{number}_")
+        add_prefix(graph, f"case{number}_")
         for side in ("input", "output"):
             for position, port in enumerate(getattr(graph, side)):
                 tensor = onnx.load_tensor(path.parent / data.name / f"{side}_{position}.pb")

@@ -1,6 +1,7 @@
 // The arithmetic that many operators share.
 #pragma once
 
+#include "compiler/gradient/gradient.h"
 #include "compiler/onnx/lower/operator.h"
 #include "compiler/tensorlib/interpolate.h"
 #include "compiler/tensorlib/programs.h"
@@ -26,6 +27,13 @@ Expr *convert(const Call *call, Type type, Expr *x);
 // Reduces a formula over `index_over(shape)` along some axes, which stay, with extent 1.
 Tensor *reduce_axes(Op combine, Dims shape, AxisSet axes, Expr *term);
 Tensor *mean_over(Dims shape, AxisSet axes, Expr *term);
+
+// The p-th root of a sum of powers. At zero, its gradient is zero.
+Tensor *pth_root(Tensor *sums, Expr *p);
+
+// For a Derivative, which keeps axes as its sizes.
+Dims axes_as_sizes(AxisSet axes, int rank);
+AxisSet sizes_as_axes(Dims sizes);
 
 // The position along `axis` of the first or last extreme element. A NaN counts as one.
 Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last);

@@ -173,6 +173,22 @@ static Tensor *square_matrices(const Call *call) {
     return reshape(x, dims_join(dims_slice(x->shape, 0, rows), DIMS(size, size)));
 }
 
+static Tensor *inverse_of(Tensor *x);
+
+static Tensor *transposed_matrices(Tensor *x) {
+    return move_axis(x, x->shape.rank - 1, x->shape.rank - 2);
+}
+
+static Tensor *gradient_of_determinant(const Derivative *it, Tensor *result, Tensor *gradient) {
+    Tensor *inverse = transposed_matrices(inverse_of(it->input));
+    return map(inverse->shape, mul(mul(element(gradient), element(result)), element(inverse)));
+}
+
+static Tensor *gradient_of_inverse(const Derivative *it, Tensor *result, Tensor *gradient) {
+    Tensor *turned = transposed_matrices(result);
+    return map(it->input->shape, negate(element(matmul(matmul(turned, gradient), turned))));
+}
+
 // The product of the pivots of a Gaussian elimination.
 static Tensor *build_determinant(Call *call) {
     Tensor *x = square_matrices(call);
@@ -192,6 +208,7 @@ static Tensor *build_determinant(Call *call) {
     end(code);
     store(code, result, matrix.batch, product);
     end_program(program);
+    with_derivative(result, (Derivative){gradient_of_determinant, x});
     return cast_tensor(input(call, 0)->type, result);
 }
 
@@ -210,8 +227,7 @@ static void substitute_back(Matrix matrix) {
 }
 
 // The same elimination, on each matrix with the identity beside it.
-static Tensor *build_inverse(Call *call) {
-    Tensor *x = square_matrices(call);
+static Tensor *inverse_of(Tensor *x) {
     int rows = x->shape.rank - 2;
     Expr *size = x->shape.at[rows];
     Dims wide = dims_with(x->shape, rows + 1, times(size, 2));
@@ -229,7 +245,12 @@ static Tensor *build_inverse(Call *call) {
     end(matrix.code);
     substitute_back(matrix);
     end_program(program);
-    return cast_tensor(input(call, 0)->type, slice_axis(matrix.tensor, rows + 1, size, size));
+    return with_derivative(slice_axis(matrix.tensor, rows + 1, size, size),
+                           (Derivative){gradient_of_inverse, x});
+}
+
+static Tensor *build_inverse(Call *call) {
+    return cast_tensor(input(call, 0)->type, inverse_of(square_matrices(call)));
 }
 
 const Operator linear_operators[] = {

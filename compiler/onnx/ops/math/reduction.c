@@ -34,6 +34,34 @@ Tensor *mean_over(Dims shape, AxisSet axes, Expr *term) {
     return map(sums->shape, cast(type, divide(element(sums), cast(wide, count))));
 }
 
+Dims axes_as_sizes(AxisSet axes, int rank) {
+    Dims sizes = {0};
+    while (sizes.rank < rank)
+        dims_push(&sizes, axes.has[sizes.rank]);
+    return sizes;
+}
+
+AxisSet sizes_as_axes(Dims sizes) {
+    AxisSet axes = {0};
+    for (int axis = 0; axis < sizes.rank; axis++) {
+        axes.has[axis] = sizes.at[axis];
+        axes.count += is_true(sizes.at[axis]);
+    }
+    return axes;
+}
+
+static Tensor *gradient_of_root(const Derivative *it, Tensor *root, Tensor *gradient) {
+    Expr *sum = element(it->input);
+    Expr *value = divide(mul(element(gradient), element(root)), mul(sum, it->formula));
+    return map(root->shape, choose(equal(sum, like(sum, 0)), like(sum, 0), value));
+}
+
+Tensor *pth_root(Tensor *sums, Expr *p) {
+    Expr *root = is_value(p, 2) ? unary(OP_SQRT, element(sums))
+                                : binary(OP_POW, element(sums), divide(like(p, 1), p));
+    return with_derivative(map(sums->shape, root), (Derivative){gradient_of_root, sums, p});
+}
+
 typedef enum {
     SUM,
     MEAN,
@@ -60,7 +88,8 @@ static Tensor *log_sum_exp(Dims shape, AxisSet axes, Expr *x) {
     // Shifting by the largest element avoids overflow, unless that is infinite itself.
     Tensor *largest = reduce_axes(OP_MAX, shape, axes, x);
     Expr *is_finite = less(unary(OP_ABS, element(largest)), highest(x->type));
-    Tensor *shift = map(largest->shape, choose(is_finite, element(largest), like(x, 0)));
+    Tensor *shift = with_derivative(
+        map(largest->shape, choose(is_finite, element(largest), like(x, 0))), NO_GRADIENT);
     Tensor *logs = function_of_sum(OP_LOG, shape, axes,
                                    unary(OP_EXP, sub(x, broadcast_element(shift, shape))));
     return map(logs->shape, add(element(logs), element(shift)));
@@ -75,7 +104,9 @@ static Tensor *apply_reduction(Reduction kind, Dims shape, AxisSet axes, Expr *x
     case MOST: return reduce_axes(OP_MAX, shape, axes, x);
     case L1: return reduce_axes(OP_ADD, shape, axes, unary(OP_ABS, x));
     case SUM_OF_SQUARES: return reduce_axes(OP_ADD, shape, axes, mul(x, x));
-    case L2: return function_of_sum(OP_SQRT, shape, axes, mul(as_real(x), as_real(x)));
+    case L2:
+        return pth_root(reduce_axes(OP_ADD, shape, axes, mul(as_real(x), as_real(x))),
+                        like(as_real(x), 2));
     case LOG_SUM: return function_of_sum(OP_LOG, shape, axes, as_real(x));
     default: return log_sum_exp(shape, axes, as_real(x));
     }
@@ -127,6 +158,31 @@ static Tensor *build_hardmax(Call *call) {
                    x->shape);
 }
 
+// exp(a - b). Two equal infinities have no difference.
+static Expr *ratio_of_powers(Expr *a, Expr *b) {
+    return unary(OP_EXP, choose(equal(a, b), like(a, 0), sub(a, b)));
+}
+
+// The sum of g[j] * exp(x[i] - y[j]) over j >= i, from the last to the first. Its terms are scaled
+// by the nearest y, so that none overflows.
+static Tensor *gradient_of_log_cumsum(const Derivative *it, Tensor *y, Tensor *gradient) {
+    int axis = (int)it->formula->lo;
+    Dims lines = dims_remove(y->shape, axis);
+    Program *program = begin_program(lines);
+    Code *code = &program->code;
+    Tensor *result = program_result(program, y->type, y->shape);
+    Expr *later = mutable(code, "later", highest(y->type));
+    Expr *sum = mutable(code, "sum", number(y->type, 0));
+    Expr *step = begin_for(code, "step", integer(0), y->shape.at[axis]);
+    Dims at = dims_insert(index_over(lines), axis, sub(plus(y->shape.at[axis], -1), step));
+    assign(code, sum, add(load(gradient, at), mul(sum, ratio_of_powers(load(y, at), later))));
+    assign(code, later, load(y, at));
+    store(code, result, at, mul(sum, ratio_of_powers(load(it->input, at), later)));
+    end(code);
+    end_program(program);
+    return result;
+}
+
 // The running sum is kept as `exp(peak) * (1 + rest)`, which neither overflows nor loses a small
 // rest.
 static Tensor *build_cumulative_log_sum_exp(Call *call) {
@@ -151,6 +207,7 @@ static Tensor *build_cumulative_log_sum_exp(Call *call) {
     store(code, result, at, add(peak, unary(OP_LOG1P, rest)));
     end(code);
     end_program(program);
+    with_derivative(result, (Derivative){gradient_of_log_cumsum, x, integer(axis)});
     return cast_tensor(input(call, 0)->type, result);
 }
 

@@ -34,12 +34,33 @@ static Tensor *softmax_of_kind(Tensor *x, AxisSet axes, SoftmaxKind kind) {
     return map(shape, cast(x->type, mul(element(powers), broadcast_element(scale, shape))));
 }
 
+// Both gradients need only the result, and none passes through the maximum that was subtracted.
+static Tensor *gradient_of_softmax(const Derivative *it, Tensor *result, Tensor *gradient) {
+    Expr *g = element(gradient);
+    Expr *y = cast(g->type, element(result));
+    Tensor *sums = reduce_axes(OP_ADD, result->shape, sizes_as_axes(it->sizes), mul(g, y));
+    return map(result->shape, mul(y, sub(g, broadcast_element(sums, result->shape))));
+}
+
+static Tensor *gradient_of_log_softmax(const Derivative *it, Tensor *result, Tensor *gradient) {
+    Expr *g = element(gradient);
+    Expr *chance = unary(OP_EXP, cast(g->type, element(result)));
+    Tensor *sums = reduce_axes(OP_ADD, result->shape, sizes_as_axes(it->sizes), g);
+    return map(result->shape, sub(g, mul(chance, broadcast_element(sums, result->shape))));
+}
+
+static Tensor *differentiable_softmax(Tensor *x, AxisSet axes, SoftmaxKind kind) {
+    GradientRule *rule = kind == LOGARITHMIC ? gradient_of_log_softmax : gradient_of_softmax;
+    return with_derivative(softmax_of_kind(x, axes, kind),
+                           (Derivative){rule, x, .sizes = axes_as_sizes(axes, x->shape.rank)});
+}
+
 Tensor *softmax(Tensor *x, AxisSet axes, bool logarithm) {
-    return softmax_of_kind(x, axes, logarithm ? LOGARITHMIC : PLAIN);
+    return differentiable_softmax(x, axes, logarithm ? LOGARITHMIC : PLAIN);
 }
 
 Tensor *masked_softmax(Tensor *x, AxisSet axes) {
-    return softmax_of_kind(x, axes, MASKED);
+    return differentiable_softmax(x, axes, MASKED);
 }
 
 // Before opset 13, all axes from `axis` on count as one.
@@ -61,11 +82,24 @@ static Expr *inverse_root(const Call *call, Expr *variance) {
     return divide(like(variance, 1), unary(OP_SQRT, add(variance, epsilon)));
 }
 
+// The deviations add up to zero, so nothing passes through their mean. That spares a sum.
+static Tensor *gradient_of_variance(const Derivative *it, Tensor *variance, Tensor *gradient) {
+    Dims shape = it->input->shape;
+    Expr *count = integer(1);
+    for (int axis = 0; axis < shape.rank; axis++)
+        count = mul(count, choose(it->sizes.at[axis], shape.at[axis], integer(1)));
+    Expr *g = element(gradient);
+    Tensor *slope = map(variance->shape, divide(add(g, g), cast(g->type, count)));
+    return map(shape, mul(it->formula, broadcast_element(slope, shape)));
+}
+
 static Standardized standardize(const Call *call, Tensor *x, AxisSet axes) {
     Expr *value = element(widened(x));
     Standardized result = {.mean = mean_over(x->shape, axes, value)};
     Expr *centred = sub(value, broadcast_element(result.mean, x->shape));
     result.variance = mean_over(x->shape, axes, mul(centred, centred));
+    with_derivative(result.variance, (Derivative){gradient_of_variance, x, centred,
+                                                  axes_as_sizes(axes, x->shape.rank)});
     result.inverse_deviation =
         map(result.mean->shape, inverse_root(call, element(result.variance)));
     result.value = mul(centred, broadcast_element(result.inverse_deviation, x->shape));

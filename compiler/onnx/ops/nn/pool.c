@@ -76,12 +76,18 @@ static Tensor *positions_of_largest(const Call *call, const Pool *pool, Tensor *
                flatten_index(with_spatial_axes_reversed(index), with_spatial_axes_reversed(from)));
 }
 
+// In a pool, the first of equal elements gets the whole gradient.
+static Tensor *with_first_as_winner(Tensor *largest, Tensor *x, Dims window, Expr *term) {
+    return with_derivative(largest, (Derivative){gradient_of_first_maximum, x, term, window});
+}
+
 static Tensor *build_max_pool(Call *call) {
     Pool pool = read_pool(call);
+    Expr *term = choose(pool.inside, pool.value, lowest(pool.value->type));
     Tensor *largest = pays_to_separate(&pool, input(call, 0)->shape)
                           ? pool_by_axes(&pool, OP_MAX, input(call, 0))
-                          : reduce(OP_MAX, pool.shape, pool.window.kernel,
-                                   choose(pool.inside, pool.value, lowest(pool.value->type)));
+                          : reduce(OP_MAX, pool.shape, pool.window.kernel, term);
+    with_first_as_winner(largest, input(call, 0), pool.window.kernel, term);
     if (wants_output(call, 1))
         set_output(call, 1, positions_of_largest(call, &pool, largest));
     return largest;
@@ -120,9 +126,12 @@ static Tensor *build_average_pool(Call *call) {
 static Tensor *build_global_pool(Call *call) {
     Tensor *x = input_of_rank(call, 0, 2, MAX_RANK);
     AxisSet image = axis_range(2, x->shape.rank, x->shape.rank);
-    if (call->row->variant == OP_MAX)
-        return reduce_axes(OP_MAX, x->shape, image, element(x));
-    return mean_over(x->shape, image, element(x));
+    if (call->row->variant == OP_ADD)
+        return mean_over(x->shape, image, element(x));
+    Dims window = dims_from(x->shape, 2);
+    Dims source = dims_join(dims_slice(index_over(x->shape), 0, 2), reduction_over(window));
+    return with_first_as_winner(reduce_axes(OP_MAX, x->shape, image, element(x)), x, window,
+                                load(x, source));
 }
 
 static Expr *lp_exponent(const Call *call, Type type) {
@@ -138,10 +147,7 @@ static Expr *lp_term(const Call *call, Expr *x) {
 }
 
 static Tensor *lp_root(const Call *call, Tensor *sums) {
-    Expr *p = lp_exponent(call, sums->type);
-    Expr *root = is_value(p, 2) ? unary(OP_SQRT, element(sums))
-                                : binary(OP_POW, element(sums), divide(like(p, 1), p));
-    return map(sums->shape, cast(input(call, 0)->type, root));
+    return cast_tensor(input(call, 0)->type, pth_root(sums, lp_exponent(call, sums->type)));
 }
 
 static Tensor *build_lp_pool(Call *call) {

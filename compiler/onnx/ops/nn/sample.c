@@ -82,9 +82,37 @@ static Dims steps_over(Dims extents) {
         dims_are_static(extents) ? extents : dims_filled(extents.rank, integer(MAX_EXTENT)));
 }
 
-static Tensor *reduce_bins(Op combine, Dims shape, Dims extents, Expr *term) {
-    if (dims_are_static(extents))
-        return reduce(combine, shape, extents, term);
+// For its gradient, every bin takes as many steps as the largest, under a guard.
+static Derivative with_even_bins(Derivative it, Dims shape, Op combine) {
+    AxisValues steps = {0};
+    Expr *inside = boolean(true);
+    for (int axis = 0; axis < it.sizes.rank; axis++) {
+        Expr *own = it.sizes.at[axis];
+        Expr *most = is_constant(own)
+                         ? own
+                         : element(reduce(OP_MAX, NO_DIMS, shape,
+                                          substitute_index(own, reduction_over(shape))));
+        it.sizes.at[axis] = as_extent(maximum(most, integer(0)), NULL);
+        steps.at[MAX_RANK + axis] = axis_variable(MAX_RANK + axis, it.sizes.at[axis]);
+        inside = both(inside, less(steps.at[MAX_RANK + axis], own));
+    }
+    it.formula = choose_guarded(inside, substitute(it.formula, &steps),
+                                identity_of(combine, it.formula->type));
+    return it;
+}
+
+static Tensor *gradient_of_bin_sums(const Derivative *it, Tensor *result, Tensor *gradient) {
+    Derivative even = with_even_bins(*it, result->shape, OP_ADD);
+    return gradient_of_sum(it->input, result->shape, even.sizes,
+                           mul(even.formula, element(gradient)));
+}
+
+static Tensor *gradient_of_bin_maxima(const Derivative *it, Tensor *result, Tensor *gradient) {
+    Derivative even = with_even_bins(*it, result->shape, OP_MAX);
+    return gradient_of_first_maximum(&even, result, gradient);
+}
+
+static Tensor *reduce_uneven_bins(Op combine, Dims shape, Dims extents, Expr *term) {
     Program *program = begin_program(shape);
     Code *code = &program->code;
     Tensor *result = program_result(program, term->type, shape);
@@ -99,6 +127,14 @@ static Tensor *reduce_bins(Op combine, Dims shape, Dims extents, Expr *term) {
     store(code, result, index_over(shape), total);
     end_program(program);
     return result;
+}
+
+// `term` reads the image `x`. No gradient passes to the regions.
+static Tensor *reduce_bins(Op combine, Tensor *x, Dims shape, Dims extents, Expr *term) {
+    Tensor *bins =
+        (dims_are_static(extents) ? reduce : reduce_uneven_bins)(combine, shape, extents, term);
+    GradientRule *rule = combine == OP_ADD ? gradient_of_bin_sums : gradient_of_bin_maxima;
+    return with_derivative(bins, (Derivative){rule, x, term, extents});
 }
 
 // A bin in which nothing falls is zero.
@@ -166,7 +202,7 @@ static Tensor *build_roi_align(Call *call) {
     Expr *value = sample(&(Sampler){x, FILTER_LINEAR, BORDER_REPEATS, combine},
                          DIMS(load(batches, DIMS(i.at[0])), i.at[1]), point);
     Expr *total =
-        element(reduce_bins(combine, shape, counts, choose(is_near, value, like(value, 0))));
+        element(reduce_bins(combine, x, shape, counts, choose(is_near, value, like(value, 0))));
     Expr *count = cast(x->type, mul(counts.at[0], counts.at[1]));
     return finish_bins(call, shape, counts, combine == OP_ADD ? divide(total, count) : total);
 }
@@ -206,7 +242,7 @@ static Tensor *build_max_roi_pool(Call *call) {
         dims_push(&source, add(from, steps_over(counts).at[axis]));
     }
     return finish_bins(call, shape, counts,
-                       element(reduce_bins(OP_MAX, shape, counts, load(x, source))));
+                       element(reduce_bins(OP_MAX, x, shape, counts, load(x, source))));
 }
 
 const Operator sample_operators[] = {

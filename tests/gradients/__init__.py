@@ -1,0 +1,1 @@
+"""Checks gradients against finite differences in float64."""

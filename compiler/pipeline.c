@@ -65,7 +65,8 @@ static const Pass passes[] = {
 };
 
 Strings dump_names(void) {
-    static const char *const for_each_machine[] = {"pack", "tile", "merge", "memory", "tuning"};
+    static const char *const for_each_machine[] = {"steps", "pack",   "tile",
+                                                   "merge", "memory", "tuning"};
     Strings names = {0};
     PUSH(names, "import");
     for (int i = 0; i < COUNT_OF(passes); i++)
@@ -127,6 +128,12 @@ static void run_passes(Graph *graph, const CompileOptions *options, const Machin
 
 static const Plan *make_plan(Graph *graph, const Table *tiles, const Backend *backend,
                              const CompileOptions *options) {
+    lower_steps(graph, backend->machine, optimizes(options));
+    if (optimizes(options)) {
+        defer_checks(graph, backend->machine);
+        shorten_trips(graph, backend->machine);
+    }
+    finish_pass(options, "steps", graph);
     backend->planner->prepare_operands(graph, tiles);
     finish_pass(options, "pack", graph);
     const Plan *plan = backend->planner->plan((PlanRequest){

@@ -2,6 +2,8 @@
 // targets, because an address is just an int64 that the runtime knows how to use.
 #include "targets/executable.h"
 
+#include "compiler/plan/carried.h"
+
 typedef struct {
     KernelSet *set;
     Code code;
@@ -29,7 +31,8 @@ static void check(Driver *driver, Expr *condition, const Node *node, const char 
         node->origins.count ? format("%s: %s", LAST(node->origins), message) : message;
     if (is_true(condition))
         return;
-    bool is_of_data = spelled_out(condition)->flags & HAS_SYMBOL || is_false(condition);
+    bool is_of_data = spelled_out(condition)->flags & HAS_SYMBOL || is_false(condition) ||
+                      (node->kind == NODE_CHECK && node->check.blames_data);
     call(driver, is_of_data ? "check_value" : "check_shape", EXPRS(condition), NULL)->message =
         text;
 }
@@ -187,7 +190,8 @@ static void set_extents(Driver *driver, const Tensor *result, Dims shape, int fi
 }
 
 // Copies values into results as if all at once: their shapes may depend on the results' own.
-static void transfer(Driver *driver, Tensors results, Tensors values, int count) {
+static void transfer(Driver *driver, Tensors results, Tensors values) {
+    int count = results.count;
     Dims *shapes = NEW_ARRAY(Dims, count);
     for (int i = 0; i < count; i++) {
         shapes[i] = values.at[i]->shape;
@@ -214,7 +218,7 @@ static void emit_if(Driver *driver, const Node *node) {
         if (i)
             begin_else(&driver->code);
         emit_region(driver, node->branch.regions[i]);
-        transfer(driver, node->results, node->branch.regions[i]->yields, node->results.count);
+        transfer(driver, node->results, node->branch.regions[i]->yields);
     }
     end(&driver->code);
 }
@@ -234,11 +238,64 @@ static void append_to_stack(Driver *driver, const Node *loop, Tensor *stack, Ten
          EXPRS(add(address_of(driver, stack), filled), address_of(driver, value), bytes), NULL);
 }
 
+// Gives a tensor an address that changes from trip to trip, and sets that.
+static void move_to(Driver *driver, Tensor *tensor, const char *role, Expr *address) {
+    const char *name = format("%s_%s", role, as_identifier(name_for(driver, tensor)));
+    Expr *variable =
+        new_variable((Variable){.kind = VARIABLE_SYMBOL, .type = TYPE_I64, .name = name});
+    assign(&driver->code, declare_symbol(driver, variable), address);
+    table_set(&driver->addresses, tensor, variable);
+}
+
+// Carried values that must be copied: into `results` from `values`.
+typedef struct {
+    Tensors results, values;
+} Copies;
+
+static void carry_in(Driver *driver, const Node *loop) {
+    const Graph *graph = driver->set->plan->graph;
+    Copies copies = {0};
+    FOR_EACH (operand, loop->operands) {
+        Tensor *result = loop->results.at[operand_index];
+        Tensor *yield = loop->loop.body->yields.at[operand_index];
+        if (!is_carried_in_place(graph, loop, operand_index)) {
+            PUSH(copies.results, result);
+            PUSH(copies.values, operand);
+            continue;
+        }
+        move_to(driver, result, "carried", address_of(driver, operand));
+        if (!stack_holding(graph, loop, yield))
+            move_to(driver, yield, "next", address_of(driver, yield));
+    }
+    transfer(driver, copies.results, copies.values);
+}
+
+static void carry_on(Driver *driver, const Node *loop) {
+    const Graph *graph = driver->set->plan->graph;
+    Code *code = &driver->code;
+    Copies copies = {0};
+    for (int i = 0; i < loop->operands.count; i++) {
+        Tensor *result = loop->results.at[i];
+        Tensor *yield = loop->loop.body->yields.at[i];
+        if (!is_carried_in_place(graph, loop, i)) {
+            PUSH(copies.results, result);
+            PUSH(copies.values, yield);
+            continue;
+        }
+        Expr *spare = let(code, "spare", address_of(driver, result));
+        assign(code, address_of(driver, result), address_of(driver, yield));
+        if (!stack_holding(graph, loop, yield))
+            assign(code, address_of(driver, yield), spare);
+    }
+    transfer(driver, copies.results, copies.values);
+}
+
 static void emit_loop(Driver *driver, const Node *node) {
+    const Graph *graph = driver->set->plan->graph;
     Code *code = &driver->code;
     int carried = node->operands.count;
     Tensors yields = node->loop.body->yields;
-    transfer(driver, node->results, node->operands, carried);
+    carry_in(driver, node);
     for (int i = carried; i < yields.count; i++) {
         const Tensor *stack = node->results.at[i];
         for (int axis = 0; axis < yields.at[i]->shape.rank; axis++)
@@ -255,11 +312,17 @@ static void emit_loop(Driver *driver, const Node *node) {
                                         : less(done, node->loop.limit)));
     assign(code, declare_symbol(driver, node->loop.trip), done);
     call(driver, "begin_trip", EXPRS(done), NULL);
+    for (int i = carried; i < yields.count; i++)
+        if (is_stacked_in_place(graph, node, i))
+            move_to(driver, yields.at[i], "stacked",
+                    add(address_of(driver, node->results.at[i]),
+                        mul(node->loop.trip, tensor_bytes(yields.at[i]))));
     emit_region(driver, node->loop.body);
     assign(code, goes_on, node->loop.again);
     for (int i = carried; i < yields.count; i++)
-        append_to_stack(driver, node, node->results.at[i], yields.at[i]);
-    transfer(driver, node->results, yields, carried);
+        if (!is_stacked_in_place(graph, node, i))
+            append_to_stack(driver, node, node->results.at[i], yields.at[i]);
+    carry_on(driver, node);
     assign(code, done, plus(done, 1));
     end(code);
     Expr *trips =

@@ -48,7 +48,6 @@ sources += files(
   'lower/kernel.c',
   'lower/long_sums.c',
   'lower/loops.c',
-  'lower/serial.c',
   'lower/stage_names.c',
   'lower/starts.c',
   'opencl/opencl.c',

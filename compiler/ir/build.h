@@ -55,6 +55,11 @@ Tensor *scatter_updates(Op combine, Tensor *initial, Dims target, Tensor *update
 // items.
 Tensor *first_in_order(Tensor *keys, Expr *count, bool descending);
 
+// The same from the largest down, without the items that clash with a better one. `clashes` is
+// over the rows and `pair_of_items`, of which the first is the worse.
+Tensor *first_without_clashes(Tensor *keys, Expr *count, Expr *threshold, Expr *clashes);
+Dims pair_of_items(Expr *items);
+
 // ---- Programs: loops that no other primitive can say. They are never vectorised or folded.
 
 // The body runs once for each `index_over(parallel)`, in any order or at once.
@@ -83,6 +88,9 @@ Expr *element_at(Tensor *tensor, Dims index);
 // The same value without loads: what has to be read at run time is bound to symbols.
 Expr *on_host(Expr *value);
 
+// A symbol for a scalar tensor of an integer type, whatever computes it.
+Expr *read_on_host(Tensor *scalar);
+
 // A checked size for use in a shape. `most`, if not NULL, bounds it, which lets tensors of this
 // size live in the planned workspace and not in the pool.
 Expr *as_extent(Expr *value, Expr *most);
@@ -103,6 +111,14 @@ void require(Expr *condition, const char *format, ...) PRINTF_LIKE(2);
 
 // Requires a condition for every `reduction_over(extents)`. It guards indices that come from data.
 void require_all(Dims extents, Expr *condition, const char *message);
+
+// Likewise, but a device need not stop for the answer. So as long as `is_safe` holds on the host,
+// the caller's accesses must be in range even where the condition fails.
+void require_all_eventually(Dims extents, Expr *condition, Expr *is_safe, const char *message);
+
+// Requires that `least <= value < stop` for every `reduction_over(extents)`, if the host can tell
+// that from sizes and constants. Returns whether it can.
+bool require_range_on_host(Dims extents, Expr *value, Expr *least, Expr *stop, const char *message);
 
 // A margin is what an input has to spare beyond a window. It is negative only if the window's
 // result is empty, so an operator may require that it is not, where that makes its own result

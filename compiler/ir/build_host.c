@@ -1,6 +1,7 @@
 // The primitives that bring values to the host: sizes, conditions and checks.
 #include "compiler/ir/build.h"
 #include "compiler/ir/evaluate.h"
+#include "compiler/ir/polynomial.h"
 #include "compiler/support/text.h"
 
 #include <stdarg.h>
@@ -62,6 +63,19 @@ static Expr *bind(Expr *symbol, Expr *value) {
     return symbol;
 }
 
+static Expr *bind_value(Expr *source) {
+    Variable description = {.kind = VARIABLE_SYMBOL,
+                            .type = source->type,
+                            .name = "value",
+                            .is_data = true,
+                            .typical = 1};
+    return bind(new_variable(description), source);
+}
+
+Expr *read_on_host(Tensor *scalar) {
+    return bind_value(load(scalar, NO_DIMS));
+}
+
 static Expr *bind_load(Expr *part, void *context) {
     (void)context;
     if (part->op != OP_LOAD)
@@ -73,9 +87,7 @@ static Expr *bind_load(Expr *part, void *context) {
             is_true(load_guard(part)) && !is_narrow(part->type) && part->type != TYPE_BOOL;
         Type type = part->type == TYPE_BOOL ? TYPE_U8 : type_carrier(part->type);
         Expr *source = is_plain ? part : load(fresh_copy(map(NO_DIMS, cast(type, part))), NO_DIMS);
-        Variable description = {
-            .kind = VARIABLE_SYMBOL, .type = type, .name = "value", .is_data = true, .typical = 1};
-        symbol = cast(part->type, bind(new_variable(description), source));
+        symbol = cast(part->type, bind_value(source));
         table_set(&cursor()->region->host_values, part, symbol);
     }
     return symbol;
@@ -160,6 +172,83 @@ void require_all(Dims extents, Expr *condition, const char *message) {
     Tensor *holds = reduce(OP_MIN, NO_DIMS, extents, cast(TYPE_U8, condition));
     require(cast(TYPE_BOOL, load(holds, NO_DIMS)), "%s", message);
     cursor()->label = label;
+}
+
+static Node *add_check_of_data(Expr *condition, const char *message) {
+    Node *node = append_node(NODE_CHECK);
+    node->check.condition = condition;
+    node->check.message = message;
+    node->check.blames_data = true;
+    return node;
+}
+
+static bool reads_run_time_data(Expr *e) {
+    Exprs loads = parts_of(look_through(e), OP_LOAD);
+    FOR_EACH (part, loads)
+        if (!part->tensor->is_constant)
+            return true;
+    return false;
+}
+
+void require_all_eventually(Dims extents, Expr *condition, Expr *is_safe, const char *message) {
+    if (is_value(element_count(extents), 0) || !reads_run_time_data(condition)) {
+        require_all(extents, condition, message);
+        return;
+    }
+    const char *label = cursor()->label;
+    cursor()->label = "check";
+    Tensor *holds = fresh_copy(reduce(OP_MIN, NO_DIMS, extents, cast(TYPE_U8, condition)));
+    add_check_of_data(cast(TYPE_BOOL, read_on_host(holds)), message)->check.may_wait = is_safe;
+    cursor()->label = label;
+}
+
+// The least and the largest value over the extents, if the value is constant or moves by even
+// steps, as a range does.
+static bool find_extremes(Dims extents, Expr *value, Expr *extremes[2]) {
+    if (value->flags & HAS_LOAD) {
+        if (reads_run_time_data(value) || value->flags & (HAS_INPUT_DIM | HAS_SYMBOL) ||
+            !dims_are_static(extents))
+            return false;
+        for (int i = 0; i < 2; i++)
+            extremes[i] = element_at(reduce(i ? OP_MAX : OP_MIN, NO_DIMS, extents, value), NO_DIMS);
+        return is_constant(extremes[0]) && is_constant(extremes[1]);
+    }
+    Dims k = reduction_over(extents);
+    AxisValues corners[2] = {0};
+    for (int axis = 0; axis < k.rank; axis++) {
+        const Expr *stride = is_constant(k.at[axis]) ? integer(0) : stride_of(value, k.at[axis]);
+        if (!stride || stride->axes || (stride->lo < 0 && stride->hi > 0))
+            return false;
+        corners[stride->lo < 0].at[MAX_RANK + axis] = integer(0);
+        corners[stride->lo >= 0].at[MAX_RANK + axis] = plus(extents.at[axis], -1);
+    }
+    for (int i = 0; i < 2; i++)
+        extremes[i] = substitute(value, &corners[i]);
+    return !(value->flags & HAS_WRAP);
+}
+
+bool require_range_on_host(Dims extents, Expr *value, Expr *least, Expr *stop,
+                           const char *message) {
+    Expr *count = element_count(extents);
+    Expr *condition = both(at_most(least, value), less(value, stop));
+    if (is_value(count, 0) || is_true(look_through(condition)))
+        return true;
+    if (is_constant(count) && count->lo <= MAX_RANK) {
+        if (reads_run_time_data(value))
+            return false;
+        require_all(extents, condition, message); // which unrolls so few
+        return true;
+    }
+    Expr *extremes[2];
+    if (!find_extremes(extents, look_through(value), extremes))
+        return false;
+    condition = either(at_most(count, integer(0)),
+                       both(at_most(least, extremes[0]), less(extremes[1], stop)));
+    if (is_false(condition))
+        fail("%s", message);
+    if (!is_true(condition))
+        add_check_of_data(condition, message);
+    return true;
 }
 
 bool is_at_least_a_margin(Expr *size) {

@@ -38,14 +38,31 @@ Tensor *scatter_updates(Op combine, Tensor *initial, Dims target, Tensor *update
     return finish_steps(node);
 }
 
-Tensor *first_in_order(Tensor *keys, Expr *count, bool descending) {
+static Node *new_sort(Tensor *keys, Expr *count, bool descending) {
     Dims rows = dims_slice(keys->shape, 0, keys->shape.rank - 2);
     Dims extents = dims_from(keys->shape, rows.rank);
     Node *node = new_node(NODE_SORT);
     node->sort = (SortNode){load(keys, dims_join(index_over(rows), reduction_over(extents))),
                             extents, descending};
     add_result(node, TYPE_I64, dims_join(rows, DIMS(count)));
-    return finish_steps(node);
+    return node;
+}
+
+Tensor *first_in_order(Tensor *keys, Expr *count, bool descending) {
+    return finish_steps(new_sort(keys, count, descending));
+}
+
+Tensor *first_without_clashes(Tensor *keys, Expr *count, Expr *threshold, Expr *clashes) {
+    Node *node = new_sort(keys, count, true);
+    node->sort.threshold = threshold;
+    node->sort.clashes = clashes;
+    Tensor *result = finish_steps(node);
+    result->is_constant = false; // the evaluator knows no clashes
+    return result;
+}
+
+Dims pair_of_items(Expr *items) {
+    return dims_remove(reduction_over(DIMS(items, integer(1), items)), 1);
 }
 
 Program *begin_program(Dims parallel) {

@@ -91,8 +91,10 @@ static const char *describe_work(const Node *node) {
                       dims_text(node->scatter.extents), expr_text(node->scatter.update),
                       dims_text(node->scatter.target));
     case NODE_SORT:
-        return format("sort %s over %s by %s", node->sort.descending ? "down" : "up",
-                      dims_text(node->sort.extents), expr_text(node->sort.key));
+        return format("sort %s over %s by %s%s", node->sort.descending ? "down" : "up",
+                      dims_text(node->sort.extents), expr_text(node->sort.key),
+                      node->sort.clashes ? format(", unless %s", expr_text(node->sort.clashes))
+                                         : "");
     case NODE_PROGRAM: return format("program over %s", dims_text(node->program.extents));
     case NODE_DIM:
         return format("dim %s = %s", expr_text(node->dim.symbol), expr_text(node->dim.value));

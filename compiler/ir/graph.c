@@ -105,9 +105,10 @@ static Formulas formulas_of(Node *node) {
             formulas.at[formulas.count++] = &node->scatter.target.at[axis];
         return formulas;
     }
-    case NODE_SORT: return (Formulas){1, {&node->sort.key}};
+    case NODE_SORT:
+        return (Formulas){3, {&node->sort.key, &node->sort.clashes, &node->sort.threshold}};
     case NODE_DIM: return (Formulas){1, {&node->dim.value}};
-    case NODE_CHECK: return (Formulas){1, {&node->check.condition}};
+    case NODE_CHECK: return (Formulas){2, {&node->check.condition, &node->check.may_wait}};
     case NODE_IF: return (Formulas){1, {&node->branch.condition}};
     // `again` is left out, since it belongs to the body, and never loads.
     case NODE_LOOP: return (Formulas){2, {&node->loop.condition, &node->loop.limit}};

@@ -53,10 +53,15 @@ typedef struct {
 // The result is int64[rows..., count]. `key` is over the rows' axes and over `extents`, the items
 // and their columns. Keys are compared column by column, with NaN as the largest, and ties keep
 // their order.
+//
+// With `clashes`, a formula over two items, an item is left out if it clashes with one that is
+// already in the result, or if there is a `threshold` and its key is not above that. The result is
+// filled up with -1.
 typedef struct {
     Expr *key;
     Dims extents;
     bool descending;
+    Expr *clashes, *threshold; // both may be NULL
 } SortNode;
 
 // The body runs once for each `index_over(extents)`, in any order or at once.
@@ -77,6 +82,7 @@ typedef struct {
 typedef struct {
     Expr *trip, *limit, *condition, *again;
     Region *body;
+    Integers stacked_in_place; // the yields that may be written straight into their stacks
 } LoopNode;
 
 struct Node {
@@ -113,6 +119,9 @@ struct Node {
         struct {
             Expr *condition;
             const char *message;
+            bool blames_data; // even if the condition speaks of sizes alone
+            // If not NULL: while this holds, the run may go on before the condition is known.
+            Expr *may_wait;
         } check;
         IfNode branch;
         LoopNode loop;

@@ -31,6 +31,10 @@ typedef struct {
     double task_cycles;       // to pick a task and find its block
     double launch_cycles;     // of any kernel
     double rendezvous_cycles; // to wake the threads for a kernel, and wait for them
+    double read_cycles;       // that the host waits for a value from a kernel; 0 if it never does
+
+    // The fewest steps of a scan, a sort or a scatter that are worth a task of their own.
+    int64_t task_steps;
 
     // Tasks must not depend on the number of threads, so a plan is judged on a mix of them.
     struct {

@@ -34,6 +34,10 @@ struct Stmt {
     bool fences_global;  // a barrier that makes global memory agree too
 };
 
+// Adding n terms in turn loses at most n / 2^25 of their sum. That is within the promised 2e-4 for
+// LONG_SUM of them. A longer sum is carried into a second variable after every SUM_CHUNK.
+enum { LONG_SUM = 6144, SUM_CHUNK = 2048 };
+
 // Statements under construction. A zeroed Code is empty. Each `begin_` is closed by one `end`.
 typedef struct {
     Stmts top;

@@ -91,6 +91,17 @@ void choose_convolution_forms(Graph *graph);
 // Rewrites the convolutions for which Winograd's algorithm is expected to be faster.
 void choose_winograd(Graph *graph, const PassSettings *settings);
 
+// ---- steps/: what would otherwise happen one step at a time. Each machine has its own.
+
+// Turns scans, scatters and sorts into programs. Without `splits`, a line or a row is one task.
+void lower_steps(Graph *graph, const Machine *machine, bool splits);
+
+// Spreads long checks over tasks, and reads their answers together and as late as possible.
+void defer_checks(Graph *graph, const Machine *machine);
+
+// Removes the copies around a loop's trips, and computes the yields of a trip in one kernel.
+void shorten_trips(Graph *graph, const Machine *machine);
+
 // ---- For writing passes
 
 // Calls `visit` on every node in order, with the cursor just before it, so that it may build more.

@@ -2,6 +2,7 @@
 #include "compiler/plan/memory.h"
 
 #include "compiler/ir/bounds.h"
+#include "compiler/plan/carried.h"
 #include "compiler/plan/occupancy.h"
 #include "compiler/support/text.h"
 
@@ -56,6 +57,11 @@ static Expr *most_bytes(const Plan *plan, const Tensor *tensor) {
 
 static void touch(Tracer *tracer, Tensor *tensor, const Region *region) {
     tensor = tensor_owner(tensor);
+    const Tensors *hosts = table_get(&tracer->plan->hosts, tensor);
+    for (int i = 0; hosts && i < hosts->count; i++)
+        touch(tracer, hosts->at[i], region);
+    if (hosts)
+        return;
     bool is_port = tensor->storage == STORAGE_INPUT || tensor->storage == STORAGE_OUTPUT;
     if (tensor->storage != STORAGE_WORKSPACE && !(is_port && tracer->owns_ports))
         return;
@@ -76,11 +82,34 @@ static void touch(Tracer *tracer, Tensor *tensor, const Region *region) {
             buffer->last_user = node;
 }
 
+static void add_host(Tracer *tracer, const Tensor *guest, Tensor *host) {
+    if (!table_get(&tracer->plan->hosts, guest))
+        table_set(&tracer->plan->hosts, guest, NEW(Tensors));
+    Tensors *hosts = table_get(&tracer->plan->hosts, guest);
+    PUSH(*hosts, host);
+}
+
+static void note_hosts(Tracer *tracer, const Node *loop) {
+    const Graph *graph = tracer->kernels->graph;
+    FOR_EACH (yield, loop->loop.body->yields) {
+        Tensor *result = loop->results.at[yield_index];
+        if (yield_index >= loop->operands.count) {
+            if (is_stacked_in_place(graph, loop, yield_index))
+                add_host(tracer, yield, result);
+        } else if (is_carried_in_place(graph, loop, yield_index)) {
+            add_host(tracer, result, loop->operands.at[yield_index]);
+            add_host(tracer, result, yield);
+        }
+    }
+}
+
 static void trace_region(Tracer *tracer, const Region *region, Table *ends) {
     Nodes steps = steps_of(tracer->kernels, region);
     FOR_EACH (node, steps) {
         tracer->step++;
         PUSH(tracer->open, node);
+        if (node->kind == NODE_LOOP)
+            note_hosts(tracer, node);
         Tensors operands = step_operands(tracer->kernels, node);
         FOR_EACH (operand, operands)
             touch(tracer, operand, region);

@@ -1,26 +1,37 @@
 #include "compiler/tensorlib/programs.h"
 
+// The mask is cut into blocks. A scan over their counts tells each where its positions go.
 Tensor *true_positions(Tensor *mask) {
-    Dims all = DIMS(element_count(mask->shape));
+    enum { BLOCK = 64 };
+    Expr *total = element_count(mask->shape);
     // Old exporters spell a range as the positions in a tensor of ones.
     if (is_true(element_at(mask, index_over(mask->shape))))
-        return map(all, index_over(all).at[0]);
-    Program *program = begin_program(NO_DIMS);
+        return map(DIMS(total), axis_variable(0, total));
+    Tensor *flat = fresh_copy(reshape(mask, DIMS(total)));
+    // An empty block comes last, so that the scan also gives the count of all.
+    Expr *blocks = ceil_divide(total, integer(BLOCK));
+    Dims bounds = DIMS(plus(blocks, 1));
+    Dims block = DIMS(integer(BLOCK));
+    Expr *place = add(times(index_over(bounds).at[0], BLOCK), reduction_over(block).at[0]);
+    Tensor *counts = reduce(OP_ADD, bounds, block,
+                            cast(TYPE_I32, load_if(less(place, total), flat, DIMS(place))));
+    Tensor *starts = scan(OP_ADD, cast_tensor(TYPE_I64, counts), integer(0), true, false);
+
+    Program *program = begin_program(DIMS(blocks));
     Code *code = &program->code;
-    Tensor *positions = program_result(program, TYPE_I64, all);
-    Tensor *total = program_result(program, TYPE_I64, NO_DIMS);
-    Expr *found = mutable(code, "found", integer(0));
-    Dims at = mask->shape;
-    for (int axis = 0; axis < at.rank; axis++)
-        at.at[axis] = begin_for(code, "at", integer(0), mask->shape.at[axis]);
+    Tensor *positions = program_result(program, TYPE_I64, DIMS(total));
+    Expr *own = axis_variable(0, blocks);
+    Expr *found = mutable(code, "found", load(starts, DIMS(own)));
+    Expr *stop = let(code, "stop", load(starts, DIMS(plus(own, 1))));
+    Expr *at = mutable(code, "at", times(own, BLOCK));
+    begin_while(code, less(found, stop));
     // A position that is not wanted is overwritten by the next, which spares a branch.
-    store(code, positions, DIMS(found), flatten_index(at, mask->shape));
-    assign(code, found, add(found, cast(TYPE_I64, load(mask, at))));
-    for (int axis = 0; axis < at.rank; axis++)
-        end(code);
-    store(code, total, NO_DIMS, found);
+    store(code, positions, DIMS(found), at);
+    assign(code, found, add(found, cast(TYPE_I64, load(flat, DIMS(at)))));
+    assign(code, at, plus(at, 1));
+    end(code);
     end_program(program);
-    return slice_axis(positions, 0, integer(0), as_extent(element(total), all.at[0]));
+    return slice_axis(positions, 0, integer(0), as_extent(load(starts, DIMS(blocks)), total));
 }
 
 Tensor *scatter(Op combine, Tensor *initial, Dims target, Tensor *updates, AxisSet in_turn) {

@@ -169,10 +169,19 @@ static Expr *is_valid_index(Expr *index, Expr *extent) {
 Tensor *checked_indices(Tensor *indices, Expr *extent) {
     if (!is_integer(indices->type))
         fail("indices must be integers, not %s", type_name(indices->type));
-    require_all(indices->shape,
-                is_valid_index(load(indices, reduction_over(indices->shape)), extent),
-                format("an index is out of range for an axis of size %s", expr_text(extent)));
-    return map(indices->shape, wrap_index(element(indices), extent));
+    Dims shape = indices->shape;
+    Expr *each = cast(TYPE_I64, load(indices, reduction_over(shape)));
+    const char *message =
+        format("an index is out of range for an axis of size %s", expr_text(extent));
+    Expr *index = wrap_index(element(indices), extent);
+    if (require_range_on_host(shape, each, negate(extent), extent, message))
+        return map(shape, index);
+    // Until the check is read, the first place stands in for one that does not exist.
+    require_all_eventually(
+        shape, is_valid_index(each, extent),
+        either(less(integer(0), extent), at_most(element_count(shape), integer(0))), message);
+    return map(shape,
+               choose(less(cast(TYPE_U64, index), cast(TYPE_U64, extent)), index, integer(0)));
 }
 
 Tensor *take_along(Tensor *x, int axis, Tensor *positions) {

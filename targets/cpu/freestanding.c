@@ -16,6 +16,7 @@ const Target *freestanding_target(const char *isa, bool vectorizes) {
     if (backend->dialect.lanes == 1) {
         Machine *microcontroller = NEW(Machine);
         *microcontroller = *backend->machine;
+        microcontroller->most_program_tasks = 1;
         microcontroller->costs.weight_byte_cycles = INFINITY;
         Planner *planner = processor_planner(vectorizes);
         planner->plan = plan_for_small_memory;

@@ -33,6 +33,7 @@ Machine as_processor(Machine machine) {
                                 .task_cycles = 100,
                                 .launch_cycles = 200,
                                 .rendezvous_cycles = 3000,
+                                .task_steps = 1 << 15,
                                 .thread_mix = {{1, 0.5}, {2, 0.4}, {4, 0.1}},
                                 .data_transform_cycles = 4,
                                 .weight_transform_cycles = 8,

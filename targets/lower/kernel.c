@@ -7,7 +7,6 @@
 #include "compiler/support/text.h"
 #include "targets/lower/long_sums.h"
 #include "targets/lower/loops.h"
-#include "targets/lower/serial.h"
 #include "targets/lower/stage_names.h"
 #include "targets/lower/starts.h"
 
@@ -227,7 +226,7 @@ static Expr *place_axis(Expr *part, void *index) {
 static void lower_program(Lowering *lowering) {
     Kernel *kernel = lowering->kernel;
     Code *code = &lowering->code;
-    ProgramNode program = serial_program(lowering->root->node, lowering->machine);
+    ProgramNode program = lowering->root->node->program;
     Dims extents = program.extents;
     Expr *total = element_count(extents);
     int64_t most_tasks = lowering->machine->most_program_tasks;

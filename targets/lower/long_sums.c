@@ -4,7 +4,9 @@
 
 #include "compiler/ir/bounds.h"
 
-void carry_sum(Code *code, Expr *carried, Expr *sum) {
+// Adds `sum` to `carried`, and leaves in `sum` what rounding kept out of that. For a vector,
+// `carried` is the first of its lanes in an array.
+static void carry_sum(Code *code, Expr *carried, Expr *sum) {
     Stmt *call =
         emit(code, (Stmt){.kind = STMT_CALL, .text = sum->flags & IS_VECTOR ? "V_CARRY" : "CARRY"});
     PUSH(call->args, carried);

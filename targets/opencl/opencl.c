@@ -15,6 +15,7 @@ static Machine *new_device(Machine description) {
     machine->tuning_prefix = "opencl-";
     machine->panel_width = 16;
     machine->largest_weight_bytes = 120 << 20; // a device may refuse more than 128 MiB at once
+    machine->costs.read_cycles = 20000;
     machine->costs.cache_share.widened = 0;
     machine->costs.weight_transform_cycles = INFINITY;
     return machine;
@@ -32,6 +33,7 @@ static const Machine *gpu_machine(void) {
                                         .group_size = 256,
                                         .local_bytes = 31 << 10});
     gpu->most_program_tasks = 0;
+    gpu->costs.task_steps = 32;
     gpu->costs.groups = (GroupCosts){.compute_units = 64,
                                      .lanes_per_unit = 96,
                                      .busy_items = 32768,

@@ -19,11 +19,17 @@ static bool is_shared(const Tensor *tensor) {
            tensor->storage == STORAGE_OUTPUT || tensor->storage == STORAGE_STATE;
 }
 
+// A loop's value without a buffer is shown as the first tensor in which it lies.
+static Tensor *holder_of(const Listing *listing, Tensor *piece) {
+    const Tensors *hosts = table_get(&listing->set->memory->hosts, tensor_owner(piece));
+    return hosts ? holder_of(listing, hosts->at[0]) : tensor_owner(piece);
+}
+
 static void put_tensor_numbers(Listing *listing, Json *step, const char *key, Tensors tensors) {
     Json *array = put_array(step, key);
     Table seen = {0};
     FOR_EACH (piece, tensors) {
-        Tensor *tensor = tensor_owner(piece);
+        Tensor *tensor = holder_of(listing, piece);
         if (!is_shared(tensor) || !table_add(&seen, tensor))
             continue;
         if (!table_get(&listing->numbers, tensor)) {

@@ -72,9 +72,9 @@ static Expr *is_negative(Expr *x) {
 static Expr *nonzero_divisor(const Call *call, Expr **x) {
     Tensor *divisors = input(call, 1);
     if (is_integer(divisors->type))
-        require_all(divisors->shape,
-                    cast(TYPE_BOOL, load(divisors, reduction_over(divisors->shape))),
-                    "an integer is divided by zero");
+        require_all_eventually(divisors->shape,
+                               cast(TYPE_BOOL, load(divisors, reduction_over(divisors->shape))),
+                               boolean(true), "an integer is divided by zero");
     return x[1];
 }
 

@@ -1,6 +1,5 @@
 // Ordering elements, and selecting them by value.
 #include "compiler/onnx/ops/common.h"
-#include "compiler/tensorlib/heap.h"
 
 static Tensor *flattened(Tensor *x) {
     return reshape(x, DIMS(element_count(x->shape)));
@@ -59,7 +58,8 @@ static Tensor *starts_of_runs(Tensor *rows, Tensor *order) {
     Expr *previous = maximum(plus(i, -1), integer(0));
     Expr *a = load(rows, DIMS(load(order, DIMS(previous)), column));
     Expr *b = load(rows, DIMS(load(order, DIMS(i)), column));
-    Tensor *differs = reduce(OP_MAX, order->shape, columns, cast(TYPE_U8, key_less(a, b)));
+    Expr *is_same = either(equal(a, b), both(differ(a, a), differ(b, b)));
+    Tensor *differs = reduce(OP_MAX, order->shape, columns, cast(TYPE_U8, invert(is_same)));
     return map(order->shape, either(equal(i, integer(0)), cast(TYPE_BOOL, element(differs))));
 }
 
@@ -71,7 +71,7 @@ static Tensor *lengths_of_runs(Tensor *starts, Expr *total) {
 
 static Tensor *inverse_permutation(Tensor *order) {
     Tensor *positions = map(order->shape, index_over(order->shape).at[0]);
-    return scatter(REPLACE, positions, DIMS(element(order)), positions, axis_range(0, 0, 1));
+    return scatter_updates(REPLACE, positions, DIMS(element(order)), positions, 0);
 }
 
 static Tensor *build_unique(Call *call) {

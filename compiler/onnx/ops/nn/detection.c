@@ -1,6 +1,5 @@
 // Choosing among a detector's boxes.
 #include "compiler/onnx/ops/common.h"
-#include "compiler/tensorlib/heap.h"
 
 typedef struct {
     Expr *low[2], *high[2];
@@ -42,64 +41,17 @@ static Expr *setting(const Call *call, int position, Type type) {
     return given && !tensor_is_empty(given) ? cast(type, scalar_input(call, position, NULL)) : NULL;
 }
 
-// Fills the heap with the boxes that score above `threshold`, or with all. Returns their number.
-static Expr *gather_candidates(const Heap *heap, Expr *threshold) {
-    Code *code = heap->code;
-    Expr *count = mutable(code, "candidates", integer(0));
-    Expr *box = begin_for(code, "box", integer(0), heap->extents.at[0]);
-    Expr *score = cast(TYPE_F32, heap_key(heap, box, integer(0)));
-    assign(code, heap_slot(heap, count), box);
-    assign(code, count,
-           add(count, threshold ? cast(TYPE_I64, less(threshold, score)) : integer(1)));
-    end(code);
-    heap_arrange(heap, count);
-    return count;
-}
-
-// Whether `box` overlaps none of the first `count` that are chosen.
-static Expr *stands_clear(const Call *call, const Heap *heap, Tensor *chosen, Expr *count,
-                          Expr *box) {
-    Code *code = heap->code;
-    Expr *threshold = setting(call, 3, TYPE_F32);
-    Expr *is_clear = mutable(code, "is_clear", boolean(true));
-    Expr *rival = mutable(code, "rival", integer(0));
-    begin_while(code, both(is_clear, less(rival, count)));
-    Box other = read_box(call, heap->row.at[0], load(chosen, dims_join(heap->row, DIMS(rival))));
-    assign(code, is_clear,
-           invert(overlap_exceeds(read_box(call, heap->row.at[0], box), other,
-                                  threshold ? threshold : number(TYPE_F32, 0))));
-    assign(code, rival, plus(rival, 1));
-    end(code);
-    return is_clear;
-}
-
 // The best boxes of each batch and class: [batches, classes, limit], filled up with -1.
 static Tensor *suppress(const Call *call, Tensor *scores, Expr *limit) {
-    Dims rows = dims_slice(scores->shape, 0, 2);
-    Tensor *keys = reshape(scores, dims_join(scores->shape, DIMS(integer(1))));
-    Tensor *none = map(dims_join(rows, DIMS(limit)), integer(-1));
-    Program *program = begin_program(rows);
-    Code *code = &program->code;
-    Tensor *chosen = program_result_from(program, none);
-    Dims items = dims_from(keys->shape, rows.rank);
-    Heap heap = {.code = code,
-                 .row = index_over(rows),
-                 .key = load(keys, dims_join(index_over(rows), reduction_over(items))),
-                 .extents = items,
-                 .slots = program_result(program, TYPE_I64, scores->shape),
-                 .descending = true};
-    Expr *left = gather_candidates(&heap, setting(call, 4, TYPE_F32));
-    Expr *count = mutable(code, "count", integer(0));
-    begin_while(code, both(less(integer(0), left), less(count, limit)));
-    Expr *box = heap_take(&heap, left);
-    assign(code, left, plus(left, -1));
-    begin_if(code, stands_clear(call, &heap, chosen, count, box));
-    store(code, chosen, dims_join(heap.row, DIMS(count)), box);
-    assign(code, count, plus(count, 1));
-    end(code);
-    end(code);
-    end_program(program);
-    return chosen;
+    Tensor *keys =
+        reshape(cast_tensor(TYPE_F32, scores), dims_join(scores->shape, DIMS(integer(1))));
+    Expr *batch = index_over(scores->shape).at[0];
+    Dims pair = pair_of_items(scores->shape.at[2]);
+    Expr *most_overlap = setting(call, 3, TYPE_F32);
+    return first_without_clashes(
+        keys, limit, setting(call, 4, TYPE_F32),
+        overlap_exceeds(read_box(call, batch, pair.at[0]), read_box(call, batch, pair.at[1]),
+                        most_overlap ? most_overlap : number(TYPE_F32, 0)));
 }
 
 static Tensor *build_non_max_suppression(Call *call) {

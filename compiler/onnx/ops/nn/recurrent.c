@@ -291,8 +291,9 @@ static Tensor *checked_lengths(const Call *call, Expr *steps, Expr *batch) {
     if (!optional_input(call, IN_LENGTHS))
         return NULL;
     Tensor *lengths = cast_tensor(TYPE_I64, reshape(input(call, IN_LENGTHS), DIMS(batch)));
-    require_all(DIMS(batch), within(load(lengths, reduction_over(DIMS(batch))), plus(steps, 1)),
-                "a sequence length is negative or longer than the input");
+    require_all_eventually(DIMS(batch),
+                           within(load(lengths, reduction_over(DIMS(batch))), plus(steps, 1)),
+                           boolean(true), "a sequence length is negative or longer than the input");
     return lengths;
 }
 

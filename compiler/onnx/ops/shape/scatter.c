@@ -117,10 +117,10 @@ static Tensor *build_tensor_scatter(Call *call) {
     if (choice_attribute(call, "mode", (const char *[]){"linear", "circular", NULL}))
         step = modulo(step, shape.at[axis]);
     else
-        require_all(
+        require_all_eventually(
             batch,
             within(load(starts, reduction_over(batch)), plus(sub(shape.at[axis], length), 1)),
-            "a write index puts the update outside the cache");
+            boolean(true), "a write index puts the update outside the cache");
     return map(shape, choose_guarded(within(step, length), load(update, dims_with(i, axis, step)),
                                      element(cache)));
 }

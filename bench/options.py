@@ -142,6 +142,12 @@ def comparison(parser: Parser) -> None:
         action="store_true",
         help="skip the time to a first result, memory, size and build times",
     )
+    parser.add_argument(
+        "--stage",
+        choices=["build", "time"],
+        help="only build, and keep the builds; or time those, and build only what has changed. "
+        "Both imply --latency-only",
+    )
 
 
 def versus(parser: Parser) -> None:

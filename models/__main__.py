@@ -55,6 +55,7 @@ ANY_NAMES = names("by default, all; a wrong name lists them")
 
 COMMANDS = {
     "zoo": Command([ANY_NAMES, batch, output_folder(ZOO)]),
+    "wider": Command([ANY_NAMES, output_folder(ZOO)]),
     "quantize": Command(
         [names("by default resnet50, mobilenet_v2 and minilm"), quantized_form, output_folder(ZOO)]
     ),

@@ -1,5 +1,6 @@
 """Compares dnnc with ONNX Runtime, OpenVINO, PyTorch and TensorFlow.
 
+The name `wider` stands for all the models of the wider zoo, which run at batch 1.
 Peers that are missing are installed into .venv. Outputs are checked before they are timed, and
 the exit status is 1 if dnnc fails on any model. With `-t opencl` it checks and times the zoo on
 your GPU, beside the CPU target and those of the frameworks' GPU back ends that are installed.
@@ -18,8 +19,10 @@ from bench.reports import chart, comparison_tables, record
 from bench.runtimes.peers import CPU_PEERS, PEERS
 from bench.timing import comparison
 from bench.workloads import cases, gemms
+from models import ZOO
 from models.command_line import UsageError, progress
 from models.networks.catalog import NETWORKS
+from models.wider.catalog import NETWORKS as WIDER
 
 
 def settle_target(options: argparse.Namespace) -> Device | None:
@@ -41,13 +44,22 @@ def settle_target(options: argparse.Namespace) -> Device | None:
     return device
 
 
+def with_wider_zoo(models: list[str]) -> list[str]:
+    """Puts the folders of the wider zoo's models in place of their names, or of `wider`."""
+    names = [it for model in models for it in (WIDER if model == "wider" else [model])]
+    cases.make_missing_wider([name for name in names if name in WIDER])
+    return [str(ZOO / name) if name in WIDER else name for name in names]
+
+
 def run(options: argparse.Namespace) -> bool:
+    options.latency_only = options.latency_only or bool(options.stage)
     if sys.platform != "linux" and not options.latency_only:
         raise UsageError("memory is measured only on Linux; give --latency-only")
     device = settle_target(options)
     require(*({"openvino"} & set(options.peers)))
 
-    models = list(dict.fromkeys(options.names or (NETWORKS if options.gemm is None else [])))
+    given = with_wider_zoo(options.names)
+    models = list(dict.fromkeys(given or (NETWORKS if options.gemm is None else [])))
     for model in models:
         if model not in NETWORKS and not Path(model).exists():
             raise UsageError(f"{model} is neither a file nor one of {', '.join(NETWORKS)}")
@@ -67,6 +79,7 @@ def run(options: argparse.Namespace) -> bool:
         tolerance=options.tolerance,
         latency_only=options.latency_only,
         target=options.target,
+        kept_bundles=options.out.resolve() / "bundles" if options.stage else None,
     )
     # Files come first, so that a bad one ends the run before the zoo has taken its time.
     files = [Path(model) for model in models if model not in NETWORKS]
@@ -76,6 +89,8 @@ def run(options: argparse.Namespace) -> bool:
     )
     with tempfile.TemporaryDirectory(prefix="dnnc-gemms-") as folder:
         products = [] if options.gemm is None else gemms.gemm_cases(options.gemm, Path(folder))
+        if options.stage == "build":
+            return comparison.build_only(itertools.chain(all_cases, products), settings)
         rows = list(comparison.compare(itertools.chain(all_cases, products), settings))
     summaries = comparison.summarise(rows)
 

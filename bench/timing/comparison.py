@@ -1,6 +1,8 @@
 """Compares dnnc with its peers, case by case."""
 
+import hashlib
 import itertools
+import math
 import statistics
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench import BenchmarkError
-from bench.host.deploy import Build, build_bundle
+from bench.host.deploy import Build, build_bundle, cached_bundle
 from bench.host.environment import module_command, run, usable_cores
 from bench.runtimes.loaders import Job
 from bench.runtimes.peers import PEERS, TITLES, baselines
@@ -31,6 +33,7 @@ class Settings:
     tolerance: float
     latency_only: bool
     target: str
+    kept_bundles: Path | None = None  # Where builds are kept from one run to the next.
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,18 @@ def compare(cases: Iterable[Case], settings: Settings) -> Iterator[Row]:
                 yield from _compare_case(case, folder, build, settings)
 
 
+def build_only(cases: Iterable[Case], settings: Settings) -> bool:
+    """Fills `kept_bundles`, and returns whether every case could be built."""
+    failures = 0
+    for case in cases:
+        progress(f"building {case.name} at batch {case.batch}")
+        with tempfile.TemporaryDirectory(prefix="dnnc-compare-") as scratch:
+            if isinstance(build := _build(case, Path(scratch) / "0", settings), BenchmarkError):
+                progress(f"  {build}")
+                failures += 1
+    return not failures
+
+
 def summarise(rows: Sequence[Row]) -> list[Summary]:
     groups: dict[tuple[int, int], list[tuple[float, str]]] = {}
     for row in rows:
@@ -81,7 +96,13 @@ def _build(case: Case, folder: Path, settings: Settings) -> Build | BenchmarkErr
     folder.mkdir()
     try:
         flags = ["-t", settings.target, *settings.dnnc_flags]
-        return build_bundle(settings.dnnc, case.model, folder / "bundle", flags)
+        if not settings.kept_bundles:
+            return build_bundle(settings.dnnc, case.model, folder / "bundle", flags)
+        # Files of one name, or one file at several batch sizes, may be built side by side.
+        place = hashlib.sha256(bytes(case.model.resolve())).hexdigest()[:8]
+        kept = settings.kept_bundles / f"{case.name}-{case.batch}-{place}"
+        (folder / "bundle").symlink_to(cached_bundle(settings.dnnc, case.model, kept, flags))
+        return Build(kept, math.nan, math.nan)
     except BenchmarkError as error:
         return error
 

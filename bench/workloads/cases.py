@@ -12,10 +12,13 @@ import onnx
 
 from bench import BenchmarkError
 from bench.host.environment import FRAMEWORKS, module_command, require
+from models import ZOO
 from models.cases.folder import MODEL_FILE, Array, run_model_file
 from models.command_line import progress
 from models.networks.cases import case_path
 from models.networks.catalog import NETWORKS
+from models.wider.catalog import NETWORKS as WIDER
+from models.wider.catalog import Published
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,17 @@ def make_missing(names: Sequence[str], batches: Sequence[int | None]) -> None:
         command = [*module_command("models"), "zoo", name, *size]
         if subprocess.run(command, stdout=sys.stderr, check=False).returncode:
             raise BenchmarkError(f"{name} could not be exported")
+
+
+def make_missing_wider(names: Sequence[str]) -> None:
+    """Likewise, for the wider zoo."""
+    if not (missing := [name for name in names if not (ZOO / name).exists()]):
+        return
+    published = [it.package for it in map(WIDER.get, missing) if isinstance(it, Published)]
+    require(*FRAMEWORKS["torch"], *published)
+    command = [*module_command("models"), "wider", *missing]
+    if subprocess.run(command, stdout=sys.stderr, check=False).returncode:
+        raise BenchmarkError("the wider zoo could not be exported")
 
 
 def zoo_case(name: str, batch: int | None) -> Case:

@@ -56,7 +56,7 @@ static const Pass passes[] = {
     {"subnormals", zero_subnormal_weights, .is_wanted = optimizes},
     {"scales", fold_requantization, .is_wanted = optimizes},
     // After fusion, so that Winograd's last transform inherits the epilogue.
-    {"algorithms", .run_with_settings = choose_winograd, .is_wanted = allows_winograd},
+    {"algorithms", .run_with_settings = choose_algorithms, .is_wanted = allows_winograd},
     {"fp16", store_activations_as_fp16, .is_wanted = stores_fp16},
     {"axes", choose_layouts},
     {"reductions", split_reductions},

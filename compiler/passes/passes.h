@@ -88,8 +88,8 @@ bool reads_cache_in_place(const Node *node);
 // Cuts a convolution into other products, where its window or its channels call for that.
 void choose_convolution_forms(Graph *graph);
 
-// Rewrites the convolutions for which Winograd's algorithm is expected to be faster.
-void choose_winograd(Graph *graph, const PassSettings *settings);
+// Rewrites the products for which another algorithm, such as Winograd's, is expected to be faster.
+void choose_algorithms(Graph *graph, const PassSettings *settings);
 
 // ---- steps/: what would otherwise happen one step at a time. Each machine has its own.
 

@@ -53,10 +53,20 @@ Tensor *direct_convolution(Tensor *x, Tensor *weights, const Window *window, Exp
         contract(shape, extents, load(zero_padded(x, window), pixel), load(weights, weight));
     if (sums->producer->kind == NODE_CONTRACT) {
         Convolution *remembered = NEW(Convolution);
-        *remembered = (Convolution){x, weights, *window, groups};
+        *remembered = (Convolution){x, weights, *window, groups, shape, i};
         sums->producer->convolution = remembered;
     }
     return reshape(sums, dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output));
+}
+
+const Convolution *reindexed_convolution(const Convolution *it, Dims index) {
+    if (!it)
+        return NULL;
+    Convolution *moved = NEW(Convolution);
+    *moved = *it;
+    for (int axis = 0; axis < it->index.rank; axis++)
+        moved->index.at[axis] = substitute_index(it->index.at[axis], index);
+    return moved;
 }
 
 Tensor *convolution(Tensor *x, Tensor *weights, const Window *window, Expr *groups) {

@@ -8,7 +8,11 @@ typedef struct Convolution {
     Tensor *x, *weights; // as imported. Once views are inlined, the node may read others
     Window window;
     Expr *groups;
+    Dims shape, index; // of the sums as imported, and which of them the node's own index stands for
 } Convolution;
+
+// For a node that takes over the sums, and reads them at `index`. NULL stays NULL.
+const Convolution *reindexed_convolution(const Convolution *it, Dims index);
 
 // The result is [batch, output channels, output...]. Narrow floats give float32, and integers of
 // under 32 bits give int32.

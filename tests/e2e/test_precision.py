@@ -237,5 +237,5 @@ def test_winograd_transforms_narrow_weights_in_each_run(kind, tmp_path):
     net.outputs.append(net.conv(net.input(1, 32, 37, 41), 43, 32, 3, 3, pads=[1] * 4))
     case, flags = net.write(tmp_path / "case"), ["--weight-type", kind]
     graph = dnnc(case / "model.onnx", *flags, "-o", tmp_path / "out", "--dump", "pack").stdout
-    assert re.search(r"float32\[6, 6, \d+, 32, \d+\].* = map", graph)
+    assert re.search(r"float32\[\d, \d, \d+, 32, \d+\].* = map", graph)
     dnnc("verify", case, *flags)

@@ -17,6 +17,7 @@ foreach header : isa_headers
 endforeach
 
 unit_tests = executable('unit_tests',
+  'test_cook_toom.c',
   'test_evaluate.c',
   'test_memory.c',
   'test_passes.c',

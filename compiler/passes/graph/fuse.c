@@ -2,6 +2,7 @@
 // reduction that it reads.
 #include "compiler/ir/polynomial.h"
 #include "compiler/passes/passes.h"
+#include "compiler/tensorlib/convolution.h"
 
 // Larger formulas gain nothing.
 enum { DEEPEST = 48 };
@@ -180,9 +181,7 @@ static void take_reduction(Node *node, const Node *reduction, Dims index) {
     node->kind = reduction->kind;
     node->combine = reduction->combine;
     node->extents = reduction->extents;
-    bool keeps_axes = dims_equal(index, index_over(result_of(reduction)->shape)) &&
-                      dims_equal(result_of(node)->shape, result_of(reduction)->shape);
-    node->convolution = keeps_axes ? reduction->convolution : NULL;
+    node->convolution = reindexed_convolution(reduction->convolution, index);
     node->term = substitute_index(reduction->term, index);
     node->factor = reduction->factor ? substitute_index(reduction->factor, index) : NULL;
     absorb_origins(node, reduction);

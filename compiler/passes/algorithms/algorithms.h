@@ -1,0 +1,19 @@
+// What an algorithm for a contraction is. algorithms.c has the table of them.
+#pragma once
+
+#include "compiler/passes/passes.h"
+
+// A way to compute one node. `apply` rewrites the node, with the cursor just before it.
+typedef struct {
+    double cycles;
+    void (*apply)(const void *choice);
+    const void *choice;
+} Offer;
+
+// Each algorithm replaces `best` if it suits the node and expects to take fewer cycles.
+void offer_winograd(Node *node, const Machine *machine, Offer *best);
+void apply_winograd(const void *choice);
+
+// The cycles of `count` float32 products of one size, each with weights of its own.
+double products_cycles(const Machine *machine, double count, double rows, int64_t columns,
+                       int64_t depth);

@@ -16,6 +16,8 @@ typedef struct {
     Table releases;        // node -> the pooled buffers that end with it
 } Driver;
 
+static const char too_large[] = "these sizes are too large for the 32-bit indices of GPU kernels";
+
 static Stmt *call(Driver *driver, const char *function, Exprs args, Expr *result) {
     Stmt *stmt =
         emit(&driver->code,
@@ -343,6 +345,7 @@ static void emit_node(Driver *driver, const Node *node) {
             prepare_result(driver, result);
         for (; launch; launch = launch->next) {
             begin_when(&driver->code, launch->condition);
+            check(driver, launch->check, node, too_large);
             emit_launch(driver, launch);
             end(&driver->code);
         }
@@ -423,6 +426,7 @@ void add_driver(KernelSet *set) {
     FOR_EACH (port, driver.outputs)
         if (!is_sized_by_data(port.tensor))
             announce_output(&driver, port.tensor);
+    check(&driver, set->index_check, &(Node){0}, too_large);
     FOR_EACH (port, driver.inputs) {
         if (buffer_of(&driver, port.tensor))
             call(&driver, "upload", EXPRS(integer(port_index), address_of(&driver, port.tensor)),

@@ -22,6 +22,7 @@ typedef struct Launch {
     const Function *function;
     double trips;              // how often a run of the sizes that it was planned for gets here
     Expr *condition;           // of its variant
+    Expr *check;               // that its indices fit their type
     bool is_typical;           // it runs at the typical sizes
     const struct Launch *next; // among those of one step's variants
 } Launch;
@@ -44,6 +45,7 @@ typedef struct {
     LIST(Function *) functions;
     LIST(Launch *) launches;
     Table launch_of;     // node -> the first of its launches
+    Expr *index_check; // the part of its launches' checks that the input sizes decide
     Expr *scratch_bytes; // per thread, as a function of the largest input sizes
     MemoryPlan *memory;
     Stmts driver;  // the body of the run function

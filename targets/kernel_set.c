@@ -3,6 +3,7 @@
 
 #include "compiler/ir/profiles.h"
 #include "targets/kernel_text.h"
+#include "targets/lower/short_indices.h"
 
 static Function *find_or_add_function(KernelSet *set, Table *by_text, const Launch *launch) {
     const char *text =
@@ -27,14 +28,28 @@ static Launch *add_launch(KernelSet *set, Table *by_text, const KernelPlan *kern
         format("%s%s_%d", set->prefix, kernel->label ? kernel->label : "copy", set->launches.count);
     launch->trips = trips;
     assume_profile(kernel->profile);
-    launch->kernel = lower_kernel(kernel, set->backend->machine, set->backend->emit_stage);
+    Kernel *lowered = lower_kernel(kernel, set->backend->machine, set->backend->emit_stage);
     assume_profile(NULL);
+    if (set->backend->dialect.shortens_open_indices)
+        shorten_indices(lowered, set->plan->graph);
+    launch->kernel = lowered;
     launch->function = find_or_add_function(set, by_text, launch);
     PUSH(set->launches, launch);
     Expr *scratch = largest_bytes(set->plan->graph, launch->kernel->scratch_bytes);
     ASSERT(scratch);
     set->scratch_bytes = maximum(set->scratch_bytes, scratch);
     return launch;
+}
+
+// What the input sizes alone decide is checked once, before the run does any work.
+static Expr *check_for(KernelSet *set, const Launch *launch, const Region *region) {
+    Expr *fits = launch->kernel->fits_32_bits ? launch->kernel->fits_32_bits : boolean(true);
+    Expr *holds = spelled_out(either(invert(launch->condition), fits));
+    if (region->outer || holds->flags & HAS_SYMBOL)
+        return fits;
+    if (!expr_contains(set->index_check, holds))
+        set->index_check = both(set->index_check, holds);
+    return boolean(true);
 }
 
 static void add_step(KernelSet *set, Table *by_text, const Node *node, double trips) {
@@ -44,6 +59,7 @@ static void add_step(KernelSet *set, Table *by_text, const Node *node, double tr
         FOR_EACH (kernel, variant.kernels) {
             Launch *launch = add_launch(set, by_text, kernel, trips);
             launch->condition = variant.condition;
+            launch->check = check_for(set, launch, node->region);
             launch->is_typical = typical_value(variant.condition);
             if (previous)
                 previous->next = launch;
@@ -68,6 +84,7 @@ static void add_region(KernelSet *set, Table *by_text, const Region *region, dou
 
 void add_kernels(KernelSet *set) {
     set->scratch_bytes = integer(0);
+    set->index_check = boolean(true);
     add_region(set, &(Table){0}, set->plan->graph->body, 1);
 }
 

@@ -78,6 +78,10 @@ const char *print_unnamed_kernel(const Target *target, const Dialect *dialect,
     Text stages = {0};
     Text text = {0};
     Printer printer = new_printer(dialect, &text);
+    if (dialect->shortens_open_indices) {
+        printer.short_indices = &kernel->short_indices;
+        printer.dividers = &kernel->dividers;
+    }
     target->print_parameters(&printer, kernel);
     // The stages come last, after the statements that find the task's block.
     Stmts start = kernel->body;

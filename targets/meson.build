@@ -48,6 +48,7 @@ sources += files(
   'lower/kernel.c',
   'lower/long_sums.c',
   'lower/loops.c',
+  'lower/short_indices.c',
   'lower/stage_names.c',
   'lower/starts.c',
   'opencl/opencl.c',

@@ -22,7 +22,9 @@ void print_scalar_parameter(Printer *printer, Expr *scalar, const char *text) {
     Expr *value = verbatim(TYPE_I64, text);
     value = is_float(type) ? bitcast(type, cast(type == TYPE_F64 ? TYPE_I64 : TYPE_I32, value))
                            : cast(type, value);
-    const char *hint = is_variable(scalar, VARIABLE_INPUT_DIM) ? "dim" : "scalar";
+    const char *hint = is_variable(scalar, VARIABLE_INPUT_DIM) ? "dim"
+                       : scalar->op == OP_INTRINSIC            ? "divider"
+                                                               : "scalar";
     print_line(printer, "const %s %s = %s;", index_type(printer, scalar),
                declare_name(printer, scalar, hint), scalar_text_of(printer, value));
 }

@@ -1,6 +1,7 @@
 """Compiles the GPU kernels of models for NVIDIA (sm_80) and AMD (gfx906). It needs no GPU.
 
-The exit status is 1 if a kernel spills registers or takes over 32 KiB of local memory.
+The exit status is 1 if a kernel spills registers, takes over 32 KiB of local memory, or divides
+64-bit integers by a number that is not constant.
 """
 
 import argparse
@@ -43,6 +44,7 @@ def remarks(usage: Usage) -> list[tuple[bool, str]]:
         for applies, is_fault, text in (
             (usage.spills, True, f"spills ({usage.spills})"),
             (usage.local_bytes > MOST_LOCAL_BYTES, True, f"takes {usage.local_bytes} local bytes"),
+            (usage.long_divisions, True, f"has 64-bit divisions ({usage.long_divisions})"),
             (usage.stack_bytes, False, f"has a stack frame of {usage.stack_bytes} bytes"),
         )
         if applies

@@ -20,6 +20,7 @@ class Usage:
     spills: int  # Bytes stored, on NVIDIA; vector and scalar registers, on AMD.
     stack_bytes: int
     local_bytes: int
+    long_divisions: int  # Of 64-bit integers, by anything but a constant.
 
 
 def _assembly(source: Path, library: str, output: Path, *target: str) -> Path:
@@ -29,6 +30,15 @@ def _assembly(source: Path, library: str, output: Path, *target: str) -> Path:
     language = ["-x", "cl", "-cl-std=CL1.2", "-O3", "-S", "-w"]
     run([CLANG, *language, *link, "-target", *target, source, "-o", output])
     return output
+
+
+def _long_divisions(source: Path, folder: Path) -> dict[str, int]:
+    """Counts them in each kernel's optimised LLVM IR, since no GPU has an instruction for one."""
+    flags = ("amdgcn-amd-amdhsa", "-mcpu=gfx906", "-nogpulib", "-emit-llvm")
+    code = _assembly(source, "amdgcn--amdhsa.bc", folder / "kernels.ll", *flags).read_text()
+    kernels = re.findall(r"^define [^@]*amdgpu_kernel void @(\w+)(.*?)^}", code, re.M | re.S)
+    division = re.compile(r"= [us](?:div|rem) (?:exact )?i64 [^,]+, %")
+    return {name: len(division.findall(body)) for name, body in kernels}
 
 
 def _number(pattern: str, text: str) -> int:
@@ -43,6 +53,7 @@ def for_nvidia(source: Path, folder: Path) -> list[Usage]:
         raise BenchmarkError("this needs the CUDA toolkit's ptxas on the PATH; or give --for amd")
     ptx = _assembly(source, "nvptx64--nvidiacl.bc", folder / "kernels.ptx", "nvptx64--nvidiacl")
     report = run(["ptxas", "-v", "-arch=sm_80", ptx, "-o", folder / "kernels.cubin"], messages=True)
+    entries = dict(re.findall(r"\.entry (\w+)(.*?)^}", ptx.read_text(), re.M | re.S))
     return [
         Usage(
             text.partition("'")[0],
@@ -50,6 +61,7 @@ def for_nvidia(source: Path, folder: Path) -> list[Usage]:
             sum(map(int, re.findall(r"(\d+) bytes spill stores", text))),
             _number(r"(\d+) bytes stack frame", text),
             _number(r"(\d+) bytes smem", text) if "smem" in text else 0,
+            len(re.findall(r"(?:div|rem)\.[su]64", entries[text.partition("'")[0]])),
         )
         for text in report.split("Compiling entry function '")[1:]
     ]
@@ -58,13 +70,15 @@ def for_nvidia(source: Path, folder: Path) -> list[Usage]:
 def for_amd(source: Path, folder: Path) -> list[Usage]:
     target = ("amdgcn-amd-amdhsa", "-mcpu=gfx906", "-nogpulib")
     assembly = _assembly(source, "amdgcn--amdhsa.bc", folder / "kernels.s", *target).read_text()
+    divisions = _long_divisions(source, folder)
     return [
         Usage(
-            re.findall(r"\.symbol: +'?(\w+)", text)[0],
+            name := re.findall(r"\.symbol: +'?(\w+)", text)[0],
             _number(r"\.vgpr_count: +(\d+)", text),
             sum(_number(rf"\.{kind}gpr_spill_count: +(\d+)", text) for kind in "vs"),
             _number(r"\.private_segment_fixed_size: +(\d+)", text),
             _number(r"\.group_segment_fixed_size: +(\d+)", text),
+            divisions[name],
         )
         for text in assembly.partition("amdhsa.kernels:")[2].split("\n  - .")[1:]
     ]

@@ -37,6 +37,15 @@ SCALAR_FUNCTION uint64_t unsigned_mod(uint64_t a, uint64_t b) {
     return b ? a % b : 0;
 }
 
+// What replaces a division of numbers below 2^31 by d: a multiplier in the low half, and a shift in
+// the high. A divisor of zero gives quotients of zero.
+SCALAR_FUNCTION int64_t divider_for(int64_t d) {
+    int shift = 0;
+    while (shift < 31 && ((int64_t)1 << shift) < d)
+        shift++;
+    return d > 0 ? (int64_t)shift << 32 | (((int64_t)1 << (31 + shift)) + d - 1) / d : 0;
+}
+
 // A NaN wins.
 #define EXTREMES(type, min_name, max_name, a_is_nan)                                               \
     SCALAR_FUNCTION type min_name(type a, type b) {                                                \

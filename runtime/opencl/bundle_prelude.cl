@@ -28,6 +28,32 @@ typedef ulong uint64_t;
 #define FMA(a, b, c) fma(a, b, c)
 #endif
 
+// Divisions of 32-bit indices. A divider comes from divider_for; the fast forms need a >= 0.
+SCALAR_FUNCTION int fast_div_by(int a, long divider) {
+    return (int)(mul_hi(2 * (uint)a, (uint)divider) >> (uint)(divider >> 32));
+}
+
+SCALAR_FUNCTION int floor_div_by(int a, long divider) {
+    const int sign = (uint)divider ? a >> 31 : 0;
+    return fast_div_by(a ^ sign, divider) ^ sign;
+}
+
+SCALAR_FUNCTION int fast_mod_by(int a, int b, long divider) {
+    return b ? a - fast_div_by(a, divider) * b : 0;
+}
+
+SCALAR_FUNCTION int floor_mod_by(int a, int b, long divider) {
+    return b ? (int)((uint)a - (uint)floor_div_by(a, divider) * (uint)b) : 0;
+}
+
+SCALAR_FUNCTION int floor_div_int32(int a, int b) {
+    return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;
+}
+
+SCALAR_FUNCTION int floor_mod_int32(int a, int b) {
+    return !b ? 0 : a % b != 0 && (a < 0) != (b < 0) ? a % b + b : a % b;
+}
+
 // The scratch begins with a counter of tasks, which is zero between kernels.
 #define GROUP_SCRATCH (scratch + 64 + get_group_id(0) * scratch_bytes)
 

@@ -27,6 +27,11 @@ typedef struct {
     Stmts body;
     unsigned features;
     double flops, bytes; // at typical sizes, for the profile
+
+    // See short_indices.h. Without that step, these are empty.
+    Table short_indices; // a set
+    Table dividers;      // an open divisor -> the scalar by which to multiply instead
+    Expr *fits_32_bits;  // what the host must check for those to be right
 } Kernel;
 
 // A target's loop builder, which emits one stage of a task.

@@ -48,11 +48,18 @@ static const Machine *cpu_machine(void) {
         .name = "cpu", .lanes = 16, .registers = 8, .l1_bytes = 32 << 10, .l2_bytes = 512 << 10});
 }
 
+// No two parameters reach the same bytes, though they may name one memory object. A work-group's
+// items may pass values through a program's results, which `restrict` would deny.
+static const char *restriction(const Kernel *kernel, const KernelBuffer *buffer) {
+    return kernel->item && buffer->flat->is_mutable ? "" : "restrict ";
+}
+
 static void print_signature(Text *out, const Kernel *kernel) {
     text_printf(out, "(long tasks");
     FOR_EACH (buffer, kernel->buffers)
         if (is_parameter(&buffer))
-            text_printf(out, ",\n        __global char *%s_memory, long %s_offset",
+            text_printf(out, ",\n        __global %schar *%s%s_memory, long %s_offset",
+                        buffer.is_written ? "" : "const ", restriction(kernel, &buffer),
                         buffer.flat->name, buffer.flat->name);
     for (int i = 0; i < kernel->scalars.count; i++)
         text_printf(out, ", long argument%d", i);
@@ -74,16 +81,17 @@ static void print_buffer(Printer *printer, const KernelBuffer *buffer) {
     const char *name = buffer->flat->name;
     const char *element = storage_type(buffer->flat->type);
     const char *type = pointer_type(buffer);
+    const char *passed =
+        buffer->scratch_offset ? table_get(&printer->variables, buffer->scratch_offset) : NULL;
     if (buffer->flat->storage == STORAGE_LOCAL_HALVES)
         print_line(printer, "__local half_t *%s = (__local half_t *)shared_float32;", name);
     else if (buffer->flat->storage == STORAGE_LOCAL)
         print_line(printer, "__local ALIGNED %s %s[%d];", element, name, (int)buffer->local_count);
     else if (is_parameter(buffer))
-        print_line(printer, "%srestrict %s = (%s)(%s_memory + %s_offset);", type, name, type, name,
-                   name);
-    else // other work-items write it, which `restrict` would deny
+        print_line(printer, "%s%s = (%s)(%s_memory + %s_offset);", type, name, type, name, name);
+    else
         print_line(printer, "%s%s = (%s)(GROUP_SCRATCH + %s);", type, name, type,
-                   scalar_text_of(printer, buffer->scratch_offset));
+                   passed ? passed : scalar_text_of(printer, buffer->scratch_offset));
 }
 
 // A kernel with scratch runs as a fixed number of work-groups, which take tasks in turn.
@@ -120,7 +128,8 @@ static Backend gpu_backend(bool vectorizes) {
                      .planner = vectorizes ? &gpu_planner : work_item_planner(),
                      .emit_stage = emit_gpu_stage,
                      .dialect = {"", machine->lanes, .has_short_indices = true,
-                                 .tells_alignment = true, .unrolls_lanes = true}};
+                                 .shortens_open_indices = true, .tells_alignment = true,
+                                 .unrolls_lanes = true}};
 }
 
 static Backend cpu_backend(void) {

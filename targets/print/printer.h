@@ -8,9 +8,10 @@
 typedef struct {
     const char *float_suffix; // of a <math.h> function on float32
     int lanes;
-    bool has_short_indices; // an index whose range allows it is computed in 32 bits
-    bool tells_alignment;   // of vectors, which some GPUs otherwise load one element at a time
-    bool unrolls_lanes;     // a loop over single lanes always has a constant length
+    bool has_short_indices;     // an index whose range allows it is computed in 32 bits
+    bool shortens_open_indices; // and so is one that the host has checked
+    bool tells_alignment;       // of vectors, which some GPUs otherwise load one element at a time
+    bool unrolls_lanes;         // a loop over single lanes always has a constant length
 } Dialect;
 
 // What has a name in one block of the output.
@@ -26,6 +27,8 @@ typedef struct Printer {
     int indent;
     const char *prefix; // of the runtime's functions
     unsigned unstable;  // the flags of expressions that may change from one statement to the next
+
+    const Table *short_indices, *dividers; // the kernel's; may be NULL
 
     Table variables;    // variable or local array -> name
     Table buffer_names; // buffer -> name, where that is not its own

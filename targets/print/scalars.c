@@ -15,7 +15,8 @@ const char *c_type(Type type) {
 // The text of a short index may be 32 bits wide; that of any other int64 is always 64.
 static bool is_short(const Printer *printer, const Expr *e) {
     return printer->dialect->has_short_indices && e->type == TYPE_I64 && !(e->flags & HAS_DATA) &&
-           e->lo > INT32_MIN && e->hi <= INT32_MAX;
+           ((e->lo > INT32_MIN && e->hi <= INT32_MAX) ||
+            (printer->short_indices && table_get(printer->short_indices, e)));
 }
 
 const char *index_type(const Printer *printer, const Expr *e) {
@@ -167,8 +168,28 @@ static const char *index_operation(const Printer *printer, const Expr *e, const 
                   is_sum && right->op == OP_MUL ? unparenthesized(b) : b);
 }
 
-static const char *integer_division(const Expr *e, const char *a, const char *b) {
+// The helpers are those of bundle_prelude.cl.
+static const char *short_division(const Printer *printer, const Expr *e, const char *a,
+                                  const char *b) {
+    const Expr *divider = table_get(printer->dividers, e->args[1]);
+    const char *kind = e->args[0]->lo < 0 ? "floor" : "fast";
+    if (divider && e->op == OP_DIV)
+        return call(format("%s_div_by", kind), a, table_get(&printer->variables, divider));
+    if (divider)
+        return format("%s_mod_by(%s, %s, %s)", kind, unparenthesized(a), unparenthesized(b),
+                      (const char *)table_get(&printer->variables, divider));
+    if (e->args[0]->lo >= 0 && e->args[1]->lo > 0)
+        return format("(%s %s %s)", a, op_name(e->op), b);
+    return call(e->op == OP_DIV ? "floor_div_int32" : "floor_mod_int32", a, b);
+}
+
+static const char *integer_division(const Printer *printer, const Expr *e, const char *a,
+                                    const char *b) {
     const char *name = e->op == OP_DIV ? "div" : "mod";
+    if (printer->dividers && is_short(printer, e->args[0]) && is_short(printer, e->args[1])) {
+        const char *text = short_division(printer, e, a, b);
+        return is_short(printer, e) ? text : wrapped(TYPE_I64, text);
+    }
     if (e->type == TYPE_U64)
         return call(format("unsigned_%s", name), a, b);
     if (e->type == TYPE_I64 && e->args[0]->lo >= 0 && e->args[1]->lo > 0)
@@ -193,10 +214,10 @@ static const char *integer_operation(const Printer *printer, const Expr *e, cons
             return index_operation(printer, e, a, b);
         return wrapped(type, format("(%s%s %s %s%s)", wide, a, op_name(e->op), wide, b));
     case OP_DIV:
-    case OP_MOD: return integer_division(e, a, b);
+    case OP_MOD: return integer_division(printer, e, a, b);
     case OP_MIN:
     case OP_MAX: {
-        if (is_short(printer, e->args[0]) && is_short(printer, e->args[1]))
+        if (is_short(printer, e) && is_short(printer, e->args[0]) && is_short(printer, e->args[1]))
             return call(format("%s_int32", op_name(e->op)), a, b);
         const char *text =
             call(format("%s_%s", op_name(e->op), type == TYPE_U64 ? "unsigned" : "int"), a, b);
@@ -252,6 +273,8 @@ static const char *operation_text(Printer *printer, Expr *e) {
     const char *args[3] = {0};
     for (int i = 0; i < e->count; i++)
         args[i] = scalar_text_of(printer, e->args[i]);
+    if (e->op == OP_INTRINSIC)
+        return call(e->function, args[0], args[1]);
     if (e->op == OP_ROUND_WITHIN)
         return format("round_within(%s, %s, %s)", unparenthesized(args[0]), args[1], args[2]);
     if (e->op == OP_AS_DATA)

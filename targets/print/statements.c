@@ -169,6 +169,8 @@ static void print_for(Printer *printer, const Stmt *stmt) {
     if (!same_text(type, index_type(printer, stmt->value)) ||
         stmt->limit->hi > INT32_MAX - stmt->step)
         type = "int64_t";
+    if (printer->short_indices && table_get(printer->short_indices, stmt->target))
+        type = "int32_t";
     if (stmt->text)
         print_line(printer, "#pragma %s", stmt->text);
     print_line(printer, "for (%s %s = %s; %s < %s; %s%s) {", type, counter, from, counter,

@@ -45,7 +45,7 @@ typedef struct {
     LIST(Function *) functions;
     LIST(Launch *) launches;
     Table launch_of;     // node -> the first of its launches
-    Expr *index_check; // the part of its launches' checks that the input sizes decide
+    Expr *index_check;   // the part of its launches' checks that the input sizes decide
     Expr *scratch_bytes; // per thread, as a function of the largest input sizes
     MemoryPlan *memory;
     Stmts driver;  // the body of the run function

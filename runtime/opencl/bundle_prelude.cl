@@ -28,22 +28,23 @@ typedef ulong uint64_t;
 #define FMA(a, b, c) fma(a, b, c)
 #endif
 
-// Divisions of 32-bit indices. A divider comes from divider_for; the fast forms need a >= 0.
-SCALAR_FUNCTION int fast_div_by(int a, long divider) {
+// Divisions of 32-bit indices. `divider` is divider_for(b); the fast forms need a >= 0.
+SCALAR_FUNCTION int fast_div_by(int a, int b, long divider) {
+    (void)b;
     return (int)(mul_hi(2 * (uint)a, (uint)divider) >> (uint)(divider >> 32));
 }
 
-SCALAR_FUNCTION int floor_div_by(int a, long divider) {
-    const int sign = (uint)divider ? a >> 31 : 0;
-    return fast_div_by(a ^ sign, divider) ^ sign;
+SCALAR_FUNCTION int floor_div_by(int a, int b, long divider) {
+    const int sign = b ? a >> 31 : 0;
+    return fast_div_by(a ^ sign, b, divider) ^ sign;
 }
 
 SCALAR_FUNCTION int fast_mod_by(int a, int b, long divider) {
-    return b ? a - fast_div_by(a, divider) * b : 0;
+    return b ? a - fast_div_by(a, b, divider) * b : 0;
 }
 
 SCALAR_FUNCTION int floor_mod_by(int a, int b, long divider) {
-    return b ? (int)((uint)a - (uint)floor_div_by(a, divider) * (uint)b) : 0;
+    return b ? (int)((uint)a - (uint)floor_div_by(a, b, divider) * (uint)b) : 0;
 }
 
 SCALAR_FUNCTION int floor_div_int32(int a, int b) {

@@ -173,10 +173,9 @@ static const char *short_division(const Printer *printer, const Expr *e, const c
                                   const char *b) {
     const Expr *divider = table_get(printer->dividers, e->args[1]);
     const char *kind = e->args[0]->lo < 0 ? "floor" : "fast";
-    if (divider && e->op == OP_DIV)
-        return call(format("%s_div_by", kind), a, table_get(&printer->variables, divider));
     if (divider)
-        return format("%s_mod_by(%s, %s, %s)", kind, unparenthesized(a), unparenthesized(b),
+        return format("%s_%s_by(%s, %s, %s)", kind, e->op == OP_DIV ? "div" : "mod",
+                      unparenthesized(a), unparenthesized(b),
                       (const char *)table_get(&printer->variables, divider));
     if (e->args[0]->lo >= 0 && e->args[1]->lo > 0)
         return format("(%s %s %s)", a, op_name(e->op), b);

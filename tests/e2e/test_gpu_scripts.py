@@ -4,7 +4,7 @@ import json
 import sys
 
 import pytest
-from networks import Network
+from networks import RAGGED, Network
 from support import DNNC, ROOT, run
 
 DIGITS = ROOT / "models" / "digits" / "model.onnx"
@@ -54,11 +54,18 @@ def test_a_small_deep_layer_joins_its_slices_without_spills(tmp_path):
     resources(tmp_path, net.write(tmp_path) / "model.onnx", status=0)
 
 
-def test_spills_and_too_much_local_memory_fail_the_check(tmp_path):
+def test_an_open_convolution_has_no_spills_and_no_64_bit_division(tmp_path):
+    net = Network(*RAGGED)
+    net.outputs.append(net.conv(net.input("batch", 16, "height", "width"), 32, 16, 3, 3))
+    resources(tmp_path, net.write(tmp_path) / "model.onnx", status=0)
+
+
+def test_spills_long_divisions_and_too_much_local_memory_fail_the_check(tmp_path):
     sums = range(40)
     (tmp_path / "greedy.cl").write_text(
         "kernel void wide(global int *x) { local int a[9000]; a[x[0]] = 1;\n"
         "barrier(CLK_LOCAL_MEM_FENCE); x[2] = a[x[1]]; }\n"
+        "kernel void slow(global long *x) { x[0] /= x[1]; }\n"
         "kernel void deep(global volatile float8 *x) { x += get_local_id(0);\n"
         + "".join(f"float8 v{i} = x[0];\n" for i in sums)
         + "".join(f"x[0] = v{i};\n" for i in sums)
@@ -66,3 +73,4 @@ def test_spills_and_too_much_local_memory_fail_the_check(tmp_path):
     )
     report = resources(tmp_path, tmp_path / "greedy.cl", status=1)
     assert "wide takes 36000 local bytes" in report and "deep spills" in report
+    assert "slow has 64-bit divisions (1)" in report

@@ -20,6 +20,7 @@ sources += files(
   'cpu/host.c',
   'cpu/isa.c',
   'cpu/kernel_cost.c',
+  'cpu/microkernels/checked_dots.c',
   'cpu/microkernels/dots.c',
   'cpu/microkernels/microkernels.c',
   'cpu/microkernels/nibbles.c',

@@ -48,7 +48,6 @@ VECTOR_FUNCTION void v_store_float16(uint16_t *to, vfloat v) {
     __asm__("vcvtps2ph $0, %1, %0" : "=m"(*(uint16_t(*)[LANES])to) : "v"(v));
 }
 
-// The instruction that multiplies bytes, vpmaddubsw, would saturate.
 #define HAS_PAIRS
 WIDENING(vint, v_load_pairs, int8_t, 2 * LANES, "vpmovsxbw")
 
@@ -61,6 +60,60 @@ VECTOR_FUNCTION vint v_dot_pairs(vint data, vint weights, vint sum) {
 }
 
 #include "runtime/simd/bundle_fallback.h"
+
+// ---- Products of unsigned bytes of data and signed weights, in 16-bit sums that could overflow
+
+#ifndef DOT_BYTES
+
+#define BYTE_OPERATION(name, mnemonic)                                                             \
+    VECTOR_FUNCTION vint name(vint a, vint b) {                                                    \
+        __asm__(mnemonic " %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));                                \
+        return a;                                                                                  \
+    }
+
+BYTE_OPERATION(v_multiply_bytes, "vpmaddubsw")
+BYTE_OPERATION(v_max_bytes, "vpmaxub")
+BYTE_OPERATION(v_shuffle_bytes, "vpshufb")
+BYTE_OPERATION(v_bytes_beyond, "vpsubusb")
+
+VECTOR_FUNCTION vint v_load_first_words(const void *from, int64_t count) {
+    return AS_INTS(v_load_where(from, v_first(count)));
+}
+
+// How far the larger byte of each pair in `data` lies beyond each of that pair's two limits.
+VECTOR_FUNCTION vint v_excess(vint data, vint limits) {
+    const vint swapped = 0x02030001 + ((vint){LANE_NUMBERS} & 3) * 0x04040404;
+    return v_bytes_beyond(v_max_bytes(data, v_shuffle_bytes(data, swapped)), limits);
+}
+
+// A pair's first limit is for sums of four products, and its second for sums of two.
+VECTOR_FUNCTION void v_safe_terms(vint excess, int32_t *terms) {
+    *terms = !v_share_bits(excess, excess)                   ? 4
+             : !v_share_bits(excess, v_int_splat(~0xff00ff)) ? 2
+                                                             : 1;
+}
+
+VECTOR_FUNCTION vint v_dot_by_twos(vint data, vint weights, vint sum) {
+    vint part;
+    __asm__("vpmaddubsw %3, %2, %1\nvpmaddwd %4, %1, %1\nvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(part)
+            : "v"(data), "v"(weights), "vm"(v_int_splat(0x10001)));
+    return sum;
+}
+
+VECTOR_FUNCTION vint v_dot_by_fours(vint data, vint weights, vint next_data, vint next_weights,
+                                    vint sum) {
+    static const vint ones = {EACH_LANE(SAME_LANE, 0x10001)}; // AVX2 has no register left for them
+    vint part;
+    vint next_part;
+    __asm__("vpmaddubsw %4, %3, %1\nvpmaddubsw %6, %5, %2\nvpaddw %2, %1, %1\n"
+            "vpmaddwd %7, %1, %1\nvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(part), "=&v"(next_part)
+            : "v"(data), "v"(weights), "v"(next_data), "v"(next_weights), "m"(ones));
+    return sum;
+}
+
+#endif
 
 // ---- One row times 4-bit weights
 

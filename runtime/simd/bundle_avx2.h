@@ -23,6 +23,12 @@ VECTOR_FUNCTION vfloat v_load_where(const float *from, vmask mask) {
     return __builtin_ia32_maskloadps256((const vfloat *)from, mask);
 }
 
+VECTOR_FUNCTION int v_share_bits(vint a, vint b) {
+    int shares;
+    __asm__("vptest %2, %1" : "=@ccnz"(shares) : "x"(a), "x"(b));
+    return shares;
+}
+
 // A shuffle gathers the low parts within each half of the vector, and the halves are then joined.
 #define NARROWING(name, type, order, join)                                                         \
     VECTOR_FUNCTION void name(type *to, vint v) {                                                  \

@@ -50,6 +50,15 @@ VECTOR_FUNCTION vfloat v_power_times(vfloat power, vfloat x) {
     return power;
 }
 
+VECTOR_FUNCTION int v_share_bits(vint a, vint b) {
+    int shares;
+    __asm__("vptestmd %2, %1, %%k1\nkortestw %%k1, %%k1"
+            : "=@ccnz"(shares)
+            : "v"(a), "v"(b)
+            : "k1");
+    return shares;
+}
+
 #define HAS_NARROWING
 VECTOR_FUNCTION void v_store_uint8(uint8_t *to, vint v) {
     __asm__("vpmovdb %1, %0" : "=m"(*(uint8_t(*)[LANES])to) : "v"(v));

@@ -145,21 +145,20 @@ VECTOR_FUNCTION vint v_dot_pairs(vint data, vint weights, vint sum) {
 }
 #endif
 
-// The kernels' integer products. Each lane of `data` holds one word of a row: four bytes if the
-// set can multiply bytes, and otherwise two int16.
-#ifdef DOT_BYTES
-VECTOR_FUNCTION vint v_load_words(const int8_t *from) {
+VECTOR_FUNCTION vint v_load_words(const void *from) {
     vint words;
     __builtin_memcpy(&words, from, sizeof words);
     return words;
 }
 
+// The kernels' integer products. Each lane of `data` holds one word of a row: four bytes if the
+// set can multiply bytes, and otherwise two int16.
+#ifdef DOT_BYTES
 VECTOR_FUNCTION vint v_dot(vint data, vint weights, vint sum) {
     DOT_BYTES(sum, data, weights);
     return sum;
 }
 #else
-#define v_load_words v_load_pairs
 #define v_dot v_dot_pairs
 #endif
 

@@ -35,7 +35,7 @@
 // 3. It includes bundle_fallback.h, which has a plain version of each function, under a comment
 //    that says what it must do, and which builds everything else on them.
 //
-// A machine that `splits_rows` also needs the 4-bit products at the end of bundle_avx.h.
+// A machine that `has_saturating_dots` or `splits_rows` also needs that part of bundle_avx.h.
 // tests/unit/test_vector_contract.c holds every header to this contract.
 #ifndef BUNDLE_ISA_H
 #define BUNDLE_ISA_H

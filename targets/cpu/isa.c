@@ -30,14 +30,14 @@ typedef struct {
 // The better of two sets comes first.
 static const Row rows[] = {
     {.machine = {"avx512", .lanes = 16, .registers = 32, .l1_bytes = 32 << 10, .l2_bytes = 1 << 20,
-                 .dot_group = 2, .splits_rows = true},
+                 .dot_group = 2, .has_saturating_dots = true, .splits_rows = true},
      .architecture = "x86_64",
      .header = "bundle_avx512.h",
      .needs = FEATURES(PROCESSOR_AVX512),
      .byte_dots = {"+vnni", "bundle_avx512_vnni.h", FEATURES(PROCESSOR_AVX512_VNNI)}},
 
     {.machine = {"avx2", .lanes = 8, .registers = 16, .l1_bytes = 32 << 10, .l2_bytes = 512 << 10,
-                 .dot_group = 2, .splits_rows = true},
+                 .dot_group = 2, .has_saturating_dots = true, .splits_rows = true},
      .architecture = "x86_64",
      .header = "bundle_avx2.h",
      .needs = FEATURES(PROCESSOR_AVX2 | PROCESSOR_F16C),
@@ -75,6 +75,7 @@ static InstructionSet *with_byte_dots(const Row *row) {
     set->header = row->byte_dots.header;
     set->byte_dots_need = row->byte_dots.needs;
     set->machine.dot_group = 4;
+    set->machine.has_saturating_dots = false;
     return set;
 }
 

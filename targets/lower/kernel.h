@@ -14,7 +14,7 @@ typedef struct {
 } KernelBuffer;
 
 // What a kernel needs that not every processor or device of its kind has.
-enum { KERNEL_BYTE_DOTS = 1, KERNEL_FLOAT64 = 2 };
+enum { KERNEL_BYTE_DOTS = 1, KERNEL_FLOAT64 = 2, KERNEL_BFLOAT16_DOTS = 4 };
 
 typedef struct {
     const KernelPlan *plan;

@@ -111,13 +111,33 @@ static const char *comparison_text(Printer *printer, const Expr *e) {
     return format("(~v_first(%s))", scalar_argument(printer, plus(negate(ramp.start), 1)));
 }
 
+// A word for each lane, the first of which begins with `first`: a load, or an int8 one as int16.
+static const char *words_text(Printer *printer, Expr *first) {
+    const Expr *access = first->op == OP_CAST ? first->args[0] : first;
+    Ramp ramp = ramp_of(printer, access->args[0]);
+    const char *address = address_text(printer, access, ramp.start);
+    if (access != first)
+        return format("v_load_pairs(%s)", address);
+    return is_value(ramp.count, printer->dialect->lanes)
+               ? format("v_load_words(%s)", address)
+               : format("v_load_first_words(%s, %s)", address,
+                        scalar_argument(printer, ramp.count));
+}
+
+static const char *intrinsic_text(Printer *printer, const Expr *e) {
+    Strings args = {0};
+    for (int i = 0; i < e->count; i++)
+        PUSH(args, argument(printer, e->args[i]));
+    return format("v_%s(%s)", e->function, join(args, ", "));
+}
+
 static const char *native_text(Printer *printer, Expr *e) {
     if (e->op == OP_LOAD)
         return load_text(printer, e);
     if (e->op == OP_WORD)
-        return format(
-            "v_load_words(%s)",
-            address_text(printer, e->args[0], ramp_of(printer, e->args[0]->args[0]).start));
+        return words_text(printer, e->args[0]);
+    if (e->op == OP_INTRINSIC)
+        return intrinsic_text(printer, e);
     if (e->op == OP_SHR) {
         const char *value = vector_text_of(printer, e->args[0]);
         Expr *count = cast(TYPE_I32, e->args[1]);
@@ -135,8 +155,6 @@ static const char *native_text(Printer *printer, Expr *e) {
                                               : vector_text_of(printer, e->args[i]);
         PUSH(plain, unparenthesized(args[i]));
     }
-    if (e->op == OP_INTRINSIC)
-        return format("v_%s(%s)", e->function, join(plain, ", "));
     if (is_uniform_choice)
         return format("(%s ? %s : %s)", args[0], args[1], args[2]);
     if (e->op == OP_NEGATE || e->op == OP_NOT)

@@ -127,7 +127,7 @@ def test_layers_multiply_integers_and_pass_bytes(form, tmp_path):
     products = [line for line in graph.splitlines() if " contract" in line]
     assert len(products) > 2
     assert all(re.search(r"\bu?int8\[", line) for line in products[:-1])
-    assert "v_dot(" in model_source(tmp_path)
+    assert "v_dot" in model_source(tmp_path)
 
 
 @pytest.mark.parametrize("isa", ["avx2", "avx512+vnni"])

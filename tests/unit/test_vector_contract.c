@@ -123,7 +123,8 @@ CONTRACT(dot_products_are_exact) {
             data[k] = round == 0 ? lowest : round == 1 ? highest : other;
             word |= ((uint32_t)data[k] & ((1U << 32 / group) - 1)) << k * 32 / group;
         }
-        const vint sums = v_dot(v_int_splat((int32_t)word), v_load_words(weights), v_int_splat(5));
+        const vint columns = group == 2 ? v_load_pairs(weights) : v_load_words(weights);
+        const vint sums = v_dot(v_int_splat((int32_t)word), columns, v_int_splat(5));
         for (int lane = 0; lane < LANES; lane++) {
             int expected = 5;
             for (int k = 0; k < group; k++)

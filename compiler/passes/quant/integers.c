@@ -6,6 +6,10 @@
 //     sum(a * (w - z)) = sum(d * w) - Z * sum(w) - z * (sum(d) - K * Z)
 #include "compiler/passes/quant/narrow_operands.h"
 
+#include "compiler/ir/evaluate.h"
+
+#include <math.h>
+
 typedef struct {
     Expr *source;        // the load of the data
     Coded own;           // the data, over the axes of that tensor
@@ -85,13 +89,53 @@ static Expr *sum_of(const Node *node, Expr *operand) {
     return load(sums, index_over(shape));
 }
 
+static Expr *weights_as_int8(const Product *product) {
+    Expr *shift = number(TYPE_I32, shift_into(TYPE_I8, product->weights.code));
+    return cast(TYPE_I8, add(cast(TYPE_I32, product->weights.code), shift));
+}
+
+// The root mean square of some of the weights.
+static double typical_weight(const Node *node, const Product *product) {
+    enum { SAMPLES = 4096, PRIME = 1000003 };
+    const Expr *weights = stored(node, weights_as_int8(product), -1);
+    if (weights->op != OP_LOAD || !weights->tensor->is_constant || tensor_is_empty(weights->tensor))
+        return INT8_MAX;
+    const int8_t *codes = tensor_data(weights->tensor);
+    double squares = 0;
+    for (int64_t i = 0; i < SAMPLES; i++)
+        squares += pow(codes[i * PRIME % static_count(weights->tensor)], 2);
+    return sqrt(squares / SAMPLES);
+}
+
+// Whether a dot product of bytes that sums in 16 bits is likely to have room for this one's data.
+// Its microkernel is exact either way, but without that room int16 data are a little faster.
+static bool suits_saturating_dots(const Node *node, const Product *product) {
+    enum { SHORTEST_RUN = 16, UNKNOWN_ZERO = 64, ABOVE_ZERO = 48 };
+    // The largest of the few thousand pairs of weights that meet a chunk of data.
+    const double largest_pair = 4.8;
+    bool is_deep = false;
+    for (int axis = 0; axis < node->extents.rank; axis++)
+        is_deep = is_deep || node->extents.at[axis]->lo >= SHORTEST_RUN;
+    if (!is_deep || !dims_are_static(node->extents) || !reads_only_weights(product->weights.code))
+        return false;
+    const Expr *zero = zero_of(product->own);
+    int64_t code =
+        ABOVE_ZERO +
+        (is_constant(zero) ? zero->lo + shift_into(TYPE_U8, product->own.code) : UNKNOWN_ZERO);
+    return code * UINT8_MAX <= INT16_MAX ||
+           (double)code * largest_pair * typical_weight(node, product) <= INT16_MAX;
+}
+
 // Sets the node's term, and returns Z.
 static Expr *copy_data(Node *node, const Product *product, const Machine *machine,
                        Regrouped *regrouped) {
+    int group = machine->has_saturating_dots && suits_saturating_dots(node, product)
+                    ? 4
+                    : machine->dot_group;
     Coded own = product->own;
     Expr *value = choose_guarded(own.inside, centred_code(own, TYPE_I16), number(TYPE_I16, 0));
     Expr *offset = number(TYPE_I32, 0);
-    if (machine->dot_group == 4) {
+    if (group == 4) {
         Type type = machine->dots_signed_bytes ? TYPE_I8 : TYPE_U8;
         Expr *shift = number(TYPE_I32, shift_into(type, own.code));
         offset = add(zero_of(product->data), shift);
@@ -99,8 +143,8 @@ static Expr *copy_data(Node *node, const Product *product, const Machine *machin
                        guard_loads(own.inside, cast(type, add(cast(TYPE_I32, own.code), shift))),
                        cast(type, add(zero_of(own), shift)));
     }
-    if (machine->dot_group) {
-        *regrouped = regroup_data(node, product->source, value, -1, machine->dot_group);
+    if (group) {
+        *regrouped = regroup_data(node, product->source, value, -1, group);
     } else {
         Tensor *centred = map(product->source->tensor->shape, value);
         centred->producer->is_operand_copy = true;
@@ -126,7 +170,7 @@ bool contract_integers(Node *node, const Machine *machine) {
     Expr *offset = copy_data(node, &product, machine, &regrouped);
 
     Expr *shift = number(TYPE_I32, shift_into(TYPE_I8, product.weights.code));
-    Expr *code = cast(TYPE_I8, add(cast(TYPE_I32, product.weights.code), shift));
+    Expr *code = weights_as_int8(&product);
     code = choose_guarded(regrouped.exists, substitute(code, &regrouped.old_axes), like(code, 0));
     node->factor = cast(TYPE_I32, stored(node, code, -1));
 

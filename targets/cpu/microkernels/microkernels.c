@@ -2,11 +2,13 @@
 
 // A contraction gets the first that serves it.
 const Microkernel *const processor_microkernels[] = {
-    &byte_dots_microkernel, // uint8 or int8 data, and int8 weights
-    &pair_dots_microkernel, // int16 data, and int8 weights
-    &nibbles_microkernel,   // float32 data, and 4-bit weights
-    &widening_microkernel,  // any other weights that are stored narrow
-    &plain_microkernel,     // two operands of one type
+    &byte_dots_microkernel,     // uint8 or int8 data, and int8 weights
+    &checked_dots_microkernel,  // the same, if the instruction for them saturates
+    &pair_dots_microkernel,     // int16 data, and int8 weights
+    &bfloat16_dots_microkernel, // bfloat16 data and weights
+    &nibbles_microkernel,       // float32 data, and 4-bit weights
+    &widening_microkernel,      // any other weights that are stored narrow
+    &plain_microkernel,         // two operands of one type
     NULL,
 };
 

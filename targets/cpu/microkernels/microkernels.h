@@ -8,8 +8,8 @@
 extern const Microkernel *const processor_microkernels[];
 extern const Microkernel *const unoptimized_microkernels[];
 
-extern const Microkernel byte_dots_microkernel, pair_dots_microkernel, nibbles_microkernel,
-    widening_microkernel, plain_microkernel;
+extern const Microkernel byte_dots_microkernel, checked_dots_microkernel, pair_dots_microkernel,
+    bfloat16_dots_microkernel, nibbles_microkernel, widening_microkernel, plain_microkernel;
 
 // One register tile. `data[r]` is the node's term for row r, and `weights[v]` its factor for vector
 // v of the columns. Both depend only on the reduction axes: `substitute` places them at a step's
@@ -49,6 +49,12 @@ int begin_inner_steps(const Job *job, const Products *products, AxisValues *k);
 // How many of the reduction axes have loops, and `k` moved to a place within the step.
 int looped_axes(const Job *job);
 AxisValues place_in_step(const Job *job, AxisValues k, int place);
+
+// ---- Operands that are read a 32-bit word at a time (dots.c)
+
+// Whether the operands only widen loads of these types, with `group` places side by side.
+bool takes_words(const Node *node, Type data, Type weights, int group);
+Expr *word_at(Expr *operand, const AxisValues *k);
 
 // ---- Weights that are widened to float32 on their way into registers (widening.c)
 

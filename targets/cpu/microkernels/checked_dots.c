@@ -1,0 +1,191 @@
+// Exact products of bytes, on a machine whose instruction for them sums in 16 bits and saturates.
+//
+// Real data seldom come near that. Packing works out from the weights, for each pair of places in a
+// panel, how large the data there may be before a 16-bit sum of two products, or of four, could
+// overflow in any column. A tile compares a chunk of its data with those limits, and then takes the
+// quickest of three loops that is sure to be exact:
+//
+//     Products in a 16-bit sum      4     2    none
+//     Instructions for 8 products   5     6    8, and some to widen the operands
+//
+// All three give the same sums, so the data decide only how long a run takes.
+#include "compiler/ir/evaluate.h"
+#include "targets/cpu/microkernels/microkernels.h"
+
+#include <stdlib.h>
+
+enum { WORD = 4, CHUNK_WORDS = 16 };
+
+static bool serves(const Node *node, const Machine *machine) {
+    return machine->has_saturating_dots && takes_words(node, TYPE_U8, TYPE_I8, WORD) &&
+           reads_only_weights(node->factor) && dims_are_static(node->extents);
+}
+
+// The innermost loop's. Four products in a sum come from two neighbouring words.
+static int64_t words_of(const Node *node) {
+    return node->extents.at[node->extents.rank - 2]->lo;
+}
+
+// The largest data that keep the sum of a pair's products within int16, in every column. The sum
+// runs over the same pair of `words` words, each of which is a row of the panel.
+static uint8_t limit_of(const int8_t *pair, int words, int64_t columns) {
+    int largest = 1;
+    for (int64_t column = 0; column < columns; column++) {
+        int total = 0;
+        int magnitude = 0;
+        for (int word = 0; word < words; word++) {
+            const int8_t *weights = pair + (word * columns + column) * WORD;
+            total += weights[0] + weights[1];
+            magnitude += abs(weights[0]) + abs(weights[1]);
+        }
+        // The sum of either the positive weights or the negative ones, whichever is larger.
+        largest = MAX(largest, (magnitude + abs(total)) / 2);
+    }
+    return (uint8_t)MIN(INT16_MAX / largest, UINT8_MAX);
+}
+
+// Shaped as the panels are, without their columns. Each pair's first byte is its limit for sums of
+// four, and its second that for sums of two.
+static Expr *limits_of(const Node *node, const Expr *panels) {
+    int axis = panels->tensor->shape.rank - 2;
+    int64_t columns = panels->tensor->shape.at[axis]->lo;
+    int64_t count = static_count(panels->tensor) / columns;
+    const int8_t *weights = tensor_data(panels->tensor);
+    uint8_t *limits = allocate((size_t)count, 1);
+    for (int64_t place = 0; place < count; place += 2) {
+        int64_t word = place / WORD;
+        const int8_t *pair = weights + word * WORD * columns + place % WORD;
+        if (words_of(node) % 2 == 0)
+            limits[place] = word % 2 ? limits[place - WORD] : limit_of(pair, 2, columns);
+        limits[place + 1] = limit_of(pair, 1, columns);
+    }
+    Tensor *tensor = literal(TYPE_U8, dims_remove(panels->tensor->shape, axis), limits);
+    tensor->name = "limits";
+    return load(tensor, dims_remove(load_index(panels), axis));
+}
+
+// The limits become part of the factor, which makes them an operand of the kernel.
+static Expr *pack(const Node *node, const Tile *tile) {
+    Expr *panels = pack_panels(node, tile, node->factor->args[0], true);
+    return intrinsic("with_limits", TYPE_I32,
+                     EXPRS(cast(TYPE_I32, panels), cast(TYPE_I32, limits_of(node, panels))));
+}
+
+static AxisValues at_word(const Job *job, AxisValues k, Expr *word) {
+    k.at[MAX_RANK + looped_axes(job) - 1] = word;
+    return place_in_step(job, k, 0);
+}
+
+// Which bytes of a vector of words exceed their limits, in any row of the tile.
+static Expr *excess_at(const Job *job, const Products *products, const AxisValues *k,
+                       Expr *excess) {
+    Expr *largest = word_at(products->data[0], k);
+    for (int r = 1; r < products->rows; r++)
+        largest =
+            let(job->code, "largest",
+                intrinsic("max_bytes", TYPE_I32, EXPRS(largest, word_at(products->data[r], k))));
+    Table seen = {0}; // a tile of one row may span several panels
+    for (int v = 0; v < job->tile->vectors; v++) {
+        Expr *limits = word_at(products->weights[v]->args[1], k);
+        if (!table_add(&seen, limits))
+            continue;
+        Expr *own = intrinsic("excess", TYPE_I32, EXPRS(largest, limits));
+        excess = let(job->code, "excess", excess ? binary(OP_OR, excess, own) : own);
+    }
+    return excess;
+}
+
+// How many products a 16-bit sum is sure to hold, in the chunk that begins at the word `first`.
+static Expr *safe_terms(const Job *job, const Products *products, AxisValues k, Expr *first) {
+    int64_t words = words_of(job->node);
+    int64_t lanes = MIN(job->tile->lanes, words);
+    Expr *excess = NULL;
+    for (int64_t done = 0; done < MIN(CHUNK_WORDS, words); done += lanes) {
+        // The last vector may overlap the one before it.
+        Expr *start = words % CHUNK_WORDS ? minimum(plus(first, done), integer(words - lanes))
+                                          : plus(first, done);
+        k = at_word(job, k, add(start, lane_variable(integer(lanes))));
+        excess = excess_at(job, products, &k, excess);
+    }
+    Expr *terms = mutable(job->code, "terms", number(TYPE_I32, 0));
+    Stmt *call =
+        emit(job->code, (Stmt){.kind = STMT_CALL, .text = "v_safe_terms", .target = terms});
+    PUSH(call->args, excess->flags & IS_VECTOR ? excess : mutable_vector(job->code, "all", excess));
+    return terms;
+}
+
+// Each 16-bit sum takes a pair from each of `words` words, which is 1 or 2.
+static void add_in_16_bits(const Job *job, const Products *products, AxisValues k, Range chunk,
+                           int words) {
+    Expr *word = begin_steps(job->code, "k", chunk.start, chunk.stop, words);
+    AxisValues at[2];
+    for (int i = 0; i < words; i++) {
+        at[i] = at_word(job, k, plus(word, i));
+        products->begin_step(products->context, &at[i]);
+    }
+    for (int r = 0; r < products->rows; r++) {
+        for (int v = 0; v < job->tile->vectors; v++) {
+            Exprs args = {0};
+            for (int i = 0; i < words; i++) {
+                PUSH(args, word_at(products->data[r], &at[i]));
+                PUSH(args, word_at(products->weights[v]->args[0], &at[i]));
+            }
+            PUSH(args, products->sums[r][v]);
+            assign(job->code, products->sums[r][v],
+                   intrinsic(words == 2 ? "dot_by_fours" : "dot_by_twos", TYPE_I32, args));
+        }
+    }
+    end(job->code);
+}
+
+// The even bytes and then the odd ones are widened to int16, as their products with 1 and 0.
+static void add_widened(const Job *job, const Products *products, AxisValues k, Range chunk) {
+    Expr *is_odd = cast(TYPE_I32, begin_for(job->code, "odd", integer(0), integer(2)));
+    Expr *ones = mutable_vector(
+        job->code, "ones", binary(OP_SHL, like(is_odd, 0x10001), mul(is_odd, like(is_odd, 8))));
+    k = at_word(job, k, begin_for(job->code, "k", chunk.start, chunk.stop));
+    products->begin_step(products->context, &k);
+    Expr *weights[MOST_VECTORS];
+    for (int v = 0; v < job->tile->vectors; v++)
+        weights[v] = let(job->code, "w",
+                         intrinsic("multiply_bytes", TYPE_I32,
+                                   EXPRS(ones, word_at(products->weights[v]->args[0], &k))));
+    for (int r = 0; r < products->rows; r++) {
+        Expr *data =
+            let(job->code, "x",
+                intrinsic("multiply_bytes", TYPE_I32, EXPRS(word_at(products->data[r], &k), ones)));
+        for (int v = 0; v < job->tile->vectors; v++)
+            assign(job->code, products->sums[r][v],
+                   intrinsic("dot_pairs", TYPE_I32, EXPRS(data, weights[v], products->sums[r][v])));
+    }
+    end_loops(job, 2);
+}
+
+static void reduce(const Job *job, const Products *products) {
+    AxisValues k = {0};
+    int opened = begin_outer_steps(job, &k);
+    int64_t words = words_of(job->node);
+    Range chunk = {begin_steps(job->code, "chunk", integer(0), integer(words), CHUNK_WORDS)};
+    chunk.stop = plus(chunk.start, CHUNK_WORDS);
+    if (words % CHUNK_WORDS)
+        chunk.stop = let(job->code, "stop", minimum(chunk.stop, integer(words)));
+    Expr *terms = safe_terms(job, products, k, chunk.start);
+    for (int together = words % 2 ? 1 : 2; together > 0; together--, opened++) {
+        begin_if(job->code, at_most(like(terms, 2 * together), terms));
+        add_in_16_bits(job, products, k, chunk, together);
+        begin_else(job->code);
+    }
+    add_widened(job, products, k, chunk);
+    end_loops(job, opened + 1);
+}
+
+const Microkernel checked_dots_microkernel = {
+    .name = "checked dots",
+    .serves = serves,
+    .depth_group = WORD,
+    .products_per_instruction = WORD,
+    .spare_registers = 5, // for a second word of each operand, and for the 16-bit sums
+    .most_row_vectors = MOST_VECTORS,
+    .has_narrow_weights = true,
+    .pack = pack,
+    .reduce = reduce};

@@ -51,7 +51,13 @@ COMMANDS = {
         partial(require, *BASICS),
     ),
     "precision": Command(
-        [names("by default resnet50, mobilenet_v2 and minilm"), quantized_form, *TIMING, *BUILDING],
+        [
+            names("by default resnet50, mobilenet_v2 and minilm"),
+            quantized_form,
+            options.isa_limit,
+            *TIMING,
+            *BUILDING,
+        ],
         partial(require, *BASICS, "openvino"),
     ),
     "dynamic": Command(

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from bench.host.environment import usable_cores
 from bench.host.gpu_compilers import COMPILERS
-from bench.runtimes.peers import CPU_PEERS, PEERS
+from bench.host.processor import ONEDNN_NAMES
+from bench.runtimes.peers import CPU_PEERS, DEFAULT_CPU_PEERS, PEERS
 from models import ROOT
 from models.command_line import Parser, count
 
@@ -119,7 +120,8 @@ def comparison(parser: Parser) -> None:
         "--peers",
         type=peer_list,
         metavar="NAME,...",
-        help=f"by default {','.join(CPU_PEERS)}; the last two run only the zoo's models. "
+        help=f"by default {','.join(DEFAULT_CPU_PEERS)}; the last two run only the zoo's models. "
+        f"Others are {','.join(name for name in CPU_PEERS if name not in DEFAULT_CPU_PEERS)}. "
         f"For OpenCL there are also {','.join(name for name in PEERS if name not in CPU_PEERS)}",
     )
     parser.add_argument(
@@ -205,6 +207,17 @@ def decoding(parser: Parser) -> None:
         default=[],
         metavar="fp16,int8,int4",
         help="also time builds with these",
+    )
+    parser.add_argument(
+        "--peers",
+        choices=["llama.cpp"],
+        help="also time this, with each of those types; it is built from source the first time",
+    )
+
+
+def isa_limit(parser: Parser) -> None:
+    parser.add_argument(
+        "--isa", choices=list(ONEDNN_NAMES), help="keep every runtime to this set, without VNNI"
     )
 
 

@@ -1,4 +1,4 @@
-"""Compares dnnc with ONNX Runtime, OpenVINO, PyTorch and TensorFlow.
+"""Compares dnnc with ONNX Runtime, OpenVINO, PyTorch and TensorFlow, or with ncnn and XNNPACK.
 
 The name `wider` stands for all the models of the wider zoo, which run at batch 1.
 Peers that are missing are installed into .venv. Outputs are checked before they are timed, and
@@ -14,9 +14,10 @@ from pathlib import Path
 
 from bench.host.environment import FRAMEWORKS, find_dnnc, require, usable_cores
 from bench.host.opencl import Device, default_peers, use_device
+from bench.host.processor import has_bfloat16
 from bench.options import ONE_AND_ALL
 from bench.reports import chart, comparison_tables, record
-from bench.runtimes.peers import CPU_PEERS, PEERS
+from bench.runtimes.peers import CPU_PEERS, DEFAULT_CPU_PEERS, PEERS
 from bench.timing import comparison
 from bench.workloads import cases, gemms
 from models import ZOO
@@ -28,7 +29,10 @@ from models.wider.catalog import NETWORKS as WIDER
 def settle_target(options: argparse.Namespace) -> Device | None:
     """Fills in the defaults that depend on the target."""
     if options.target == "cpu":
-        options.peers = options.peers or list(CPU_PEERS)
+        options.peers = options.peers or list(DEFAULT_CPU_PEERS)
+        if has_bfloat16():
+            chosen = set(options.peers)
+            options.peers = [name for name, it in PEERS.items() if {name, it.default_of} & chosen]
         if options.device or options.schedules or options.gemm is not None:
             raise UsageError("--device, --schedules and --gemm need -t opencl")
         if not set(options.peers) <= set(CPU_PEERS):
@@ -56,7 +60,7 @@ def run(options: argparse.Namespace) -> bool:
     if sys.platform != "linux" and not options.latency_only:
         raise UsageError("memory is measured only on Linux; give --latency-only")
     device = settle_target(options)
-    require(*({"openvino"} & set(options.peers)))
+    require(*(module for peer in options.peers for module in PEERS[peer].modules))
 
     given = with_wider_zoo(options.names)
     models = list(dict.fromkeys(given or (NETWORKS if options.gemm is None else [])))

@@ -2,7 +2,7 @@
 
 A turn is a prompt of 256 tokens, and then 32 tokens one at a time. The runtimes take turns in an
 order that rotates. Before that, each generates 64 greedy tokens; in fp32, dnnc's must be
-ONNX Runtime's.
+ONNX Runtime's. llama.cpp, if it is asked for, converts the original of that file for itself.
 """
 
 import argparse
@@ -20,13 +20,13 @@ from bench.host.bandwidth import MemoryReader
 from bench.host.deploy import cached_bundle
 from bench.host.environment import FRAMEWORKS, find_dnnc, require
 from bench.reports.record import write_json
-from bench.runtimes import decoders
+from bench.runtimes import conversions, decoders
 from bench.runtimes.decoders import Decoder, LanguageModel
 from bench.runtimes.loaders import prepare_imports
-from models.command_line import progress
+from models.command_line import UsageError, progress
 from models.real import cases as real_models
 
-MODELS = ("distilgpt2", "smollm2")
+MODELS = {"distilgpt2": "distilbert/distilgpt2", "smollm2": "HuggingFaceTB/SmolLM2-135M-Instruct"}
 PROMPT_TOKENS = 256
 TIMED_TOKENS = 32
 GREEDY_TOKENS = 64
@@ -68,7 +68,7 @@ class Contest:
         for name, result in self.results.items():
             result.decode_ratio = result.decode_rate / max(it.decode_rate for it in references)
             result.prefill_ratio = result.prefill_rate / max(it.prefill_rate for it in references)
-            if name == "dnnc fp32" or not name.startswith("dnnc"):
+            if name.endswith("fp32") or not name.startswith(("dnnc", "llama.cpp")):
                 result.bandwidth_share = result.decode_rate * self.step_bytes / self.bandwidth
 
 
@@ -96,7 +96,10 @@ def open_decoders(
         opened["OpenVINO"] = decoders.OpenVino(model, LONGEST, threads)
     else:
         progress("openvino is not installed, and is left out")
-    return opened | {name: decoders.Dnnc(model, LONGEST, builds[name], threads) for name in builds}
+    for name, path in builds.items():
+        kind = decoders.Dnnc if name.startswith("dnnc") else decoders.LlamaCpp
+        opened[name] = kind(model, LONGEST, path, threads)
+    return opened
 
 
 def greedy_tokens(decoder: Decoder, prompt: list[int]) -> list[int]:
@@ -159,6 +162,8 @@ def hold(
         folder = options.out / "decode" / f"{case.resolve().name}-{kind}"
         progress(f"bringing {folder.name} up to date")
         builds[f"dnnc {kind}"] = cached_bundle(dnnc, model.path, folder, flags)
+    for kind in ("fp32", *options.weight_types) if options.peers else ():
+        builds[f"llama.cpp {kind}"] = conversions.for_llama_cpp(MODELS[case.name], kind)
     step_bytes = model.step_bytes(PROMPT_TOKENS + TIMED_TOKENS // 2)
     contests = [Contest(case.resolve().name, threads, step_bytes) for threads in options.threads]
     for contest in contests:
@@ -168,6 +173,10 @@ def hold(
 
 
 def run(options: argparse.Namespace) -> bool:
+    if options.peers:
+        if not set(options.names) <= set(MODELS):
+            raise UsageError(f"llama.cpp cannot read ONNX, so it runs only {' and '.join(MODELS)}")
+        require("llama_cpp", "sentencepiece", *FRAMEWORKS["torch"])
     cases = [find_case(name) for name in options.names or MODELS]
     if missing := [case for case in cases if not (case / "model.onnx").is_file()]:
         raise BenchmarkError(f"{missing[0]} holds no model.onnx")

@@ -3,6 +3,7 @@
 The yardstick is ONNX Runtime's exact mode, since its default one saturates on AVX2. Each runtime's
 error is given against that mode and against the float32 model. Every runtime is timed whatever its
 error, and the exit status is 1 if dnnc fails or is further from the exact mode than the tolerance.
+With --isa, they all run as they would on a processor without VNNI.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from pathlib import Path
 
 from bench.host.deploy import build_bundle
 from bench.host.environment import find_dnnc
+from bench.host.processor import IsaLimit
 from bench.reports.markdown import figure, table
 from bench.reports.record import write_json
 from bench.runtimes.loaders import Job
@@ -40,11 +42,12 @@ class Contest:
     by_threads: dict[int, dict[str, Result]]  # The errors here are against the exact mode.
 
 
-def hold(name: str, dnnc: Path, options: argparse.Namespace, scratch: Path) -> Contest:
-
+def hold(
+    name: str, dnnc: Path, options: argparse.Namespace, limit: IsaLimit | None, scratch: Path
+) -> Contest:
     original, model = zoo_case(name, 1), ensure_quantized(name, options.form) / MODEL_FILE
     progress(f"building {name}")
-    flags = ["--weights", "file", *options.dnnc_flags]
+    flags = ["--weights", "file", *(["--isa", limit.isa] if limit else []), *options.dnnc_flags]
     bundle = build_bundle(dnnc, model, scratch / "int8", flags).folder
     entrants = {
         OURS: ("dnnc", bundle),
@@ -55,12 +58,12 @@ def hold(name: str, dnnc: Path, options: argparse.Namespace, scratch: Path) -> C
     }
     outputs = {}
     for title, entrant in entrants.items():
-        with Worker(Job(*entrant, original.inputs, 1)) as worker:
+        with Worker(Job(*entrant, original.inputs, 1, limit)) as worker:
             outputs[title] = worker.outputs()
     by_threads = {}
     for threads in options.threads:
         progress(f"timing {name}, threads {threads}")
-        jobs = {title: Job(*it, original.inputs, threads) for title, it in entrants.items()}
+        jobs = {title: Job(*it, original.inputs, threads, limit) for title, it in entrants.items()}
         by_threads[threads] = race(jobs, outputs[EXACT], options.seconds, math.inf)
     ours, theirs = (bundle / "model.weights").stat().st_size, original.model.stat().st_size
     return Contest(
@@ -131,14 +134,19 @@ def run(options: argparse.Namespace) -> bool:
     make_missing(names, [1])
     options.out.mkdir(parents=True, exist_ok=True)
     dnnc = find_dnnc(options.dnnc)
+    limit = IsaLimit.build(options.isa, options.out) if options.isa else None
     contests = {}
     for name in names:
         with tempfile.TemporaryDirectory(prefix="dnnc-precision-") as scratch:
-            contests[name] = hold(name, dnnc, options, Path(scratch))
+            contests[name] = hold(name, dnnc, options, limit, Path(scratch))
 
     means = geometric_means(list(contests.values()))
     rows = [[n, title, figure(mean)] for n, each in means.items() for title, mean in each.items()]
     summary = table(["Threads", "Over", "Geometric mean of dnnc's speed-ups"], rows)
     print(latency_table(contests), summary, size_table(contests), sep="\n")
-    write_json(options.out / "precision.json", dnnc, {"summary": means, "results": contests})
+    record: dict[str, object] = {"summary": means, "results": contests}
+    if limit:
+        print(limit.describe())
+        record["isa_limit"] = limit.describe()
+    write_json(options.out / "precision.json", dnnc, record)
     return report_faults(contests)

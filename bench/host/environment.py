@@ -22,7 +22,12 @@ FRAMEWORKS = {
     "keras": ("keras", "tensorflow", "tf2onnx", "sklearn", "skimage"),
 }
 
-_PACKAGES = {"skimage": "scikit-image", "sklearn": "scikit-learn", "tensorflow": "tensorflow-cpu"}
+_PACKAGES = {
+    "llama_cpp": "llama-cpp-python",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "tensorflow": "tensorflow-cpu",
+}
 
 
 def usable_cores() -> int:

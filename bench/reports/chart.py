@@ -14,6 +14,10 @@ BAR_COLOUR = "#8dbbe8"
 MARKS = {
     "onnxruntime": ("o", "#222222"),
     "openvino": ("D", "#d9730d"),
+    "ncnn": ("p", "#1f5fa8"),
+    "xnnpack": ("*", "#6a3d9a"),
+    "openvino_default": ("x", "#d9730d"),
+    "ncnn_default": ("+", "#1f5fa8"),
     "pytorch": ("^", "#b0306a"),
     "tensorflow": ("s", "#2a7f4f"),
     "cpu_target": ("P", "#1f5fa8"),

@@ -193,3 +193,40 @@ class OpenVino(SwappedCaches):
             return logits
 
         return partial(step, inputs)
+
+
+class LlamaCpp(Decoder):
+    """With its default float16 cache. Like the others, it gives every token's logits."""
+
+    def __init__(self, model: LanguageModel, longest: int, file: Path, threads: int) -> None:
+        import llama_cpp
+
+        super().__init__(model, longest)
+        self._api = llama_cpp
+        self._llama = llama_cpp.Llama(
+            str(file),
+            n_ctx=longest,
+            n_threads=threads,
+            n_threads_batch=threads,
+            flash_attn=True,  # As in llama.cpp's own programs.
+            verbose=False,
+        )
+        self._batch = llama_cpp.llama_batch_init(longest, 0, 1)
+
+    def reset(self) -> None:
+        super().reset()
+        self._api.llama_memory_clear(self._api.llama_get_memory(self._llama.ctx), False)
+
+    def _prepare(self, inputs: dict[str, Array], past: int, logits: Array) -> Step:
+        batch, context = self._batch, self._llama.ctx
+        batch.n_tokens = inputs["input_ids"].size
+        for i, token in enumerate(inputs["input_ids"][0].tolist()):
+            batch.token[i], batch.pos[i], batch.logits[i] = token, past + i, True
+            batch.n_seq_id[i], batch.seq_id[i][0] = 1, 0
+
+        def step() -> Array:
+            if status := self._api.llama_decode(context, batch):
+                raise BenchmarkError(f"llama.cpp's run ended with {status}")
+            return np.ctypeslib.as_array(self._api.llama_get_logits(context), logits.shape)
+
+        return step

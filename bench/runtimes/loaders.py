@@ -1,6 +1,7 @@
 """How each runtime is set up. Each function returns a call that runs the model on the inputs."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bench import BenchmarkError
+from bench.host.processor import IsaLimit
 from bench.runtimes.arrays import Array, aligned_array
 from bench.runtimes.clblast import Gemm
 
@@ -23,6 +25,7 @@ class Job:
     path: Path  # The runtime's own form of the model.
     inputs: dict[str, Array]
     threads: int
+    isa_limit: IsaLimit | None = None
 
 
 def load_dnnc(job: Job) -> Run:
@@ -84,10 +87,12 @@ def load_onnxruntime(
     return partial(session.run, [port.name for port in session.get_outputs()], job.inputs)
 
 
-def load_openvino(job: Job, device: str = "CPU") -> Run:
+def load_openvino(job: Job, device: str = "CPU", is_float32: bool = True) -> Run:
     import openvino
 
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "NUM_STREAMS": 1}
+    settings = {"PERFORMANCE_HINT": "LATENCY", "NUM_STREAMS": 1}
+    if is_float32:
+        settings["INFERENCE_PRECISION_HINT"] = "f32"
     if device == "CPU":
         settings["INFERENCE_NUM_THREADS"] = job.threads
     model = openvino.Core().compile_model(str(job.path), device, settings)
@@ -95,6 +100,64 @@ def load_openvino(job: Job, device: str = "CPU") -> Run:
     for name, array in job.inputs.items():
         request.set_tensor(name, openvino.Tensor(array, shared_memory=array.ndim > 0))
     return lambda: request.infer(share_outputs=True).to_tuple()
+
+
+def load_ncnn(job: Job, is_float32: bool = True) -> Run:
+    import ncnn
+
+    net = ncnn.Net()
+    net.opt.num_threads = job.threads
+    if is_float32:
+        net.opt.use_bf16_storage = net.opt.use_bf16_packed = False
+        net.opt.use_fp16_storage = net.opt.use_fp16_packed = net.opt.use_fp16_arithmetic = False
+    if net.load_param(str(job.path.with_suffix(".param"))) or net.load_model(str(job.path)):
+        raise BenchmarkError("ncnn cannot load the model that pnnx made of it")
+    # Only the converter's example tells which axis of each tensor ncnn takes for the batch.
+    example = job.path.with_name("model_ncnn.py").read_text()
+    batch_axes = dict(re.findall(r"\b((?:in|out)\d+)\.numpy\(.*batch_index=(\d+)", example))
+    inputs = {}
+    for position, array in enumerate(job.inputs.values()):
+        name, narrow = f"in{position}", array.astype("i") if array.dtype.kind in "ib" else array
+        inputs[name] = ncnn.Mat(narrow, batch_index=int(batch_axes[name])).clone()
+    outputs = {name: int(axis) for name, axis in batch_axes.items() if name not in inputs}
+
+    def run() -> Sequence[Array]:
+        with net.create_extractor() as extractor:
+            for name, tensor in inputs.items():
+                extractor.input(name, tensor)
+            results = []
+            for name, axis in outputs.items():
+                status, tensor = extractor.extract(name)
+                if status:
+                    raise BenchmarkError(f"ncnn's run ended with {status}")
+                results.append(np.array(tensor.numpy(batch_index=axis)))
+            return results
+
+    return run
+
+
+def load_xnnpack(job: Job) -> Run:
+    """Through LiteRT, whose default it is. An image is made channels-last before the runs."""
+    from ai_edge_litert.interpreter import Interpreter
+
+    interpreter = Interpreter(str(job.path), num_threads=job.threads)
+    interpreter.allocate_tensors()
+    inputs = {}
+    for port, array in zip(interpreter.get_input_details(), job.inputs.values(), strict=True):
+        is_moved = array.shape != tuple(port["shape"])
+        inputs[port["index"]] = (
+            np.ascontiguousarray(np.moveaxis(array, 1, -1)) if is_moved else array
+        )
+    outputs = [port["index"] for port in interpreter.get_output_details()]
+
+    def run() -> Sequence[Array]:
+        for index, array in inputs.items():
+            interpreter.set_tensor(index, array)
+        interpreter.invoke()
+        results = map(interpreter.get_tensor, outputs)
+        return [np.moveaxis(array, -1, 1) if array.ndim == 4 else array for array in results]
+
+    return run
 
 
 def load_pytorch(job: Job) -> Run:
@@ -152,6 +215,10 @@ RUNTIMES: dict[str, tuple[tuple[str, ...], Callable[[Job], Run]]] = {
     "onnxruntime": (("onnxruntime",), load_onnxruntime),
     "onnxruntime_exact": (("onnxruntime",), partial(load_onnxruntime, is_exact=True)),
     "openvino": (("openvino",), load_openvino),
+    "openvino_default": (("openvino",), partial(load_openvino, is_float32=False)),
+    "ncnn": (("ncnn",), load_ncnn),
+    "ncnn_default": (("ncnn",), partial(load_ncnn, is_float32=False)),
+    "xnnpack": (("ai_edge_litert", "ai_edge_litert.interpreter"), load_xnnpack),
     "pytorch": (_TORCH_MODULES, load_pytorch),
     "tensorflow": (("tensorflow", "keras"), load_tensorflow),
     "cpu_target": ((), load_dnnc),

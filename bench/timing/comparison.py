@@ -13,6 +13,7 @@ from pathlib import Path
 from bench import BenchmarkError
 from bench.host.deploy import Build, build_bundle, cached_bundle
 from bench.host.environment import module_command, run, usable_cores
+from bench.runtimes import conversions
 from bench.runtimes.loaders import Job
 from bench.runtimes.peers import PEERS, TITLES, baselines
 from bench.timing.footprint import measure_footprint
@@ -123,7 +124,8 @@ def _compare_case(
     for threads in settings.threads:
         jobs = {name: Job(name, path, case.inputs, threads) for name, path in paths.items()}
         results = {name: Result(failure) for name, failure in failures.items()}
-        results |= race(jobs, case.expected, settings.seconds, settings.tolerance)
+        inexact = [peer for peer in settings.peers if PEERS[peer].default_of]
+        results |= race(jobs, case.expected, settings.seconds, settings.tolerance, inexact)
         first_digest = first_digest or results["dnnc"].output_digest
         if results["dnnc"].output_digest not in (None, first_digest):
             results["dnnc"] = Result("wrong output: its bits depend on the thread count")
@@ -146,6 +148,10 @@ def _model_for(peer: str, case: Case, folder: Path, settings: Settings) -> Path:
         return build_bundle(settings.dnnc, case.model, folder / peer, []).folder
     if peer == "other_schedules":
         return folder / "bundle"
+    if peer in ("ncnn", "ncnn_default"):
+        return conversions.for_ncnn(case.model, case.inputs)
+    if peer == "xnnpack":
+        return conversions.for_litert(case.model, case.inputs)
     if PEERS[peer].framework == "torch":
         saved = folder / "model.pt2"
         arguments = [case.name, str(case.batch), str(saved)]

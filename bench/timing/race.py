@@ -3,7 +3,8 @@
 A machine's speed drifts, so the runtimes take many short turns, in an order that rotates.
 """
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
@@ -47,8 +48,13 @@ class Result:
 
 
 def race(
-    jobs: Mapping[str, Job], expected: Sequence[Array], seconds: float, tolerance: float
+    jobs: Mapping[str, Job],
+    expected: Sequence[Array],
+    seconds: float,
+    tolerance: float,
+    inexact: Collection[str] = (),
 ) -> dict[str, Result]:
+    """The tolerance does not apply to the `inexact` jobs."""
     results = {name: Result() for name in jobs}
     with ExitStack() as stack:
         workers = {}
@@ -57,7 +63,8 @@ def race(
             worker = stack.enter_context(Worker(job))
             try:
                 outputs = worker.outputs()
-                results[name].error = checked_error(outputs, expected, tolerance)
+                limit = math.inf if name in inexact else tolerance
+                results[name].error = checked_error(outputs, expected, limit)
                 results[name].output_digest = digest(outputs)
                 slowest = max(slowest, min(worker.time(0)))
                 workers[name] = worker

@@ -26,6 +26,8 @@ class Server:
         module_names, load = RUNTIMES[job.runtime]
         prepare_imports(hides_gpus=job.runtime in CPU_PEERS)
         limit_drivers(job.threads)
+        if job.isa_limit:
+            job.isa_limit.impose()
         self._modules = [importlib.import_module(name) for name in module_names]
         self._job = replace(job, inputs={name: _copy(a) for name, a in job.inputs.items()})
         self._imported_bytes = _memory_bytes("VmRSS")

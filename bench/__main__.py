@@ -65,6 +65,17 @@ COMMANDS = {
         partial(require, *BASICS),
     ),
     "operators": Command([options.operators, options.out, *BUILDING], partial(require, *BASICS)),
+    "train": Command(
+        [
+            names("resnet18, mobilenet_v2, bert or lstm; by default, all"),
+            options.training,
+            options.rounds,
+            options.threads((1, 2)),
+            options.out,
+            *BUILDING,
+        ],
+        partial(require, *BASICS, "torch", "torchvision", "transformers", "keras", "tensorflow"),
+    ),
     "classify": Command(
         [
             names("resnet18 or resnet50; by default, both"),

@@ -200,6 +200,28 @@ def operators(parser: Parser) -> None:
     )
 
 
+def trainer_list(text: str) -> list[str]:
+    chosen = [name for name in text.split(",") if name != "none"]
+    if not set(chosen) <= {"eager", "compile", "keras"}:
+        raise argparse.ArgumentTypeError("choose from eager,compile,keras, or none")
+    return chosen
+
+
+def training(parser: Parser) -> None:
+    parser.add_argument(
+        "--peers",
+        type=trainer_list,
+        default="eager,compile,keras",
+        metavar="NAME,...",
+        help="PyTorch's two modes and Keras, or none; by default eager,compile,keras",
+    )
+    parser.add_argument(
+        "--stage",
+        choices=["build", "time"],
+        help="only export and compile, or skip what of that is kept; by default, build and time",
+    )
+
+
 def decoding(parser: Parser) -> None:
     parser.add_argument(
         "--weight-types",

@@ -28,6 +28,10 @@ static bool stores_fp16(const CompileOptions *options) {
     return options->halves_activations;
 }
 
+static bool trains(const CompileOptions *options) {
+    return options->training.loss;
+}
+
 typedef struct {
     const char *name; // for --dump. It prints the graph even if the pass was not wanted
     // One of these two.
@@ -59,6 +63,7 @@ static const Pass passes[] = {
     {"algorithms", .run_with_settings = choose_algorithms, .is_wanted = allows_winograd},
     {"fp16", store_activations_as_fp16, .is_wanted = stores_fp16},
     {"axes", choose_layouts},
+    {"parameters", lay_out_parameters, .is_wanted = trains},
     {"reductions", split_reductions},
     {"repeat", repeat_small_operands, .is_wanted = optimizes},
     {"layout", lay_out_caches},
@@ -197,6 +202,8 @@ static DimBounds with_implied_pins(const Graph *graph, DimBounds given) {
 Graph *import_with_state(Model *model, const CompileOptions *options) {
     model->assumed_opset = options->assumed_opset;
     model->fed_inputs = options->fed_inputs;
+    if (trains(options))
+        return import_for_training(model, options->bounds, &options->training);
     model->has_kv_cache = options->pairs_caches;
     model->keeps_state = options->pairs_caches || options->state_pairs.count;
     Graph *graph = import_model(model, options->bounds);

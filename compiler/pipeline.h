@@ -3,6 +3,7 @@
 
 #include "compiler/onnx/lower/import.h"
 #include "compiler/passes/passes.h"
+#include "compiler/training/training.h"
 #include "targets/bundle/bundle.h"
 
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
     WeightType weight_type;
     bool halves_activations;
     bool is_unoptimized, avoids_winograd, skips_validation;
+    TrainingOptions training; // without a loss, the bundle only runs the model
     struct Tuning *tuning;    // NULL for none
     const char *dumped_stage; // printed to standard output; NULL for none
 } CompileOptions;

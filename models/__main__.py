@@ -51,6 +51,19 @@ def chains(parser: Parser) -> None:
     )
 
 
+def training_cases(parser: Parser) -> None:
+    parser.add_argument(
+        "-t", dest="targets", action="append", choices=("cpu", "opencl"), help="by default, both"
+    )
+    parser.add_argument(
+        "--optimizer",
+        dest="optimizers",
+        action="append",
+        choices=("sgd", "adamw"),
+        help="by default, both",
+    )
+
+
 ANY_NAMES = names("by default, all; a wrong name lists them")
 
 COMMANDS = {
@@ -64,6 +77,7 @@ COMMANDS = {
     "architectures": Command([ANY_NAMES, exporter, dnnc_program, dnnc_flags]),
     "rewritten": Command([ANY_NAMES, chains, dnnc_program, dnnc_flags]),
     "built-decoders": Command([ANY_NAMES, dnnc_program, dnnc_flags]),
+    "train-steps": Command([ANY_NAMES, training_cases, dnnc_program, dnnc_flags]),
     "train-digits": Command([output_folder(ROOT / "models" / "digits")]),
 }
 

@@ -9,6 +9,8 @@ python.install_sources(
   'dnnc/_program.py',
   'dnnc/_runner.py',
   'dnnc/_session.py',
+  'dnnc/_trainer.py',
+  'dnnc/_training.py',
   'dnnc/_values.py',
   'dnnc/backend.py',
   'dnnc/errors.py',

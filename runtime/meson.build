@@ -8,6 +8,8 @@ shipped += files(
   'core/bundle_runtime.h',
   'core/bundle_scalar.h',
   'core/bundle_state.c',
+  'core/bundle_trainer.h',
+  'core/bundle_training.h',
   'cpu/bundle_cpu.c',
   'cpu/bundle_processor.h',
   'example.c.in',
@@ -35,6 +37,17 @@ shipped += files(
   'simd/bundle_isa.h',
   'simd/bundle_math.h',
   'simd/bundle_vector.h',
+  'training/bundle_checkpoint.c',
+  'training/bundle_checkpoint.h',
+  'training/bundle_json.h',
+  'training/bundle_loop.c',
+  'training/bundle_loop.h',
+  'training/bundle_loop_examples.c',
+  'training/bundle_loop_options.c',
+  'training/bundle_npy.h',
+  'training/bundle_parameters.c',
+  'training/bundle_training.c',
+  'training/training.mk.in',
 )
 
 # The table of instruction sets is the only list of their headers. Meson runs again when it changes.

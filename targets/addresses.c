@@ -14,6 +14,8 @@ static const struct {
     [ADDRESS_BUFFER] = {"BUFFER", "Offsets in the workspace. Tensors that are never needed at the "
                                   "same time share memory."},
     [ADDRESS_SLOT] = {"SLOT", "Slots of the workspace, whose offsets depend on the largest sizes."},
+    [ADDRESS_PARAMETER] = {"PARAMETER", "The parameters' offsets in their slot."},
+    [ADDRESS_GRADIENT] = {"GRADIENT", "The gradients' offsets in theirs."},
 };
 
 static const char *unique_name(NamedAddresses *names, AddressKind kind, const char *name) {

@@ -4,7 +4,14 @@
 
 #include "compiler/ir/graph.h"
 
-typedef enum { ADDRESS_INPUT, ADDRESS_WEIGHT, ADDRESS_BUFFER, ADDRESS_SLOT } AddressKind;
+typedef enum {
+    ADDRESS_INPUT,
+    ADDRESS_WEIGHT,
+    ADDRESS_BUFFER,
+    ADDRESS_SLOT,
+    ADDRESS_PARAMETER,
+    ADDRESS_GRADIENT
+} AddressKind;
 
 typedef struct {
     AddressKind kind;

@@ -2,6 +2,7 @@
 // targets, because an address is just an int64 that the runtime knows how to use.
 #include "targets/executable.h"
 
+#include "compiler/ir/training.h"
 #include "compiler/plan/carried.h"
 
 typedef struct {
@@ -359,6 +360,10 @@ static void emit_region(Driver *driver, const Region *region) {
     Nodes steps = steps_of(driver->set->plan, region);
     FOR_EACH (node, steps)
         emit_node(driver, node);
+    FOR_EACH (port, driver->outputs)
+        if (buffer_of(driver, port.tensor) && port.tensor->producer->region == region)
+            call(driver, "download", EXPRS(integer(port_index), address_of(driver, port.tensor)),
+                 NULL);
 }
 
 static void note_releases(Driver *driver) {
@@ -399,6 +404,18 @@ static void locate_state(Driver *driver) {
     }
 }
 
+static void locate_variables(Driver *driver, const Training *training) {
+    FOR_EACH (it, training->placements) {
+        const char *name = it.tensor->name;
+        Expr *address =
+            it.slot == SLOT_VALUES ? named(driver, ADDRESS_PARAMETER, name, it.offset, it.tensor)
+            : it.slot == SLOT_GRADIENTS
+                ? named(driver, ADDRESS_GRADIENT, name, it.offset, it.tensor)
+                : plus(named(driver, ADDRESS_SLOT, name, it.slot, it.tensor), it.offset);
+        table_set(&driver->addresses, it.tensor, address);
+    }
+}
+
 static Stmts build_planner(const KernelSet *set) {
     Code code = {0};
     declare_dims(&code, set->plan->graph, "largest");
@@ -421,6 +438,8 @@ void add_driver(KernelSet *set) {
                      .outputs = passed_ports(graph->outputs)};
     declare_dims(&driver.declarations, graph, "run->dims");
     locate_state(&driver);
+    if (graph->training)
+        locate_variables(&driver, graph->training);
     note_releases(&driver);
     // The shapes that the inputs decide are told first, so that one refused run reveals them all.
     FOR_EACH (port, driver.outputs)
@@ -436,10 +455,6 @@ void add_driver(KernelSet *set) {
                       named(&driver, ADDRESS_INPUT, port.name, port_index, port.tensor));
     }
     emit_region(&driver, graph->body);
-    FOR_EACH (port, driver.outputs)
-        if (buffer_of(&driver, port.tensor))
-            call(&driver, "download", EXPRS(integer(port_index), address_of(&driver, port.tensor)),
-                 NULL);
     FOR_EACH (stmt, driver.code.top)
         PUSH(driver.declarations.top, stmt);
     set->driver = without_unused_variables(driver.declarations.top);

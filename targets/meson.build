@@ -9,6 +9,7 @@ sources += files(
   'bundle/libclang.c',
   'bundle/names.c',
   'bundle/source.c',
+  'bundle/training.c',
   'bundle/typed.c',
   'bundle/validate.c',
   'bundle/write.c',

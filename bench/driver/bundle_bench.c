@@ -171,8 +171,7 @@ static bool grow_pool(Bench *bench) {
 // The first run also learns how much memory the outputs and the pool need.
 static void run_model(Bench *bench) {
     for (;;) {
-        const bundle_status status =
-            bundle_run_tensors(bench->context, bench->inputs, bench->outputs);
+        const bundle_status status = bench_run(bench->context, bench->inputs, bench->outputs);
         if (status == BUNDLE_OK)
             return;
         if (status == BUNDLE_ERROR_FULL && bench_make_room(bench->dims, false)) {

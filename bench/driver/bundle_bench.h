@@ -15,6 +15,14 @@ void bench_stop(int status, const char *format, ...);
 void *bench_allocate(size_t bytes); // zeroed, and aligned as a careful caller would
 double bench_seconds(void);
 
+// What is timed: a run, or in a bundle that trains, a step.
+#ifdef BUNDLE_TRAINS
+bundle_status bench_run(bundle_context *context, const bundle_tensor *inputs,
+                        bundle_tensor *outputs);
+#else
+#define bench_run bundle_run_tensors
+#endif
+
 // A file of tensors is private to dnnc and this driver: for each, this header and then its bytes.
 typedef struct {
     int64_t port, type, rank, shape[BUNDLE_MAX_RANK];

@@ -6,4 +6,5 @@ shipped += files(
   'bundle_bench_report.c',
   'bundle_bench_state.c',
   'bundle_bench_text.c',
+  'bundle_bench_training.c',
 )

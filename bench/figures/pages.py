@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import BenchmarkError
-from bench.figures import headlines, operators, views
+from bench.figures import headlines, operators, training, views
 from bench.reports.record import FORMAT, Record
 from models import ROOT
 
@@ -38,6 +38,7 @@ VIEWS: dict[str, Callable[..., str]] = {
         views.versus,
         views.listed,
         operators.operators,
+        training.training,
         headlines.headlines,
     )
 }

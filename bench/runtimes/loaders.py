@@ -15,6 +15,7 @@ from bench import BenchmarkError
 from bench.host.processor import IsaLimit
 from bench.runtimes.arrays import Array, aligned_array
 from bench.runtimes.clblast import Gemm
+from bench.runtimes.trainers import TRAINERS
 
 Run = Callable[[], Sequence[Any]]
 
@@ -230,6 +231,7 @@ RUNTIMES: dict[str, tuple[tuple[str, ...], Callable[[Job], Run]]] = {
     ),
     "openvino_gpu": (("openvino",), partial(load_openvino, device="GPU")),
     "pytorch_cuda": (_TORCH_MODULES, load_pytorch_cuda),
+    **TRAINERS,
 }
 
 

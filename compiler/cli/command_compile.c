@@ -4,6 +4,7 @@
 #include "compiler/cli/depfile.h"
 #include "compiler/onnx/read/inputs.h"
 #include "compiler/support/terminal.h"
+#include "compiler/tools/train/report.h"
 #include "targets/bundle/amalgamation.h"
 
 static const char *describe_workspace(const Executable *executable) {
@@ -89,5 +90,7 @@ void command_compile(const Options *options) {
     fprintf(out, "workspace: %s\n", describe_workspace(executable));
     print_state(out, executable->graph);
     print_defaults(out, compiled.model);
+    if (executable->graph->training)
+        print_training(out, executable->graph->training);
     print_next_steps(out, options, bundle, folder);
 }

@@ -66,7 +66,10 @@ void command_run(const Options *options) {
 }
 
 void command_bench(const Options *options) {
-    PreparedRun run = prepare_run(options->path, options->compile, &options->run);
+    CompileOptions compiling = options->compile;
+    if (options->train.batching.batch)
+        pin_batch(&compiling, read_model(options->path), options->train.batching.batch);
+    PreparedRun run = prepare_run(options->path, compiling, &options->run);
     Runner runner = build_runner(run.compiled.bundle);
     run_timed(&runner, run.inputs, options->run.driver_flags);
 }

@@ -7,6 +7,8 @@ void command_compile(const Options *options);
 void command_run(const Options *options);
 void command_verify(const Options *options);
 void command_bench(const Options *options);
+void command_train(const Options *options);
+void command_merge(const Options *options);
 void command_tune(const Options *options);
 void command_devices(const Options *options);
 void command_inspect(const Options *options);

@@ -48,7 +48,7 @@ int64_t parse_count(const Flag *flag, const char *text, int64_t least, int64_t m
     return count;
 }
 
-static double parse_number(const Flag *flag, const char *text, const char **rest) {
+double parse_number(const Flag *flag, const char *text, const char **rest) {
     char *end;
     double number = strtod(text, &end);
     if (end == text || !(number >= 0 && number < 1e18) || (!rest && *end))

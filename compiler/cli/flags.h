@@ -69,4 +69,5 @@ void pass_to_driver(Options *options, const Flag *flag, const char *value);
 
 int parse_choice(const Flag *flag, const char *value);
 int64_t parse_count(const Flag *flag, const char *text, int64_t least, int64_t most);
+double parse_number(const Flag *flag, const char *text, const char **rest); // `rest` may be NULL
 int64_t parse_size(const Flag *flag, const char *text);

@@ -1,6 +1,6 @@
 // Every command and flag, as one row each. flags.h explains the columns.
 #include "compiler/cli/commands.h"
-#include "compiler/cli/flags.h"
+#include "compiler/cli/training_flags.h"
 #include "compiler/onnx/lower/signature.h"
 #include "runtime/core/bundle_runtime.h"
 
@@ -9,7 +9,7 @@
 #include <string.h>
 
 const Command commands[] = {
-    {"", "MODEL.onnx", "compiling", command_compile,
+    {"", "MODEL.onnx", "compiling learning", command_compile,
      "write a bundle of sources, weights and a Makefile",
      "dnnc model.onnx -o bundle && make -C bundle\n"
      "dnnc model.onnx -t opencl --name classifier --dim batch=1..8"},
@@ -21,9 +21,16 @@ const Command commands[] = {
      "check it against test_data_set_* folders, or the -O0 build",
      "dnnc verify model.onnx -i image=cat.npy\n"
      "dnnc verify cases/resnet --rtol 1e-3 --atol 1e-5"},
-    {"bench", "MODEL.onnx", "compiling running", command_bench, "time it",
+    {"bench", "MODEL.onnx", "compiling running learning", command_bench, "time it",
      "dnnc bench model.onnx --dim batch=8 --threads 1 --profile\n"
      "dnnc bench model.onnx --runs 100 --json"},
+    {"train", "MODEL.onnx", "compiling running learning", command_train,
+     "train it on examples in .npy files, and write the trained model",
+     "dnnc train model.onnx -i image=x.npy --labels y.npy --loss cross-entropy -o trained.onnx\n"
+     "dnnc train model.onnx -i ids=x.npy --labels y.npy --loss cross-entropy --lora 8 -o "
+     "tuned.onnx"},
+    {"merge", "MODEL.onnx", "", command_merge, "write it with the parameters of a checkpoint",
+     "dnnc merge model.onnx --checkpoint run.safetensors -o trained.onnx"},
     {"tune", "MODEL.onnx", "compiling running", command_tune,
      "time other tiles on this machine, and write a tuning file",
      "dnnc tune model.onnx -t opencl --device gpu -o model.tuning --budget 600\n"
@@ -31,7 +38,7 @@ const Command commands[] = {
     {"devices", NULL, "", command_devices, "list the OpenCL devices",
      "dnnc devices\n"
      "DNNC_DEVICE=1 dnnc devices --json"},
-    {"inspect", "MODEL.onnx", "compiling", command_inspect,
+    {"inspect", "MODEL.onnx", "compiling learning", command_inspect,
      "show its inputs, operators, arithmetic, kernels and memory",
      "dnnc inspect model.onnx --dim batch=8\n"
      "dnnc inspect model.onnx --profile profile.json --html model.html"},
@@ -178,6 +185,50 @@ const Flag flags[] = {
     {"--max-memory", "SIZE", "running",
      "the most for data-dependent tensors, such as 512M; 4G by default", pass_size},
 
+    {"--loss", "KIND[:OUTPUT]", "learning", "train to minimise one of @CHOICES@", set_loss,
+     .choices = loss_names},
+    {"--class-axis", "N", "learning", "for cross-entropy: the output's axis of classes",
+     set_class_axis},
+    {"--optimizer", "sgd|adam|adamw", "learning", "adam by default",
+     CHOICE(compile.training.optimizer)},
+    {"--only", "GLOB", "learning", "train only the initializers that match",
+     TEXTS(compile.training.only)},
+    {"--freeze", "GLOB", "learning", "leave those that match as they are",
+     TEXTS(compile.training.frozen)},
+    {"--lora", "RANK", "learning", "train low-rank additions to the weights of products",
+     set_lora_rank},
+    {"--lr", "X", "learning", "the learning rate; 0.001 by default", SETTING(learning_rate)},
+    {"--momentum", "X", "learning", "SGD's, 0 by default; or Adam's first beta, 0.9",
+     SETTING(momentum)},
+    {"--weight-decay", "X", "learning", "0 by default, and 0.01 for AdamW", SETTING(weight_decay)},
+    {"--clip", "X", "learning", "the largest norm of the gradient", SETTING(clip)},
+
+    {"-o", "FILE", "train merge", "the trained model to write", TEXT(train.model_path)},
+    {"--labels", "FILE", "train", "the examples' labels, as a .npy file",
+     TEXT(train.batching.labels_path)},
+    {"--batch", "N", "train", "the examples of one step; 32 by default", set_batch,
+     FIELD(train.batching.batch, int64_t)},
+    {"--micro-batch", "N", "train", "take a batch in parts of this size, to save memory", set_batch,
+     FIELD(train.batching.micro_batch, int64_t)},
+    {"--epochs", "N", "train", "how often to go through the examples; once by default", set_length,
+     FIELD(train.counts_epochs, bool)},
+    {"--steps", "N", "train", "or how many steps to take", set_length,
+     FIELD(train.counts_steps, bool)},
+    {"--warmup", "N", "train", "raise the learning rate over this many steps", pass_count},
+    {"--schedule", "constant|cosine", "train", "what the rate does after that", pass_choice},
+    {"--seed", "N", "train", "of the examples' order, and of dropout; 0 by default", pass_count},
+    {"--no-shuffle", NULL, "train", "take the examples in the files' order", pass_to_driver},
+    {"--validate", "FRACTION", "train", "hold out this part of the examples, and evaluate on it",
+     set_validation},
+    {"--checkpoint", "FILE", "train", "save to it as training goes, and resume from it",
+     TEXT(train.checkpoint_path)},
+    {"--checkpoint-every", "N", "train", "save after this many steps; by default, by the clock",
+     pass_count},
+    {"--chart", "FILE", "train", "draw the loss, as SVG", TEXT(train.chart_path)},
+    {"--json", NULL, "train", "print one JSON object", SWITCH(prints_json)},
+    {"--checkpoint", "FILE", "merge", "the checkpoint to take them from",
+     TEXT(train.checkpoint_path)},
+
     {"--save", "DIR", "run", "write output_N files there", TEXT(save_folder)},
     {"--save-format", "npy|pb", "run", "the format of those files; npy by default",
      IS_SECOND(saves_protobuf)},
@@ -189,6 +240,7 @@ const Flag flags[] = {
 
     {"--runs", "N", "bench", "how many runs to time; by default, as many as fit in two seconds",
      pass_runs},
+    {"--batch", "N", "bench", "pin the first axis of every input", set_bench_batch},
     {"--profile", NULL, "bench", "also time each kernel", pass_to_driver},
     {"--skip-weights-check", NULL, "bench", "do not read a weights file through at creation",
      pass_to_driver},
@@ -207,6 +259,7 @@ const Flag flags[] = {
 };
 
 void check_options(const Options *options) {
+    check_learning_options(&options->compile);
     const char *name = options->compile.name;
     if (name && is_system_prefix(name, options->compile.targets_opencl))
         bad_usage(

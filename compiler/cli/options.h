@@ -2,6 +2,13 @@
 #pragma once
 
 #include "compiler/tools/run/preparation.h"
+#include "compiler/tools/train/sizes.h"
+
+typedef struct {
+    Batching batching;
+    bool counts_epochs, counts_steps;
+    const char *model_path, *checkpoint_path, *chart_path; // that are written
+} TrainOptions;
 
 typedef struct {
     const char *path; // of the model or the case
@@ -12,6 +19,7 @@ typedef struct {
     const char *depfile;
 
     RunOptions run;
+    TrainOptions train;
 
     const char *save_folder;
     bool saves_protobuf;

@@ -78,4 +78,5 @@ sources += files(
   'read/node_order.c',
   'read/read_tensor.c',
   'write/excerpt.c',
+  'write/rewrite.c',
 )

@@ -2,6 +2,7 @@
 #include "compiler/plan/memory.h"
 
 #include "compiler/ir/bounds.h"
+#include "compiler/ir/training.h"
 #include "compiler/plan/carried.h"
 #include "compiler/plan/occupancy.h"
 #include "compiler/support/text.h"
@@ -129,6 +130,10 @@ static void trace_region(Tracer *tracer, const Region *region, Table *ends) {
     tracer->step++;
     FOR_EACH (yield, region->yields)
         touch(tracer, yield, region);
+    // A graph that trains makes its outputs in a branch, which does not yield them.
+    FOR_EACH (port, tracer->kernels->graph->outputs)
+        if (region->outer && port.tensor->producer->region == region)
+            touch(tracer, port.tensor, region);
 }
 
 static int64_t typical_bytes(const Buffer *buffer) {
@@ -215,6 +220,8 @@ static void add_state_slots(MemoryPlan *plan, const Graph *graph) {
         PUSH(plan->slot_bytes, state.capacity ? cache_bytes(past, state) : tensor_bytes(past));
         PUSH(plan->slot_bytes, state.capacity ? integer(0) : tensor_bytes(past));
     }
+    for (int slot = 0; graph->training && slot < TRAINING_SLOTS; slot++)
+        PUSH(plan->slot_bytes, integer(graph->training->slot_bytes[slot]));
     plan->state_slots = plan->slot_bytes.count;
 }
 

@@ -5,16 +5,21 @@ outputs = session.run(None, {"image": image})
 """
 
 from dnnc._session import InferenceSession, SessionOptions, get_available_providers
+from dnnc._training import Epoch, StepResult, TrainingSession
 from dnnc._values import NodeArg
-from dnnc.errors import CompileError, Error, InvalidArgument, RunError
+from dnnc.errors import CompileError, Error, InvalidArgument, NotFinite, RunError
 
 __all__ = [
     "CompileError",
+    "Epoch",
     "Error",
     "InferenceSession",
     "InvalidArgument",
     "NodeArg",
+    "NotFinite",
     "RunError",
     "SessionOptions",
+    "StepResult",
+    "TrainingSession",
     "get_available_providers",
 ]

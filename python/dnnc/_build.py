@@ -137,6 +137,15 @@ def inspect(model: Path | bytes) -> Any:
     return json.loads(result.stdout)
 
 
+def merge(model: Path | bytes, checkpoint: Path, output: Path) -> None:
+    """Writes the model with a checkpoint's parameters."""
+    with tempfile.TemporaryDirectory(prefix="dnnc-") as temporary:
+        path = _as_file(model, Path(temporary))
+        result = _run([find_program(), "merge", path, "--checkpoint", checkpoint, "-o", output])
+    if result.returncode:
+        raise _refusal(result)
+
+
 def _make_environment() -> dict[str, str]:
     environment = {key: value for key, value in os.environ.items() if key != "MAKEFLAGS"}
     environment["CFLAGS"] = f"-O2 {environment.get('CFLAGS', '')}"

@@ -12,7 +12,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from dnnc.errors import Error, InvalidArgument, RunError
+from dnnc.errors import Error, InvalidArgument, NotFinite, RunError
 
 Array = NDArray[Any]
 
@@ -29,6 +29,7 @@ class Status(IntEnum):
     CAPACITY = 4
     POOL = 5
     WEIGHTS = 7
+    NOT_FINITE = 11
 
 
 class Role(IntEnum):
@@ -117,6 +118,8 @@ class BadWeights(RunError):
 def error_for(status: int, message: bytes) -> Error:
     if status == Status.WEIGHTS:
         return BadWeights(text_of(message))
+    if status == Status.NOT_FINITE:
+        return NotFinite(text_of(message))
     is_callers = status in (Status.ARGUMENT, Status.SHAPE, Status.VALUE)
     return (InvalidArgument if is_callers else RunError)(text_of(message))
 
@@ -218,20 +221,20 @@ class Context:
         options = Options(
             threads=threads, max_dims=(c_int64 * len(max_dims))(*max_dims), pool_bytes=pool_bytes
         )
-        self._handle = model.create("context_create", options, model.handle)
-        _own(self, model.function("destroy", None), self._handle, model)
+        self.handle = model.create("context_create", options, model.handle)
+        _own(self, model.function("destroy", None), self.handle, model)
 
     def run(self, inputs: "ctypes.Array[Tensor]", outputs: "ctypes.Array[Tensor]") -> int:
         """Returns a status. Other Python threads run meanwhile."""
-        status: int = self._run(self._handle, inputs, outputs)
+        status: int = self._run(self.handle, inputs, outputs)
         return status
 
     def reset(self) -> None:
-        if status := self._model.function("reset")(self._handle):
+        if status := self._model.function("reset")(self.handle):
             raise self.error(status)
 
     def error(self, status: int) -> Error:
-        return error_for(status, self._model.function("error", c_char_p)(self._handle))
+        return error_for(status, self._model.function("error", c_char_p)(self.handle))
 
     def pool_bytes_wanted(self) -> int:
-        return int(self._model.function("pool_bytes_wanted", c_size_t)(self._handle))
+        return int(self._model.function("pool_bytes_wanted", c_size_t)(self.handle))

@@ -24,10 +24,10 @@ class Settings:
     check_weights: bool
 
 
-def _load(settings: Settings, fed: Sequence[str]) -> tuple[Build, Model]:
+def load(settings: Settings, fed: Sequence[str]) -> tuple[Build, Model]:
     flags = [*settings.flags, *(f"--feed={name}" for name in fed)]
 
-    def load(built: Build) -> tuple[Build, Model]:
+    def opened(built: Build) -> tuple[Build, Model]:
         return built, Model(
             built.library, NAME, settings.device, settings.threads, settings.check_weights
         )
@@ -35,10 +35,10 @@ def _load(settings: Settings, fed: Sequence[str]) -> tuple[Build, Model]:
     with cache_folder() as cache:
         built = build(settings.model, flags, cache)
         try:
-            return load(built)
+            return opened(built)
         except BadWeights:
             discard(built.library.parent)
-        return load(build(settings.model, flags, cache))
+        return opened(build(settings.model, flags, cache))
 
 
 def _output(outputs: Mapping[str, Value], name: str) -> Value:
@@ -51,7 +51,7 @@ class Program:
     """`fed` names the inputs with defaults that this build takes at run time."""
 
     def __init__(self, settings: Settings, fed: Sequence[str] = ()) -> None:
-        built, model = _load(settings, fed)
+        built, model = load(settings, fed)
         self.contents = built.contents
         self.inputs = {value.name: value for value in values_of(model.inputs)}
         self.all_outputs = values_of(model.outputs)  # a model may list one name twice

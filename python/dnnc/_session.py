@@ -51,7 +51,7 @@ def _target_among(providers: Sequence[Provider]) -> Target:
     return PROVIDERS[known[0]]
 
 
-def _path_or_bytes(model: ModelSource) -> Path | bytes:
+def path_or_bytes(model: ModelSource) -> Path | bytes:
     if isinstance(model, str | os.PathLike):
         return Path(model).absolute()
     if isinstance(model, bytes):
@@ -59,6 +59,24 @@ def _path_or_bytes(model: ModelSource) -> Path | bytes:
     if not hasattr(model, "SerializeToString"):
         raise TypeError(f"the model must be a path, bytes or a ModelProto, not {type(model)}")
     return model.SerializeToString()
+
+
+def compile_flags(
+    target: Target,
+    threads: int,
+    dims: Mapping[str, int | tuple[int, int]] | None,
+    flags: Sequence[str],
+) -> list[str]:
+    """Also checks the number of threads."""
+    if not 0 <= threads <= MOST_THREADS:
+        raise InvalidArgument(f"threads must be from 0 to {MOST_THREADS}, not {threads}")
+    if isinstance(flags, str):
+        raise TypeError("flags must be a list of words, not one string")
+    words = ["-t", target, "--weights", "file", *map(os.fspath, flags)]
+    for name, size in (dims or {}).items():
+        bounds = size if isinstance(size, Sequence) else [size]
+        words += ["--dim", f"{name}={'..'.join(map(str, bounds))}"]
+    return words
 
 
 def _declared(entry: Mapping[str, Any]) -> NodeArg:
@@ -99,17 +117,10 @@ class InferenceSession:
         target = target or (_target_among(providers) if providers else "cpu")
         if threads is None:
             threads = sess_options.intra_op_num_threads if sess_options else 0
-        if not 0 <= threads <= MOST_THREADS:
-            raise InvalidArgument(f"threads must be from 0 to {MOST_THREADS}, not {threads}")
-        if isinstance(flags, str):
-            raise TypeError("flags must be a list of words, not one string")
-        words = ["-t", target, "--weights", "file", *map(os.fspath, flags)]
-        for name, size in (dims or {}).items():
-            bounds = size if isinstance(size, Sequence) else [size]
-            words += ["--dim", f"{name}={'..'.join(map(str, bounds))}"]
+        words = compile_flags(target, threads, dims, flags)
         device = None if device is None else str(device)
         self._settings = Settings(
-            _path_or_bytes(model), words, device, threads, max_memory, check_weights
+            path_or_bytes(model), words, device, threads, max_memory, check_weights
         )
         plain = Program(self._settings)
         loaded = plain.runner.model

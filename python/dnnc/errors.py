@@ -15,3 +15,7 @@ class InvalidArgument(Error, ValueError):
 
 class RunError(Error, RuntimeError):
     """There is too little memory, no such device, or a processor that cannot run the build."""
+
+
+class NotFinite(RunError, ArithmeticError):
+    """A training step's loss or gradient is not finite, so the step has changed nothing."""

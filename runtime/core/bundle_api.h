@@ -19,16 +19,18 @@ extern "C" {
 
 typedef enum bundle_status {
     BUNDLE_OK = 0,
-    BUNDLE_ERROR_ARGUMENT = 1,  // a null pointer, a wrong element type or an impossible option
-    BUNDLE_ERROR_SHAPE = 2,     // input shapes that do not fit the model, or exceed max_dims
-    BUNDLE_ERROR_VALUE = 3,     // input values that the model cannot take, such as a bad index
-    BUNDLE_ERROR_CAPACITY = 4,  // an output's memory is too small; its shape tells what it needs
-    BUNDLE_ERROR_POOL = 5,      // the pool is too small; see bundle_pool_bytes_wanted
-    BUNDLE_ERROR_MEMORY = 6,    // memory could not be had, or the caller supplied too little
-    BUNDLE_ERROR_WEIGHTS = 7,   // the weights are missing, damaged or those of another build
-    BUNDLE_ERROR_PROCESSOR = 8, // this processor lacks the bundle's instruction set
-    BUNDLE_ERROR_DEVICE = 9,    // OpenCL has no such device, or reported a failure
-    BUNDLE_ERROR_FULL = 10      // the state, such as a cache, would outgrow max_dims
+    BUNDLE_ERROR_ARGUMENT = 1,    // a null pointer, a wrong element type or an impossible option
+    BUNDLE_ERROR_SHAPE = 2,       // input shapes that do not fit the model, or exceed max_dims
+    BUNDLE_ERROR_VALUE = 3,       // input values that the model cannot take, such as a bad index
+    BUNDLE_ERROR_CAPACITY = 4,    // an output's memory is too small; its shape tells what it needs
+    BUNDLE_ERROR_POOL = 5,        // the pool is too small; see bundle_pool_bytes_wanted
+    BUNDLE_ERROR_MEMORY = 6,      // memory could not be had, or the caller supplied too little
+    BUNDLE_ERROR_WEIGHTS = 7,     // the weights are missing, damaged or those of another build
+    BUNDLE_ERROR_PROCESSOR = 8,   // this processor lacks the bundle's instruction set
+    BUNDLE_ERROR_DEVICE = 9,      // OpenCL has no such device, or reported a failure
+    BUNDLE_ERROR_FULL = 10,       // the state, such as a cache, would outgrow max_dims
+    BUNDLE_ERROR_NOT_FINITE = 11, // in training: the loss or the gradient
+    BUNDLE_ERROR_FILE = 12        // in training: a checkpoint cannot be written, read or used
 } bundle_status;
 
 // Numbered as in ONNX. A bool, and each type of under 8 bits, takes one byte per element.

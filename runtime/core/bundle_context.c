@@ -8,17 +8,23 @@ _Static_assert(sizeof(bundle_context) <= CONTEXT_HEADER_BYTES, "the header promi
 _Static_assert(sizeof(bundle_tensor) <= 17 * sizeof(int64_t), "BOOKKEEPING_BYTES allows less");
 
 const char *bundle_status_text(bundle_status status) {
-    static const char *const texts[] = {"success",
-                                        "invalid argument",
-                                        "input shapes do not fit the model",
-                                        "input values do not fit the model",
-                                        "an output's memory is too small",
-                                        "the pool is too small",
-                                        "out of memory",
-                                        "missing or wrong weights",
-                                        "the processor lacks the bundle's instruction set",
-                                        "OpenCL failure",
-                                        "the state is full"};
+    static const char *const texts[] = {
+        "success",
+        "invalid argument",
+        "input shapes do not fit the model",
+        "input values do not fit the model",
+        "an output's memory is too small",
+        "the pool is too small",
+        "out of memory",
+        "missing or wrong weights",
+        "the processor lacks the bundle's instruction set",
+        "OpenCL failure",
+        "the state is full",
+#ifdef BUNDLE_TRAINS
+        "not finite",
+        "unusable checkpoint",
+#endif
+    };
     return (size_t)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";
 }
 

@@ -84,26 +84,35 @@ static void bind_output(bundle_tensor *tensor, const bundle_port *port,
         tensor->shape[axis] = port->shape[axis] < 0 ? BUNDLE_EXTENT_COMPUTED : port->shape[axis];
 }
 
+// Calls the run function, once the dimensions are bound.
+SHARED_WITH_TRAINING bundle_status bundle_execute(bundle_context *run,
+                                                  const bundle_tensor *inputs) {
+    run->inputs = inputs;
+    run->backwards = false;
+    memset(run->pool_blocks, 0,
+           (size_t)bundle_compiled.pool_block_count * sizeof *run->pool_blocks);
+    // Even after a failure, the device must be done with the caller's memory.
+    const bundle_status status = run->model->set->run(run);
+    const bundle_status waited = bundle_target_wait(run);
+    return status != BUNDLE_OK ? status : waited;
+}
+
 static bundle_status bind_and_run(bundle_context *run, const bundle_tensor *inputs) {
+    run->launch_count = 0;
+    run->pool_bytes_wanted = 0;
+#ifdef BUNDLE_TRAINS
+    return bundle_act(run, ACTION_RUN, inputs);
+#else
     const bundle_info *info = &bundle_compiled.info;
     for (int dim = 0; dim < info->dim_count; dim++)
         run->dims[dim] = run->held_dims[dim];
     for (int i = 0; i < info->input_count; i++)
         TRY(bundle_bind_input(run, &info->inputs[i], &inputs[i]));
     TRY(bundle_bind_state(run));
-    run->inputs = inputs;
-    run->backwards = false;
-    run->launch_count = 0;
-    run->pool_bytes_wanted = 0;
-    memset(run->pool_blocks, 0,
-           (size_t)bundle_compiled.pool_block_count * sizeof *run->pool_blocks);
-    // Even after a failure, the device must be done with the caller's memory.
-    const bundle_status status = run->model->set->run(run);
-    const bundle_status waited = bundle_target_wait(run);
-    TRY(status);
-    TRY(waited);
+    TRY(bundle_execute(run, inputs));
     bundle_commit_state(run);
     return BUNDLE_OK;
+#endif
 }
 
 bundle_status bundle_run_tensors(bundle_context *context, const bundle_tensor *inputs,

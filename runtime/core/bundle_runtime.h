@@ -5,6 +5,13 @@
 #include "runtime/core/bundle_api.h"
 #include "runtime/core/bundle_config.h"
 
+#ifdef BUNDLE_TRAINS
+#include "runtime/core/bundle_trainer.h"
+#define OWN_TRAINER_BYTES TRAINER_BYTES
+#else
+#define OWN_TRAINER_BYTES 0
+#endif
+
 #include <stdbool.h>
 
 #ifdef __FAST_MATH__
@@ -146,7 +153,7 @@ enum { MOST_THREADS = 1024, FREESTANDING_HEADER_BYTES = 384 };
 enum {
     MESSAGE_BYTES = 128,
     TARGET_STATE_WORDS = 2,
-    CONTEXT_HEADER_BYTES = FREESTANDING_HEADER_BYTES,
+    CONTEXT_HEADER_BYTES = FREESTANDING_HEADER_BYTES + OWN_TRAINER_BYTES,
     THREAD_HEADER_BYTES = 0
 };
 #define DEFAULT_POOL_BYTES (((int64_t)(BUNDLE_POOL_BYTES) + 63) / 64 * 64)
@@ -154,7 +161,7 @@ enum {
 enum {
     MESSAGE_BYTES = 512,
     TARGET_STATE_WORDS = 64,
-    CONTEXT_HEADER_BYTES = 2048,
+    CONTEXT_HEADER_BYTES = 2048 + OWN_TRAINER_BYTES,
     THREAD_HEADER_BYTES = 128, // for a thread's own state, before its scratch
     DEFAULT_POOL_BYTES = 16 << 20
 };
@@ -205,6 +212,9 @@ struct bundle_context {
         void *pointers[TARGET_STATE_WORDS];
         int64_t alignment;
     } device_state;
+#ifdef BUNDLE_TRAINS
+    bundle_trainer trainer;
+#endif
 };
 
 #define FAIL_CREATION(options, status, ...)                                                        \
@@ -219,6 +229,16 @@ bundle_status bundle_bind_input(bundle_context *run, const bundle_port *port,
                                 const bundle_tensor *tensor);
 bundle_status bundle_bind_state(bundle_context *run); // once the inputs are bound
 void bundle_commit_state(bundle_context *run);
+
+#ifdef BUNDLE_TRAINS
+#define SHARED_WITH_TRAINING
+bundle_status bundle_execute(bundle_context *run, const bundle_tensor *inputs);
+bundle_status bundle_clear(bundle_context *context, int64_t address, int64_t bytes);
+bundle_status bundle_act(bundle_context *run, int action, const bundle_tensor *given);
+bundle_status bundle_reset_training(bundle_context *context);
+#else
+#define SHARED_WITH_TRAINING static
+#endif
 
 // ---- The system's part. The rest of the runtime is C99, and of the C library uses only memcpy,
 // memmove, memset and mathematics, so that a freestanding bundle replaces nothing else.

@@ -39,7 +39,8 @@ static void describe_state(bundle_tensor *tensor, const bundle_context *context,
     }
 }
 
-static bundle_status clear(bundle_context *context, int64_t address, int64_t bytes) {
+SHARED_WITH_TRAINING bundle_status bundle_clear(bundle_context *context, int64_t address,
+                                                int64_t bytes) {
     static const char zeros[256] = {0};
     int64_t done = min_int(bytes, sizeof zeros);
     TRY(bundle_write(context, address, done, zeros));
@@ -60,8 +61,11 @@ bundle_status bundle_reset(bundle_context *context) {
         bundle_tensor largest = {0};
         describe_state(&largest, context, state, context->held_dims);
         if (state_at(state)->appended_axis < 0)
-            TRY(clear(context, *slots_of(context, state), bundle_tensor_bytes(&largest)));
+            TRY(bundle_clear(context, *slots_of(context, state), bundle_tensor_bytes(&largest)));
     }
+#ifdef BUNDLE_TRAINS
+    TRY(bundle_reset_training(context));
+#endif
     return BUNDLE_OK;
 }
 
@@ -74,7 +78,7 @@ int64_t bundle_cache_length(const bundle_context *context) {
 
 bundle_status bundle_truncate_cache(bundle_context *context, int64_t length) {
     const int count = bundle_compiled.info.state_count;
-    if (!context || !length)
+    if (!context || (!length && count))
         return bundle_reset(context);
     const int64_t held = bundle_cache_length(context);
     if (length < 0 || length > held)

@@ -4,6 +4,7 @@
 #include "runtime/core/bundle_runtime.h"
 #include "targets/bundle/freestanding.h"
 #include "targets/bundle/kernels.h"
+#include "targets/bundle/training.h"
 #include "targets/print/wrap.h"
 
 #include <string.h>
@@ -113,6 +114,9 @@ static const char *print_makefile(const Bundle *bundle) {
     // freestanding bundle's shared library is built apart, from the sources.
     bool is_freestanding = bundle->executable->target->is_freestanding;
     const char *text = embedded_file("Makefile.in");
+    if (*objects_of(bundle, PART_OF_TRAINING))
+        text = format("%s%s", text, embedded_file("training.mk.in"));
+    text = replace_all(text, "@TRAIN_OBJECTS@", objects_of(bundle, PART_OF_TRAINING));
     text = replace_all(
         text, "@LIBRARY_FLAGS@",
         is_freestanding
@@ -128,6 +132,22 @@ static const char *print_makefile(const Bundle *bundle) {
                        "@NAME@", bundle->name);
 }
 
+static void add_training_files(Bundle *bundle) {
+    static const char *const steps[] = {"bundle_training.h", "bundle_trainer.h",
+                                        "bundle_training.c", "bundle_parameters.c", NULL};
+    static const char *const checkpoints[] = {"bundle_checkpoint.h", "bundle_json.h",
+                                              "bundle_checkpoint.c", NULL};
+    static const char *const loop[] = {"bundle_loop.h",         "bundle_npy.h",
+                                       "bundle_loop.c",         "bundle_loop_examples.c",
+                                       "bundle_loop_options.c", NULL};
+    add_embedded(bundle, steps, PART_OF_LIBRARY);
+    add_embedded(bundle, (const char *[]){"bundle_bench_training.c", NULL}, PART_OF_BENCH);
+    if (bundle->executable->target->is_freestanding)
+        return;
+    add_embedded(bundle, checkpoints, PART_OF_LIBRARY);
+    add_embedded(bundle, loop, PART_OF_TRAINING);
+}
+
 Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights) {
     enum { MOST_EMBEDDED_BYTES = 1 << 20 };
     static const char *const runtime[] = {"bundle_api.h", "bundle_runtime.h", "bundle_context.c",
@@ -140,6 +160,8 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
                                          NULL};
     bool is_freestanding = executable->target->is_freestanding;
     weights = is_freestanding ? WEIGHTS_EMBEDDED : weights;
+    if (executable->graph->training)
+        weight_offset(executable->weights, executable->graph->training->initial_values);
     Bundle *bundle = NEW(Bundle);
     *bundle =
         (Bundle){name, executable,
@@ -157,6 +179,8 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
         add_embedded(bundle, system, PART_OF_LIBRARY);
     add_embedded(bundle, executable->target->runtime_files, PART_OF_LIBRARY);
     add_embedded(bundle, bench, PART_OF_BENCH);
+    if (training_of(bundle))
+        add_training_files(bundle);
     add_text_file(bundle, "Makefile", print_makefile(bundle), PART_OF_NONE);
     return bundle;
 }

@@ -4,7 +4,13 @@
 #include "targets/cpu/isa.h"
 #include "targets/executable.h"
 
-typedef enum { PART_OF_LIBRARY, PART_OF_BENCH, PART_OF_EXAMPLE, PART_OF_NONE } Part;
+typedef enum {
+    PART_OF_LIBRARY,
+    PART_OF_BENCH,
+    PART_OF_TRAINING,
+    PART_OF_EXAMPLE,
+    PART_OF_NONE
+} Part;
 
 typedef struct {
     const char *name;

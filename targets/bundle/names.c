@@ -23,8 +23,12 @@ static bool has_word(const char *text, const char *word) {
 }
 
 static bool is_declared(const char *word) {
-    return has_word("bundle_run bundle_source bundle_weights", word) ||
+    return has_word("bundle_run bundle_source bundle_weights bundle_train_step bundle_accumulate "
+                    "bundle_evaluate",
+                    word) ||
            has_word(embedded_file("bundle_api.h"), word) ||
+           has_word(embedded_file("bundle_training.h"), word) ||
+           has_word(embedded_file("bundle_trainer.h"), word) ||
            has_word(embedded_file("bundle_runtime.h"), word);
 }
 

@@ -4,6 +4,7 @@
 #include "targets/bundle/checksum.h"
 #include "targets/bundle/freestanding.h"
 #include "targets/bundle/kernels.h"
+#include "targets/bundle/training.h"
 #include "targets/print/wrap.h"
 
 #include <inttypes.h>
@@ -217,7 +218,7 @@ static void print_description(Text *text, const Bundle *bundle) {
     const Executable *executable = bundle->executable;
     const Graph *graph = executable->graph;
     const char *name = bundle->name;
-    Ports inputs = passed_ports(graph->inputs);
+    Ports inputs = model_ports(graph);
     Ports outputs = passed_ports(graph->outputs);
     print_ports(text, bundle, "inputs", inputs);
     print_ports(text, bundle, "outputs", outputs);
@@ -267,6 +268,10 @@ static void print_description(Text *text, const Bundle *bundle) {
     }
     describe_kernel_sets(text, executable);
     text_printf(text, "};\n");
+    if (graph->training)
+        print_training_tables(
+            text, bundle,
+            graph->training->takes_labels ? port_fields(bundle, LAST(graph->inputs)) : NULL);
 }
 
 const char *print_model_source(const Bundle *bundle) {

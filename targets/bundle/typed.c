@@ -3,6 +3,7 @@
 
 #include "runtime/core/bundle_runtime.h"
 #include "targets/bundle/freestanding.h"
+#include "targets/bundle/training.h"
 
 #include <inttypes.h>
 
@@ -43,22 +44,34 @@ static Parameters port_parameters(Table *taken, const char *prefix, Ports ports,
     return parameters;
 }
 
-static Signature signature_of(const Graph *graph) {
+static Signature signature_with(const Graph *graph, Ports inputs, Ports outputs) {
     Table taken = {0};
     Signature signature = {{0},
-                           port_parameters(&taken, "in", passed_ports(graph->inputs), false),
-                           port_parameters(&taken, "out", passed_ports(graph->outputs), true)};
+                           port_parameters(&taken, "in", inputs, false),
+                           port_parameters(&taken, "out", outputs, true)};
     FOR_EACH (dim, graph->dims)
         PUSH(signature.dims, (Parameter){unique_name(&taken, "dim", dim->variable->name),
-                                         .is_held = !is_given(graph, dim)});
+                                         .is_held = !is_given(&(Graph){.inputs = inputs}, dim)});
     return signature;
 }
+
+static Signature signature_of(const Graph *graph) {
+    return signature_with(graph, model_ports(graph), passed_ports(graph->outputs));
+}
+
+// Of the functions that take a batch with its labels, and give a result.
+static Signature batch_signature(const Graph *graph) {
+    return signature_with(graph, graph->inputs, (Ports){0});
+}
+
+static const char *const batch_functions[] = {"train_step", "accumulate", "evaluate"};
 
 static const char *element_type(Parameter parameter) {
     return storage_type(parameter.port->tensor->type);
 }
 
-static const char *declaration_of(const Bundle *bundle, const Signature *signature) {
+static const char *declaration_of(const Bundle *bundle, const char *function,
+                                  const Signature *signature) {
     Strings parts = {0};
     PUSH(parts, format("%s_context *context", bundle->name));
     FOR_EACH (dim, signature->dims)
@@ -69,7 +82,10 @@ static const char *declaration_of(const Bundle *bundle, const Signature *signatu
     FOR_EACH (output, signature->outputs)
         PUSH(parts, format("%s *%s%s", element_type(output), output.name,
                            output.has_capacity ? format(", size_t %s_capacity", output.name) : ""));
-    return format("%s_status %s_run(\n    %s)", bundle->name, bundle->name, join(parts, ",\n    "));
+    if (!same_text(function, "run"))
+        PUSH(parts, format("%s_result *result", bundle->name));
+    return format("%s_status %s_%s(\n    %s)", bundle->name, bundle->name, function,
+                  join(parts, ",\n    "));
 }
 
 static const char *documented_shape(const Tensor *tensor) {
@@ -113,6 +129,7 @@ static void define_context_bytes(Text *text, const Bundle *bundle) {
     shared +=
         BOOKKEEPING_BYTES((int64_t)executable->graph->dims.count, memory->slot_bytes.count,
                           memory->pool_blocks, passed_ports(executable->graph->outputs).count);
+    shared += training_of(bundle) ? TRAINER_BYTES : 0;
     if (executable->target->is_freestanding) {
         define_static_context_bytes(text, bundle,
                                     shared - CONTEXT_HEADER_BYTES + FREESTANDING_HEADER_BYTES +
@@ -142,6 +159,21 @@ static void document_state(Text *text, const Bundle *bundle) {
     }
 }
 
+static void declare_training(Text *text, const Bundle *bundle) {
+    const Training *training = training_of(bundle);
+    Signature signature = batch_signature(bundle->executable->graph);
+    text_printf(
+        text,
+        "\n// Training, by %s on the loss \"%s\". These take a batch as %s_run takes its\n"
+        "// inputs. %s_training.h explains them, and has the settings and the parameters.\n",
+        training->program.info.optimizer, training->program.info.loss, bundle->name, bundle->name);
+    if (training->takes_labels)
+        document_ports(text, (Parameters){&LAST(signature.inputs), 1});
+    for (int i = 0; i < COUNT_OF(batch_functions); i++)
+        text_printf(text, "%s%s;\n", i ? "\n" : "",
+                    declaration_of(bundle, batch_functions[i], &signature));
+}
+
 const char *print_header(const Bundle *bundle) {
     const Target *target = bundle->executable->target;
     const Graph *graph = bundle->executable->graph;
@@ -159,8 +191,8 @@ const char *print_header(const Bundle *bundle) {
             &text,
             "// Creation reads %s.weights; `weights_path` in the options tells where it is.\n",
             name);
-    text_printf(&text, "#ifndef %s_MODEL_H\n#define %s_MODEL_H\n\n#include \"%s_api.h\"\n\n",
-                prefix, prefix, name);
+    text_printf(&text, "#ifndef %s_MODEL_H\n#define %s_MODEL_H\n\n#include \"%s_%s.h\"\n\n", prefix,
+                prefix, name, graph->training ? "training" : "api");
     text_printf(&text, "%s\n", print_public_settings(bundle));
     text_printf(&text, "#ifdef __cplusplus\nextern \"C\" {\n#endif\n\n");
     if (signature.dims.count)
@@ -186,8 +218,10 @@ const char *print_header(const Bundle *bundle) {
                                               : format("%" PRId64, dim->hi));
     document_ports(&text, signature.inputs);
     document_ports(&text, signature.outputs);
-    text_printf(&text, "%s;\n\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n",
-                declaration_of(bundle, &signature));
+    text_printf(&text, "%s;\n", declaration_of(bundle, "run", &signature));
+    if (graph->training)
+        declare_training(&text, bundle);
+    text_printf(&text, "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
     return text_string(&text);
 }
 
@@ -201,10 +235,9 @@ static Strings input_extents(const Signature *signature, const Tensor *tensor) {
     return extents;
 }
 
-const char *print_typed_run(const Bundle *bundle) {
-    Signature signature = signature_of(bundle->executable->graph);
+static const char *definition_of(const Bundle *bundle, const char *function, Signature signature) {
     Text text = {0};
-    text_printf(&text, "\n%s {\n", declaration_of(bundle, &signature));
+    text_printf(&text, "\n%s {\n", declaration_of(bundle, function, &signature));
     if (signature.inputs.count)
         text_printf(&text, "    const %s_tensor given[] = {\n", bundle->name);
     FOR_EACH (input, signature.inputs) {
@@ -224,11 +257,22 @@ const char *print_typed_run(const Bundle *bundle) {
                     output.has_capacity ? format("%s_capacity", output.name)
                                         : format("%" PRId64, fixed_count(output.port)),
                     output.name);
-    text_printf(&text, "%s    return %s_run_tensors(context, %s, %s);\n}\n",
-                signature.outputs.count ? "    };\n" : "", bundle->name,
+    text_printf(&text, "%s    return %s_%s_tensors(context, %s, %s);\n}\n",
+                signature.outputs.count ? "    };\n" : "", bundle->name, function,
                 signature.inputs.count ? "given" : "NULL",
-                signature.outputs.count ? "wanted" : "NULL");
+                !same_text(function, "run") ? "result"
+                : signature.outputs.count   ? "wanted"
+                                            : "NULL");
     return text_string(&text);
+}
+
+const char *print_typed_run(const Bundle *bundle) {
+    const Graph *graph = bundle->executable->graph;
+    Strings functions = {0};
+    PUSH(functions, definition_of(bundle, "run", signature_of(graph)));
+    for (int i = 0; graph->training && i < COUNT_OF(batch_functions); i++)
+        PUSH(functions, definition_of(bundle, batch_functions[i], batch_signature(graph)));
+    return join(functions, "");
 }
 
 const char *print_example(const Bundle *bundle) {

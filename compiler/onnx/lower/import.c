@@ -1,7 +1,6 @@
 // The model's own inputs and outputs: their types, and the symbols for their open dimensions.
 #include "compiler/onnx/lower/import.h"
 
-#include "compiler/onnx/lower/lower.h"
 #include "compiler/onnx/read/dataflow.h"
 #include "compiler/onnx/read/inputs.h"
 #include "compiler/tensorlib/views.h"
@@ -271,7 +270,8 @@ static void import_inputs(Importer *importer, Model *model, Scope *scope) {
     }
 }
 
-Graph *import_model(Model *model, DimBounds bounds) {
+Graph *begin_import(Scope *scope, DimBounds bounds) {
+    Model *model = scope->model;
     const Onnx__GraphProto *proto = model->proto->graph;
     expect_supported_operators(model);
     put_nodes_in_order(proto);
@@ -282,27 +282,42 @@ Graph *import_model(Model *model, DimBounds bounds) {
     graph->body = enter_region();
     Importer importer = {
         .proto = proto, .graph = graph, .bounds = bounds, .has_kv_cache = model->has_kv_cache};
-    Scope *scope = model_scope(model);
-    model->unseeded_nodes = 0;
     define_initializers(scope, proto);
     import_inputs(&importer, model, scope);
     expect_bounds_used(&importer);
     if (model->has_kv_cache)
         tie_mask_to_cache(graph, scope);
+    return graph;
+}
+
+void lower_outputs(Scope *scope, Ports *outputs) {
+    const Onnx__GraphProto *proto = scope->model->proto->graph;
+    scope->model->unseeded_nodes = 0;
     cursor()->origins = (Strings){0};
     Values results = lower_graph_body(scope, proto);
     FOR_EACH (result, results) {
-        Output output = {&graph->outputs, proto->output[result_index], result};
+        Output output = {outputs, proto->output[result_index], result};
         blame(format("output '%s'", or_empty(output.declared->name)));
         with_context(LAST(cursor()->origins), export_output, &output);
     }
     cursor()->origins = (Strings){0};
-    FOR_EACH (port, graph->outputs) {
+}
+
+void make_outputs(Ports outputs) {
+    FOR_EACH (port, outputs) {
         Tensor *output = fresh_copy(port.tensor);
         output->name = port.name;
         output->storage = STORAGE_OUTPUT;
-        graph->outputs.at[port_index].tensor = output;
-        PUSH(graph->body->yields, output);
+        outputs.at[port_index].tensor = output;
     }
+}
+
+Graph *import_model(Model *model, DimBounds bounds) {
+    Scope *scope = model_scope(model);
+    Graph *graph = begin_import(scope, bounds);
+    lower_outputs(scope, &graph->outputs);
+    make_outputs(graph->outputs);
+    FOR_EACH (port, graph->outputs)
+        PUSH(graph->body->yields, port.tensor);
     return graph;
 }

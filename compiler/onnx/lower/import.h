@@ -1,8 +1,7 @@
 // Turns an ONNX model into a graph of primitives.
 #pragma once
 
-#include "compiler/ir/graph.h"
-#include "compiler/onnx/read/model.h"
+#include "compiler/onnx/lower/lower.h"
 
 // Pins or bounds an input dimension, which is named by its label or as INPUT:AXIS.
 typedef struct {
@@ -14,3 +13,9 @@ typedef struct {
 typedef LIST(DimBound) DimBounds;
 
 Graph *import_model(Model *model, DimBounds bounds);
+
+// Its three parts, for a graph that holds the model more than once. The first defines the inputs
+// and initializers in `scope`, and the others work in the current region.
+Graph *begin_import(Scope *scope, DimBounds bounds);
+void lower_outputs(Scope *scope, Ports *outputs);
+void make_outputs(Ports outputs); // replaces their tensors with copies in the caller's memory

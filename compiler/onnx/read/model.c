@@ -50,7 +50,7 @@ static uint64_t take_number(Bytes *bytes) {
     return number;
 }
 
-static Bytes take_field(Bytes *bytes, uint64_t *id) {
+Bytes take_field(Bytes *bytes, uint64_t *id) {
     uint64_t key = take_number(bytes);
     uint64_t length = bytes->count;
     switch (key & 7) {
@@ -98,7 +98,7 @@ Model *decode_model(const char *path, Bytes file) {
     if (!proto->n_opset_import && proto->ir_version >= 3)
         fail("%s: the model names no operator set; the file may be truncated", path);
     Model *model = NEW(Model);
-    *model = (Model){.proto = proto, .path = path};
+    *model = (Model){.proto = proto, .path = path, .file = file};
     return model;
 }
 

@@ -8,6 +8,7 @@
 typedef struct {
     const Onnx__ModelProto *proto;
     const char *path; // external data lies beside it
+    Bytes file;
     Table data_files;
     Strings fed_inputs;      // they stay inputs, even if they have a default
     bool has_kv_cache;       // its inputs mean what their usual names say
@@ -15,6 +16,7 @@ typedef struct {
     int assumed_opset;       // stands in for an opset that is newer than dnnc knows; 0 refuses that
     int64_t lowerings_left;  // loops and forks lower a node again and again
     uint64_t unseeded_nodes; // the random ones, so far in this import
+    const struct TrainingMode *training; // NULL unless it is being lowered for training
 } Model;
 
 enum { MOST_NODES = 1 << 21 }; // once all functions are inlined
@@ -26,6 +28,9 @@ Model *decode_model(const char *path, Bytes file);
 void *unpack(const ProtobufCMessageDescriptor *descriptor, Bytes bytes);
 void *unpack_field(const ProtobufCMessageDescriptor *descriptor, ProtobufCBinaryData field);
 
+// Takes one field off the front of a message, and returns its contents.
+Bytes take_field(Bytes *bytes, uint64_t *id);
+
 // An absent string is an empty one.
 const char *or_empty(const char *text);
 const char *text_of(ProtobufCBinaryData bytes);
@@ -33,3 +38,7 @@ const char *text_of(ProtobufCBinaryData bytes);
 // These give literals. `model` may be NULL, and external data is then refused.
 Tensor *read_tensor(Model *model, const Onnx__TensorProto *proto);
 Tensor *read_sparse_tensor(Model *model, const Onnx__SparseTensorProto *proto);
+
+// Whether a tensor's data lie in another file, and those bytes.
+bool is_external(const Onnx__TensorProto *proto);
+Bytes external_bytes(Model *model, const Onnx__TensorProto *proto);

@@ -72,7 +72,22 @@ static const Bytes *open_data_file(Model *model, const char *location, const cha
     return file;
 }
 
-static Bytes external_bytes(Model *model, const Onnx__TensorProto *proto, size_t needed) {
+static Dims read_shape(const int64_t *extents, size_t rank) {
+    Dims shape = {0};
+    for (size_t axis = 0; axis < rank; axis++)
+        dims_push(&shape, integer(extents[axis]));
+    return shape;
+}
+
+bool is_external(const Onnx__TensorProto *proto) {
+    enum { EXTERNAL = 1 };
+    return proto->data_location == EXTERNAL;
+}
+
+Bytes external_bytes(Model *model, const Onnx__TensorProto *proto) {
+    Tensor *tensor =
+        new_tensor(type_from_number(proto->data_type), read_shape(proto->dims, proto->n_dims));
+    size_t needed = (size_t)ceil_quotient(static_count(tensor) * type_bits(tensor->type), 8);
     const char *location = external_entry(proto, "location");
     if (!model || !location)
         fail("its data is in another file, which cannot be found from here");
@@ -120,23 +135,15 @@ static const void *one_byte_each(Type type, Bytes packed, int64_t count, int bit
     return elements;
 }
 
-static Dims read_shape(const int64_t *extents, size_t rank) {
-    Dims shape = {0};
-    for (size_t axis = 0; axis < rank; axis++)
-        dims_push(&shape, integer(extents[axis]));
-    return shape;
-}
-
 Tensor *read_tensor(Model *model, const Onnx__TensorProto *proto) {
-    enum { EXTERNAL = 1 };
     Type type = type_from_number(proto->data_type);
     Tensor *tensor = literal(type, read_shape(proto->dims, proto->n_dims), NULL);
     int64_t count = static_count(tensor);
     // Elements of six bits are packed only as raw data.
-    bool is_raw = proto->data_location == EXTERNAL || proto->has_raw_data;
+    bool is_raw = is_external(proto) || proto->has_raw_data;
     int bits = type_bits(type) == 6 && !is_raw ? 8 : type_bits(type);
     size_t needed = (size_t)ceil_quotient(count * bits, 8);
-    Bytes bytes = proto->data_location == EXTERNAL ? external_bytes(model, proto, needed)
+    Bytes bytes = is_external(proto)    ? external_bytes(model, proto)
                   : proto->has_raw_data ? (Bytes){proto->raw_data.data, proto->raw_data.len}
                                         : typed_bytes(proto, type);
     if (bytes.count != needed)

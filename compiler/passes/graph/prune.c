@@ -48,6 +48,19 @@ static bool has_check(const Region *region) {
     return false;
 }
 
+// Whether it writes state, or holds a node that writes state or an output.
+static bool has_lasting_write(const Node *node) {
+    FOR_EACH (result, node->results)
+        if (result->storage == STORAGE_STATE ||
+            (result->storage == STORAGE_OUTPUT && node->region->outer))
+            return true;
+    FOR_EACH (inner, regions_of(node))
+        FOR_EACH (held, inner->nodes)
+            if (has_lasting_write(held))
+                return true;
+    return false;
+}
+
 static bool is_live(const Liveness *liveness, const Node *node) {
     if (node->kind == NODE_CHECK ||
         (node->kind == NODE_DIM && table_get(&liveness->live, node->dim.symbol)))
@@ -60,6 +73,8 @@ static bool is_live(const Liveness *liveness, const Node *node) {
             if (table_get(&liveness->live, result->shape.at[axis]))
                 return true;
     }
+    if (has_lasting_write(node))
+        return true;
     return node->kind == NODE_IF &&
            (has_check(node->branch.regions[0]) || has_check(node->branch.regions[1]));
 }

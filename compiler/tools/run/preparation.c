@@ -1,5 +1,6 @@
 #include "compiler/tools/run/preparation.h"
 
+#include "compiler/ir/training.h"
 #include "compiler/tools/run/data.h"
 
 #include <string.h>
@@ -41,6 +42,7 @@ Tensor **read_inputs(Compiled compiled, InputFiles files) {
     Ports ports = graph_of(compiled)->inputs;
     ModelInputs declared = model_inputs(compiled.model);
     Tensor **inputs = NEW_ARRAY(Tensor *, ports.count);
+    ports = graph_of(compiled)->training ? model_ports(graph_of(compiled)) : ports;
     for (int first = 0; first < ports.count; first += value_width(ports, first)) {
         const char *path = path_of_input(files, ports.at[first].name);
         const ModelInput *input = input_named(declared, ports.at[first].name);

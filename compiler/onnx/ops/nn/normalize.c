@@ -1,4 +1,6 @@
 // Softmax and the normalisations.
+#include "compiler/ir/training.h"
+#include "compiler/onnx/lower/training_mode.h"
 #include "compiler/onnx/ops/common.h"
 
 typedef enum { PLAIN, LOGARITHMIC, MASKED } SoftmaxKind;
@@ -182,14 +184,25 @@ static Tensor *apply_running_statistics(const Call *call, Tensor *x, Dims extent
     return map(x->shape, cast(x->type, add(scaled, load(shift, channel))));
 }
 
+// The variable in which training keeps a running statistic, perhaps in another type; or NULL.
+static Tensor *variable_behind(const Call *call, const Tensor *running) {
+    const TrainingMode *mode = call->scope->model->training;
+    return mode ? table_get(&mode->statistics, running) : NULL;
+}
+
 // Outputs 1 and 2 are the running mean and variance. Before opset 14, the batch's own followed.
 static void update_statistic(Call *call, int position, Tensor *of_batch) {
     Tensor *running = input(call, position);
     of_batch = reshape(of_batch, running->shape);
     double momentum = float_attribute(call, "momentum", 0.9);
-    Expr *old = cast(of_batch->type, element(running));
+    Tensor *variable = variable_behind(call, running);
+    Expr *old = cast(of_batch->type, element(variable ? variable : running));
     Expr *value =
         add(mul(old, like(old, momentum)), mul(element(of_batch), like(old, 1 - momentum)));
+    if (variable) {
+        overwrite(variable, value);
+        value = element(variable);
+    }
     set_output(call, position - 2, map(running->shape, cast(running->type, value)));
     set_output(call, position, cast_tensor(running->type, of_batch));
 }
@@ -213,6 +226,11 @@ static Tensor *build_batch_norm(Call *call) {
     Dims extents = dims_slice(x->shape, 1, is_per_place ? x->shape.rank : 2);
     bool trains =
         call->opset < 14 ? wants_output(call, 1) : int_attribute(call, "training_mode", 0);
+    if (trains && call->scope->model->training && call->scope->model->training->evaluates) {
+        trains = false;
+        for (int output = 1; output <= VARIANCE; output++)
+            set_output(call, output, input(call, output % 2 ? MEAN : VARIANCE));
+    }
     return reshape(trains ? apply_batch_statistics(call, x, extents.rank)
                           : apply_running_statistics(call, x, extents),
                    shape);

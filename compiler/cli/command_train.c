@@ -1,0 +1,158 @@
+// Trains a model: builds the loop that a training bundle ships, runs it, and writes the parameters
+// that it leaves back into the model's file.
+#include "compiler/cli/commands.h"
+#include "compiler/cli/flags.h"
+#include "compiler/support/terminal.h"
+#include "compiler/tools/run/runner.h"
+#include "compiler/tools/train/checkpoint.h"
+#include "compiler/tools/train/report.h"
+#include "runtime/training/bundle_checkpoint.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <unistd.h>
+
+static void check_training_options(const Options *options) {
+    const TrainOptions *train = &options->train;
+    Loss loss = options->compile.training.loss;
+    if (!loss)
+        bad_usage("train needs --loss, which is one of: %s", join(loss_names(), ", "));
+    if (!train->model_path)
+        bad_usage("train needs -o TRAINED.onnx");
+    if (!train->batching.labels_path != (loss == LOSS_OUTPUT))
+        bad_usage(loss == LOSS_OUTPUT
+                      ? "--loss output takes no --labels; give all that the model reads with -i"
+                      : "this loss needs --labels FILE.npy");
+    if (train->counts_epochs && train->counts_steps)
+        bad_usage("give --epochs or --steps, not both");
+    if (options->compile.is_freestanding)
+        bad_usage("train runs on this machine; `dnnc MODEL.onnx --loss KIND --freestanding` writes "
+                  "a bundle that trains on another");
+    if (options->run.data_folder)
+        bad_usage("train reads its examples from .npy files; give them with -i NAME=FILE");
+}
+
+static bool is_one_place(const char *a, const char *b) {
+    return a && b &&
+           (is_same_file(a, b) || (same_text(path_name(a), path_name(b)) &&
+                                   is_same_file(path_folder(a), path_folder(b))));
+}
+
+static void expect_separate_files(const TrainOptions *train) {
+    const char *written[] = {train->model_path, train->checkpoint_path, train->chart_path};
+    Strings sources = files_read();
+    for (int i = 0; i < COUNT_OF(written); i++) {
+        if (!written[i])
+            continue;
+        make_folders(path_folder(written[i]));
+        for (int earlier = 0; earlier < i; earlier++)
+            if (is_one_place(written[i], written[earlier]))
+                bad_usage("'%s' is given for two different files", written[i]);
+        FOR_EACH (source, sources)
+            if (is_same_file(source, written[i]))
+                bad_usage("that would overwrite '%s', which is being read", source);
+    }
+}
+
+// The runner builds what is part of the bench driver, so the loop takes its place.
+static Runner build_loop_program(const Bundle *bundle) {
+    Bundle *copy = NEW(Bundle);
+    *copy = *bundle;
+    copy->files = (BundleFiles){0};
+    FOR_EACH (file, bundle->files) {
+        if (file.part == PART_OF_BENCH)
+            continue;
+        file.part = file.part == PART_OF_TRAINING ? PART_OF_BENCH : file.part;
+        PUSH(copy->files, file);
+    }
+    return build_runner(copy);
+}
+
+static void add_flag(Strings *words, const char *name, const char *value) {
+    if (!value)
+        return;
+    PUSH(*words, name);
+    PUSH(*words, value);
+}
+
+static const char *number_text(const double *number) {
+    return number ? format("%.17g", *number) : NULL;
+}
+
+// Returns the path of the checkpoint that the loop has left.
+static const char *run_loop(const Runner *runner, const Options *options, InputFiles files) {
+    enum { BAD_USAGE = 2, SIGNALLED = 128 };
+    const TrainOptions *train = &options->train;
+    const TrainingOptions *settings = &options->compile.training;
+    const char *errors = path_join(runner->folder, "errors");
+    const char *result = train->checkpoint_path ? train->checkpoint_path
+                                                : path_join(runner->folder, "result.safetensors");
+    Tensor **no_inputs = NEW_ARRAY(Tensor *, runner->bundle->executable->graph->inputs.count);
+    Strings command = driver_command(runner, no_inputs, (Strings){0});
+    add_flag(&command, "--errors", errors);
+    add_flag(&command, "--parent", format("%d", (int)getpid()));
+    add_flag(&command, train->checkpoint_path ? "--checkpoint" : "--result", result);
+    add_flag(&command, "--labels", train->batching.labels_path);
+    add_flag(&command, "--lr", number_text(settings->learning_rate));
+    add_flag(&command, "--momentum", number_text(settings->momentum));
+    add_flag(&command, "--weight-decay", number_text(settings->weight_decay));
+    add_flag(&command, "--clip", number_text(settings->clip));
+    FOR_EACH (file, files)
+        add_flag(&command, "-i", format("%s=%s", file.input, file.path));
+    FOR_EACH (flag, options->run.driver_flags)
+        PUSH(command, flag);
+    if (options->prints_json)
+        PUSH(command, "--quiet");
+    clear_progress();
+    int status = run_process(command, NULL);
+    if (status > SIGNALLED)
+        fail("the training program was stopped by a signal: %s", strsignal(status - SIGNALLED));
+    if (status) {
+        Bytes cause = path_exists(errors) ? read_file(errors) : bytes_of("");
+        cause = cause.count ? cause : bytes_of("the training program failed");
+        fail_as(status == BAD_USAGE ? FAILURE_USAGE : FAILURE_INVALID, "%.*s", (int)cause.count,
+                (const char *)cause.at);
+    }
+    return result;
+}
+
+void command_train(const Options *options) {
+    const TrainOptions *train = &options->train;
+    check_training_options(options);
+    Model *model = read_model(options->path);
+    InputFiles files = find_input_files(model, options->run.input_files, NULL);
+    CompileOptions compiling = options->compile;
+    model->fed_inputs = compiling.fed_inputs;
+    fit_to_examples(&compiling, model, files, train->batching);
+    expect_writable(model, train->model_path);
+    expect_separate_files(train);
+    // These go to the loop as it starts, so that changing one needs no new build.
+    TrainingOptions *settings = &compiling.training;
+    settings->learning_rate = settings->momentum = settings->weight_decay = settings->clip = NULL;
+    Compiled compiled = compile_to_run(model, compiling);
+    const Training *training = graph_of(compiled)->training;
+    print_training(options->prints_json ? NULL : stdout, training);
+    Runner runner = build_loop_program(compiled.bundle);
+
+    Checkpoint checkpoint = read_checkpoint(run_loop(&runner, options, files), model);
+    write_trained_model(model, &checkpoint, train->model_path);
+    const Tensor *history = table_get_named(&checkpoint.by_name, CHECKPOINT_HISTORY);
+    if (train->chart_path)
+        write_bytes(train->chart_path, bytes_of(loss_chart(history, training->program.info.loss)));
+    if (options->prints_json)
+        puts(print_json(training_report(training, history), false));
+    else
+        printf("wrote %s\n", as_terminal_text(train->model_path));
+}
+
+void command_merge(const Options *options) {
+    const TrainOptions *train = &options->train;
+    if (!train->checkpoint_path || !train->model_path)
+        bad_usage("merge needs --checkpoint FILE and -o TRAINED.onnx");
+    Model *model = read_model(options->path);
+    Checkpoint checkpoint = read_checkpoint(train->checkpoint_path, model);
+    expect_writable(model, train->model_path);
+    int changed = write_trained_model(model, &checkpoint, train->model_path);
+    printf("wrote %s, with new values for %d initializer%s\n", as_terminal_text(train->model_path),
+           changed, plural(changed));
+}

@@ -1,0 +1,21 @@
+// Reads what a training bundle has saved, and puts it back into the model.
+#pragma once
+
+#include "compiler/onnx/read/model.h"
+#include "compiler/support/json.h"
+
+typedef struct {
+    const char *path;
+    const Json *metadata;
+    Tensors tensors; // float32 literals, with their names
+    Table by_name;
+} Checkpoint;
+
+// Fails unless the file is whole, and was made from this model.
+Checkpoint read_checkpoint(const char *path, Model *model);
+
+// Fails early if the trained model could not be written to this path, or would destroy its sources.
+void expect_writable(Model *model, const char *path);
+
+// Writes the model with the checkpoint's values, and returns how many initializers have them.
+int write_trained_model(Model *model, const Checkpoint *checkpoint, const char *path);

@@ -1,0 +1,1 @@
+"""Networks and checks for training."""

@@ -1,0 +1,142 @@
+"""The networks that training is checked and timed on, in PyTorch, and their export for training."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from models.cases.folder import Array
+
+
+@dataclass(frozen=True)
+class Task:
+    """A classifier with seeded weights, and one batch for it."""
+
+    network: Any
+    data: Array
+    labels: Array
+
+
+def _task(network: Any, data: Any, classes: int) -> Task:
+    return Task(network.train(), data.numpy(), torch.randint(classes, (len(data),)).numpy())
+
+
+def resnet18(batch: int = 8, side: int = 224) -> Task:
+    from torchvision import models
+
+    return _task(models.resnet18(), torch.randn(batch, 3, side, side), 1000)
+
+
+def mobilenet_v2(batch: int = 8, side: int = 224) -> Task:
+    from torchvision import models
+
+    return _task(models.mobilenet_v2(), torch.randn(batch, 3, side, side), 1000)
+
+
+class Logits(nn.Module):  # type: ignore[misc]
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, tokens: Any) -> Any:
+        return self.model(tokens).logits
+
+
+def bert(
+    batch: int = 8,
+    length: int = 128,
+    layers: int = 4,
+    width: int = 256,
+    words: int = 30522,
+    dropout: float = 0.1,
+) -> Task:
+    """By default BERT-Mini, with a head for two classes."""
+    from transformers import BertConfig, BertForSequenceClassification
+
+    config = BertConfig(
+        vocab_size=words,
+        hidden_size=width,
+        num_hidden_layers=layers,
+        num_attention_heads=4,
+        intermediate_size=4 * width,
+        hidden_dropout_prob=dropout,
+        attention_probs_dropout_prob=dropout,
+    )
+    # Token 0 is padding, whose embedding PyTorch leaves alone.
+    tokens = torch.randint(1, words, (batch, length))
+    return _task(Logits(BertForSequenceClassification(config)), tokens, 2)
+
+
+class Recurrent(nn.Module):  # type: ignore[misc]
+    def __init__(self, features: int, width: int) -> None:
+        super().__init__()
+        self.lstm = nn.LSTM(features, width, num_layers=2, batch_first=True)
+        self.head = nn.Linear(width, 10)
+
+    def forward(self, sequences: Any) -> Any:
+        return self.head(self.lstm(sequences)[0][:, -1])
+
+
+def lstm(batch: int = 32, length: int = 64, features: int = 128, width: int = 256) -> Task:
+    return _task(Recurrent(features, width), torch.randn(batch, length, features), 10)
+
+
+class Pondering(nn.Module):  # type: ignore[misc]
+    """Applies a cell until its states add up to enough, so the data decide how often."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.cell = nn.Linear(width, width)
+        self.head = nn.Linear(width, 10)
+
+    def forward(self, x: Any) -> Any:
+        state, effort = x, torch.zeros(())
+        while bool(effort < 5):
+            state = torch.tanh(self.cell(state) + x)
+            effort = effort + state[0].abs().mean()
+        return self.head(state)
+
+
+def loop(batch: int = 4, width: int = 24) -> Task:
+    return _task(Pondering(width), torch.randn(batch, width), 10)
+
+
+def seeded(make: Callable[..., Task], **sizes: Any) -> Task:
+    torch.manual_seed(0)
+    return make(**sizes)
+
+
+def export(network: Any, data: Array, path: Path, open_batch: bool = False) -> None:
+    """Keeps BatchNorm and dropout, and each parameter under its own name. The input is `data`."""
+    before = {name: value.clone() for name, value in network.state_dict().items()}
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            torch.jit.script(network) if isinstance(network, Pondering) else network,
+            (torch.from_numpy(np.array(data[:2] if open_batch else data)),),
+            str(path),
+            input_names=["data"],
+            output_names=["logits"],
+            dynamic_axes={"data": {0: "batch"}} if open_batch else None,
+            opset_version=17,
+            dynamo=False,
+            training=torch.onnx.TrainingMode.TRAINING,
+            do_constant_folding=False,
+        )
+    # Tracing has run the network, and so moved the running statistics, in the file too.
+    network.load_state_dict(before)
+    _set_initializers(path, before)
+
+
+def _set_initializers(path: Path, state: dict[str, Any]) -> None:
+    import onnx
+
+    model = onnx.load(path)
+    for tensor in model.graph.initializer:
+        if "running_" in tensor.name:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(state[tensor.name].numpy(), tensor.name))
+    onnx.save(model, path)

@@ -1,0 +1,271 @@
+// The examples: mapped .npy files whose first axis counts them, and the batches gathered from
+// those.
+//
+// A file with one axis more than its input holds a whole input for each example. A scalar serves
+// every batch. Elements are converted to the type of their port, unless that would cut floats.
+#define _DEFAULT_SOURCE
+#include "runtime/core/bundle_scalar.h"
+#include "runtime/training/bundle_checkpoint.h"
+#include "runtime/training/bundle_loop.h"
+#include "runtime/training/bundle_npy.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_labels(int position) {
+    return position == bundle_describe()->input_count;
+}
+
+static const bundle_port *port_at(int position) {
+    return is_labels(position) ? bundle_describe_training()->labels
+                               : &bundle_describe()->inputs[position];
+}
+
+static int64_t count_from(const bundle_tensor *tensor, int first_axis) {
+    int64_t count = 1;
+    for (int axis = first_axis; axis < tensor->rank; axis++)
+        count = size_product(count, tensor->shape[axis]);
+    return count;
+}
+
+// ---- Elements
+
+static bool is_real(int32_t type) {
+    return type == BUNDLE_FLOAT16 || type == BUNDLE_FLOAT32 || type == BUNDLE_FLOAT64 ||
+           type == BUNDLE_BFLOAT16;
+}
+
+static uint64_t bits_at(const bundle_tensor *file, int64_t position) {
+    const size_t size = bundle_type_bytes(file->type);
+    uint64_t bits = 0;
+    memcpy(&bits, (const char *)file->data + (size_t)position * size, size);
+    return bits;
+}
+
+static int64_t whole_at(const bundle_tensor *file, int64_t position) {
+    const uint64_t bits = bits_at(file, position);
+    switch (file->type) {
+    case BUNDLE_INT8: return (int64_t)(bits ^ 0x80) - 0x80;
+    case BUNDLE_INT16: return (int16_t)bits;
+    case BUNDLE_INT32: return (int32_t)bits;
+    case BUNDLE_BOOL: return bits != 0;
+    default: return (int64_t)bits;
+    }
+}
+
+static double real_at(const bundle_tensor *file, int64_t position) {
+    const uint64_t bits = bits_at(file, position);
+    switch (file->type) {
+    case BUNDLE_FLOAT16: return narrow_decode((uint32_t)bits, FORMAT_FLOAT16);
+    case BUNDLE_FLOAT32: return float_from_bits((uint32_t)bits);
+    case BUNDLE_FLOAT64: return double_from_bits(bits);
+    default: return (double)whole_at(file, position);
+    }
+}
+
+static uint64_t converted(int32_t type, const bundle_tensor *file, int64_t position) {
+    switch (type) {
+    case BUNDLE_FLOAT16: return narrow_encode((float)real_at(file, position), FORMAT_FLOAT16);
+    case BUNDLE_BFLOAT16: return narrow_encode((float)real_at(file, position), FORMAT_BFLOAT16);
+    case BUNDLE_FLOAT32: return float_bits((float)real_at(file, position));
+    case BUNDLE_FLOAT64: return double_bits(real_at(file, position));
+    default: return (uint64_t)whole_at(file, position);
+    }
+}
+
+// ---- The files
+
+static bundle_tensor map_file(const char *path) {
+    struct stat status;
+    const int file = open(path, O_RDONLY | O_CLOEXEC);
+    if (file < 0 || fstat(file, &status))
+        loop_stop(1, "cannot read '%s': %s", path, strerror(errno));
+    const size_t size = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
+    const void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : "";
+    if (bytes == MAP_FAILED)
+        loop_stop(1, "cannot read '%s': %s", path, strerror(errno));
+    close(file);
+    bundle_tensor array = {0};
+    const char *fault = view_npy(bytes, size, &array);
+    if (fault)
+        loop_stop(1, "%s: %s", path, fault);
+    return array;
+}
+
+static void expect_type(const Examples *examples, int position) {
+    const bundle_port *port = port_at(position);
+    const int32_t type = examples->files[position].type;
+    const bool widens =
+        !is_real(type) &&
+        (port->type == BUNDLE_INT64 || (port->type == BUNDLE_INT32 && bundle_type_bytes(type) < 4));
+    if (type == port->type || is_real(port->type) || widens)
+        return;
+    if (is_labels(position))
+        loop_stop(1, "%s: cross-entropy needs the classes as integers, and these are floats",
+                  examples->paths[position]);
+    loop_stop(1, "%s: input '%s' has ONNX's type %d, which cannot hold this file's type %d",
+              examples->paths[position], port->name, (int)port->type, (int)type);
+}
+
+static void count_examples(Examples *examples) {
+    int counted = -1;
+    for (int i = 0; i < examples->port_count; i++) {
+        const bundle_tensor *file = &examples->files[i];
+        if (!file->rank)
+            continue;
+        counted = counted < 0 ? i : counted;
+        examples->count = examples->files[counted].shape[0];
+        if (file->shape[0] != examples->count)
+            loop_stop(1, "'%s' has %lld %s, but '%s' has %lld examples", examples->paths[i],
+                      (long long)file->shape[0], is_labels(i) ? "labels" : "examples",
+                      examples->paths[counted], (long long)examples->count);
+        if (!count_from(file, 0))
+            loop_stop(1, "%s: the array is empty", examples->paths[i]);
+    }
+    examples->count = counted < 0 ? 1 : examples->count;
+}
+
+static void find_batch_axis(Examples *examples) {
+    examples->has_batch_axis = true;
+    for (int i = 0; !is_labels(i); i++) {
+        const bundle_port *port = port_at(i);
+        const int rank = examples->files[i].rank;
+        if (rank != port->rank && rank != port->rank + 1)
+            loop_stop(1, "%s: input '%s' has %d axes, but the array has %d", examples->paths[i],
+                      port->name, (int)port->rank, rank);
+        examples->has_batch_axis = examples->has_batch_axis && rank == port->rank;
+        if (rank && rank == port->rank && port->shape[0] > 0)
+            examples->fixed_batch = port->shape[0];
+    }
+    examples->fixed_batch = examples->has_batch_axis ? examples->fixed_batch : 1;
+}
+
+// A step would refuse them too, but only once it gets there, and without their place.
+static void expect_valid_labels(const bundle_tensor *labels, const char *path) {
+    const bundle_training_info *info = bundle_describe_training();
+    const int64_t count = count_from(labels, 0);
+    const int64_t classes = info->class_count;
+    const bool is_binary = !strcmp(info->loss, "bce");
+    for (int64_t i = 0; i < count && (classes || is_binary); i++) {
+        const double label = real_at(labels, i);
+        const double most = is_binary ? 1 : (double)(classes - 1);
+        if (!(label >= 0 && label <= most) && (is_binary || label != BUNDLE_IGNORED_LABEL))
+            loop_stop(1,
+                      "%s: example %lld has the label %.17g, which is out of the range 0 to %.17g",
+                      path, (long long)(i / count_from(labels, 1)), label, most);
+    }
+}
+
+Examples loop_open_examples(const char *const *paths) {
+    const int input_count = bundle_describe()->input_count;
+    const bundle_training_info *info = bundle_describe_training();
+    if (!info->labels != !paths[input_count])
+        loop_stop(2, "--loss %s %s --labels", info->loss, info->labels ? "needs" : "takes no");
+    Examples examples = {.port_count = input_count + (info->labels != NULL), .paths = paths};
+    examples.files = loop_allocate((size_t)examples.port_count, sizeof *examples.files);
+    examples.batch = loop_allocate((size_t)examples.port_count, sizeof *examples.batch);
+    for (int i = 0; i < examples.port_count; i++) {
+        if (!paths[i])
+            loop_stop(2, "give the examples of input '%s' with -i", port_at(i)->name);
+        examples.files[i] = map_file(paths[i]);
+        expect_type(&examples, i);
+    }
+    find_batch_axis(&examples);
+    count_examples(&examples);
+    if (info->labels)
+        expect_valid_labels(&examples.files[input_count], paths[input_count]);
+    return examples;
+}
+
+void loop_close_examples(Examples *examples) {
+    for (int i = 0; i < examples->port_count; i++)
+        free(examples->batch[i].data);
+    free(examples->batch);
+    free(examples->files);
+}
+
+uint64_t loop_fingerprint(const Examples *examples) {
+    enum { SAMPLES = 256, SAMPLE_WORDS = 256 };
+    uint64_t hash = 0;
+    for (int i = 0; i < examples->port_count; i++) {
+        const bundle_tensor *file = &examples->files[i];
+        const int64_t words = count_from(file, 0) * (int64_t)bundle_type_bytes(file->type) / 4;
+        const int64_t stride = max_int(words / SAMPLES, SAMPLE_WORDS);
+        hash = 3 * hash + checksum_of_floats(file->shape, (int64_t)2 * file->rank);
+        for (int64_t at = 0; at < words; at += stride)
+            hash = 3 * hash + checksum_of_floats((const char *)file->data + 4 * at,
+                                                 min_int(SAMPLE_WORDS, words - at));
+    }
+    return hash;
+}
+
+// ---- Batches
+
+static void drop_first_axis(bundle_tensor *tensor) {
+    memmove(tensor->shape, tensor->shape + 1, (size_t)--tensor->rank * sizeof *tensor->shape);
+}
+
+// Labels may lack a last axis of one element, or have one too many, or be flattened by the model.
+static void shape_batch(const Examples *examples, int position, int64_t count) {
+    const bundle_port *port = port_at(position);
+    const bundle_tensor *file = &examples->files[position];
+    bundle_tensor *tensor = &examples->batch[position];
+    tensor->type = port->type;
+    tensor->rank = file->rank;
+    memcpy(tensor->shape, file->shape, sizeof tensor->shape);
+    tensor->shape[0] = count;
+    if (tensor->rank > port->rank && !examples->has_batch_axis)
+        drop_first_axis(tensor);
+    while (tensor->rank > port->rank && tensor->shape[tensor->rank - 1] == 1)
+        tensor->rank--;
+    while (tensor->rank < port->rank)
+        tensor->shape[tensor->rank++] = 1;
+    if (port->rank == 1 && port->shape[0] != tensor->shape[0]) {
+        tensor->shape[0] = count_from(tensor, 0);
+        tensor->rank = 1;
+    }
+}
+
+void loop_reserve_batch(Examples *examples, int64_t count, int64_t *dims) {
+    for (int i = 0; i < bundle_describe()->dim_count; i++)
+        dims[i] = bundle_describe()->dims[i].min;
+    for (int i = 0; i < examples->port_count; i++) {
+        const bundle_port *port = port_at(i);
+        bundle_tensor *tensor = &examples->batch[i];
+        shape_batch(examples, i, count);
+        tensor->capacity = (size_t)count_from(tensor, 0) * bundle_type_bytes(port->type);
+        tensor->data = loop_allocate(tensor->capacity, 1);
+        for (int axis = 0; axis < port->rank && axis < tensor->rank; axis++)
+            if (port->shape[axis] < 0) {
+                int64_t *dim = &dims[BUNDLE_EXTENT_DIM(port->shape[axis])];
+                *dim = max_int(*dim, tensor->shape[axis]);
+            }
+    }
+}
+
+const bundle_tensor *loop_gather_batch(Examples *examples, const int64_t *positions,
+                                       int64_t count) {
+    for (int i = 0; i < examples->port_count; i++) {
+        const bundle_tensor *file = &examples->files[i];
+        const bundle_tensor *tensor = &examples->batch[i];
+        const int64_t length = count_from(file, 1);
+        const size_t size = bundle_type_bytes(tensor->type);
+        shape_batch(examples, i, count);
+        for (int64_t k = 0; k < (file->rank ? count : 1); k++) {
+            const int64_t first = file->rank ? positions[k] * length : 0;
+            char *to = (char *)tensor->data + (size_t)(k * length) * size;
+            if (file->type == tensor->type && file->type != BUNDLE_BOOL) {
+                memcpy(to, (const char *)file->data + (size_t)first * size, (size_t)length * size);
+                continue;
+            }
+            for (int64_t at = 0; at < length; at++) {
+                const uint64_t bits = converted(tensor->type, file, first + at);
+                memcpy(to + (size_t)at * size, &bits, size);
+            }
+        }
+    }
+    return examples->batch;
+}

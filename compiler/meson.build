@@ -57,6 +57,7 @@ sources += files(
   'ir/wrapping.c',
   'passes/access.c',
   'passes/algorithms/algorithms.c',
+  'passes/algorithms/bfloat16.c',
   'passes/algorithms/convolution_forms.c',
   'passes/algorithms/cook_toom.c',
   'passes/algorithms/layer.c',

@@ -20,8 +20,8 @@ static bool rounds_weights(const CompileOptions *options) {
     return options->weight_type || options->halves_activations;
 }
 
-static bool allows_winograd(const CompileOptions *options) {
-    return optimizes(options) && !options->avoids_winograd;
+static bool allows_algorithms(const CompileOptions *options) {
+    return optimizes(options) && (!options->avoids_winograd || options->allows_bfloat16);
 }
 
 static bool stores_fp16(const CompileOptions *options) {
@@ -60,7 +60,7 @@ static const Pass passes[] = {
     {"subnormals", zero_subnormal_weights, .is_wanted = optimizes},
     {"scales", fold_requantization, .is_wanted = optimizes},
     // After fusion, so that Winograd's last transform inherits the epilogue.
-    {"algorithms", .run_with_settings = choose_algorithms, .is_wanted = allows_winograd},
+    {"algorithms", .run_with_settings = choose_algorithms, .is_wanted = allows_algorithms},
     {"fp16", store_activations_as_fp16, .is_wanted = stores_fp16},
     {"axes", choose_layouts},
     {"parameters", lay_out_parameters, .is_wanted = trains},
@@ -100,8 +100,9 @@ static void finish_pass(const CompileOptions *options, const char *name, const G
         verify_graph(graph);
 }
 
-static double promised_accuracy(const Graph *graph, const CompileOptions *options) {
-    if (options->weight_type == WEIGHT_INT8)
+static double promised_accuracy(const Graph *graph, const CompileOptions *options,
+                                const Machine *machine) {
+    if (options->weight_type == WEIGHT_INT8 || (options->allows_bfloat16 && machine->dots_bfloat16))
         return 2e-2;
     double tolerance =
         options->weight_type == WEIGHT_FP16 || options->halves_activations ? 5e-3 : 2e-4;
@@ -119,7 +120,8 @@ static double promised_accuracy(const Graph *graph, const CompileOptions *option
 }
 
 static void run_passes(Graph *graph, const CompileOptions *options, const Machine *machine) {
-    PassSettings settings = {machine, options->weight_type ? options->weight_type : WEIGHT_FP16};
+    PassSettings settings = {machine, options->weight_type ? options->weight_type : WEIGHT_FP16,
+                             options->allows_bfloat16, options->avoids_winograd};
     for (const Pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
         bool is_wanted = !pass->is_wanted || pass->is_wanted(options);
         if (is_wanted && pass->run)
@@ -232,7 +234,8 @@ static void run_pipeline(void *context) {
         expect_bounded_dims(graph);
     compilation->result.model = compilation->model;
     compilation->result.node_count = (int)compilation->model->proto->graph->n_node;
-    compilation->result.tolerance = promised_accuracy(graph, options);
+    compilation->result.tolerance =
+        promised_accuracy(graph, options, LAST(target->backends).machine);
     const Executable *executable = make_executable(graph, target, options);
     if (dumps(options, "tuning"))
         fputs(dump_decisions(), stdout);

@@ -17,7 +17,7 @@ typedef struct {
     Strings state_pairs; // each is INPUT=OUTPUT
     bool pairs_caches;
     WeightType weight_type;
-    bool halves_activations;
+    bool halves_activations, allows_bfloat16;
     bool is_unoptimized, avoids_winograd, skips_validation;
     TrainingOptions training; // without a loss, the bundle only runs the model
     struct Tuning *tuning;    // NULL for none

@@ -149,6 +149,8 @@ const Flag flags[] = {
     {"--fp16", NULL, "compiling",
      "store weights and layers' results as float16, which loses accuracy",
      SWITCH(compile.halves_activations)},
+    {"--bf16", NULL, "compiling", "multiply in bfloat16 where that is faster, which loses accuracy",
+     SWITCH(compile.allows_bfloat16)},
     {"--state", "INPUT=OUTPUT", "compiling",
      "keep an output in the context, as the next run's input", add_pair,
      FIELD(compile.state_pairs, Strings)},

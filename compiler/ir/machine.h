@@ -66,7 +66,7 @@ struct Machine {
     int dot_group;
     bool dots_signed_bytes;
     bool has_saturating_dots; // of bytes, into 16 bits; see microkernels/checked_dots.c
-    bool dots_bfloat16;       // it has a dot product of bfloat16 pairs, and may use it
+    bool dots_bfloat16;       // it has a dot product of bfloat16 pairs, which --bf16 may use
     bool splits_rows;         // its header has what microkernels/split_row.c calls
 
     int address_multiple;         // of elements, if its vectors count on aligned buffers; or 0

@@ -11,6 +11,7 @@ typedef enum { WEIGHT_AS_GIVEN, WEIGHT_FP16, WEIGHT_INT8, WEIGHT_INT4 } WeightTy
 typedef struct {
     const Machine *machine;
     WeightType weight_type;
+    bool allows_bfloat16, avoids_winograd;
 } PassSettings;
 
 // ---- graph/: rewrites for any model

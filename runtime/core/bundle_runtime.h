@@ -57,6 +57,7 @@ enum {
     PROCESSOR_AVX512 = 1 << 3, // F, DQ, VL and BW
     PROCESSOR_AVX512_VNNI = 1 << 4,
     PROCESSOR_DOTPROD = 1 << 5, // Arm's
+    PROCESSOR_AVX512_BF16 = 1 << 6,
 };
 
 // A weights file is this header, then the weights. Numbers are little-endian.

@@ -14,7 +14,7 @@
 
 // Not every compiler has a name for the features that are read from CPUID here.
 static inline const char *missing_feature(int needs) {
-    enum { F16C_BIT = 1 << 29, AVX_VNNI_BIT = 1 << 4 };
+    enum { F16C_BIT = 1 << 29, AVX_VNNI_BIT = 1 << 4, AVX512_BF16_BIT = 1 << 5 };
     unsigned a = 0;
     unsigned c = 0;
     unsigned other;
@@ -33,6 +33,9 @@ static inline const char *missing_feature(int needs) {
     if (needs & PROCESSOR_AVX_VNNI &&
         !(__get_cpuid_count(7, 1, &a, &other, &other, &other) && a & AVX_VNNI_BIT))
         return "AVX-VNNI";
+    if (needs & PROCESSOR_AVX512_BF16 &&
+        !(__get_cpuid_count(7, 1, &a, &other, &other, &other) && a & AVX512_BF16_BIT))
+        return "AVX-512 BF16";
     return NULL;
 }
 

@@ -68,6 +68,13 @@ VECTOR_FUNCTION void v_store_uint16(uint16_t *to, vint v) {
     __asm__("vpmovdw %1, %0" : "=m"(*(uint16_t(*)[LANES])to) : "v"(v));
 }
 
+// Adds to each lane of `sum` the products of that lane's two bfloat16 in `data` and in `weights`.
+// Subnormal operands and sums count as zero. Only a bundle that calls this needs AVX-512 BF16.
+VECTOR_FUNCTION vfloat v_dot_bfloat16(vint data, vint weights, vfloat sum) {
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(data), "v"(weights));
+    return sum;
+}
+
 #include "runtime/simd/bundle_avx.h"
 
 #endif

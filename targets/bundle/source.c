@@ -208,10 +208,16 @@ static int print_weight_starts(Text *text, const Weights *weights) {
 
 static const char *processor_needs(const Executable *executable) {
     const InstructionSet *set = executable->target->host_isa;
+    unsigned features = 0;
     FOR_EACH (function, main_set(executable)->functions)
-        if (function->kernel->features & KERNEL_BYTE_DOTS)
-            return format("%s | %s", set->needs.text, set->byte_dots_need.text);
-    return set->needs.text;
+        features |= function->kernel->features;
+    Strings needs = {0};
+    PUSH(needs, set->needs.text);
+    if (features & KERNEL_BYTE_DOTS)
+        PUSH(needs, set->byte_dots_need.text);
+    if (features & KERNEL_BFLOAT16_DOTS)
+        PUSH(needs, set->bfloat16_need.text);
+    return join(needs, " | ");
 }
 
 static void print_description(Text *text, const Bundle *bundle) {

@@ -2,14 +2,14 @@
 // caches. With --isa it is planned for a typical processor, and is the same wherever it is built.
 #include "targets/cpu/processor.h"
 
+#include "runtime/cpu/bundle_processor.h"
+
 #include <unistd.h>
 
-// Intel's server cores reach their L3 and their memory over a mesh, at about half of others' rate.
-static bool is_on_a_mesh(const Machine *machine) {
+static bool is_intel(void) {
 #if defined(__x86_64__)
-    return machine->lanes >= 16 && __builtin_cpu_is("intel");
+    return __builtin_cpu_is("intel");
 #else
-    (void)machine;
     return false;
 #endif
 }
@@ -23,7 +23,11 @@ void fit_to_host(Machine *machine) {
         machine->l2_bytes = l2_bytes;
     }
 #endif
-    if (is_on_a_mesh(machine)) {
+    // Intel's cores take longer over a dot product of bfloat16 than over two multiply-adds.
+    if (is_intel() || missing_feature(PROCESSOR_AVX512_BF16))
+        machine->dots_bfloat16 = false;
+    // Its server cores reach their L3 and their memory over a mesh, at about half of others' rate.
+    if (is_intel() && machine->lanes >= 16) {
         machine->costs.l3_bytes_per_cycle = 8;
         machine->costs.memory_bytes_per_cycle = 3.5;
     }

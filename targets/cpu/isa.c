@@ -18,7 +18,7 @@
 
 typedef struct {
     const char *architecture, *header;
-    ProcessorFeatures needs;
+    ProcessorFeatures needs, bfloat16_need;
     Machine machine;
     // An extension with dot products of bytes, which makes a second set of the same machine.
     struct {
@@ -30,9 +30,11 @@ typedef struct {
 // The better of two sets comes first.
 static const Row rows[] = {
     {.machine = {"avx512", .lanes = 16, .registers = 32, .l1_bytes = 32 << 10, .l2_bytes = 1 << 20,
-                 .dot_group = 2, .has_saturating_dots = true, .splits_rows = true},
+                 .dot_group = 2, .has_saturating_dots = true, .splits_rows = true,
+                 .dots_bfloat16 = true},
      .architecture = "x86_64",
      .header = "bundle_avx512.h",
+     .bfloat16_need = FEATURES(PROCESSOR_AVX512_BF16),
      .needs = FEATURES(PROCESSOR_AVX512),
      .byte_dots = {"+vnni", "bundle_avx512_vnni.h", FEATURES(PROCESSOR_AVX512_VNNI)}},
 
@@ -64,7 +66,11 @@ static const Row rows[] = {
 
 static InstructionSet *plain_set(const Row *row) {
     InstructionSet *set = NEW(InstructionSet);
-    *set = (InstructionSet){row->machine.name, row->architecture, row->header, row->needs,
+    *set = (InstructionSet){row->machine.name,
+                            row->architecture,
+                            row->header,
+                            row->needs,
+                            .bfloat16_need = row->bfloat16_need,
                             .machine = row->machine};
     return set;
 }

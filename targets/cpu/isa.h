@@ -16,6 +16,7 @@ typedef struct InstructionSet {
     const char *header;       // in runtime/simd
     ProcessorFeatures needs;
     ProcessorFeatures byte_dots_need; // besides, and only if a kernel multiplies bytes
+    ProcessorFeatures bfloat16_need;  // likewise, if one multiplies bfloat16
     Machine machine;
 } InstructionSet;
 

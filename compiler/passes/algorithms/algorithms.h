@@ -13,6 +13,10 @@ typedef struct {
 // Each algorithm replaces `best` if it suits the node and expects to take fewer cycles.
 void offer_winograd(Node *node, const Machine *machine, Offer *best);
 void apply_winograd(const void *choice);
+void offer_bfloat16(Node *node, const Machine *machine, Offer *best);
+
+// The cycles of the node's direct sums, if an instruction adds so many terms in each lane.
+double direct_cycles(const Node *node, const Machine *machine, int terms_per_lane);
 
 // The cycles of `count` float32 products of one size, each with weights of its own.
 double products_cycles(const Machine *machine, double count, double rows, int64_t columns,

@@ -17,7 +17,7 @@ void command_devices(const Options *options) {
     static const char *const sources[] = {
         "bundle_api.h",   "bundle_runtime.h",    "bundle_opencl.h",       "bundle_opencl_device.c",
         "bundle_bench.h", "bundle_bench_text.c", "bundle_bench_devices.c"};
-    Bundle bundle = {"bundle", &(Executable){.target = opencl_target(true)}};
+    Bundle bundle = {"bundle", &(Executable){.graph = NEW(Graph), .target = opencl_target(true)}};
     for (int i = 0; i < COUNT_OF(sources); i++)
         add_text_file(&bundle, sources[i], embedded_file(sources[i]), PART_OF_BENCH);
     add_text_file(&bundle, "bundle_config.h", print_config(&bundle), PART_OF_NONE);

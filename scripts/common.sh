@@ -63,3 +63,12 @@ activate_python() {
     fi
     export PATH="$PWD/.venv/bin:$PATH"
 }
+
+# Sets $DNNC to a fresh build and activates the tests' Python, unless the caller has named a program.
+ensure_dnnc() {
+    [[ -z ${DNNC:-} ]] || return 0
+    install_packages "${build_packages[@]}"
+    activate_python
+    build_dnnc
+    export DNNC=$PWD/build/dnnc
+}

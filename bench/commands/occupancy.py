@@ -7,7 +7,7 @@ an LSTM takes over two commands.
 
 import argparse
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from bench.commands.gpu_resources import find_models
 from bench.host import environment
 from bench.host.environment import find_dnnc
 from bench.kit import workloads
+from bench.kit.graph import Graph
 from bench.occupancy.estimate import Estimate, estimate_run
 from bench.occupancy.logged_run import PROFILES, Log, build_driver, read_profile, run_logged
 from bench.reports.markdown import figure, table
@@ -37,7 +38,7 @@ class Workload:
     flags: Sequence[str] = field(default_factory=list)
 
 
-MADE_HERE = {
+MADE_HERE: dict[str, tuple[Callable[[], Graph], Workload]] = {
     "decoder": (
         workloads.decoder,
         Workload({"prompt": {"tokens": 512}, "token": {"tokens": 1, "past": 4096}}, ["--kv-cache"]),

@@ -37,7 +37,8 @@ class Literal:
 
     @property
     def data(self) -> bytes:
-        return struct.pack(f"<{len(self.numbers)}{' fBb   q'[self.element]}", *self.numbers)
+        code = "f" if self.element == FLOAT32 else "q"
+        return struct.pack(f"<{len(self.numbers)}{code}", *self.numbers)
 
 
 @dataclass(frozen=True)

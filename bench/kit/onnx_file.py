@@ -8,7 +8,7 @@ from __future__ import annotations
 import struct
 from typing import Iterable, Mapping, Sequence, Union
 
-FLOAT32, UINT8, INT8, INT64, BOOL = 1, 2, 3, 7, 9
+FLOAT32, INT64 = 1, 7
 OPSET = 23
 
 Shape = Sequence[Union[int, str]]

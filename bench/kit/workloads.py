@@ -42,18 +42,7 @@ def decoder(layers: int = 4, heads: int = 16, words: int = 16000, context: int =
     return g
 
 
-def detector(side: int = 640, width: int = 32, classes: int = 80) -> Graph:
-    """In YOLO's form: three scales of boxes, a threshold, NMS, and a map of the boxes' scores."""
-    g = Graph()
-    x, channels, scales = g.input("image", [1, 3, side, side]), 3, []
-    for level, wider in enumerate((width // 2, width, 2 * width, 4 * width, 8 * width)):
-        x, channels = g("Relu", g.conv(x, (channels, wider), 3, 2)), wider
-        if level:
-            x = g("Add", x, g("Relu", g.conv(x, (wider, wider), 3, gain=0.5)))
-        if level >= 2:
-            scales.append(g.reshape(g.conv(x, (wider, 4 + classes), gain=0.1), 4 + classes, -1))
-    count = sum(math.ceil(side / stride) ** 2 for stride in (8, 16, 32))
-    rows = g("Sigmoid", g("Transpose", g("Concat", *scales, axis=1), perm=[1, 0]))
+def _select_boxes(g: Graph, rows: str, count: int, classes: int) -> Graph:
     boxes, by_class = g.several(2, "Split", rows, g.integers(4, classes), axis=1)
     scores = g("ReduceMax", by_class, g.integers(1), keepdims=0)
     best, order = g.several(2, "TopK", scores, g.integers(min(count, 1000)))
@@ -67,6 +56,27 @@ def detector(side: int = 640, width: int = 32, classes: int = 80) -> Graph:
     g.output("Gather", scores, passed)
     g.output("ScatterND", g("Neg", scores), g.reshape(order, -1, 1), best)
     return g
+
+
+def detector(side: int = 640, width: int = 32, classes: int = 80) -> Graph:
+    """In YOLO's form: three scales of boxes, a threshold, NMS, and a map of the boxes' scores."""
+    g = Graph()
+    x, channels, scales = g.input("image", [1, 3, side, side]), 3, []
+    for level, wider in enumerate((width // 2, width, 2 * width, 4 * width, 8 * width)):
+        x, channels = g("Relu", g.conv(x, (channels, wider), 3, 2)), wider
+        if level:
+            x = g("Add", x, g("Relu", g.conv(x, (wider, wider), 3, gain=0.5)))
+        if level >= 2:
+            scales.append(g.reshape(g.conv(x, (wider, 4 + classes), gain=0.1), 4 + classes, -1))
+    count = sum(math.ceil(side / stride) ** 2 for stride in (8, 16, 32))
+    rows = g("Sigmoid", g("Transpose", g("Concat", *scales, axis=1), perm=[1, 0]))
+    return _select_boxes(g, rows, count, classes)
+
+
+def detections(count: int = 8400, classes: int = 80) -> Graph:
+    """A detector's last steps alone. Its inputs are exact, so all devices select alike."""
+    g = Graph()
+    return _select_boxes(g, g("Abs", g.input("rows", [count, 4 + classes])), count, classes)
 
 
 def lstm(batch: int = 1, steps: int | str = 100, layers: int = 2, units: int = 256) -> Graph:

@@ -182,7 +182,7 @@ class WorkItem:
         test, change = node.cond, getattr(node, "next", None)
         if not isinstance(test, c_ast.BinaryOp) or test.op != "<" or change is None:
             return None
-        counter = getattr(change, "lvalue", None) or getattr(change, "expr", None)
+        counter: Node = getattr(change, "lvalue", None) or getattr(change, "expr", None)
         is_counted = isinstance(test.left, c_ast.ID) and isinstance(counter, c_ast.ID)
         if not is_counted or test.left.name != counter.name or change.op not in ("+=", "p++"):
             return None

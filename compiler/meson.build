@@ -94,6 +94,7 @@ sources += files(
   'passes/steps/sort.c',
   'passes/steps/steps.c',
   'passes/steps/suppress.c',
+  'passes/steps/update.c',
   'pipeline.c',
   'plan/carried.c',
   'plan/footprint.c',

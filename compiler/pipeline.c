@@ -139,6 +139,7 @@ static const Plan *make_plan(Graph *graph, const Table *tiles, const Backend *ba
     if (optimizes(options)) {
         defer_checks(graph, backend->machine);
         shorten_trips(graph, backend->machine);
+        join_update(graph, backend->machine);
     }
     finish_pass(options, "steps", graph);
     backend->planner->prepare_operands(graph, tiles);

@@ -78,6 +78,8 @@ COMMANDS = {
     "rewritten": Command([ANY_NAMES, chains, dnnc_program, dnnc_flags]),
     "built-decoders": Command([ANY_NAMES, dnnc_program, dnnc_flags]),
     "train-steps": Command([ANY_NAMES, training_cases, dnnc_program, dnnc_flags]),
+    "train-repeats": Command([ANY_NAMES, dnnc_program, dnnc_flags]),
+    "fine-tune": Command([ANY_NAMES, dnnc_program, dnnc_flags]),
     "train-digits": Command([output_folder(ROOT / "models" / "digits")]),
 }
 

@@ -4,7 +4,6 @@
 #include "compiler/cli/flags.h"
 #include "compiler/support/terminal.h"
 #include "compiler/tools/run/runner.h"
-#include "compiler/tools/train/checkpoint.h"
 #include "compiler/tools/train/report.h"
 #include "runtime/training/bundle_checkpoint.h"
 
@@ -17,7 +16,7 @@ static void check_training_options(const Options *options) {
     Loss loss = options->compile.training.loss;
     if (!loss)
         bad_usage("train needs --loss, which is one of: %s", join(loss_names(), ", "));
-    if (!train->model_path)
+    if (!train->trained.path)
         bad_usage("train needs -o TRAINED.onnx");
     if (!train->batching.labels_path != (loss == LOSS_OUTPUT))
         bad_usage(loss == LOSS_OUTPUT
@@ -39,7 +38,7 @@ static bool is_one_place(const char *a, const char *b) {
 }
 
 static void expect_separate_files(const TrainOptions *train) {
-    const char *written[] = {train->model_path, train->checkpoint_path, train->chart_path};
+    const char *written[] = {train->trained.path, train->checkpoint_path, train->chart_path};
     Strings sources = files_read();
     for (int i = 0; i < COUNT_OF(written); i++) {
         if (!written[i])
@@ -87,6 +86,10 @@ static const char *run_loop(const Runner *runner, const Options *options, InputF
     const char *errors = path_join(runner->folder, "errors");
     const char *result = train->checkpoint_path ? train->checkpoint_path
                                                 : path_join(runner->folder, "result.safetensors");
+    const bundle_training_program *program = &runner->bundle->executable->graph->training->program;
+    expect_room(result,
+                (program->total_count + program->info.moment_count * program->learned_count) *
+                    type_bytes(TYPE_F32));
     Tensor **no_inputs = NEW_ARRAY(Tensor *, runner->bundle->executable->graph->inputs.count);
     Strings command = driver_command(runner, no_inputs, (Strings){0});
     add_flag(&command, "--errors", errors);
@@ -116,6 +119,34 @@ static const char *run_loop(const Runner *runner, const Options *options, InputF
     return result;
 }
 
+typedef struct {
+    Model *model;
+    const Checkpoint *checkpoint;
+    Destination destination;
+} Merge;
+
+static void merge(void *context) {
+    const Merge *it = context;
+    write_trained_model(it->model, it->checkpoint, it->destination);
+}
+
+// If the model cannot be written, the checkpoint is all that is left of the training. So one that
+// lies in the temporary folder moves out of it.
+static void merge_or_keep(Merge work, bool is_temporary) {
+    const Failure *failure = attempt(merge, &work);
+    if (!failure)
+        return;
+    Failure cause = {failure->kind, format("%s", failure->message)};
+    const char *kept = work.checkpoint->path;
+    if (is_temporary) {
+        const char *folder = path_folder(kept);
+        kept = path_join(path_folder(folder), format("trained-%s.safetensors", path_name(folder)));
+        rename_path(work.checkpoint->path, kept);
+    }
+    fail_as(cause.kind, "%s. The training is not lost: give `dnnc merge` --checkpoint '%s'",
+            cause.message, kept);
+}
+
 void command_train(const Options *options) {
     const TrainOptions *train = &options->train;
     check_training_options(options);
@@ -124,7 +155,7 @@ void command_train(const Options *options) {
     CompileOptions compiling = options->compile;
     model->fed_inputs = compiling.fed_inputs;
     fit_to_examples(&compiling, model, files, train->batching);
-    expect_writable(model, train->model_path);
+    expect_writable(model, train->trained);
     expect_separate_files(train);
     // These go to the loop as it starts, so that changing one needs no new build.
     TrainingOptions *settings = &compiling.training;
@@ -135,24 +166,27 @@ void command_train(const Options *options) {
     Runner runner = build_loop_program(compiled.bundle);
 
     Checkpoint checkpoint = read_checkpoint(run_loop(&runner, options, files), model);
-    write_trained_model(model, &checkpoint, train->model_path);
+    merge_or_keep((Merge){model, &checkpoint, train->trained}, !train->checkpoint_path);
+    if (!train->trained.is_for_inference && is_in_training_mode(model))
+        say("note: the trained model is still in training mode; --for-inference would switch off "
+            "its dropout, and have it use its running statistics");
     const Tensor *history = table_get_named(&checkpoint.by_name, CHECKPOINT_HISTORY);
     if (train->chart_path)
         write_bytes(train->chart_path, bytes_of(loss_chart(history, training->program.info.loss)));
     if (options->prints_json)
         puts(print_json(training_report(training, history), false));
     else
-        printf("wrote %s\n", as_terminal_text(train->model_path));
+        printf("wrote %s\n", as_terminal_text(train->trained.path));
 }
 
 void command_merge(const Options *options) {
     const TrainOptions *train = &options->train;
-    if (!train->checkpoint_path || !train->model_path)
+    if (!train->checkpoint_path || !train->trained.path)
         bad_usage("merge needs --checkpoint FILE and -o TRAINED.onnx");
     Model *model = read_model(options->path);
     Checkpoint checkpoint = read_checkpoint(train->checkpoint_path, model);
-    expect_writable(model, train->model_path);
-    int changed = write_trained_model(model, &checkpoint, train->model_path);
-    printf("wrote %s, with new values for %d initializer%s\n", as_terminal_text(train->model_path),
-           changed, plural(changed));
+    expect_writable(model, train->trained);
+    int changed = write_trained_model(model, &checkpoint, train->trained);
+    printf("wrote %s, with new values for %d initializer%s\n",
+           as_terminal_text(train->trained.path), changed, plural(changed));
 }

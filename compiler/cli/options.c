@@ -205,7 +205,10 @@ const Flag flags[] = {
     {"--weight-decay", "X", "learning", "0 by default, and 0.01 for AdamW", SETTING(weight_decay)},
     {"--clip", "X", "learning", "the largest norm of the gradient", SETTING(clip)},
 
-    {"-o", "FILE", "train merge", "the trained model to write", TEXT(train.model_path)},
+    {"-o", "FILE", "train merge", "the trained model to write", TEXT(train.trained.path)},
+    {"--for-inference", NULL, "train merge",
+     "write BatchNormalization and Dropout in evaluation mode",
+     SWITCH(train.trained.is_for_inference)},
     {"--labels", "FILE", "train", "the examples' labels, as a .npy file",
      TEXT(train.batching.labels_path)},
     {"--batch", "N", "train", "the examples of one step; 32 by default", set_batch,

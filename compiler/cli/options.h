@@ -2,12 +2,14 @@
 #pragma once
 
 #include "compiler/tools/run/preparation.h"
+#include "compiler/tools/train/checkpoint.h"
 #include "compiler/tools/train/sizes.h"
 
 typedef struct {
     Batching batching;
     bool counts_epochs, counts_steps;
-    const char *model_path, *checkpoint_path, *chart_path; // that are written
+    Destination trained;
+    const char *checkpoint_path, *chart_path;
 } TrainOptions;
 
 typedef struct {

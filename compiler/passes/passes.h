@@ -103,6 +103,9 @@ void defer_checks(Graph *graph, const Machine *machine);
 // Removes the copies around a loop's trips, and computes the yields of a trip in one kernel.
 void shorten_trips(Graph *graph, const Machine *machine);
 
+// Makes one kernel of an optimiser's update.
+void join_update(Graph *graph, const Machine *machine);
+
 // ---- For writing passes
 
 // Calls `visit` on every node in order, with the cursor just before it, so that it may build more.

@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     const Model *model;
-    int fixed_norms, idle_dropouts, aliases, folded_convolutions, inner_weights;
+    int training_nodes, fixed_norms, idle_dropouts, aliases, folded_convolutions, inner_weights;
 } Survey;
 
 static const struct {
@@ -50,6 +50,8 @@ static bool norm_trains(const Onnx__NodeProto *node) {
 static void note_inputs(Survey *survey, const Onnx__NodeProto *node, Table *usages) {
     enum { MOST_NOTED = 5 };
     bool is_norm = is_op(node, "BatchNormalization");
+    survey->training_nodes +=
+        is_norm ? norm_trains(node) : is_op(node, "Dropout") && node->n_input > 2;
     survey->fixed_norms += is_norm && !norm_trains(node);
     survey->idle_dropouts += is_op(node, "Dropout") && node->n_input < 3;
     for (size_t i = 0; i < MIN(node->n_input, MOST_NOTED); i++) {
@@ -107,6 +109,12 @@ static Table survey_model(Survey *survey, Model *model) {
     *survey = (Survey){model};
     survey_nodes(survey, graph->node, graph->n_node, &usages);
     return usages;
+}
+
+bool is_in_training_mode(Model *model) {
+    Survey survey;
+    survey_model(&survey, model);
+    return survey.training_nodes;
 }
 
 Strings export_notes(Model *model) {

@@ -28,6 +28,9 @@ Graph *import_for_training(Model *model, DimBounds bounds, const TrainingOptions
 // through all of them as one array, and puts their first values in that order.
 void lay_out_parameters(Graph *graph);
 
+// Whether a BatchNormalization or a Dropout of it is asked to train.
+bool is_in_training_mode(Model *model);
+
 // Of the nodes and the initializers. It tells whether a checkpoint belongs to a model.
 uint64_t model_fingerprint(Model *model);
 

@@ -12,18 +12,33 @@ TOOLS = arm-none-eabi-
 FLAGS = $(CPU) -mthumb -Os -Wall -Wextra -pedantic
 SIZES = --defsym=flash_bytes=$(FLASH),--defsym=ram_bytes=$(RAM),--defsym=stack_bytes=$(STACK)
 
-build/firmware.elf: main.c board.c board.h memory.ld build/digits/libdigits.a
-	$(TOOLS)gcc $(FLAGS) -std=c99 -ffreestanding -Ibuild/digits -o $@ main.c board.c \
-		build/digits/libdigits.a -lm -nostartfiles --specs=nano.specs \
+BUILD_LIBRARY = $(MAKE) -C $(@D) library CC=$(TOOLS)gcc AR=$(TOOLS)ar CFLAGS="$(FLAGS)"
+EMULATE = qemu-system-arm -machine $(BOARD) -display none -monitor none -serial none \
+	-chardev stdio,id=out -semihosting-config enable=on,chardev=out -kernel
+
+build/firmware.elf: main.c build/digits/libdigits.a
+build/fine_tune.elf: fine_tune.c build/learner/liblearner.a
+build/fine_tune.elf: RAM = 64K
+
+build/firmware.elf build/fine_tune.elf: board.c board.h memory.ld
+	$(TOOLS)gcc $(FLAGS) -std=c99 -ffreestanding -I$(dir $(filter %.a,$^)) -o $@ \
+		$(filter %.c,$^) $(filter %.a,$^) -lm -nostartfiles --specs=nano.specs \
 		-Wl,$(SIZES),--gc-sections,--print-memory-usage -T memory.ld
 
 build/digits/libdigits.a: $(DIGITS)
 	$(DNNC) $< --name digits --freestanding -o $(@D)
-	$(MAKE) -C $(@D) library CC=$(TOOLS)gcc AR=$(TOOLS)ar CFLAGS="$(FLAGS)"
+	$(BUILD_LIBRARY)
+
+build/learner/liblearner.a: $(DIGITS)
+	$(DNNC) $< --name learner --freestanding -o $(@D) \
+		--loss cross-entropy --optimizer sgd --only 'dense.*'
+	$(BUILD_LIBRARY)
 
 run: build/firmware.elf
-	qemu-system-arm -machine $(BOARD) -display none -monitor none -serial none \
-		-chardev stdio,id=out -semihosting-config enable=on,chardev=out -kernel $<
+	$(EMULATE) $<
+
+fine-tune: build/fine_tune.elf
+	$(EMULATE) $<
 
 size: build/firmware.elf
 	$(TOOLS)size -A $<
@@ -31,4 +46,4 @@ size: build/firmware.elf
 clean:
 	rm -rf build
 
-.PHONY: run size clean
+.PHONY: run fine-tune size clean

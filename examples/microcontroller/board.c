@@ -23,6 +23,15 @@ void board_print(const char *text) {
     ask_debugger(SEMIHOSTING_PRINT, (uintptr_t)text);
 }
 
+void board_print_number(unsigned number) {
+    char text[11] = "";
+    char *first = text + sizeof text - 1;
+    do
+        *--first = (char)('0' + number % 10);
+    while (number /= 10);
+    board_print(first);
+}
+
 static void stop(uint32_t reason) {
     for (;;)
         ask_debugger(SEMIHOSTING_EXIT, reason);

@@ -3,5 +3,6 @@
 #define BOARD_H
 
 void board_print(const char *text);
+void board_print_number(unsigned number);
 
 #endif

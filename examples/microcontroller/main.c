@@ -8,15 +8,6 @@ static const uint8_t picture[8][8] = {{0, 0, 2, 13, 16, 9, 0, 0},  {0, 0, 12, 12
                                       {0, 0, 0, 13, 16, 16, 9, 0}, {0, 0, 0, 5, 13, 1, 0, 0},
                                       {0, 0, 0, 11, 9, 0, 0, 0},   {0, 0, 1, 16, 4, 0, 0, 0}};
 
-static void print_number(unsigned number) {
-    char text[11] = "";
-    char *first = text + sizeof text - 1;
-    do
-        *--first = (char)('0' + number % 10);
-    while (number /= 10);
-    board_print(first);
-}
-
 int main(void) {
     float image[DIGITS_IN_IMAGE_COUNT];
     float probabilities[DIGITS_OUT_PROBABILITIES_COUNT];
@@ -38,9 +29,9 @@ int main(void) {
     for (unsigned digit = 1; digit < DIGITS_OUT_PROBABILITIES_COUNT; digit++)
         best = probabilities[digit] > probabilities[best] ? digit : best;
     board_print("This is a ");
-    print_number(best);
+    board_print_number(best);
     board_print(", with probability ");
-    print_number((unsigned)(100 * probabilities[best] + 0.5F));
+    board_print_number((unsigned)(100 * probabilities[best] + 0.5F));
     board_print("%.\n");
     return 0;
 }

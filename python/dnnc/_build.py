@@ -137,11 +137,13 @@ def inspect(model: Path | bytes) -> Any:
     return json.loads(result.stdout)
 
 
-def merge(model: Path | bytes, checkpoint: Path, output: Path) -> None:
+def merge(model: Path | bytes, checkpoint: Path, output: Path, flags: Sequence[str]) -> None:
     """Writes the model with a checkpoint's parameters."""
     with tempfile.TemporaryDirectory(prefix="dnnc-") as temporary:
         path = _as_file(model, Path(temporary))
-        result = _run([find_program(), "merge", path, "--checkpoint", checkpoint, "-o", output])
+        result = _run(
+            [find_program(), "merge", path, "--checkpoint", checkpoint, "-o", output, *flags]
+        )
     if result.returncode:
         raise _refusal(result)
 

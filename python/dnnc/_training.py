@@ -242,12 +242,17 @@ class TrainingSession:
                 if not trainer.parameters[i].is_statistic
             }
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the model as ONNX, with the parameters as they are now."""
+    def save(self, path: str | os.PathLike[str], *, for_inference: bool = False) -> None:
+        """Writes the model as ONNX, with the parameters as they are now.
+
+        `for_inference` takes its BatchNormalization and Dropout out of training mode.
+        """
         with tempfile.TemporaryDirectory(prefix="dnnc-") as temporary:
             checkpoint = Path(temporary, "parameters.safetensors")
             self.save_checkpoint(checkpoint)
-            merge(self._model, checkpoint, Path(path).absolute())
+            merge(
+                self._model, checkpoint, Path(path).absolute(), ["--for-inference"] * for_inference
+            )
 
     def save_checkpoint(self, path: str | os.PathLike[str]) -> None:
         """Writes the parameters, the moments and the number of steps, as safetensors."""

@@ -6,7 +6,7 @@
 
 typedef struct {
     char *scratch;
-    int started;
+    uint8_t started;         // so that all of this fits in two 32-bit words
     bool flushes_subnormals; // never
 } bundle_threads;
 

@@ -229,21 +229,42 @@ static void shape_batch(const Examples *examples, int position, int64_t count) {
     }
 }
 
+// The first port that has a dimension decides its size.
+static void bind_dims(const Examples *examples, int position, int64_t *dims) {
+    const bundle_port *port = port_at(position);
+    const bundle_tensor *tensor = &examples->batch[position];
+    bool fits = tensor->rank == port->rank;
+    for (int axis = 0; fits && axis < port->rank; axis++) {
+        int64_t extent = port->shape[axis];
+        if (extent < 0) {
+            int64_t *dim = &dims[BUNDLE_EXTENT_DIM(extent)];
+            extent = *dim = *dim < 0 ? tensor->shape[axis] : *dim;
+        }
+        fits = tensor->shape[axis] == extent;
+    }
+    if (!fits && is_labels(position))
+        loop_stop(1,
+                  "%s: the labels' shape does not fit the model's output; the file has %lld for "
+                  "each example",
+                  examples->paths[position], (long long)count_from(&examples->files[position], 1));
+    if (!fits)
+        loop_stop(1, "%s: the examples' shape does not fit input '%s'", examples->paths[position],
+                  port->name);
+}
+
 void loop_reserve_batch(Examples *examples, int64_t count, int64_t *dims) {
-    for (int i = 0; i < bundle_describe()->dim_count; i++)
-        dims[i] = bundle_describe()->dims[i].min;
+    const bundle_info *info = bundle_describe();
+    for (int i = 0; i < info->dim_count; i++)
+        dims[i] = -1;
     for (int i = 0; i < examples->port_count; i++) {
-        const bundle_port *port = port_at(i);
         bundle_tensor *tensor = &examples->batch[i];
         shape_batch(examples, i, count);
-        tensor->capacity = (size_t)count_from(tensor, 0) * bundle_type_bytes(port->type);
+        bind_dims(examples, i, dims);
+        tensor->capacity = (size_t)count_from(tensor, 0) * bundle_type_bytes(tensor->type);
         tensor->data = loop_allocate(tensor->capacity, 1);
-        for (int axis = 0; axis < port->rank && axis < tensor->rank; axis++)
-            if (port->shape[axis] < 0) {
-                int64_t *dim = &dims[BUNDLE_EXTENT_DIM(port->shape[axis])];
-                *dim = max_int(*dim, tensor->shape[axis]);
-            }
     }
+    for (int i = 0; i < info->dim_count; i++)
+        dims[i] = dims[i] < 0 ? info->dims[i].min : dims[i];
 }
 
 const bundle_tensor *loop_gather_batch(Examples *examples, const int64_t *positions,

@@ -7,12 +7,13 @@ import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from colour_model import COLOURS
 from networks import DIGITS
 from PIL import Image
-from support import DNNC, ROOT, run
+from support import DNNC, ROOT, reference, run
 
 EXAMPLES = ROOT / "examples"
 
@@ -51,6 +52,22 @@ def test_microcontroller(chip, tmp_path):
     assert int(sizes["weights"]) >= 4 * 3_800
     if not chip:
         assert sum(int(sizes[name]) for name in ("text", "rodata", "data")) <= 16_000
+
+
+def test_fine_tuning_on_the_microcontroller(tmp_path):
+    shown = make(copy("microcontroller", tmp_path), "fine-tune")
+    before, after = map(int, re.findall(r"(\d+) of 100 pictures", shown))
+    assert before < 70 and after >= 95
+
+
+def test_digits_from_random_weights(tmp_path):
+    folder = copy("train_digits", tmp_path)
+    make(folder, "run", f"PYTHON={sys.executable}")
+    images, labels = (np.load(folder / f"build/{name}.npy") for name in ("images", "labels"))
+    assert len(labels) == 1797
+    for name, least, most in (("untrained", 0, 0.3), ("trained", 0.97, 1)):
+        chances = reference(onnx.load(folder / f"build/{name}.onnx"), {"image": images[-359:]})[0]
+        assert least <= np.mean(chances.argmax(axis=1) == labels[-359:]) <= most
 
 
 def test_the_committed_second_model_is_its_scripts(tmp_path):

@@ -13,6 +13,8 @@ typedef enum {
     NODE,
     ATTRIBUTE,
     SPARSE,
+    OUTPUT,
+    OUTPUT_NAME,
     TENSOR,
     INITIALIZER
 } Kind;
@@ -22,13 +24,14 @@ static const struct {
     unsigned field;
     Kind inner;
 } nesting[] = {
-    {MODEL, 7, MAIN_GRAPH},       {MODEL, 25, FUNCTION},    {MAIN_GRAPH, 1, NODE},
-    {MAIN_GRAPH, 5, INITIALIZER}, {MAIN_GRAPH, 15, SPARSE}, {GRAPH, 1, NODE},
-    {GRAPH, 5, TENSOR},           {GRAPH, 15, SPARSE},      {FUNCTION, 7, NODE},
-    {FUNCTION, 11, ATTRIBUTE},    {NODE, 5, ATTRIBUTE},     {ATTRIBUTE, 5, TENSOR},
-    {ATTRIBUTE, 6, GRAPH},        {ATTRIBUTE, 10, TENSOR},  {ATTRIBUTE, 11, GRAPH},
-    {ATTRIBUTE, 22, SPARSE},      {ATTRIBUTE, 23, SPARSE},  {SPARSE, 1, TENSOR},
-    {SPARSE, 2, TENSOR},
+    {MODEL, 7, MAIN_GRAPH},       {MODEL, 25, FUNCTION},      {MAIN_GRAPH, 1, NODE},
+    {MAIN_GRAPH, 5, INITIALIZER}, {MAIN_GRAPH, 15, SPARSE},   {GRAPH, 1, NODE},
+    {GRAPH, 5, TENSOR},           {GRAPH, 15, SPARSE},        {FUNCTION, 7, NODE},
+    {FUNCTION, 11, ATTRIBUTE},    {NODE, 5, ATTRIBUTE},       {ATTRIBUTE, 5, TENSOR},
+    {ATTRIBUTE, 6, GRAPH},        {ATTRIBUTE, 10, TENSOR},    {ATTRIBUTE, 11, GRAPH},
+    {ATTRIBUTE, 22, SPARSE},      {ATTRIBUTE, 23, SPARSE},    {SPARSE, 1, TENSOR},
+    {SPARSE, 2, TENSOR},          {MAIN_GRAPH, 12, OUTPUT},   {GRAPH, 12, OUTPUT},
+    {OUTPUT, 1, OUTPUT_NAME},     {FUNCTION, 5, OUTPUT_NAME},
 };
 
 // Of a TensorProto.
@@ -36,10 +39,11 @@ enum { FLOAT_DATA = 4, INT32_DATA = 5, RAW_DATA = 9, DOUBLE_DATA = 10, EXTERNAL_
 
 typedef struct {
     Model *model;
-    const Table *values;
-    const char *data_name;
+    ModelChanges changes;
     Pieces data;
     size_t data_bytes;
+    Table read_values; // by name, in any scope
+    Strings dropped_values;
 } Writer;
 
 static void put_number(Pieces *out, uint64_t number) {
@@ -89,7 +93,7 @@ static void put_external(Writer *writer, Pieces *out, Bytes bytes) {
     PUSH(writer->data, (Bytes){zeros, start - writer->data_bytes});
     PUSH(writer->data, bytes);
     writer->data_bytes = start + bytes.count;
-    put_entry(out, "location", writer->data_name);
+    put_entry(out, "location", writer->changes.data_name);
     put_entry(out, "offset", format("%zu", start));
     put_entry(out, "length", format("%zu", bytes.count));
 }
@@ -97,8 +101,9 @@ static void put_external(Writer *writer, Pieces *out, Bytes bytes) {
 // Returns no pieces if the tensor stays as it is.
 static Pieces rewrite_tensor(Writer *writer, Bytes message, Kind kind) {
     const Onnx__TensorProto *proto = unpack(&onnx__tensor_proto__descriptor, message);
-    const Bytes *values =
-        kind == INITIALIZER ? table_get_named(writer->values, or_empty(proto->name)) : NULL;
+    const Bytes *values = kind == INITIALIZER
+                              ? table_get_named(&writer->changes.values, or_empty(proto->name))
+                              : NULL;
     Pieces out = {0};
     if (!values && !is_external(proto))
         return out;
@@ -125,6 +130,35 @@ static Pieces rewrite_tensor(Writer *writer, Bytes message, Kind kind) {
     return out;
 }
 
+static const char *field_text(Bytes field) {
+    return format("%.*s", (int)field.count, (const char *)field.at);
+}
+
+static void note_read(Writer *writer, const char *name) {
+    table_set_named(&writer->read_values, name, name);
+}
+
+static bool is_standard(const char *domain) {
+    return !*or_empty(domain) || same_text(domain, "ai.onnx");
+}
+
+// Whether a field of a node serves only its training mode. `position` counts the fields of its id.
+static bool is_for_training(Writer *writer, const Onnx__NodeProto *node, uint64_t id,
+                            int position) {
+    enum { INPUT = 1, RESULT = 2, SETTING = 5, DROPOUT_MODE = 2 };
+    const char *type = is_standard(node->domain) ? or_empty(node->op_type) : "";
+    if (id == INPUT) {
+        note_read(writer, node->input[position]);
+        return same_text(type, "Dropout") && position == DROPOUT_MODE;
+    }
+    if (!same_text(type, "BatchNormalization"))
+        return false;
+    if (id == RESULT && position)
+        PUSH(writer->dropped_values, node->output[position]);
+    return id == SETTING ? same_text(or_empty(node->attribute[position]->name), "training_mode")
+                         : id == RESULT && position;
+}
+
 static Kind inner_kind(Kind outer, uint64_t id) {
     for (int i = 0; i < COUNT_OF(nesting); i++)
         if (nesting[i].outer == outer && nesting[i].field == id)
@@ -134,17 +168,29 @@ static Kind inner_kind(Kind outer, uint64_t id) {
 
 // Returns no pieces if the message stays as it is.
 static Pieces rewrite_message(Writer *writer, Bytes message, Kind kind, int depth) {
-    enum { DEEPEST = 256 };
+    enum { DEEPEST = 256, NODE_FIELDS = 6 };
     if (kind == TENSOR || kind == INITIALIZER)
         return rewrite_tensor(writer, message, kind);
+    if (kind == OUTPUT_NAME) {
+        note_read(writer, field_text(message));
+        return (Pieces){0};
+    }
     if (depth > DEEPEST)
         unsupported("the model's subgraphs are nested too deep");
     Pieces out = {0};
     bool has_changed = kind == MODEL;
+    const Onnx__NodeProto *node = kind == NODE && writer->changes.ends_training
+                                      ? unpack(&onnx__node_proto__descriptor, message)
+                                      : NULL;
+    int positions[NODE_FIELDS] = {0};
     while (message.count) {
         const uint8_t *start = message.at;
         uint64_t id;
         Bytes field = take_field(&message, &id);
+        if (node && id < NODE_FIELDS && is_for_training(writer, node, id, positions[id]++)) {
+            has_changed = true;
+            continue;
+        }
         Kind inner = inner_kind(kind, id);
         Pieces changed = inner ? rewrite_message(writer, field, inner, depth + 1) : (Pieces){0};
         if (changed.count)
@@ -156,8 +202,19 @@ static Pieces rewrite_message(Writer *writer, Bytes message, Kind kind, int dept
     return has_changed ? out : (Pieces){0};
 }
 
-RewrittenModel rewrite_model(Model *model, const Table *values, const char *data_name) {
-    Writer writer = {model, values, data_name};
+RewrittenModel rewrite_model(Model *model, ModelChanges changes) {
+    enum { FIRST_WITHOUT_IS_TEST = 7 };
+    for (size_t i = 0; changes.ends_training && i < model->proto->n_opset_import; i++)
+        if (is_standard(model->proto->opset_import[i]->domain) &&
+            model->proto->opset_import[i]->version < FIRST_WITHOUT_IS_TEST)
+            unsupported("--for-inference needs a model of opset %d or later",
+                        FIRST_WITHOUT_IS_TEST);
+    Writer writer = {model, changes};
     Pieces pieces = rewrite_message(&writer, model->file, MODEL, 0);
+    FOR_EACH (name, writer.dropped_values)
+        if (*name && table_get_named(&writer.read_values, name))
+            unsupported("--for-inference: the model reads '%s', which BatchNormalization computes "
+                        "only in training mode",
+                        name);
     return (RewrittenModel){pieces, writer.data};
 }

@@ -8,6 +8,10 @@ typedef struct {
     Pieces data; // none unless the model has external data
 } RewrittenModel;
 
-// `values` has Bytes, as raw data, by the names of initializers of the main graph. All external
-// data, changed or not, move to one file, which the model calls `data_name`.
-RewrittenModel rewrite_model(Model *model, const Table *values, const char *data_name);
+typedef struct {
+    Table values;          // Bytes, as raw data, by the names of the main graph's initializers
+    const char *data_name; // the one file to which all external data move, changed or not
+    bool ends_training;    // takes BatchNormalization and Dropout out of training mode
+} ModelChanges;
+
+RewrittenModel rewrite_model(Model *model, ModelChanges changes);

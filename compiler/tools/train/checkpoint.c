@@ -134,8 +134,22 @@ static int64_t total_bytes(Pieces pieces) {
     return bytes;
 }
 
-void expect_writable(Model *model, const char *path) {
-    RewrittenModel same = rewrite_model(model, &(Table){0}, path_name(data_path(path)));
+static ModelChanges changes_for(Destination destination) {
+    return (ModelChanges){
+        {0}, path_name(data_path(destination.path)), destination.is_for_inference};
+}
+
+void expect_room(const char *path, int64_t bytes) {
+    struct statvfs disk;
+    if (access(path_folder(path), W_OK) || statvfs(path_folder(path), &disk))
+        fail("cannot write '%s': %s", path, strerror(errno));
+    if (disk.f_blocks && (double)disk.f_bfree * (double)disk.f_frsize < (double)bytes)
+        fail("cannot write '%s', which needs %s: %s", path, format_bytes(bytes), strerror(ENOSPC));
+}
+
+void expect_writable(Model *model, Destination destination) {
+    const char *path = destination.path;
+    RewrittenModel same = rewrite_model(model, changes_for(destination));
     Strings sources = files_read();
     FOR_EACH (source, sources)
         if (is_same_file(source, path) ||
@@ -147,26 +161,21 @@ void expect_writable(Model *model, const char *path) {
     if (!stat(path, &file) && !S_ISREG(file.st_mode))
         return; // such as /dev/stdout
     make_folders(path_folder(path));
-    struct statvfs disk;
-    if (access(path_folder(path), W_OK) || statvfs(path_folder(path), &disk))
-        fail("cannot write '%s': %s", path, strerror(errno));
-    int64_t needed = total_bytes(same.model) + total_bytes(same.data);
-    if (disk.f_blocks && (double)disk.f_bfree * (double)disk.f_frsize < (double)needed)
-        fail("cannot write '%s', which needs %s: %s", path, format_bytes(needed), strerror(ENOSPC));
+    expect_room(path, total_bytes(same.model) + total_bytes(same.data));
 }
 
-int write_trained_model(Model *model, const Checkpoint *checkpoint, const char *path) {
+int write_trained_model(Model *model, const Checkpoint *checkpoint, Destination destination) {
+    const char *path = destination.path;
     const Onnx__GraphProto *graph = model->proto->graph;
-    Table values = {0};
+    ModelChanges changes = changes_for(destination);
     int changed = 0;
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const Bytes *bytes = trained_bytes(model, checkpoint, graph->initializer[i]);
-        table_set_named(&values, or_empty(graph->initializer[i]->name), bytes);
+        table_set_named(&changes.values, or_empty(graph->initializer[i]->name), bytes);
         changed += bytes != NULL;
     }
-    const char *data_name = path_name(data_path(path));
-    RewrittenModel result = rewrite_model(model, &values, data_name);
-    BundleFile both[] = {{data_name, result.data}, {path_name(path), result.model}};
+    RewrittenModel result = rewrite_model(model, changes);
+    BundleFile both[] = {{changes.data_name, result.data}, {path_name(path), result.model}};
     if (result.data.count)
         replace_together((BundleFiles){both, COUNT_OF(both)}, path_folder(path));
     else

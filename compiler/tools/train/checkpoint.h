@@ -14,8 +14,17 @@ typedef struct {
 // Fails unless the file is whole, and was made from this model.
 Checkpoint read_checkpoint(const char *path, Model *model);
 
-// Fails early if the trained model could not be written to this path, or would destroy its sources.
-void expect_writable(Model *model, const char *path);
+// Where the trained model goes, and in which form.
+typedef struct {
+    const char *path;
+    bool is_for_inference;
+} Destination;
+
+// Fails if the folder's disk has less room than `path` needs.
+void expect_room(const char *path, int64_t bytes);
+
+// Fails early if the trained model could not be written there, or would destroy its sources.
+void expect_writable(Model *model, Destination destination);
 
 // Writes the model with the checkpoint's values, and returns how many initializers have them.
-int write_trained_model(Model *model, const Checkpoint *checkpoint, const char *path);
+int write_trained_model(Model *model, const Checkpoint *checkpoint, Destination destination);

@@ -1,0 +1,11 @@
+import pytest
+import support
+
+
+@pytest.fixture(scope="module", autouse=True)
+def environment():
+    """The C compiler's optimiser would take most of these tests' time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DNNC", support.DNNC)
+        patch.setenv("CFLAGS", "-O0")
+        yield

@@ -1,21 +1,39 @@
 #include "compiler/tensorlib/programs.h"
 
+enum { BLOCK = 64 };
+
+// An empty block comes last, so that a scan of the counts ends with that of all.
+static Tensor *count_in_blocks(Tensor *flat, Expr *blocks) {
+    Dims shape = DIMS(plus(blocks, 1));
+    Program *program = begin_program(shape);
+    Code *code = &program->code;
+    Tensor *counts = program_result(program, TYPE_I64, shape);
+    Expr *first = times(index_over(shape).at[0], BLOCK);
+    Expr *left = let(code, "left", sub(flat->shape.at[0], first));
+    Expr *count = mutable(code, "count", number(TYPE_U8, 0));
+    // A C compiler makes vectors of a loop whose length it knows.
+    for (int is_whole = 1; is_whole >= 0; is_whole--) {
+        begin_when(code, is_whole ? at_most(integer(BLOCK), left) : less(left, integer(BLOCK)));
+        Expr *at = begin_for(code, "at", integer(0), is_whole ? integer(BLOCK) : left);
+        assign(code, count, add(count, cast(TYPE_U8, load(flat, DIMS(add(first, at))))));
+        end(code);
+        end(code);
+    }
+    store(code, counts, index_over(shape), cast(TYPE_I64, count));
+    end_program(program);
+    return counts;
+}
+
 // The mask is cut into blocks. A scan over their counts tells each where its positions go.
 Tensor *true_positions(Tensor *mask) {
-    enum { BLOCK = 64 };
     Expr *total = element_count(mask->shape);
     // Old exporters spell a range as the positions in a tensor of ones.
     if (is_true(element_at(mask, index_over(mask->shape))))
         return map(DIMS(total), axis_variable(0, total));
-    Tensor *flat = fresh_copy(reshape(mask, DIMS(total)));
-    // An empty block comes last, so that the scan also gives the count of all.
+    // A computed mask is stored as bytes, in the order in which it is read.
+    Tensor *flat = reshape(mask->producer ? fresh_copy(cast_tensor(TYPE_U8, mask)) : mask, DIMS(total));
     Expr *blocks = ceil_divide(total, integer(BLOCK));
-    Dims bounds = DIMS(plus(blocks, 1));
-    Dims block = DIMS(integer(BLOCK));
-    Expr *place = add(times(index_over(bounds).at[0], BLOCK), reduction_over(block).at[0]);
-    Tensor *counts = reduce(OP_ADD, bounds, block,
-                            cast(TYPE_I32, load_if(less(place, total), flat, DIMS(place))));
-    Tensor *starts = scan(OP_ADD, cast_tensor(TYPE_I64, counts), integer(0), true, false);
+    Tensor *starts = scan(OP_ADD, count_in_blocks(flat, blocks), integer(0), true, false);
 
     Program *program = begin_program(DIMS(blocks));
     Code *code = &program->code;

@@ -166,6 +166,11 @@ static Expr *is_valid_index(Expr *index, Expr *extent) {
     return both(at_most(negate(extent), index), less(index, extent));
 }
 
+// As `within`, in one comparison.
+static Expr *is_below(Expr *index, Expr *extent) {
+    return less(cast(TYPE_U64, index), cast(TYPE_U64, extent));
+}
+
 Tensor *checked_indices(Tensor *indices, Expr *extent) {
     if (!is_integer(indices->type))
         fail("indices must be integers, not %s", type_name(indices->type));
@@ -178,10 +183,9 @@ Tensor *checked_indices(Tensor *indices, Expr *extent) {
         return map(shape, index);
     // Until the check is read, the first place stands in for one that does not exist.
     require_all_eventually(
-        shape, is_valid_index(each, extent),
+        shape, is_below(add(each, extent), times(extent, 2)),
         either(less(integer(0), extent), at_most(element_count(shape), integer(0))), message);
-    return map(shape,
-               choose(less(cast(TYPE_U64, index), cast(TYPE_U64, extent)), index, integer(0)));
+    return map(shape, choose(is_below(index, extent), index, integer(0)));
 }
 
 Tensor *take_along(Tensor *x, int axis, Tensor *positions) {

@@ -47,21 +47,22 @@ typedef struct {
 
 typedef LIST(Waiting) Queue;
 
-// One read tells the number of the first check that has failed.
+// One read tells the number of the first check that has failed, from 1.
 static void settle(Queue *queue) {
     Region *region = cursor()->region;
     if (queue->count == 1) {
         PUSH(region->nodes, queue->at[0].read);
     } else if (queue->count) {
-        Expr *first = number(TYPE_I32, -1);
+        Expr *first = number(TYPE_I32, 0);
         for (int i = queue->count - 1; i >= 0; i--) {
-            first = choose(cast(TYPE_BOOL, queue->at[i].read->dim.value), first, like(first, i));
+            first =
+                choose(cast(TYPE_BOOL, queue->at[i].read->dim.value), first, like(first, i + 1));
             // A kernel can take only so many buffers.
             first = i % (MOST_OPERANDS - 1) ? first : load(map(NO_DIMS, first), NO_DIMS);
         }
         first = read_on_host(first->tensor);
         FOR_EACH (waiting, *queue)
-            waiting.check->check.condition = differ(first, like(first, waiting_index));
+            waiting.check->check.condition = differ(first, like(first, waiting_index + 1));
     }
     FOR_EACH (waiting, *queue)
         PUSH(region->nodes, waiting.check);

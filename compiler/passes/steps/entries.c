@@ -96,9 +96,9 @@ Expr *precedes(const Order *order, Entry a, Entry b) {
     if (order->form == ENTRY_PACKED)
         return less(a.word, b.word);
     // As integers, since C's && and || would become branches that no processor can predict.
-    Expr *wins_tie = binary(OP_AND, cast(TYPE_I32, equal(a.word, b.word)),
-                            cast(TYPE_I32, less(a.place, b.place)));
-    return cast(TYPE_BOOL, binary(OP_OR, cast(TYPE_I32, less(a.word, b.word)), wins_tie));
+    Expr *wins_tie = binary(OP_AND, cast(TYPE_I64, equal(a.word, b.word)),
+                            cast(TYPE_I64, less(a.place, b.place)));
+    return cast(TYPE_BOOL, binary(OP_OR, cast(TYPE_I64, less(a.word, b.word)), wins_tie));
 }
 
 Entries new_entries(const Order *order, Program *program, Dims shape) {

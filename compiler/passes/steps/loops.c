@@ -3,19 +3,6 @@
 // LSTM, become one program that stores all the yields. plan/carried.c spares the host's copies.
 #include "compiler/passes/steps/steps.h"
 
-static bool is_row_major(const Tensor *tensor) {
-    int last = -1;
-    for (int i = 0; i < tensor->shape.rank; i++) {
-        int axis = tensor->layout.order[i];
-        if (is_value(tensor->shape.at[axis], 1))
-            continue;
-        if (axis < last)
-            return false;
-        last = axis;
-    }
-    return true;
-}
-
 // The tensor of which `copy` is one, if that could take its place.
 static Tensor *source_of(Tensor *copy) {
     const Node *node = copy->producer;

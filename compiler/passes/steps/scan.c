@@ -47,7 +47,7 @@ static Expr *total_at(Totals totals, Expr *place) {
 
 // Along an outer axis, a thread keeps a row of totals, and so reads its data in order.
 static Columns scanned_columns(const Scan *scan, Grain grain, int axis) {
-    enum { COLUMNS = 512, FEWEST = 4 }; // their totals stay in L1, and a row is some cache lines
+    enum { COLUMNS = 512, FEWEST = 2 }; // their totals stay in L1, and a row is some cache lines
     Expr *width = scan->node.lines.at[axis];
     grain.has_long_tasks &= is_constant(scan->node.axis) && scan->node.axis->lo < axis &&
                             typical_value(width) >= FEWEST;

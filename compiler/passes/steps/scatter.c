@@ -89,15 +89,58 @@ static void add_without_drift(Program *program, const Turns *turns, Tensor *outp
     end_turns(code, turns);
 }
 
+// Whether some element may get a long sum. The task counts its targets in a small hash table,
+// which costs far less than compensation does.
+static Expr *has_long_sum(Code *code, const Turns *turns, Dims shape) {
+    enum { BUCKET_BITS = 10, BUCKETS = 1 << BUCKET_BITS };
+    Expr *is_long = mutable(code, "is_long", boolean(false));
+    begin_when(code, less(integer(LONG_SUM), count_along(turns->scatter, true)));
+    Tensor *counts = local_array(code, "counts", TYPE_I32, BUCKETS);
+    store(code, counts, DIMS(begin_for(code, "i", integer(0), integer(BUCKETS))),
+          number(TYPE_I32, 0));
+    end(code);
+    Turns counted = *turns;
+    bool is_row = turns->columns.width && moves_rows(turns->scatter);
+    counted.columns = is_row ? (Columns){integer(1), 1, 1} : turns->columns;
+    Dims target = target_at(code, turns->scatter, begin_turns(code, &counted));
+    Expr *key = let(code, "key",
+                    flatten_index(dims_slice(target, 0, target.rank - is_row),
+                                  dims_slice(shape, 0, shape.rank - is_row)));
+    Expr *hash = binary(OP_XOR, key, binary(OP_SHR, key, integer(BUCKET_BITS)));
+    Expr *count = load(counts, DIMS(binary(OP_AND, hash, integer(BUCKETS - 1))));
+    assign(code, count, plus(count, 1));
+    assign(code, is_long, either(is_long, less(like(count, LONG_SUM), count)));
+    end_turns(code, &counted);
+    end(code);
+    return is_long;
+}
+
+// Checking an index is too little work to be worth a tensor of its own.
+static Expr *inline_index(Expr *part, void *context) {
+    enum { DEEPEST = 8 };
+    (void)context;
+    const Node *producer = part->op == OP_LOAD ? part->tensor->producer : NULL;
+    return producer && producer->kind == NODE_MAP && part->tensor->storage == STORAGE_WORKSPACE &&
+                   producer->value->work_depth <= DEEPEST && node_loads(producer).count == 1
+               ? inline_load(part)
+               : part;
+}
+
 static void scatter_in_turn(Node *node, Grain grain) {
-    const ScatterNode *scatter = &node->scatter;
+    ScatterNode *scatter = &node->scatter;
+    Rewriter inliner = {inline_index, NULL, HAS_LOAD, {0}};
+    for (int axis = 0; axis < scatter->target.rank; axis++)
+        scatter->target.at[axis] = rewrite(&inliner, scatter->target.at[axis]);
     Turns turns = plan_turns(node, grain);
     Program *program = begin_program(turns.tasks);
     Code *code = &program->code;
     Tensor *output = take_result(program, result_of(node));
     Expr *drifts = boolean(false);
-    if (scatter->combine == OP_ADD && type_carrier(output->type) == TYPE_F32)
-        drifts = less(integer(is_narrow(output->type) ? 1 : LONG_SUM), count_along(scatter, true));
+    int64_t most_terms = count_along(scatter, true)->hi;
+    if (scatter->combine == OP_ADD && output->type == TYPE_F32 && most_terms > LONG_SUM)
+        drifts = has_long_sum(code, &turns, output->shape);
+    else if (scatter->combine == OP_ADD && is_narrow(output->type))
+        drifts = boolean(most_terms > 1);
     if (!is_false(drifts)) {
         begin_when(code, drifts);
         add_without_drift(program, &turns, output);
@@ -126,4 +169,41 @@ void lower_scatter(Node *node, Grain grain) {
         scatter_in_turn(node, grain);
     else
         lower_scatter_by_segments(node, grain);
+}
+
+// The same elements in another shape, with each target as a position along the last axis.
+static void reshape_scatter(Node *node, Dims shape) {
+    Dims own = result_of(node)->shape;
+    const Node *initial = node->operands.at[0]->producer;
+    Dims index = unflatten_index(flatten_index(index_over(shape), shape), own);
+    node->operands = (Tensors){0};
+    PUSH(node->operands, map(shape, substitute_index(initial->value, index)));
+    node->scatter.target = dims_with(dims_filled(shape.rank, integer(0)), shape.rank - 1,
+                                     flatten_index(node->scatter.target, own));
+}
+
+void scatter_into(Node *node, Tensor *copy) {
+    if (!dims_equal(copy->shape, result_of(node)->shape))
+        reshape_scatter(node, copy->shape);
+    Tensor *initial = node->operands.at[0];
+    initial->whole = node->results.at[0] = copy;
+    initial->origin = dims_filled(copy->shape.rank, integer(0));
+    initial->is_constant = false;
+    copy->producer = node;
+}
+
+bool only_copies_scatter(const Node *copy, const Node *scatter) {
+    const Tensor *result = result_of(scatter);
+    const Tensor *to = result_of(copy);
+    if (copy->value->op != OP_LOAD || !is_true(load_guard(copy->value)) ||
+        copy->region != scatter->region || to->whole || to->is_constant || result->is_constant ||
+        to->storage == STORAGE_STATE || !is_row_major(to) ||
+        element_count(to->shape) != element_count(result->shape) ||
+        tensor_offset(result, load_index(copy->value)) != tensor_offset(to, index_over(to->shape)))
+        return false;
+    // Another shape must be known as early as the scatter, and would hide its rows.
+    return dims_equal(to->shape, result->shape) ||
+           (result->shape.rank == 1 && to->shape.rank &&
+            !(element_count(to->shape)->flags & HAS_SYMBOL) &&
+            scatter->operands.at[0]->producer->kind == NODE_MAP);
 }

@@ -63,10 +63,10 @@ static void rank_run(const Heap *run, Expr *first, Expr *length, Expr *kept) {
     Expr *item = begin_for(code, "item", integer(0), length);
     store_entry(&own, block, item, entry_of_item(&own, add(first, item)));
     end(code);
-    // A packed block is filled up with entries that precede none, so the loop below is unrolled.
-    Expr *rivals = own.form == ENTRY_PACKED ? integer(RANKED_BLOCK) : length;
+    // Filled up with entries that precede none, the block suits a C compiler's vectors.
+    Expr *rivals = own.form == ENTRY_INDIRECT ? length : integer(RANKED_BLOCK);
     store_entry(&own, block, begin_for(code, "item", length, rivals),
-                (Entry){highest(TYPE_I64), integer(0)});
+                (Entry){highest(TYPE_I64), highest(TYPE_I64)});
     end(code);
 
     item = begin_for(code, "item", integer(0), length);
@@ -110,10 +110,16 @@ typedef struct {
     const Order *order;
     Entries from, to;
     Expr *left, *middle, *right; // the two runs begin, meet and end at these slots
+    Expr *base;                  // and their merger begins at this one
 } Pair;
 
-// The slot that the left run has reached when the first `done` entries are merged.
-static Expr *find_crossing(const Pair *pair, Expr *done) {
+// Where a merge reads next in each run, and where it writes.
+typedef struct {
+    Expr *left, *right, *slot;
+} Front;
+
+// The front when the first `done` entries are merged.
+static Front find_front(const Pair *pair, Expr *done) {
     Code *code = pair->order->code;
     Expr *sum = let(code, "sum", add(add(pair->left, pair->middle), done)); // of the two slots
     Expr *low = mutable(code, "left", maximum(pair->left, sub(sum, pair->right)));
@@ -126,37 +132,58 @@ static Expr *find_crossing(const Pair *pair, Expr *done) {
     assign(code, low, choose(is_taken, plus(probe, 1), low));
     assign(code, high, choose(is_taken, high, probe));
     end(code);
-    return low;
+    Expr *right = mutable(code, "right", sub(sum, low));
+    return (Front){low, right, mutable(code, "slot", add(pair->base, done))};
 }
 
-// Writes the merged entries from `done` up to `stop` to the slots after `base`.
-static void merge_part(const Pair *pair, Expr *base, Expr *done, Expr *stop) {
+// Moves one entry without a branch: the first after the front, or for a `way` of -1 the last
+// before.
+static void advance(const Pair *pair, Front front, int way) {
     const Order *order = pair->order;
     Code *code = order->code;
-    Expr *left = find_crossing(pair, done);
-    Expr *right = mutable(code, "right", add(pair->middle, sub(done, sub(left, pair->left))));
-    Expr *slot = mutable(code, "slot", add(base, done));
-    stop = let(code, "stop", add(base, stop));
-    begin_while(code,
-                both(less(slot, stop), both(less(left, pair->middle), less(right, pair->right))));
-    Entry a = let_entry(order, "a", entry_at(order, pair->from, left));
-    Entry b = let_entry(order, "b", entry_at(order, pair->from, right));
+    int offset = MIN(way, 0);
+    Entry a = let_entry(order, "a", entry_at(order, pair->from, plus(front.left, offset)));
+    Entry b = let_entry(order, "b", entry_at(order, pair->from, plus(front.right, offset)));
     // The left run's items all lie before the right one's, so it wins a tie.
-    Expr *takes_left =
-        order->form == ENTRY_INDIRECT ? precedes(order, a, b) : at_most(a.word, b.word);
+    bool is_indirect = order->form == ENTRY_INDIRECT;
+    Expr *left_is_first = is_indirect ? precedes(order, a, b) : at_most(a.word, b.word);
+    Expr *takes_left = way > 0 ? left_is_first : invert(left_is_first);
     Expr *step = let(code, "step", cast(TYPE_I64, takes_left));
-    Entry taken = {order->form == ENTRY_INDIRECT ? choose(takes_left, a.word, b.word)
-                                                 : minimum(a.word, b.word)};
+    Entry taken = {is_indirect ? choose(takes_left, a.word, b.word)
+                               : binary(way > 0 ? OP_MIN : OP_MAX, a.word, b.word)};
     if (a.place)
         taken.place =
             binary(OP_XOR, b.place, binary(OP_AND, binary(OP_XOR, a.place, b.place), negate(step)));
-    store_entry(order, pair->to, slot, taken);
-    assign(code, left, add(left, step));
-    assign(code, right, sub(plus(right, 1), step));
-    assign(code, slot, plus(slot, 1));
+    store_entry(order, pair->to, plus(front.slot, offset), taken);
+    assign(code, front.left, add(front.left, times(step, way)));
+    assign(code, front.right, sub(plus(front.right, way), times(step, way)));
+    assign(code, front.slot, plus(front.slot, way));
+}
+
+// Writes the merged entries from `done` up to `stop`.
+static void merge_part(const Pair *pair, Expr *done, Expr *stop, bool from_both_ends) {
+    const Order *order = pair->order;
+    Code *code = order->code;
+    Front front = find_front(pair, done);
+    Front back = {pair->middle, pair->right, add(pair->base, stop)};
+    // Each step waits for the last, so a thread takes two at once, while neither run can end.
+    if (from_both_ends) {
+        back = find_front(pair, stop);
+        begin_for(
+            code, "both", integer(0),
+            let(code, "safe", minimum(sub(back.left, front.left), sub(back.right, front.right))));
+        advance(pair, front, 1);
+        advance(pair, back, -1);
+        end(code);
+    }
+    begin_while(code, both(less(front.slot, back.slot),
+                           both(less(front.left, back.left), less(front.right, back.right))));
+    advance(pair, front, 1);
     end(code);
-    Expr *shift = let(code, "shift", sub(choose(less(left, pair->middle), left, right), slot));
-    Expr *rest = begin_for(code, "rest", let(code, "from", slot), stop);
+    Expr *shift =
+        let(code, "shift",
+            sub(choose(less(front.left, back.left), front.left, front.right), front.slot));
+    Expr *rest = begin_for(code, "rest", let(code, "from", front.slot), back.slot);
     store_entry(order, pair->to, rest, entry_at(order, pair->from, add(rest, shift)));
     end(code);
 }
@@ -199,7 +226,8 @@ static Trip merge_pairs(void *context, Expr *trip, Tensors carried) {
     Expr *stop =
         let(code, "merged", minimum(add(done, part), minimum(sub(pair.right, pair.left), after)));
     begin_if(code, less(done, stop));
-    merge_part(&pair, mul(own.at[0], after), done, stop);
+    pair.base = let(code, "base", mul(own.at[0], after));
+    merge_part(&pair, done, stop, sort->grain.has_long_tasks);
     end(code);
     end_program(program);
     bool is_counted = dims_are_static(DIMS(sort->items, sort->block));

@@ -31,6 +31,19 @@ void label_part(const Node *node, const char *part) {
                                           : node->label;
 }
 
+bool is_row_major(const Tensor *tensor) {
+    int last = -1;
+    for (int i = 0; i < tensor->shape.rank; i++) {
+        int axis = tensor->layout.order[i];
+        if (is_value(tensor->shape.at[axis], 1))
+            continue;
+        if (axis < last)
+            return false;
+        last = axis;
+    }
+    return true;
+}
+
 Tensor *take_result(Program *program, Tensor *result) {
     FOR_EACH (piece, result->producer->operands)
         PUSH(program->node->operands, piece);
@@ -80,8 +93,34 @@ void add_with_carry(Code *code, Expr *total, Expr *lost, Expr *term) {
     assign(code, lost, choose(less(unary(OP_ABS, rest), highest(TYPE_F32)), rest, like(rest, 0)));
 }
 
+typedef struct {
+    Grain grain;
+    Table copies; // scatter -> the tensor to which its result is only copied
+} Lowering;
+
+static Table find_copies(const Graph *graph) {
+    Table users = count_users(graph->body);
+    Table copies = {0};
+    Nodes nodes = all_nodes(graph->body);
+    FOR_EACH (node, nodes) {
+        const Tensor *source =
+            node->kind == NODE_MAP && node->value->op == OP_LOAD ? node->value->tensor : NULL;
+        const Node *scatter =
+            source && source->storage == STORAGE_WORKSPACE ? source->producer : NULL;
+        if (scatter && scatter->kind == NODE_SCATTER && is_kernel(scatter) &&
+            table_count(&users, source) == 1 && only_copies_scatter(node, scatter))
+            table_set(&copies, scatter, result_of(node));
+    }
+    return copies;
+}
+
 static bool lower_node(Node *node, void *context) {
-    const Grain *grain = context;
+    const Lowering *lowering = context;
+    const Grain *grain = &lowering->grain;
+    if (node->kind == NODE_MAP && result_of(node)->producer != node)
+        return false; // a copy that its scatter has taken over
+    if (table_get(&lowering->copies, node))
+        scatter_into(node, table_get(&lowering->copies, node));
     if (!is_kernel(node) || is_compute(node) || node->kind == NODE_PROGRAM)
         return true;
     // A weight that is computed later may need these values, and a program cannot be evaluated.
@@ -99,8 +138,8 @@ static bool lower_node(Node *node, void *context) {
 }
 
 void lower_steps(Graph *graph, const Machine *machine, bool splits) {
-    Grain grain = grain_of(machine);
-    grain.tasks = splits ? grain.tasks : 1;
-    visit_nodes(graph->body, lower_node, &grain);
+    Lowering lowering = {grain_of(machine), splits ? find_copies(graph) : (Table){0}};
+    lowering.grain.tasks = splits ? lowering.grain.tasks : 1;
+    visit_nodes(graph->body, lower_node, &lowering);
     prune(graph);
 }

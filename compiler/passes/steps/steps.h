@@ -29,6 +29,8 @@ Expr *block_length(Grain grain, Expr *length, Expr *lines, Expr *least);
 // Names the kernels that are built from now on after `node` and one of its parts, if not NULL.
 void label_part(const Node *node, const char *part);
 
+bool is_row_major(const Tensor *tensor);
+
 // Makes a program the producer of a tensor, and returns what its statements store to and load.
 Tensor *take_result(Program *program, Tensor *result);
 
@@ -47,6 +49,10 @@ Expr *begin_columns(Code *code, Columns columns, Expr *task, Expr **place);
 // Compensated summation. Adds `term` to `total`, which is a variable or an element, and leaves in
 // the float32 `lost` what rounding kept out of it.
 void add_with_carry(Code *code, Expr *total, Expr *lost, Expr *term);
+
+// A scatter can write straight to the tensor of a map that only copies or reshapes its result.
+bool only_copies_scatter(const Node *copy, const Node *scatter);
+void scatter_into(Node *node, Tensor *copy);
 
 // Each builds the nodes that take the place of one.
 void lower_scan(Node *node, Grain grain);

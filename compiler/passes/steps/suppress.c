@@ -23,23 +23,61 @@ static Expr *clashes(const SortNode *sort, Expr *item, Expr *better) {
     return substitute(sort->clashes, &(AxisValues){{[MAX_RANK] = item, [MAX_RANK + 2] = better}});
 }
 
-// Sets `is_clear` to false if `item` clashes with one of the kept that this task looks at.
-static void test_kept(const Order *order, Tensor *kept, Expr *count, Expr *item, Expr *is_clear,
-                      Expr *first, int step) {
-    Code *code = order->code;
-    Expr *rival = mutable(code, "rival", first);
-    begin_while(code, both(is_clear, less(rival, count)));
-    Expr *better = let(code, "better", load(kept, dims_join(order->row, DIMS(rival))));
-    assign(code, is_clear, invert(clashes(&order->sort, item, better)));
-    assign(code, rival, plus(rival, step));
-    end(code);
+// ---- With a heap
+
+// What the formula needs of each kept item lies side by side, so a vector tests several at once.
+typedef struct {
+    Exprs parts;    // of the formula: the largest that depend on the better item alone
+    Tensor *values; // [rows..., parts, limit]
+} Kept;
+
+static void find_kept_parts(Expr *e, Table *seen, Exprs *parts) {
+    if (!uses_axis(e, MAX_RANK + 2) || !table_add(seen, e))
+        return;
+    if (e->type == TYPE_F32 && !uses_axis(e, MAX_RANK)) {
+        PUSH(*parts, e);
+        return;
+    }
+    for (int i = 0; i < e->count; i++)
+        find_kept_parts(e->args[i], seen, parts);
 }
 
-static void select_with_heaps(const Selection *it) {
+static Expr *kept_value(const Order *order, const Kept *kept, int part, Expr *place) {
+    return load(kept->values, dims_join(order->row, DIMS(integer(part), place)));
+}
+
+// Whether `item` clashes with none of the first `count` that are kept.
+static Expr *stands_clear(const Order *order, const Kept *kept, Expr *item, Expr *count,
+                          int lanes) {
+    Code *code = order->code;
+    Expr *is_clear = mutable(code, "is_clear", boolean(true));
+    Expr *first = mutable(code, "first", integer(0));
+    begin_while(code, both(is_clear, less(first, count)));
+    Expr *place = let_index(code, "rival", first, integer(MAX_EXTENT));
+    Expr *is_present = boolean(true);
+    if (lanes > 1) {
+        Expr *present = let_index(code, "present", minimum(sub(count, first), integer(lanes)),
+                                  integer(lanes + 1));
+        place = add(place, lane_variable(present));
+        is_present = less(lane_variable(integer(lanes)), present);
+    }
+    Rewriter from_kept = {.wanted = HAS_COUNTER};
+    FOR_EACH (part, kept->parts)
+        table_set(&from_kept.done, part, kept_value(order, kept, part_index, place));
+    Expr *clash = substitute_axis(rewrite(&from_kept, order->sort.clashes), MAX_RANK, item);
+    if (clash->flags & IS_VECTOR)
+        clash = cast(TYPE_BOOL, unary(OP_LANE_MAX, cast(TYPE_F32, both(is_present, clash))));
+    assign(code, is_clear, invert(clash));
+    assign(code, first, plus(first, lanes));
+    end(code);
+    return is_clear;
+}
+
+static void select_with_heaps(const Selection *it, Grain grain) {
     Program *program = begin_program(it->rows);
     Code *code = &program->code;
     Order order = order_in(it->order, program, it->rows.rank);
-    Tensor *kept = take_result(program, result_of(it->node));
+    Tensor *chosen = take_result(program, result_of(it->node));
     Heap heap = {&order, new_entries(&order, program, dims_join(it->rows, DIMS(it->items))),
                  integer(0)};
     Expr *left = mutable(code, "candidates", integer(0));
@@ -51,17 +89,25 @@ static void select_with_heaps(const Selection *it) {
     end(code);
     heap_arrange(&heap, left);
 
+    Kept kept = {0};
+    find_kept_parts(order.sort.clashes, &(Table){0}, &kept.parts);
+    kept.values = program_result(program, TYPE_F32,
+                                 dims_join(it->rows, DIMS(integer(kept.parts.count), it->limit)));
     Expr *count = mutable(code, "count", integer(0));
     begin_while(code, both(less(integer(0), left), less(count, it->limit)));
     item = let(code, "item", position_of(&order, heap_take(&heap, left)));
     assign(code, left, plus(left, -1));
-    Expr *is_clear = mutable(code, "is_clear", boolean(true));
-    test_kept(&order, kept, count, item, is_clear, integer(0), 1);
-    store(code, kept, dims_join(order.row, DIMS(count)), item);
-    assign(code, count, add(count, cast(TYPE_I64, is_clear)));
+    begin_if(code,
+             stands_clear(&order, &kept, item, count, grain.has_long_tasks ? grain.lanes : 1));
+    store(code, chosen, dims_join(order.row, DIMS(count)), item);
+    FOR_EACH (part, kept.parts)
+        assign(code, kept_value(&order, &kept, part_index, count),
+               substitute_axis(part, MAX_RANK + 2, item));
+    assign(code, count, plus(count, 1));
+    end(code);
     end(code);
     Expr *rest = begin_for(code, "rest", let(code, "from", count), it->limit);
-    store(code, kept, dims_join(order.row, DIMS(rest)), integer(-1));
+    store(code, chosen, dims_join(order.row, DIMS(rest)), integer(-1));
     end(code);
     end_program(program);
 }
@@ -94,7 +140,12 @@ static Tensor *find_clashes(const Selection *it, Expr *first, Expr *length, Tens
     Expr *count = let(code, "count", load(carried.at[COUNTS], order.row));
     Expr *is_clear =
         mutable(code, "is_clear", both(less(count, it->limit), is_admitted(&it->node->sort, item)));
-    test_kept(&order, carried.at[KEPT], count, item, is_clear, own.at[1], WORDS);
+    Expr *rival = mutable(code, "rival", own.at[1]);
+    begin_while(code, both(is_clear, less(rival, count)));
+    Expr *better = let(code, "better", load(carried.at[KEPT], dims_join(order.row, DIMS(rival))));
+    assign(code, is_clear, invert(clashes(&order.sort, item, better)));
+    assign(code, rival, plus(rival, WORDS));
+    end(code);
     Expr *word = mutable(code, "word", number(TYPE_I32, RULED_OUT));
     begin_if(code, is_clear);
     assign(code, word, like(word, 0));
@@ -188,7 +239,7 @@ void lower_suppression(Node *node, Grain grain) {
     Selection it = {node, order_of(node->sort), dims_slice(shape, 0, shape.rank - 1),
                     node->sort.extents.at[0], shape.at[shape.rank - 1]};
     if (grain.has_long_tasks || grain.tasks <= 1 || it.items->hi <= WORD_ITEMS)
-        select_with_heaps(&it);
+        select_with_heaps(&it, grain);
     else
         select_in_tiles(&it, grain);
 }

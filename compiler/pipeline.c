@@ -45,6 +45,7 @@ static const Pass passes[] = {
     {"convolutions", choose_convolution_forms, .is_wanted = optimizes},
     {"sizes", settle_typical_sizes},
     {"views", inline_views, .is_wanted = finds_narrow_operands},
+    {"projections", .run_with_settings = project_sequences, .is_wanted = optimizes},
     {"split-weights", .run_with_settings = split_large_weights},
     // Folding would widen constant operands for good.
     {"narrow", .run_with_settings = keep_narrow_operands, .is_wanted = finds_narrow_operands},
@@ -137,6 +138,7 @@ static const Plan *make_plan(Graph *graph, const Table *tiles, const Backend *ba
                              const CompileOptions *options) {
     lower_steps(graph, backend->machine, optimizes(options));
     if (optimizes(options)) {
+        spread_totals(graph, backend->machine);
         defer_checks(graph, backend->machine);
         shorten_trips(graph, backend->machine);
         join_update(graph, backend->machine);

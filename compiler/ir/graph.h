@@ -82,7 +82,6 @@ typedef struct {
 typedef struct {
     Expr *trip, *limit, *condition, *again;
     Region *body;
-    Integers stacked_in_place; // the yields that may be written straight into their stacks
 } LoopNode;
 
 struct Node {

@@ -23,6 +23,7 @@ typedef struct {
     int order[MAX_RANK]; // of the axes, outermost first
     bool is_fixed;       // or else the layout pass chooses the order
     bool is_packed;      // it holds a product's operand, in the order that the microkernel reads
+    bool is_unaligned;   // it may begin at any element of a buffer, as a slice of a stack does
 
     // A cache may be split along one axis into panels, whose CACHE_PANEL places lie innermost.
     bool has_panels;

@@ -92,12 +92,18 @@ void choose_convolution_forms(Graph *graph);
 // Rewrites the products for which another algorithm, such as Winograd's, is expected to be faster.
 void choose_algorithms(Graph *graph, const PassSettings *settings);
 
-// ---- steps/: what would otherwise happen one step at a time. Each machine has its own.
+// ---- steps/: what would otherwise happen one step at a time.
+
+// Moves before a loop the products of weights with each item of the sequence that it walks along.
+void project_sequences(Graph *graph, const PassSettings *settings);
 
 // Turns scans, scatters and sorts into programs. Without `splits`, a line or a row is one task.
 void lower_steps(Graph *graph, const Machine *machine, bool splits);
 
-// Spreads long checks over tasks, and reads their answers together and as late as possible.
+// Cuts a long reduction to one value into blocks, for many tasks.
+void spread_totals(Graph *graph, const Machine *machine);
+
+// Reads the answers of checks together, and as late as possible.
 void defer_checks(Graph *graph, const Machine *machine);
 
 // Removes the copies around a loop's trips, and computes the yields of a trip in one kernel.

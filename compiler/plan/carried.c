@@ -11,12 +11,8 @@ static bool is_planned(const Graph *graph, const Tensor *tensor) {
 
 bool is_stacked_in_place(const Graph *graph, const Node *loop, int position) {
     const Tensor *stack = loop->results.at[position];
-    FOR_EACH (allowed, loop->loop.stacked_in_place)
-        if (allowed == position)
-            return is_planned(graph, stack) &&
-                   dims_equal(dims_from(stack->shape, 1),
-                              loop->loop.body->yields.at[position]->shape);
-    return false;
+    return is_planned(graph, stack) &&
+           dims_equal(dims_from(stack->shape, 1), loop->loop.body->yields.at[position]->shape);
 }
 
 bool is_carried_in_place(const Graph *graph, const Node *loop, int position) {

@@ -31,7 +31,8 @@ Tensor *true_positions(Tensor *mask) {
     if (is_true(element_at(mask, index_over(mask->shape))))
         return map(DIMS(total), axis_variable(0, total));
     // A computed mask is stored as bytes, in the order in which it is read.
-    Tensor *flat = reshape(mask->producer ? fresh_copy(cast_tensor(TYPE_U8, mask)) : mask, DIMS(total));
+    Tensor *flat =
+        reshape(mask->producer ? fresh_copy(cast_tensor(TYPE_U8, mask)) : mask, DIMS(total));
     Expr *blocks = ceil_divide(total, integer(BLOCK));
     Tensor *starts = scan(OP_ADD, count_in_blocks(flat, blocks), integer(0), true, false);
 

@@ -42,6 +42,7 @@ static Tensor *flat_buffer(Lowering *lowering, Tensor *owner) {
                                                  : owner->storage == STORAGE_WEIGHTS;
     flat = new_tensor(owner->type, DIMS(integer(MAX_EXTENT)));
     flat->name = format("%s%d", names[kind], lowering->name_counts[kind]++);
+    flat->layout.is_unaligned = owner->layout.is_unaligned;
     flat->is_mutable = is_written && !is_compute(lowering->root->node);
     table_set(&lowering->flat_of, owner, flat);
     PUSH(lowering->kernel->buffers, (KernelBuffer){flat, owner, is_written || kind == 3,

@@ -34,7 +34,7 @@ static const char *access_suffix(const Printer *printer, const Expr *access, Ram
     const char *space = "";
     if (table_get(&printer->variables, access->tensor))
         space = "_private";
-    else if (printer->dialect->tells_alignment &&
+    else if (printer->dialect->tells_alignment && !access->tensor->layout.is_unaligned &&
              (type_bits(access->type) != 16 || access->type == TYPE_F16) &&
              is_value(modulo(ramp.start, integer(printer->dialect->lanes)), 0))
         space = is_local(access->tensor) ? "_local" : "_aligned";

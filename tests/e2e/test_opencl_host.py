@@ -229,20 +229,20 @@ def test_only_a_model_in_float64_needs_it(driver, tmp_path):
 
 def test_a_loop_that_llvmpipe_cuts_short_is_an_error(tmp_path):
     inputs = {"x": np.ones(70000, np.float32)}
-    nodes = [helper.make_node("CumSum", ["x", "axis"], ["y"])]
-    onnx.save(
-        make_model(nodes, inputs, ["y"], {"axis": 0}, shapes={"x": ["n"]}), tmp_path / "m.onnx"
-    )
+    inputs["x"][59999] = 2
+    nodes = [helper.make_node("CumProd", ["x", "axis"], ["y"])]
+    model = make_model(nodes, inputs, ["y"], {"axis": 0}, opset=26, shapes={"x": ["n"]})
+    onnx.save(model, tmp_path / "m.onnx")
 
-    def last_sum(count, status):
+    def products(count, status):
         np.save(tmp_path / "x.npy", inputs["x"][:count])
         flags = ["-t", "opencl", "--device", "llvmpipe", "-i", f"x={tmp_path / 'x.npy'}"]
         env = os.environ | {"RUSTICL_ENABLE": "llvmpipe"}
         result = dnnc("run", tmp_path / "m.onnx", *flags, status=status, env=env)
         return result.stdout + result.stderr
 
-    assert "largest 60000 at index 59999" in last_sum(60000, 0)
-    assert "llvmpipe cut cumsum_0 short" in last_sum(70000, 1)
+    assert "largest 2 at index 59999" in products(60000, 0)
+    assert "llvmpipe cut cumprod_0 short" in products(70000, 1)
 
 
 # ---- The cache of programs

@@ -91,6 +91,11 @@ def sequences() -> Iterator[Case]:
     for name, gates in (("RNN", 1), ("GRU", 3), ("LSTM", 4)):
         matrix = weights(1, gates * 128, 128)
         yield Case(op(name, floats(steps, 1, 128), matrix, matrix, hidden_size=128))
+        both = weights(2, gates * 100, 100)
+        options: dict[str, Any] = {"hidden_size": 100, "direction": "bidirectional"}
+        options |= {"linear_before_reset": 1} if name == "GRU" else {}
+        batch = op(name, floats(steps, 16, 100), both, both, **options)
+        yield Case(batch, title=f"{name} of a batch, both ways")
     words = Size("words", 64, 200)  # Attention's work grows with the square.
     q, k, v = (floats(1, words, 256, low=-1, high=1, seed=seed) for seed in range(3))
     yield Case(op("Attention", q, k, v, q_num_heads=4, kv_num_heads=4, is_causal=1), opset=23)

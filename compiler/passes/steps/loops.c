@@ -24,36 +24,34 @@ static bool is_among(Tensors tensors, int from, int to, const Tensor *tensor) {
     return false;
 }
 
-// A stack's slices must be as aligned as the kernels take every buffer to be.
-static bool fits_stack(const Tensor *yield, const Machine *machine) {
-    return is_value(modulo(element_count(yield->shape), integer(MAX(machine->address_multiple, 1))),
-                    0);
-}
-
 // One tensor may be both carried and stacked, but neither twice.
-static void yield_sources(Node *loop, const Machine *machine) {
+static void yield_sources(Node *loop) {
     Tensors yields = loop->loop.body->yields;
     int carried = loop->operands.count;
     FOR_EACH (yield, yields) {
-        bool is_stacked = yield_index >= carried;
-        bool is_aligned = !is_stacked || fits_stack(yield, machine);
-        Tensor *source = is_aligned ? source_of(yield) : NULL;
-        if (source && !is_among(yields, is_stacked ? carried : 0, yield_index, source))
+        Tensor *source = source_of(yield);
+        if (source && !is_among(yields, yield_index < carried ? 0 : carried, yield_index, source))
             yields.at[yield_index] = source;
     }
 }
 
+// A stacked yield lies in its stack, and so does the carried value that it becomes.
+static void note_unaligned(Node *loop, const Machine *machine) {
+    Tensors yields = loop->loop.body->yields;
+    Expr *multiple = integer(MAX(machine->address_multiple, 1));
+    for (int i = loop->operands.count; i < yields.count; i++)
+        yields.at[i]->layout.is_unaligned =
+            !is_value(modulo(element_count(yields.at[i]->shape), multiple), 0);
+    for (int i = 0; i < loop->operands.count; i++)
+        loop->results.at[i]->layout.is_unaligned = yields.at[i]->layout.is_unaligned;
+}
+
 // ---- The last maps, as one program
 
-typedef struct {
-    Table members; // tensors whose maps are joined
-} Joined;
-
-static Expr *inline_member(Expr *part, void *context) {
-    const Joined *joined = context;
-    if (part->op != OP_LOAD || !table_get(&joined->members, part->tensor))
+static Expr *inline_member(Expr *part, void *members) {
+    if (part->op != OP_LOAD || !table_get(members, part->tensor))
         return part;
-    return rewrite(&(Rewriter){inline_member, context, HAS_LOAD, {0}}, inline_load(part));
+    return rewrite(&(Rewriter){inline_member, members, HAS_LOAD, {0}}, inline_load(part));
 }
 
 // Whether the later maps read the node's result only at their own places.
@@ -67,10 +65,14 @@ static bool is_read_in_place(const Node *node, Nodes later) {
     return true;
 }
 
+// A large map is better off in a kernel that is planned for its shape.
 static bool can_join(const Node *node, const Node *last) {
+    enum { SMALL = 1 << 16 };
     const Tensor *result = result_of(node);
+    Dims shape = result_of(last)->shape;
+    bool are_small = MAX(typical_count(result->shape), typical_count(shape)) <= SMALL;
     return is_kernel(node) && !node->is_operand_copy && !result->whole && !result->is_constant &&
-           is_row_major(result) && dims_equal(result->shape, result_of(last)->shape) &&
+           is_row_major(result) && (are_small || dims_equal(result->shape, shape)) &&
            !parts_of(node->value, OP_PICK).count;
 }
 
@@ -92,52 +94,92 @@ static Nodes last_maps(const Region *body) {
     return maps;
 }
 
-static void join_last_maps(Region *body, const Machine *machine) {
+// Maps of one shape, which share their tasks.
+typedef struct {
+    Nodes maps;
+    int inner; // the axis of the columns, or -1
+    Columns columns;
+    Dims tasks;
+} Group;
+
+typedef LIST(Group) Groups;
+
+static Groups group_by_shape(Nodes maps, Grain grain, bool has_lanes) {
     enum { COLUMNS = 1024 };
+    Groups groups = {0};
+    FOR_EACH (node, maps) {
+        Dims shape = result_of(node)->shape;
+        int i = 0;
+        while (i < groups.count && !dims_equal(result_of(groups.at[i].maps.at[0])->shape, shape))
+            i++;
+        if (i == groups.count) {
+            int inner = innermost_axis(result_of(node));
+            Columns columns =
+                columns_of(grain, inner < 0 ? integer(1) : shape.at[inner], COLUMNS, has_lanes);
+            PUSH(groups,
+                 (Group){{0},
+                         inner,
+                         columns,
+                         inner < 0 ? shape : dims_with(shape, inner, column_tasks(columns))});
+        }
+        PUSH(groups.at[i].maps, node);
+    }
+    return groups;
+}
+
+static void store_group(Program *program, const Group *group, Expr *task) {
+    Code *code = &program->code;
+    Dims at = unflatten_index(task, group->tasks);
+    for (int axis = 0; axis < at.rank; axis++)
+        at.at[axis] = let_index(code, "i", at.at[axis], group->tasks.at[axis]);
+    int inner = group->inner;
+    Expr *column = begin_columns(code, group->columns, inner < 0 ? integer(0) : at.at[inner], NULL);
+    at = inner < 0 ? at : dims_with(at, inner, column);
+    FOR_EACH (node, group->maps)
+        store(code, take_result(program, result_of(node)), at, substitute_index(node->value, at));
+    end(code);
+}
+
+// The groups take the program's tasks one after another.
+static Program *joined_program(Groups groups) {
+    Expr *total = integer(0);
+    FOR_EACH (group, groups)
+        total = add(total, element_count(group.tasks));
+    Program *program = begin_program(DIMS(total));
+    Expr *task = axis_variable(0, total);
+    FOR_EACH (group, groups) {
+        Expr *count = element_count(group.tasks);
+        begin_when(&program->code, groups.count == 1 ? boolean(true) : within(task, count));
+        store_group(program, &group, let_index(&program->code, "own", task, count));
+        end(&program->code);
+        task = sub(task, count);
+    }
+    return program;
+}
+
+static void join_last_maps(Region *body, const Machine *machine) {
     Nodes maps = last_maps(body);
-    Joined joined = {0};
+    Table members = {0};
+    Rewriter inliner = {inline_member, &members, HAS_LOAD, {0}};
     Nodes stored = {0};
     bool has_lanes = true;
     *cursor() = (Cursor){body};
     FOR_EACH (node, maps) {
-        table_add(&joined.members, result_of(node));
+        table_add(&members, result_of(node));
         if (is_among(body->yields, 0, body->yields.count, result_of(node)))
             PUSH(stored, node);
-        has_lanes = has_lanes && has_vectors(result_of(node)->type);
+        has_lanes = has_lanes &&
+                    (has_vectors(result_of(node)->type) || innermost_axis(result_of(node)) < 0);
         cursor()->label = merged_label(node->label, cursor()->label);
         cursor()->origins = merged_origins(node->origins, cursor()->origins);
     }
     if (stored.count < 2)
         return;
-    Dims shape = result_of(maps.at[0])->shape;
-    int inner = innermost_axis(result_of(maps.at[0]));
-    Columns columns =
-        columns_of(grain_of(machine), inner < 0 ? integer(1) : shape.at[inner], COLUMNS, has_lanes);
-    Dims tasks = inner < 0 ? shape : dims_with(shape, inner, column_tasks(columns));
-    Program *program = begin_program(tasks);
-    Code *code = &program->code;
-    Dims at = index_over(tasks);
-    Expr *column = begin_columns(code, columns, inner < 0 ? integer(0) : at.at[inner], NULL);
-    at = inner < 0 ? at : dims_with(at, inner, column);
-    Rewriter inliner = {inline_member, &joined, HAS_LOAD, {0}};
-    Exprs values = {0};
     FOR_EACH (node, stored)
-        PUSH(values, substitute_index(rewrite(&inliner, node->value), at));
-    FOR_EACH (node, stored)
-        store(code, take_result(program, result_of(node)), at, values.at[node_index]);
-    end(code);
+        node->value = rewrite(&inliner, node->value);
+    Program *program = joined_program(group_by_shape(stored, grain_of(machine), has_lanes));
     body->nodes.count -= maps.count;
     end_program(program);
-}
-
-// A program that has a work-item for each element makes no use of alignment.
-static void note_stacked_in_place(Node *loop, const Machine *machine, const Table *users) {
-    Tensors yields = loop->loop.body->yields;
-    loop->loop.stacked_in_place = (Integers){0};
-    for (int i = loop->operands.count; i < yields.count; i++)
-        if (fits_stack(yields.at[i], machine) ||
-            (yields.at[i]->producer->kind == NODE_PROGRAM && table_count(users, yields.at[i]) == 1))
-            PUSH(loop->loop.stacked_in_place, i);
 }
 
 void shorten_trips(Graph *graph, const Machine *machine) {
@@ -150,7 +192,8 @@ void shorten_trips(Graph *graph, const Machine *machine) {
         return;
     Table users = count_users(graph->body);
     FOR_EACH (loop, loops) {
-        yield_sources(loop, machine);
+        yield_sources(loop);
+        note_unaligned(loop, machine);
         // The loop writes over its operands.
         FOR_EACH (operand, loop->operands)
             if (source_of(operand) && table_count(&users, source_of(operand)) == 1)
@@ -159,7 +202,4 @@ void shorten_trips(Graph *graph, const Machine *machine) {
     prune(graph);
     FOR_EACH (loop, loops)
         join_last_maps(loop->loop.body, machine);
-    users = count_users(graph->body);
-    FOR_EACH (loop, loops)
-        note_stacked_in_place(loop, machine, &users);
 }

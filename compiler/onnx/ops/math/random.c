@@ -164,20 +164,15 @@ static Tensor *build_multinomial(Call *call) {
     Expr *samples = as_extent(integer(int_attribute(call, "sample_size", 1)), NULL);
     Dims shape = DIMS(chances->shape.at[0], samples);
     Dims i = index_over(shape);
-    Program *program = begin_program(shape);
-    Code *code = &program->code;
-    Tensor *result = program_result(program, type_attribute(call, "dtype", TYPE_I32), shape);
-    Expr *rest = mutable(code, "rest", unit_random(call, stream_key(call), chances->type, shape));
-    Expr *chosen = mutable(code, "chosen", integer(0));
-    Expr *candidate = begin_for(code, "candidate", integer(0), chances->shape.at[1]);
-    Expr *chance = load(chances, DIMS(i.at[0], candidate));
-    Expr *fits = both(at_most(like(rest, 0), rest), less(like(chance, 0), chance));
-    assign(code, chosen, choose(fits, candidate, chosen));
-    assign(code, rest, sub(rest, chance));
-    end(code);
-    store(code, result, i, cast(result->type, chosen));
-    end_program(program);
-    return result;
+    Tensor *starts = scan(OP_ADD, chances, integer(1), true, false);
+    Tensor *drawn = random_map(shape, unit_random(call, stream_key(call), chances->type, shape));
+    Dims classes = DIMS(chances->shape.at[1]);
+    Dims at = DIMS(i.at[0], reduction_over(classes).at[0]);
+    Expr *fits = both(at_most(load(starts, at), element(drawn)),
+                      less(number(chances->type, 0), load(chances, at)));
+    Expr *candidate = choose(fits, cast(TYPE_I32, at.at[1]), number(TYPE_I32, 0));
+    return cast_tensor(type_attribute(call, "dtype", TYPE_I32),
+                       reduce(OP_MAX, shape, classes, candidate));
 }
 
 // Opsets 7 to 11 have no way to ask for training.

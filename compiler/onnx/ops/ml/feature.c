@@ -96,8 +96,8 @@ static Tensor *build_one_hot_encoder(Call *call) {
         unsupported("only categories that are numbers are supported; " NUMBER_THEM);
     Tensor *found = find_keys(x, integer_table(TYPE_I64, categories));
     if (!flag_attribute(call, "zeros", true))
-        require_all(x->shape, at_most(integer(0), load(found, reduction_over(x->shape))),
-                    "a value is in none of the known categories");
+        require_all_eventually(x->shape, at_most(integer(0), load(found, reduction_over(x->shape))),
+                               boolean(true), "a value is in none of the known categories");
     int rank = x->shape.rank;
     Dims shape = dims_insert(x->shape, rank, integer(categories.count));
     Dims i = index_over(shape);

@@ -13,10 +13,14 @@ static Tensor *checked_targets(const Call *call, Dims samples, Expr *classes) {
     if (!is_integer(given->type))
         fail("targets must be integers, not %s", type_name(given->type));
     Tensor *targets = map(samples, cast(TYPE_I64, broadcast_element(given, samples)));
-    Expr *each = load(targets, reduction_over(samples));
-    require_all(samples, either(invert(is_counted(call, each)), within(each, classes)),
-                "a target is not one of the classes");
-    return targets;
+    Expr *target = element(targets);
+    Expr *is_valid = either(invert(is_counted(call, target)), within(target, classes));
+    require_all_eventually(
+        samples, substitute_index(is_valid, reduction_over(samples)),
+        either(less(integer(0), classes), at_most(element_count(samples), integer(0))),
+        "a target is not one of the classes");
+    // Until the check is read, the first class stands in for one that does not exist.
+    return map(samples, choose(is_valid, target, integer(0)));
 }
 
 static Expr *total_of(Dims shape, Expr *term) {

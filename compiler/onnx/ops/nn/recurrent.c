@@ -107,13 +107,6 @@ static Tensor *multiply(const Pass *pass, Tensor *x, Tensor *weights) {
                   weights);
 }
 
-// The product of a state with the weights of some gates.
-static Tensor *recur(const Pass *pass, Tensor *state, int first, int count) {
-    Expr *hidden = pass->state.at[1];
-    return multiply(pass, state,
-                    slice_axis(pass->weights, 1, times(hidden, first), times(hidden, count)));
-}
-
 static Expr *gate_input(const Pass *pass, Tensor *recurred, int which) {
     return add(gate(pass, pass->projected, which), gate(pass, recurred, which));
 }
@@ -125,7 +118,7 @@ static Expr *fire(const Pass *pass, int activation, Expr *x) {
 
 static Exprs simple_cell(const Pass *pass, Tensors states) {
     Exprs next = {0};
-    PUSH(next, fire(pass, 0, gate_input(pass, recur(pass, states.at[0], 0, 1), 0)));
+    PUSH(next, fire(pass, 0, gate_input(pass, multiply(pass, states.at[0], pass->weights), 0)));
     return next;
 }
 
@@ -135,20 +128,45 @@ static bool resets_after_product(const Call *call) {
     return int_attribute(call, "linear_before_reset", 0);
 }
 
+// What a GRU's next state is made of, besides its last.
+typedef struct {
+    Expr *update, *recalled;
+} GruTerms;
+
+static GruTerms reset_product(const Pass *pass, Tensor *hidden) {
+    Tensor *recurred = multiply(pass, hidden, pass->weights);
+    Expr *whole =
+        add(gate(pass, recurred, GRU_CANDIDATE), gate(pass, pass->bias, GRU_GATES + GRU_CANDIDATE));
+    return (GruTerms){fire(pass, 0, gate_input(pass, recurred, GRU_UPDATE)),
+                      mul(fire(pass, 0, gate_input(pass, recurred, GRU_RESET)), whole)};
+}
+
+// This takes two products in turn. The first has an axis for its two gates, so that its epilogue
+// can fire both and reset the state.
+static GruTerms reset_state(const Pass *pass, Tensor *hidden) {
+    Expr *size = pass->state.at[1];
+    Tensor *matrices =
+        move_axis(reshape(pass->weights, DIMS(size, integer(GRU_GATES), size)), 1, 0);
+    Tensor *recurred =
+        multiply(pass, hidden, slice_axis(matrices, 0, integer(0), integer(GRU_CANDIDATE)));
+    Dims i = index_over(recurred->shape);
+    Expr *given =
+        load(pass->projected, DIMS(pass->time, i.at[1], add(mul(i.at[0], size), i.at[2])));
+    Expr *scale =
+        choose(equal(i.at[0], integer(GRU_RESET)), load(hidden, dims_from(i, 1)), like(given, 1));
+    Tensor *gates = map(recurred->shape, mul(fire(pass, 0, add(given, element(recurred))), scale));
+    return (GruTerms){element(take_index(gates, 0, integer(GRU_UPDATE))),
+                      element(multiply(pass, take_index(gates, 0, integer(GRU_RESET)),
+                                       take_index(matrices, 0, integer(GRU_CANDIDATE))))};
+}
+
 static Exprs gru_cell(const Pass *pass, Tensors states) {
     Tensor *hidden = states.at[0];
-    bool resets_after = resets_after_product(pass->call);
-    Tensor *recurred = recur(pass, hidden, 0, resets_after ? GRU_GATES : GRU_CANDIDATE);
-    Expr *update = fire(pass, 0, gate_input(pass, recurred, GRU_UPDATE));
-    Expr *reset = fire(pass, 0, gate_input(pass, recurred, GRU_RESET));
-    Expr *recalled =
-        resets_after
-            ? mul(reset, add(gate(pass, recurred, GRU_CANDIDATE),
-                             gate(pass, pass->bias, GRU_GATES + GRU_CANDIDATE)))
-            : element(recur(pass, map(pass->state, mul(reset, element(hidden))), GRU_CANDIDATE, 1));
-    Expr *candidate = fire(pass, 1, add(gate(pass, pass->projected, GRU_CANDIDATE), recalled));
+    GruTerms it = (resets_after_product(pass->call) ? reset_product : reset_state)(pass, hidden);
+    Expr *candidate = fire(pass, 1, add(gate(pass, pass->projected, GRU_CANDIDATE), it.recalled));
     Exprs next = {0};
-    PUSH(next, multiply_add(update, element(hidden), mul(sub(like(update, 1), update), candidate)));
+    PUSH(next, multiply_add(it.update, element(hidden),
+                            mul(sub(like(it.update, 1), it.update), candidate)));
     return next;
 }
 
@@ -161,7 +179,7 @@ static Expr *lstm_gate(const Pass *pass, Tensor *recurred, int which, Expr *memo
 }
 
 static Exprs lstm_cell(const Pass *pass, Tensors states) {
-    Tensor *recurred = recur(pass, states.at[0], 0, LSTM_GATES);
+    Tensor *recurred = multiply(pass, states.at[0], pass->weights);
     Expr *memory = element(states.at[1]);
     Expr *admitted = lstm_gate(pass, recurred, LSTM_INPUT, memory);
     Expr *kept = flag_attribute(pass->call, "input_forget", false)
@@ -187,7 +205,7 @@ static const Cell cells[] = {
 
 // ---- Layers
 
-// Past its own length, an item of the batch keeps its states and gives zeros.
+// Past its own length, an item of the batch keeps its states.
 static Trip take_step(void *context, Expr *iteration, Tensors states) {
     Pass *pass = context;
     Expr *last = plus(pass->projected->shape.at[0], -1);
@@ -200,9 +218,8 @@ static Trip take_step(void *context, Expr *iteration, Tensors states) {
     FOR_EACH (state, states)
         PUSH(trip.next, map(pass->state, choose(is_active, next.at[state_index], element(state))));
     ASSERT(trip.next.at);
-    Expr *hidden = element(trip.next.at[0]);
     if (wants_output(pass->call, 0))
-        PUSH(trip.stacked, map(pass->state, choose(is_active, hidden, like(hidden, 0))));
+        PUSH(trip.stacked, trip.next.at[0]);
     return trip;
 }
 
@@ -304,6 +321,16 @@ static Tensor *last_state(Tensor *state, Tensor *lengths) {
     return map(state->shape, load_if(has_steps, state, i));
 }
 
+// The hidden states in the order of time, with zeros past each item's length.
+static Tensor *all_states(const Pass *pass, Tensor *stack) {
+    stack = pass->is_reversed ? reverse_axis(stack, 0) : stack;
+    if (!pass->lengths)
+        return stack;
+    Dims i = index_over(stack->shape);
+    Expr *is_active = less(i.at[0], load(pass->lengths, DIMS(i.at[1])));
+    return map(stack->shape, choose(is_active, element(stack), number(stack->type, 0)));
+}
+
 // Joins the directions' results along a new axis before the batch, and puts them in the layout.
 static void give_output(Call *call, int position, Tensors directions) {
     ASSERT(directions.at);
@@ -338,7 +365,7 @@ static Tensor *build_recurrent(Call *call) {
         for (int i = 0; i < cell->states; i++)
             PUSH(outputs[1 + i], last_state(results.at[i], pass.lengths));
         if (wants_output(call, 0))
-            PUSH(outputs[0], pass.is_reversed ? reverse_axis(LAST(results), 0) : LAST(results));
+            PUSH(outputs[0], all_states(&pass, LAST(results)));
         pass.activations += cell->activation_count;
     }
     for (int i = 0; i <= cell->states; i++)

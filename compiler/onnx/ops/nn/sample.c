@@ -162,10 +162,10 @@ static Expr *samples_per_bin(const Call *call, Expr *bin_size) {
     int64_t given = int_attribute(call, "sampling_ratio", 0);
     Expr *count = given > 0 ? integer(given) : cast(TYPE_I64, unary(OP_CEIL, bin_size));
     Dims regions = dims_slice(input(call, 1)->shape, 0, 1);
-    require_all(regions,
-                at_most(substitute_index(count, reduction_over(regions)), integer(MOST_SAMPLES)),
-                format("a bin needs more than %d samples along one axis", MOST_SAMPLES));
-    return count;
+    require_all_eventually(
+        regions, at_most(substitute_index(count, reduction_over(regions)), integer(MOST_SAMPLES)),
+        boolean(true), format("a bin needs more than %d samples along one axis", MOST_SAMPLES));
+    return minimum(count, integer(MOST_SAMPLES));
 }
 
 static Tensor *build_roi_align(Call *call) {

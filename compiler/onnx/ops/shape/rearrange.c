@@ -84,11 +84,13 @@ static Tensor *build_reverse_sequence(Call *call) {
     if (batch == time)
         fail("the batch axis and the time axis must differ");
     Tensor *lengths = cast_tensor(TYPE_I64, input_of_rank(call, 1, 1, 1));
-    require_all(lengths->shape,
-                within(load(lengths, reduction_over(lengths->shape)), plus(x->shape.at[time], 1)),
-                "a sequence's length is negative, or more than the time axis holds");
+    Expr *stop = plus(x->shape.at[time], 1);
+    require_all_eventually(
+        lengths->shape, within(load(lengths, reduction_over(lengths->shape)), stop), boolean(true),
+        "a sequence's length is negative, or more than the time axis holds");
     Dims i = index_over(x->shape);
-    Expr *mirrored = sub(plus(element_along(lengths, x->shape, batch), -1), i.at[time]);
+    Expr *length = clamp(element_along(lengths, x->shape, batch), integer(0), x->shape.at[time]);
+    Expr *mirrored = sub(plus(length, -1), i.at[time]);
     Expr *step = choose(less(mirrored, integer(0)), i.at[time], mirrored);
     return map(x->shape, load(x, dims_with(i, time, step)));
 }

@@ -54,6 +54,21 @@ def test_scans(verify):
     verify(nodes, [data_set(*it) for it in sizes], weights, {"x": "mn", "counts": "nm"})
 
 
+def test_reductions_to_one_value(verify):
+    def data_set(rows):
+        x, longs = normal(rows, 7).round(1) + 0.7, integers(-(2**40), 2**40, rows)
+        expected = [np.float32(x.sum(dtype=np.float64)), longs.sum(), x[:, 0].argmax()]
+        return {"x": x, "longs": longs, "column": x[:, 0]}, expected
+
+    nodes = [
+        node("ReduceSum", ["x"], ["sum"], keepdims=0),
+        node("ReduceSum", ["longs"], ["total"], keepdims=0),
+        node("ArgMax", ["column"], ["first"], keepdims=0),
+    ]
+    shapes = {"x": ["n", 7], "longs": "n", "column": "n"}
+    verify(nodes, [data_set(rows) for rows in (200_003, 33, 1)], shapes=shapes)
+
+
 def awkward(dtype, *shape):
     """Values with many ties, and with the ends of the type's range."""
     if np.issubdtype(dtype, np.floating):

@@ -58,10 +58,12 @@ static void project_early(Node *node, const Node *loop) {
     Expr *weights = walks_term ? node->factor : node->term;
     int axis = walked_axis(item, loop);
     if (axis < 0 || !is_known_before_loop(weights, loop, -1) || node->convolution ||
-        shape.rank == MAX_RANK || has_symbols(shape) || has_symbols(node->extents) ||
-        !is_affordable(node, loop, item, axis))
+        shape.rank == MAX_RANK || !is_affordable(node, loop, item, axis))
         return;
     Dims all = dims_insert(shape, 0, loop->loop.limit);
+    // Such a size may be bound in the body, or would put the products in the pool.
+    if (has_symbols(all) || has_symbols(node->extents))
+        return;
     Dims i = index_over(all);
     Expr *items = load(item->tensor, dims_with(load_index(substitute_index(item, dims_from(i, 1))),
                                                axis, i.at[0]));

@@ -15,6 +15,16 @@ static bool is_worth_spreading(const Node *node, const Machine *machine) {
            !is_short(grain, integer(typical_value(count)));
 }
 
+// Opens the loop over one block's places. A thread takes a stretch, and work-items take turns.
+static Expr *begin_block(Code *code, Grain grain, Dims blocks, Expr *count) {
+    Expr *own = axis_variable(0, blocks.at[0]);
+    Expr *length = blocks.at[1];
+    if (grain.has_long_tasks)
+        return begin_for(code, "at", mul(own, length), minimum(mul(plus(own, 1), length), count));
+    Expr *steps = let(code, "steps", ceil_divide(sub(count, own), blocks.at[0]));
+    return add(own, mul(begin_for(code, "step", integer(0), steps), blocks.at[0]));
+}
+
 static Tensor *totals_of_blocks(const Node *node, Grain grain) {
     Type type = node->term->type;
     Expr *count = element_count(node->extents);
@@ -27,8 +37,7 @@ static Tensor *totals_of_blocks(const Node *node, Grain grain) {
     Expr *total = mutable(code, "total", identity_of(node->combine, type));
     bool drifts = node->combine == OP_ADD && type == TYPE_F32 && length->hi > LONG_SUM;
     Expr *lost = drifts ? mutable(code, "lost", like(total, 0)) : NULL;
-    Expr *first = mul(own, length);
-    Expr *place = begin_for(code, "at", first, minimum(add(first, length), count));
+    Expr *place = begin_block(code, grain, DIMS(blocks, length), count);
     Dims k = unflatten_index(place, node->extents);
     AxisValues values = {0};
     for (int axis = 0; axis < k.rank; axis++)

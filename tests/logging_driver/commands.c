@@ -3,8 +3,7 @@
 // a real driver refuses it.
 //
 // No kernel runs, so what the host reads is made up: zeros, except that a byte which it waits for
-// is true and an int32 is -1, so that checks hold, and an int64 is LOGGING_COUNT, for a size that
-// data decide.
+// is true, so that a check holds, and an int64 is LOGGING_COUNT, for a size that data decide.
 #include "tests/logging_driver/driver.h"
 
 #include <stdarg.h>
@@ -132,8 +131,6 @@ static cl_int read_buffer(cl_command_queue queue, cl_mem buffer, cl_bool waits, 
     const char *text = getenv("LOGGING_COUNT");
     const cl_long count = text ? strtoll(text, NULL, 10) : 1;
     memset(to, waits && bytes == 1, bytes);
-    if (waits && bytes == sizeof(cl_int))
-        memset(to, -1, bytes);
     if (waits && bytes == sizeof count)
         memcpy(to, &count, sizeof count);
     return transfer("read", queue, buffer, waits, offset, bytes, to, event);

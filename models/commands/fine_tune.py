@@ -20,6 +20,7 @@ from torch.nn.utils.parametrize import register_parametrization
 
 from models import ROOT
 from models.cases.folder import MODEL_FILE, Array, run_reference
+from models.cases.torch_export import TensorsOnly
 from models.command_line import choose
 from models.training import networks
 from models.training.checkout import use_dnnc
@@ -50,7 +51,7 @@ def text() -> Recipe:
 
     name, lines, length = "distilbert/distilgpt2", 40, 32
     tokens = transformers.AutoTokenizer.from_pretrained(name).encode(
-        (ROOT / "docs/architecture.md").read_text()[:8000]
+        (ROOT / "docs/architecture.md").read_text()[:8000], verbose=False
     )
     rows = np.reshape(tokens[: lines * (length + 1)], (lines, length + 1))
     rows = np.random.default_rng(0).permutation(rows)
@@ -58,7 +59,8 @@ def text() -> Recipe:
     model = transformers.AutoModelForCausalLM.from_pretrained(
         name, dtype=torch.float32, attn_pdrop=0, embd_pdrop=0, resid_pdrop=0, use_cache=False
     )
-    task = networks.Task(networks.Logits(model).train(), rows[:, :-1].copy(), rows[:, 1:].copy())
+    network = TensorsOnly(model, lambda it, ids: it(ids, attention_mask=ids >= 0).logits)
+    task = networks.Task(network.train(), rows[:, :-1].copy(), rows[:, 1:].copy())
     return Recipe(task, 4, 2, {"lr": 2e-3, "lora": 8, "only": "*.c_attn.weight"})
 
 

@@ -2,7 +2,7 @@
 
 A step amplifies rounding errors, so PyTorch in float32 drifts from itself in float64. The check
 takes float64 for the truth, and measures how far each of the two is from it, as a share of the way
-that the weights have moved. dnnc passes within 1%, or within three times PyTorch's own share.
+that the weights have moved. dnnc passes within 0.1%, or within three times what PyTorch has.
 """
 
 import argparse
@@ -92,7 +92,7 @@ def run(options: argparse.Namespace) -> bool:
                     for data, labels in batches:
                         session.step({"data": data}, labels)
                     own = drift(session.get_parameters(), truth, start)
-                    follows = own <= max(1e-2, 3 * allowed)
+                    follows = own <= max(1e-3, 3 * allowed)
                     passes = passes and follows
                     print(
                         f"{name}, {optimizer}, {target}: dnnc is {own:.1e} from float64, and "

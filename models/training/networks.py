@@ -102,6 +102,27 @@ class Pondering(nn.Module):  # type: ignore[misc]
         return self.head(state)
 
 
+# The same network. Tracing would unroll its loop.
+PONDERING = """
+<ir_version: 10, opset_import: ["" : 17]>
+pondering (float[batch, width] data) => (float[batch, 10] logits)
+    <float none = {0}, float enough = {5}, int64 first = {0}, bool starts = {1}> {
+    last, total = Loop ("", starts, data, none) <body = trip (
+        int64 number, bool going, float[batch, width] state, float effort
+    ) => (bool goes_on, float[batch, width] next, float spent) {
+        mixed = Gemm <transB = 1> (state, "cell.weight", "cell.bias")
+        driven = Add (mixed, data)
+        next = Tanh (driven)
+        row = Gather (next, first)
+        sizes = Abs (row)
+        size = ReduceMean <keepdims = 0> (sizes)
+        spent = Add (effort, size)
+        goes_on = Less (spent, enough)
+    }>
+    logits = Gemm <transB = 1> (last, "head.weight", "head.bias")
+}"""
+
+
 def loop(batch: int = 4, width: int = 24) -> Task:
     return _task(Pondering(width), torch.randn(batch, width), 10)
 
@@ -111,17 +132,19 @@ def seeded(make: Callable[..., Task], **sizes: Any) -> Task:
     return make(**sizes)
 
 
-def export(network: Any, data: Array, path: Path, open_batch: bool = False) -> None:
+def export(network: Any, data: Array, path: Path) -> None:
     """Keeps BatchNorm and dropout, and each parameter under its own name. The input is `data`."""
     before = {name: value.clone() for name, value in network.state_dict().items()}
+    if isinstance(network, Pondering):
+        _write_pondering(path, before)
+        return
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            torch.jit.script(network) if isinstance(network, Pondering) else network,
-            (torch.from_numpy(np.array(data[:2] if open_batch else data)),),
+            network,
+            (torch.from_numpy(np.array(data)),),
             str(path),
             input_names=["data"],
             output_names=["logits"],
-            dynamic_axes={"data": {0: "batch"}} if open_batch else None,
             opset_version=17,
             dynamo=False,
             training=torch.onnx.TrainingMode.TRAINING,
@@ -130,6 +153,15 @@ def export(network: Any, data: Array, path: Path, open_batch: bool = False) -> N
     # Tracing has run the network, and so moved the running statistics, in the file too.
     network.load_state_dict(before)
     _set_initializers(path, before)
+
+
+def _write_pondering(path: Path, state: dict[str, Any]) -> None:
+    import onnx
+
+    model = onnx.parser.parse_model(PONDERING.replace("width", str(len(state["cell.bias"]))))
+    for name, values in state.items():
+        model.graph.initializer.append(onnx.numpy_helper.from_array(values.numpy(), name))
+    onnx.save(model, path)
 
 
 def _set_initializers(path: Path, state: dict[str, Any]) -> None:

@@ -56,8 +56,8 @@ static int64_t largest_count(void) {
     return largest;
 }
 
-static bundle_status expect_arguments(bundle_context *context, const char *path,
-                                      const bundle_extras *extras) {
+static bundle_status expect_path_and_notes(bundle_context *context, const char *path,
+                                           const bundle_extras *extras) {
     if (!context)
         return BUNDLE_ERROR_ARGUMENT;
     return path && (extras->notes || !extras->note_count) && extras->history_columns >= 0
@@ -158,7 +158,7 @@ bundle_status bundle_save_checkpoint(bundle_context *context, const char *path,
                                      const bundle_extras *extras) {
     const bundle_extras none = {0};
     extras = extras ? extras : &none;
-    TRY(expect_arguments(context, path, extras));
+    TRY(expect_path_and_notes(context, path, extras));
     if (extras->history && extras->history_rows < context->trainer.progress.steps)
         return FAIL_RUN(context, BUNDLE_ERROR_ARGUMENT, "the history lacks a row for each step");
     char partial[strlen(path) + sizeof ".partial"];
@@ -313,7 +313,7 @@ bundle_status bundle_load_checkpoint(bundle_context *context, const char *path,
                                      const bundle_extras *extras) {
     const bundle_extras none = {0};
     extras = extras ? extras : &none;
-    TRY(expect_arguments(context, path, extras));
+    TRY(expect_path_and_notes(context, path, extras));
     struct stat file = {0};
     const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     void *bytes = descriptor < 0 || fstat(descriptor, &file) ? MAP_FAILED

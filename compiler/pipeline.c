@@ -59,6 +59,7 @@ static const Pass passes[] = {
     {"round", .run_with_settings = round_weights, .is_wanted = rounds_weights},
     {"weight-scales", fold_scales, .is_wanted = optimizes},
     {"subnormals", zero_subnormal_weights, .is_wanted = optimizes},
+    {"powers", zero_tiny_powers, .is_wanted = optimizes},
     {"scales", fold_requantization, .is_wanted = optimizes},
     // After fusion, so that Winograd's last transform inherits the epilogue.
     {"algorithms", .run_with_settings = choose_algorithms, .is_wanted = allows_algorithms},

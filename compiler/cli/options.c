@@ -158,7 +158,7 @@ const Flag flags[] = {
      SWITCH(compile.pairs_caches)},
     {"-O0", NULL, "compiling", "plain loops, with no fusion and no vectors",
      SWITCH(compile.is_unoptimized)},
-    {"--no-winograd", NULL, "compiling", "compute every convolution directly",
+    {"--no-winograd", NULL, "compiling", "compute every convolution and product directly",
      SWITCH(compile.avoids_winograd)},
     {"--tuning", "FILE", "compiling", "use the tiles that `dnnc tune` has measured",
      TEXT(tuning_path)},

@@ -121,10 +121,17 @@ int column_axis(const Node *node) {
     return -1;
 }
 
+bool broadcasts_data(const Node *node, int result_axis) {
+    const Expr *source = main_load(node);
+    return node->kind == NODE_REDUCE && source && result_axis >= 0 &&
+           !uses_axis(source, result_axis) &&
+           least_stride(node->term, result_axis, result_of(node)->shape.at[result_axis]) == 1;
+}
+
 int contiguous_reduction_axis(const Node *node, int result_axis) {
     enum { SHORTEST = 8 };
     const Expr *source = main_load(node);
-    if (!source ||
+    if (!source || broadcasts_data(node, result_axis) ||
         (result_axis >= 0 &&
          typical_stride(source, result_axis, result_of(node)->shape.at[result_axis]) == 1))
         return -1;

@@ -39,5 +39,9 @@ Expr *main_load(const Node *node);
 // The axis along which a contraction is vectorised: the last that only its `factor` uses, or -1.
 int column_axis(const Node *node);
 
+// Whether a reduction's main load is the same in all lanes of a vector along this axis of its
+// result, while its weights lie along it.
+bool broadcasts_data(const Node *node, int result_axis);
+
 // The reduction axis along which the data are contiguous, if `result_axis` is not; or -1.
 int contiguous_reduction_axis(const Node *node, int result_axis);

@@ -43,6 +43,9 @@ void fold_scales(Graph *graph);
 // Makes the subnormal weights of hidden layers zero, where larger ones dwarf them.
 void zero_subnormal_weights(Graph *graph);
 
+// Makes zero those of attention's weights that are too small to matter, and might be subnormal.
+void zero_tiny_powers(Graph *graph);
+
 // Chooses the order of each tensor's axes in memory.
 void choose_layouts(Graph *graph);
 

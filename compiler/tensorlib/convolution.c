@@ -25,15 +25,36 @@ static Tensor *zero_padded(Tensor *x, const Window *window) {
 }
 
 // Each output channel reads one input channel, so there is no matrix product to speak of.
-static Tensor *depthwise(Tensor *x, Tensor *weights, const Window *window, Expr *multiplier) {
+static Tensor *depthwise(Tensor *x, Tensor *weights, const Window *window) {
     Dims shape = dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output);
     Dims i = index_over(shape);
     Dims tap = reduction_over(window->kernel);
     Dims place = input_position(window, dims_from(i, 2), tap);
-    Expr *pixel = load_if(index_within(place, window->input), x,
-                          dims_join(DIMS(i.at[0], divide(i.at[1], multiplier)), place));
+    Expr *pixel =
+        load_if(index_within(place, window->input), x, dims_join(dims_slice(i, 0, 2), place));
     return reduce(OP_ADD, shape, window->kernel,
                   mul(pixel, load(weights, dims_join(DIMS(i.at[1], integer(0)), tap))));
+}
+
+// The several outputs of each input channel get an axis of their own, so that vectors can still run
+// along the input's channels. The weights are copied to suit that.
+static Tensor *multiplied(Tensor *x, Tensor *weights, const Window *window, Expr *multiplier) {
+    Dims stored = dims_join(dims_join(DIMS(multiplier), window->kernel), DIMS(x->shape.at[1]));
+    Dims j = index_over(stored);
+    Expr *channel = add(mul(j.at[j.rank - 1], multiplier), j.at[0]);
+    Tensor *filters = map(
+        stored, load(weights, dims_join(DIMS(channel, integer(0)), dims_slice(j, 1, j.rank - 1))));
+    filters->layout.is_fixed = true;
+
+    Dims shape = dims_join(DIMS(x->shape.at[0], x->shape.at[1], multiplier), window->output);
+    Dims i = index_over(shape);
+    Dims tap = reduction_over(window->kernel);
+    Dims place = input_position(window, dims_from(i, 3), tap);
+    Expr *pixel =
+        load_if(index_within(place, window->input), x, dims_join(dims_slice(i, 0, 2), place));
+    Expr *weight = load(filters, dims_join(dims_join(DIMS(i.at[2]), tap), DIMS(i.at[1])));
+    return reshape(reduce(OP_ADD, shape, window->kernel, mul(pixel, weight)),
+                   dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output));
 }
 
 Tensor *direct_convolution(Tensor *x, Tensor *weights, const Window *window, Expr *groups) {
@@ -75,6 +96,8 @@ Tensor *convolution(Tensor *x, Tensor *weights, const Window *window, Expr *grou
                 "the input's channels and the weights'");
     x = contraction_operand(x);
     weights = contraction_operand(weights);
-    return is_depthwise(weights, groups) ? depthwise(x, weights, window, per_group)
-                                         : direct_convolution(x, weights, window, groups);
+    if (!is_depthwise(weights, groups) || per_group->lo > groups->lo)
+        return direct_convolution(x, weights, window, groups);
+    return is_value(per_group, 1) ? depthwise(x, weights, window)
+                                  : multiplied(x, weights, window, per_group);
 }

@@ -23,7 +23,7 @@ Machine as_processor(Machine machine) {
                                 .multiply_add_latency = 4,
                                 .l2_bytes_per_cycle = 48,
                                 .l3_bytes_per_cycle = 16,
-                                .memory_bytes_per_cycle = 8,
+                                .memory_bytes_per_cycle = 5,
                                 .cache_share = {.panel = 0.6,
                                                 .whole_panel = 0.25,
                                                 .tensor = 0.3,

@@ -174,6 +174,15 @@ static void unroll_short_axes(Tile *tile, const Node *node) {
     }
 }
 
+// Groups of channels have neither data nor weights in common.
+static bool selects_group(const Node *node, int axis, int vector_axis) {
+    Exprs loads = parts_of(node->term, OP_LOAD);
+    FOR_EACH (part, loads)
+        if (!uses_axis(part, axis))
+            return false;
+    return broadcasts_data(node, vector_axis);
+}
+
 // A window keeps several sums going at once: along the next axis, where neighbours share their
 // loads, or else along the vectors.
 static void add_window_rows(Tile *tile, const Node *node, const Machine *machine) {
@@ -181,7 +190,8 @@ static void add_window_rows(Tile *tile, const Node *node, const Machine *machine
     int most = MAX(1, MIN(8, machine->registers / 2));
     for (int i = result->shape.rank - 1; i >= 0 && !tile->row_axes; i--) {
         Expr *extent = result->shape.at[result->layout.order[i]];
-        if (result->layout.order[i] == tile->vector_axis || typical_value(extent) <= 1)
+        if (result->layout.order[i] == tile->vector_axis || typical_value(extent) <= 1 ||
+            selects_group(node, result->layout.order[i], tile->vector_axis))
             continue;
         tile->row_axes = 1U << result->layout.order[i];
         tile->rows =

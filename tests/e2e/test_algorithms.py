@@ -1,6 +1,7 @@
 """Layers that are computed by another algorithm than the direct sum."""
 
 import os
+import re
 
 import numpy as np
 import pytest
@@ -49,3 +50,84 @@ def test_a_spectrum_of_silence_stays_zero(tmp_path):
     sound = np.zeros((1, 1, 16000), np.float32)
     sound[..., ::1000] = 100 * normal(16)
     check(tmp_path, net.model(), {"x0": sound})
+
+
+@pytest.mark.parametrize("sizes", [SIZES[:1], SIZES], ids=["pinned", "open"])
+def test_small_groups_share_vectors(sizes, tmp_path):
+    net = Network(*sizes)
+    image = ("n", 40, "h", "w")
+    hidden = net.node("Relu", layer(net, image, 40, [3, 3], group=10, pads=[1] * 4))
+    residual = net.node("Add", net.conv(hidden, 40, 8, 3, 3, group=5, pads=[1] * 4), hidden)
+    net.outputs += [
+        net.conv(residual, 24, 40, 1, 1),
+        layer(net, ("n", 14, "h", "w"), 14, [3, 3], group=7, strides=[2, 2], pads=[1, 0, 0, 1]),
+        layer(net, ("n", 10, "long"), 15, [5], group=5, dilations=[2], pads=[4, 1]),
+        layer(net, ("n", 8, 3, "h", "w"), 8, [3, 3, 3], group=2, pads=[1] * 6),
+    ]
+    case = net.write(tmp_path)
+    assert dump(case, "algorithms", "--isa", "avx2").count("= reduce +") == 5
+    dnnc("verify", case, env=QUICK_BUILD)
+    dnnc("verify", case, "-t", "opencl", "--schedules", "gpu")
+
+
+def test_depthwise_layers_with_several_outputs_for_each_input(tmp_path):
+    net = Network(*SIZES)
+    net.outputs += [
+        layer(net, ("n", 19, "h", "w"), 57, [3, 3], group=19, pads=[1] * 4),
+        layer(net, ("n", 2, "long"), 40, [9], group=2, strides=[2]),
+    ]
+    dnnc("verify", net.write(tmp_path), env=QUICK_BUILD)
+
+
+def hidden_rows(net, *rows, width):
+    return net.node("Relu", net.node("MatMul", net.input(*rows, 8), net.weight(8, width)))
+
+
+def count_strassen(case, *flags):
+    return len(
+        re.findall(
+            r"float32\[\w+, 7, \d+, \d+\] = contract",
+            dump(case, "algorithms", "--isa", "avx2", *flags),
+        )
+    )
+
+
+def test_strassen_with_odd_rows_and_ragged_halves(tmp_path):
+    net = Network({"n": 1}, {"n": 2})
+    tokens = hidden_rows(net, "n", 131, width=778)
+    product = net.node("Add", net.node("MatMul", tokens, net.weight(778, 778)), tokens)
+    net.output("Softmax", product)
+    image = net.node("Relu", layer(net, ("n", 8, 13, 11), 768, [1, 1]))
+    wide = net.node("Relu", net.conv(image, 770, 768, 1, 1))
+    net.outputs += [wide, net.conv(wide, 770, 1, 3, 3, group=770)]
+    case = net.write(tmp_path)
+    assert count_strassen(case) == 2
+    assert count_strassen(case, "--no-winograd") == 0
+    dnnc("verify", case, env=QUICK_BUILD)
+
+
+def test_strassen_leaves_alone_what_it_would_spoil(tmp_path):
+    net = Network({"open": 128}, {"open": 1})
+    even = normal(768, 768)
+    scales = np.where(np.arange(768) == 5, 1e-4, 1).astype(np.float32)
+    for data, weights in [
+        (net.input(1, 128, 768), even),  # the caller's rows may differ much in size
+        (hidden_rows(net, 128, width=768), even),  # these are examples
+        (hidden_rows(net, 1, "open", width=768), even),
+        (hidden_rows(net, 1, 128, width=768), even * scales),
+        (hidden_rows(net, 1, 128, width=768), even * scales[:, None]),
+        (hidden_rows(net, 1, 128, width=768), even),  # the only one that may
+    ]:
+        net.output("Relu", net.node("MatMul", data, net.constant(weights)))
+    assert count_strassen(net.write(tmp_path)) == 1
+
+
+def test_attention_has_no_subnormal_weights(tmp_path):
+    net = Network()
+    scores = net.input(2, 9, 20)
+    net.output("MatMul", net.node("Softmax", scores), net.input(2, 20, 5))
+    net.output("Log", net.node("Softmax", net.input(3, 20)))  # this one needs its tiny results
+    masked = normal(2, 9, 20) + np.where(normal(2, 9, 20, seed=1) > 0, -100, 0).astype(np.float32)
+    sharp = np.linspace(-80, 0, 60, dtype=np.float32).reshape(20, 3).T.copy()
+    check(tmp_path, net.model(), {"x0": masked, "x1": normal(2, 20, 5), "x2": sharp})
+    assert dump(net.write(tmp_path / "dumped"), "powers").count("< -64") == 1

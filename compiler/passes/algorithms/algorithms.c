@@ -3,14 +3,24 @@
 #include "compiler/passes/algorithms/algorithms.h"
 
 #include "compiler/passes/graph/exactness.h"
+#include "compiler/passes/graph/hidden.h"
 
-static const struct {
+#include <math.h>
+
+typedef struct {
     void (*offer)(Node *node, const Machine *machine, Offer *best);
     bool is_exact;    // wherever the direct sum is
     bool is_bfloat16; // it is asked only with --bf16; the others always, except with --no-winograd
-} algorithms[] = {
-    {offer_bfloat16, false, .is_bfloat16 = true},
-    {offer_winograd, false},
+    // It adds up rows of the data, so a large one swamps its partner. The caller's own numbers may
+    // be of any size, like the loud and silent frames of a sound, so only hidden layers ask it.
+    bool mixes_rows;
+} Algorithm;
+
+static const Algorithm algorithms[] = {
+    {offer_bfloat16, .is_bfloat16 = true},
+    {offer_small_groups, .is_exact = true},
+    {offer_winograd},
+    {offer_strassen, .mixes_rows = true},
 };
 
 double products_cycles(const Machine *machine, double count, double rows, int64_t columns,
@@ -18,10 +28,11 @@ double products_cycles(const Machine *machine, double count, double rows, int64_
     const CostModel *costs = &machine->costs;
     double arithmetic =
         count * costs->product_cycles(machine, (int64_t)MIN(rows, MAX_EXTENT), columns, depth);
-    // Weights stream in from memory while the arithmetic runs, though never quite for free.
     double streaming =
         count * (double)columns * (double)depth * sizeof(float) / costs->memory_bytes_per_cycle;
-    return MAX(arithmetic, streaming) + 0.3 * MIN(arithmetic, streaming);
+    // Weights stream in while the arithmetic runs. The shorter of the two hides behind the longer,
+    // and hides better the shorter it is.
+    return hypot(arithmetic, streaming);
 }
 
 double direct_cycles(const Node *node, const Machine *machine, int terms_per_lane) {
@@ -39,7 +50,15 @@ double direct_cycles(const Node *node, const Machine *machine, int terms_per_lan
 typedef struct {
     const PassSettings *settings;
     Table exact; // the products whose sums must not be rounded
+    Table hidden;
 } Chooser;
+
+static bool is_allowed(const Algorithm *algorithm, const Node *node, const Chooser *chooser) {
+    const PassSettings *settings = chooser->settings;
+    return (algorithm->is_bfloat16 ? settings->allows_bfloat16 : !settings->avoids_winograd) &&
+           (algorithm->is_exact || !table_get(&chooser->exact, result_of(node))) &&
+           (!algorithm->mixes_rows || reads_only_hidden(&chooser->hidden, node->term));
+}
 
 static bool choose_algorithm(Node *node, void *context) {
     const Chooser *chooser = context;
@@ -49,8 +68,7 @@ static bool choose_algorithm(Node *node, void *context) {
     const PassSettings *settings = chooser->settings;
     Offer best = {direct_cycles(node, settings->machine, 1)};
     for (int i = 0; i < COUNT_OF(algorithms); i++)
-        if ((algorithms[i].is_bfloat16 ? settings->allows_bfloat16 : !settings->avoids_winograd) &&
-            (algorithms[i].is_exact || !table_get(&chooser->exact, result_of(node))))
+        if (is_allowed(&algorithms[i], node, chooser))
             algorithms[i].offer(node, settings->machine, &best);
     if (best.apply)
         best.apply(best.choice);
@@ -58,6 +76,7 @@ static bool choose_algorithm(Node *node, void *context) {
 }
 
 void choose_algorithms(Graph *graph, const PassSettings *settings) {
-    visit_nodes(graph->body, choose_algorithm, &(Chooser){settings, find_exact_products(graph)});
+    visit_nodes(graph->body, choose_algorithm,
+                &(Chooser){settings, find_exact_products(graph), find_hidden_tensors(graph)});
     inline_views(graph);
 }

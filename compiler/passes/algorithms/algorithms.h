@@ -11,6 +11,8 @@ typedef struct {
 } Offer;
 
 // Each algorithm replaces `best` if it suits the node and expects to take fewer cycles.
+void offer_small_groups(Node *node, const Machine *machine, Offer *best);
+void offer_strassen(Node *node, const Machine *machine, Offer *best);
 void offer_winograd(Node *node, const Machine *machine, Offer *best);
 void apply_winograd(const void *choice);
 void offer_bfloat16(Node *node, const Machine *machine, Offer *best);

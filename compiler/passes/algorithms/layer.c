@@ -49,6 +49,7 @@ bool as_layer(Node *node, Layer *layer) {
                      .index = it->index,
                      .term = substitute(node->term, &inverse),
                      .factor = substitute(node->factor, &inverse),
+                     .value = substitute(node->value, &inverse),
                      .groups = first > 2 ? shape.at[1]->lo : 1,
                      .inputs = node->extents.at[0]->lo,
                      .outputs = shape.at[first - 1]->lo,

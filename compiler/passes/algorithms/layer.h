@@ -16,8 +16,8 @@ typedef struct {
 // may have put those axes in another order.
 typedef struct {
     Node *node;
-    Dims shape, index;   // of the sums, and which of them the node's own index stands for
-    Expr *term, *factor; // over `shape`
+    Dims shape, index;           // of the sums, and which of them the node's own index stands for
+    Expr *term, *factor, *value; // over `shape`
     int64_t groups, inputs, outputs; // the last two count the channels of one group
     int rank, first_place;           // the number of spatial axes, and the sums' first
     Slide along[MOST_SPATIAL_AXES];

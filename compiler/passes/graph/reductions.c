@@ -22,7 +22,11 @@ AxisValues split_reduction_axis(Node *node, int axis, Expr *inner) {
 
 static bool split_divided_axis(Node *node) {
     enum { MOST_AXES = 5 };
-    Exprs quotients = parts_of(node->term, OP_DIV);
+    // Where the parts lie one after the other, the divisions cancel in the offset.
+    const Expr *data = node->kind == NODE_CONTRACT ? node->term : NULL;
+    bool is_load = data && data->op == OP_LOAD && data->tensor->layout.is_fixed;
+    Exprs quotients =
+        parts_of(is_load ? tensor_offset(data->tensor, load_index(data)) : node->term, OP_DIV);
     FOR_EACH (quotient, quotients) {
         const Expr *dividend = quotient->args[0];
         Expr *inner = quotient->args[1];
@@ -158,6 +162,9 @@ static bool split_reduction_of(Node *node, void *context) {
     (void)context;
     if (node->kind != NODE_REDUCE || !is_kernel(node) || node->term->type != TYPE_F32 ||
         !main_load(node) || typical_count(node->extents) < SHORTEST)
+        return true;
+    if (broadcasts_data(node, innermost_axis(result_of(node))) &&
+        typical_count(node->extents) < LONG_REDUCTION)
         return true;
     if (split_divided_axes(node) || node->extents.rank > 2)
         sort_reduction(node);

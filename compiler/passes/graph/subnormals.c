@@ -2,6 +2,7 @@
 // take a hundred cycles for each multiplication by one. Such a weight becomes zero if the same sum
 // has one of ordinary size, and if the product's data come from an earlier layer: the caller's own
 // numbers may be of any size, or infinite. docs/precision.md gives the bound on what that changes.
+#include "compiler/passes/graph/hidden.h"
 #include "compiler/passes/passes.h"
 
 #include <float.h>
@@ -52,35 +53,18 @@ static void zero_small_weights(Node *node) {
     node->factor = choose(is_dwarfed, like(size, 0), node->factor);
 }
 
-// `hidden` holds the tensors that the caller's floats reach only through a layer with weights.
-static bool reads_only_hidden(const Table *hidden, Exprs loads) {
-    FOR_EACH (part, loads)
-        if (is_float(part->type) && !part->tensor->is_constant && !table_get(hidden, part->tensor))
-            return false;
-    return true;
-}
-
 static bool flush_weights_of(Node *node, void *hidden) {
-    bool is_hidden = node->kind == NODE_CONCAT;
-    FOR_EACH (piece, node->operands)
-        is_hidden = is_hidden && table_get(hidden, piece);
-    if (is_compute(node)) {
-        bool is_layer = node->kind == NODE_CONTRACT &&
-                        (reads_only_constants(node->term) || reads_only_constants(node->factor));
-        is_hidden =
-            reads_only_hidden(hidden, is_layer ? parts_of(node->value, OP_LOAD) : node_loads(node));
-        if (is_layer && is_kernel(node) && has_subnormal_weights(node->term))
-            choose_factor(node);
-        if (is_layer && is_kernel(node) && !widens_factor(node) &&
-            reads_only_hidden(hidden, parts_of(node->term, OP_LOAD)) &&
-            has_subnormal_weights(node->factor))
-            zero_small_weights(node);
-    }
-    if (is_hidden)
-        table_add(hidden, result_of(node));
+    if (!has_weights(node) || !is_kernel(node))
+        return true;
+    if (has_subnormal_weights(node->term))
+        choose_factor(node);
+    if (!widens_factor(node) && reads_only_hidden(hidden, node->term) &&
+        has_subnormal_weights(node->factor))
+        zero_small_weights(node);
     return true;
 }
 
 void zero_subnormal_weights(Graph *graph) {
-    visit_nodes(graph->body, flush_weights_of, &(Table){0});
+    Table hidden = find_hidden_tensors(graph);
+    visit_nodes(graph->body, flush_weights_of, &hidden);
 }

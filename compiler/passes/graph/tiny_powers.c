@@ -1,0 +1,73 @@
+// Attention often weighs a token by e^-100 or so, because of a mask or because it is sharp. Such a
+// weight is subnormal, which slows many processors a hundredfold, and is dwarfed by the largest
+// weight of its row. So where a softmax only feeds products, its powers below e^-64 become zero.
+//
+//     largest = reduce max of x       sums    = 1 / reduce + of powers
+//     powers  = exp(x - largest)      weights = powers * sums
+#include "compiler/passes/passes.h"
+
+// Whether `e` loads the largest of the values that `x` takes along one of the node's axes. That of
+// a row that is masked whole may be 0.
+static bool is_largest_of(const Node *node, Expr *x, const Expr *e) {
+    const Node *reduction = e->op == OP_LOAD ? e->tensor->producer : NULL;
+    if (!reduction || reduction->kind != NODE_REDUCE || reduction->combine != OP_MAX ||
+        reduction->extents.rank != 1)
+        return false;
+    Expr *total = accumulator(TYPE_F32);
+    if (reduction->value != total &&
+        reduction->value != choose(equal(total, lowest(TYPE_F32)), like(total, 0), total))
+        return false;
+    Expr *term = substitute_index(reduction->term, load_index(e));
+    Dims shape = result_of(node)->shape;
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (shape.at[axis] == reduction->extents.at[0] && !uses_axis(e, axis) &&
+            substitute_axis(term, MAX_RANK, index_over(shape).at[axis]) == x)
+            return true;
+    return false;
+}
+
+static bool makes_powers(const Node *node) {
+    if (node->kind != NODE_MAP || node->value->op != OP_EXP || node->value->type != TYPE_F32)
+        return false;
+    const Expr *shifted = node->value->args[0];
+    return shifted->op == OP_SUB && is_largest_of(node, shifted->args[0], shifted->args[1]);
+}
+
+// The powers that a node turns into weights, or NULL. PyTorch then replaces their NaNs with 0.
+static Tensor *normalized_powers(const Node *node) {
+    const Expr *value = node->kind == NODE_MAP ? node->value : NULL;
+    if (value && value->op == OP_SELECT) {
+        Expr *kept = value->args[is_constant(value->args[1]) ? 2 : 1];
+        value = value == choose(differ(kept, kept), like(kept, 0), kept) ? kept : NULL;
+    }
+    if (!value || value->op != OP_MUL || value->args[0]->op != OP_LOAD ||
+        value->args[1]->op != OP_LOAD)
+        return NULL;
+    for (int i = 0; i < 2; i++) {
+        Tensor *powers = value->args[i]->tensor;
+        const Node *sums = value->args[!i]->tensor->producer;
+        if (powers->producer && makes_powers(powers->producer) && sums &&
+            sums->kind == NODE_REDUCE && sums->combine == OP_ADD && sums->term->op == OP_LOAD &&
+            sums->term->tensor == powers &&
+            dims_equal(sums->extents, DIMS(powers->shape.at[powers->shape.rank - 1])))
+            return powers;
+    }
+    return NULL;
+}
+
+void zero_tiny_powers(Graph *graph) {
+    const double least_exponent = -64;
+    Table users = count_users(graph->body);
+    Nodes nodes = all_nodes(graph->body);
+    FOR_EACH (node, nodes) {
+        Tensor *weights =
+            node->kind == NODE_CONTRACT && node->term->op == OP_LOAD ? node->term->tensor : NULL;
+        Tensor *powers = weights && weights->producer ? normalized_powers(weights->producer) : NULL;
+        if (!powers || table_count(&users, weights) != 1 || table_count(&users, powers) != 2 ||
+            !uses_axis(node->term->args[weights->shape.rank - 1], MAX_RANK))
+            continue;
+        Expr *shifted = powers->producer->value->args[0];
+        powers->producer->value = unary(OP_EXP, choose(less(shifted, like(shifted, least_exponent)),
+                                                       lowest(TYPE_F32), shifted));
+    }
+}

@@ -61,10 +61,11 @@ static const Pass passes[] = {
     {"subnormals", zero_subnormal_weights, .is_wanted = optimizes},
     {"powers", zero_tiny_powers, .is_wanted = optimizes},
     {"scales", fold_requantization, .is_wanted = optimizes},
+    {"byte-functions", tabulate_byte_functions, .is_wanted = optimizes},
     // After fusion, so that Winograd's last transform inherits the epilogue.
     {"algorithms", .run_with_settings = choose_algorithms, .is_wanted = allows_algorithms},
     {"fp16", store_activations_as_fp16, .is_wanted = stores_fp16},
-    {"axes", choose_layouts},
+    {"axes", .run_with_settings = choose_layouts},
     {"parameters", lay_out_parameters, .is_wanted = trains},
     {"reductions", split_reductions},
     {"repeat", repeat_small_operands, .is_wanted = optimizes},

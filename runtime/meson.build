@@ -35,6 +35,7 @@ shipped += files(
   'simd/bundle_fallback.h',
   'simd/bundle_integer.h',
   'simd/bundle_isa.h',
+  'simd/bundle_lanes.h',
   'simd/bundle_math.h',
   'simd/bundle_vector.h',
   'training/bundle_checkpoint.c',

@@ -120,6 +120,14 @@ Expr *begin_steps(Code *code, const char *name, Expr *from, Expr *to, int64_t st
     return counter;
 }
 
+Expr *begin_hinted(Code *code, const char *hint, Expr *from, Expr *to) {
+    Stmts *outer = current(code);
+    Expr *counter = begin_for(code, "j", from, to);
+    if (counter != from)
+        LAST(*outer)->hint = hint;
+    return counter;
+}
+
 void begin_while(Code *code, Expr *condition) {
     PUSH(code->open, &emit(code, (Stmt){.kind = STMT_WHILE, .value = condition})->body);
 }

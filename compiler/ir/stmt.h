@@ -29,6 +29,7 @@ struct Stmt {
     Stmts body, otherwise;
     const char *text;
     Exprs args;
+    const char *hint;    // a macro of the runtime that stands before a loop; or NULL
     const char *message; // a call's last argument, as a string; or NULL
     bool may_fail;       // a call
     bool fences_global;  // a barrier that makes global memory agree too
@@ -64,6 +65,7 @@ void comment(Code *code, const char *text);
 // These return the counter. A loop that is known to run once leaves only its body.
 Expr *begin_for(Code *code, const char *name, Expr *from, Expr *to);
 Expr *begin_steps(Code *code, const char *name, Expr *from, Expr *to, int64_t step);
+Expr *begin_hinted(Code *code, const char *hint, Expr *from, Expr *to); // see Stmt's `hint`
 void begin_while(Code *code, Expr *condition);
 void begin_if(Code *code, Expr *condition);
 void begin_when(Code *code, Expr *condition);   // an if that has no else, and goes if it is decided

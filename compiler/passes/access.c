@@ -57,6 +57,22 @@ bool has_vectors(Type type) {
     return type_carrier(type) == TYPE_F32 || fits_int32(type);
 }
 
+static Expr *variable_of(Expr *e, int axis) {
+    Expr *found = NULL;
+    Exprs variables = uses_axis(e, axis) ? parts_of(e, OP_VARIABLE) : (Exprs){0};
+    FOR_EACH (variable, variables) {
+        if (uses_axis(variable, axis) && found)
+            return NULL;
+        found = uses_axis(variable, axis) ? variable : found;
+    }
+    return found;
+}
+
+Expr *step_along(Expr *index, int axis) {
+    Expr *variable = variable_of(index, axis);
+    return variable ? stride_of(index, variable) : uses_axis(index, axis) ? NULL : integer(0);
+}
+
 double typical_stride(const Expr *load, int position, Expr *extent) {
     int64_t last = MAX(typical_value(extent), 2) - 1;
     if (!uses_axis(load, position))

@@ -24,6 +24,9 @@ int64_t planned_extent(Expr *extent);
 
 bool has_vectors(Type type);
 
+// What an index gains with each step along an axis; NULL if that varies.
+Expr *step_along(Expr *index, int axis);
+
 // How many elements apart a load's reads along an axis typically lie; 0 if it ignores the axis.
 double typical_stride(const Expr *load, int position, Expr *extent);
 

@@ -47,7 +47,7 @@ void zero_subnormal_weights(Graph *graph);
 void zero_tiny_powers(Graph *graph);
 
 // Chooses the order of each tensor's axes in memory.
-void choose_layouts(Graph *graph);
+void choose_layouts(Graph *graph, const PassSettings *settings);
 
 // Gives reductions partial results, where they are long or run over groups of channels.
 void split_reductions(Graph *graph);
@@ -63,6 +63,9 @@ void keep_narrow_operands(Graph *graph, const PassSettings *settings);
 
 // Gives the epilogues of integer products one multiply-add from a sum to the next codes.
 void fold_requantization(Graph *graph);
+
+// Looks up, in a table of 256 entries, the codes that a costly function makes of other codes.
+void tabulate_byte_functions(Graph *graph);
 
 // These two lose precision, and run only when they are asked for.
 void round_weights(Graph *graph, const PassSettings *settings);

@@ -67,10 +67,14 @@ static void note_load(Footprint *footprint, const Expr *part) {
     }
 }
 
+// Indices are free. A hash, as of a random number, is computed one lane at a time.
 static double formula_cycles(Expr *e, Table *seen) {
-    if (!(is_float(e->type) || has_vectors(e->type)) || is_constant(e) || !table_add(seen, e))
+    enum { TYPICAL_LANES = 8 };
+    bool is_hash = e->type == TYPE_U64 || (e->op == OP_CAST && e->args[0]->type == TYPE_U64);
+    if (!(is_float(e->type) || has_vectors(e->type) || is_hash) || is_constant(e) ||
+        !table_add(seen, e))
         return 0;
-    double cycles = op_info(e->op)->cycles;
+    double cycles = op_info(e->op)->cycles * (is_hash ? TYPICAL_LANES : 1);
     for (int i = 0; i < e->count; i++)
         cycles += formula_cycles(e->args[i], seen);
     return cycles;

@@ -29,6 +29,12 @@ static bool can_live_in_scratch(const Graph *graph, const Tensor *tensor) {
            largest_bytes(graph, tensor_bytes(tensor));
 }
 
+// Such as random numbers that a whole batch shares. Each task would draw them again.
+static bool is_made_for_all_sizes(const Footprint *stage, const Footprint *root) {
+    return !stage->operands.count && dims_are_static(stage->result.tensor->shape) &&
+           !dims_are_static(root->result.tensor->shape);
+}
+
 // What it costs that a kernel's result takes memory of its own.
 static double memory_penalty(const PlanRequest *request, const Tensor *result) {
     // Memory that grows with the square of a sequence is worse than any loss of time.
@@ -51,6 +57,7 @@ static Cut best_cut(const Fuser *fuser, const Footprint **footprints, const Cut 
             break;
         const Tensor *result = footprints[first]->result.tensor;
         if (count > 1 && (!can_live_in_scratch(request->graph, result) ||
+                          is_made_for_all_sizes(footprints[first], footprints[last]) ||
                           table_count(&users_inside, result) != table_count(&fuser->users, result)))
             break;
         FOR_EACH (operand, footprints[first]->operands)

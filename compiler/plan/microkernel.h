@@ -22,6 +22,7 @@ typedef struct Microkernel {
     int spare_registers;          // that a step needs besides its sums and operands
     int most_row_vectors;         // of a tile with one row
     bool has_narrow_weights;      // so that even one row gains from prefetching them
+    bool groups_scalars;          // its tile has rows of MOST_VECTORS 64-bit sums, kept as vectors
     unsigned features;            // the KERNEL_ bits of what a processor must have
 
     // Copies the factor into panels, with `pack_panels`, and returns the factor that reads them.

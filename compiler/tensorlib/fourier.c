@@ -1,6 +1,8 @@
-// A short transform is a product with a matrix of rotations. A long one is a radix-2 FFT if its
-// length is a power of two. Other known lengths are split by their small factors, so that the
-// matrices stay small. What is left becomes a convolution, by Bluestein's algorithm.
+// A short transform is a product with a matrix of rotations, and one of a spectrogram's length is
+// two such products. That is more arithmetic than an FFT's, but it runs at a product's speed on any
+// machine. A longer one is a radix-2 FFT if its length is a power of two. Other known lengths are
+// split by their small factors, so that the matrices stay small. What is left becomes a
+// convolution, by Bluestein's algorithm.
 #include "compiler/tensorlib/fourier.h"
 
 #include "compiler/tensorlib/derivative.h"
@@ -48,10 +50,71 @@ static Tensor *direct_transform(Tensor *x, Transform transform) {
         Expr *weight = rotation(table, mul(k.at[0], i.at[axis]), k.at[1], i.at[axis + 1]);
         return reduce(OP_ADD, shape, extents, mul(sample, weight));
     }
-    Dims m = index_over(dims_join(extents, wanted));
-    Tensor *matrix = precomputed(
-        map(dims_join(extents, wanted), rotation(table, mul(m.at[0], m.at[2]), m.at[1], m.at[3])));
-    return contract(shape, extents, sample, load(matrix, dims_join(k, dims_from(i, axis))));
+    // The bins and their parts are one axis, since a product's vectors run along a single one.
+    Dims columns = DIMS(element_count(wanted));
+    Dims m = index_over(dims_join(extents, columns));
+    Dims bin = unflatten_index(m.at[2], wanted);
+    Tensor *matrix = precomputed(map(dims_join(extents, columns),
+                                     rotation(table, mul(m.at[0], bin.at[0]), m.at[1], bin.at[1])));
+    Dims rows = dims_join(dims_slice(shape, 0, axis), columns);
+    Expr *weight = load(matrix, dims_join(k, dims_from(index_over(rows), axis)));
+    return reshape(contract(rows, extents, sample, weight), shape);
+}
+
+// The number of columns in which a length's two products are cheapest, or 0 if they do not pay.
+static int64_t choose_columns(int64_t length) {
+    enum { SHORTEST = 96, LONGEST = 2048, FEWEST = 4, MOST = 32, MOST_ROWS = 128 };
+    int64_t best = 0;
+    for (int64_t columns = FEWEST; columns <= MOST && columns * columns <= length; columns++)
+        best = length % columns == 0 && length / columns <= MOST_ROWS ? columns : best;
+    return length >= SHORTEST && length <= LONGEST ? best : 0;
+}
+
+// The samples in rows of `width`, seen as [..., column, row, part].
+static Tensor *as_columns(Tensor *x, Expr *height, Expr *width) {
+    int axis = x->shape.rank - 2;
+    Dims shape =
+        dims_join(dims_slice(x->shape, 0, axis), DIMS(width, height, x->shape.at[axis + 1]));
+    Dims i = index_over(shape);
+    Expr *place = add(mul(i.at[axis + 1], width), i.at[axis]);
+    return map(shape, load_if(less(place, x->shape.at[axis]), x,
+                              dims_join(dims_slice(i, 0, axis), DIMS(place, i.at[axis + 2]))));
+}
+
+// Bin k is [k % height, k / height] of `rows`.
+static Tensor *in_order_of_bins(Tensor *rows, Transform transform) {
+    int axis = rows->shape.rank - 3;
+    Expr *height = rows->shape.at[axis];
+    Dims shape = dims_join(dims_slice(rows->shape, 0, axis), DIMS(transform.bins, transform.parts));
+    Dims i = index_over(shape);
+    Dims bin = DIMS(modulo(i.at[axis], height), divide(i.at[axis], height), i.at[axis + 1]);
+    return map(shape, load(rows, dims_join(dims_slice(i, 0, axis), bin)));
+}
+
+// As split_transform, but each row has a matrix of its own, which also does the turning.
+static Tensor *two_products(Tensor *x, Transform transform, Expr *width) {
+    int axis = x->shape.rank - 2;
+    Expr *height = divide(transform.length, width);
+    Tensor *columns = direct_transform(
+        as_columns(x, height, width), (Transform){height, transform.direction, height, integer(2)});
+    Dims extents = DIMS(width, integer(2));
+    Dims wanted = DIMS(ceil_divide(transform.bins, height), transform.parts);
+    Dims sizes = DIMS(height, width, integer(2), element_count(wanted));
+    Dims m = index_over(sizes);
+    Dims bin = unflatten_index(m.at[3], wanted);
+    Expr *steps = mul(m.at[1], add(m.at[0], mul(bin.at[0], height)));
+    Tensor *matrices =
+        precomputed(map(sizes, rotation(rotations(x->type, transform), steps, m.at[2], bin.at[1])));
+
+    Dims batch = dims_join(dims_slice(x->shape, 0, axis), DIMS(height));
+    Dims shape = dims_join(batch, dims_from(sizes, 3));
+    Dims i = index_over(shape);
+    Dims k = reduction_over(extents);
+    Expr *sample =
+        load(columns, dims_join(dims_slice(i, 0, axis), DIMS(k.at[0], i.at[axis], k.at[1])));
+    Expr *weight = load(matrices, DIMS(i.at[axis], k.at[0], k.at[1], i.at[axis + 1]));
+    Tensor *rows = contract(shape, extents, sample, weight);
+    return in_order_of_bins(reshape(rows, dims_join(batch, wanted)), transform);
 }
 
 // A factor by which a long transform can be split, or 1.
@@ -70,17 +133,12 @@ static Tensor *split_transform(Tensor *x, Transform transform, Expr *radix) {
     Dims batch = dims_slice(x->shape, 0, axis);
     Expr *rest = divide(transform.length, radix);
     Expr *two = integer(2);
+    Tensor *columns = direct_transform(as_columns(x, radix, rest),
+                                       (Transform){radix, transform.direction, radix, two});
 
-    Dims shape = dims_join(batch, DIMS(rest, radix, x->shape.at[axis + 1]));
+    Dims shape = dims_join(batch, DIMS(radix, rest, two));
     Dims i = index_over(shape);
     Dims outer = dims_slice(i, 0, axis);
-    Expr *place = add(mul(i.at[axis + 1], rest), i.at[axis]);
-    Tensor *columns = map(shape, load_if(less(place, x->shape.at[axis]), x,
-                                         dims_join(outer, DIMS(place, i.at[axis + 2]))));
-    columns = direct_transform(columns, (Transform){radix, transform.direction, radix, two});
-
-    shape = dims_join(batch, DIMS(radix, rest, two));
-    i = index_over(shape);
     Tensor *table = rotations(x->type, transform);
     Expr *terms[2];
     for (int part = 0; part < 2; part++)
@@ -90,12 +148,7 @@ static Tensor *split_transform(Tensor *x, Transform transform, Expr *radix) {
     Tensor *rows = any_transform(map(shape, add(terms[0], terms[1])),
                                  (Transform){rest, transform.direction,
                                              ceil_divide(transform.bins, radix), transform.parts});
-
-    shape = dims_join(batch, DIMS(transform.bins, transform.parts));
-    i = index_over(shape);
-    return map(shape,
-               load(rows, dims_join(outer, DIMS(modulo(i.at[axis], radix),
-                                                divide(i.at[axis], radix), i.at[axis + 1]))));
+    return in_order_of_bins(rows, transform);
 }
 
 // One part of sample `at` of the row that `index` is in. What `x` lacks is zero.
@@ -261,7 +314,8 @@ static Tensor *uneven_transform(Tensor *x, Transform transform) {
 }
 
 static bool is_short(Expr *length) {
-    return length->hi <= (is_constant(length) ? LONGEST_MATRIX : LONGEST_OPEN_SUM);
+    return is_constant(length) ? length->lo <= LONGEST_MATRIX && !choose_columns(length->lo)
+                               : length->hi <= LONGEST_OPEN_SUM;
 }
 
 static Tensor *any_transform(Tensor *x, Transform transform) {
@@ -270,6 +324,8 @@ static Tensor *any_transform(Tensor *x, Transform transform) {
     if (!is_constant(transform.length))
         return choose_at_run_time(is_power_of_two(transform.length), radix_2_transform,
                                   uneven_transform, x, transform);
+    if (choose_columns(transform.length->lo))
+        return two_products(x, transform, integer(choose_columns(transform.length->lo)));
     if (is_true(is_power_of_two(transform.length)))
         return radix_2_transform(x, transform);
     int64_t radix = choose_radix(transform.length);

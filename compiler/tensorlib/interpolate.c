@@ -24,12 +24,15 @@ Expr *from_blend(Type type, Expr *value) {
                   cast(type, maximum(value, cast(value->type, lowest(type)))));
 }
 
+// Pixels are counted in 32 bits, which vectors can hold.
+enum { FARTHEST = 1 << 30 };
+
 static Expr *pixel_inside(Border border, Expr *pixel, Expr *extent) {
     Expr *last = plus(extent, -1);
     if (border == BORDER_ZEROS)
         return pixel;
     if (border == BORDER_REPEATS)
-        return clamp(pixel, integer(0), last);
+        return clamp(pixel, like(pixel, 0), last);
     bool doubles_ends = border == BORDER_MIRROR_AT_EDGE;
     Expr *period = times(doubles_ends ? extent : last, 2);
     Expr *phase = modulo(pixel, period);
@@ -37,22 +40,22 @@ static Expr *pixel_inside(Border border, Expr *pixel, Expr *extent) {
 }
 
 // Blends along the first axis of `point`, and recurses for the others.
-static Expr *blend(const Sampler *sampler, Dims index, Dims point) {
+static Expr *blend(const Sampler *sampler, Dims index, Expr *is_inside, Dims point) {
     const double sharpness = -0.75;
-    const double far = 1 << 30;
-    Dims shape = sampler->image->shape;
     if (!point.rank)
-        return load_if(sampler->border == BORDER_ZEROS ? index_within(index, shape)
-                                                       : less(integer(0), element_count(shape)),
-                       sampler->image, index);
+        return load_if(is_inside, sampler->image, index);
     int reach = (int)sampler->filter;
-    Expr *x = clamp(point.at[0], like(point.at[0], -far), like(point.at[0], far));
+    Expr *x = clamp(point.at[0], like(point.at[0], -FARTHEST), like(point.at[0], FARTHEST));
     Expr *base = unary(reach ? OP_FLOOR : OP_RINT, x);
+    Expr *extent = cast(TYPE_I32, sampler->image->shape.at[index.rank]);
     Expr *total = NULL;
     for (int tap = MIN(1 - reach, 0); tap <= reach; tap++) {
-        Expr *pixel = plus(cast(TYPE_I64, cast(TYPE_I32, base)), tap);
-        pixel = pixel_inside(sampler->border, pixel, shape.at[index.rank]);
-        Expr *term = blend(sampler, dims_join(index, DIMS(pixel)), dims_from(point, 1));
+        Expr *pixel = pixel_inside(sampler->border, plus(cast(TYPE_I32, base), tap), extent);
+        Expr *is_on_axis = sampler->border == BORDER_ZEROS
+                               ? both(at_most(like(pixel, 0), pixel), less(pixel, extent))
+                               : boolean(true);
+        Expr *term = blend(sampler, dims_join(index, DIMS(cast(TYPE_I64, pixel))),
+                           both(is_inside, is_on_axis), dims_from(point, 1));
         if (reach)
             term = mul(term, filter_weight(sampler->filter, plus(sub(x, base), -tap), sharpness));
         total = total ? binary(sampler->combine, total, term) : term;
@@ -64,5 +67,9 @@ Expr *sample(const Sampler *sampler, Dims index, Dims point) {
     enum { MOST_PIXELS_LOG2 = 8 };
     if ((int)sampler->filter * point.rank > MOST_PIXELS_LOG2)
         unsupported("one sample would blend more than %d pixels", 1 << MOST_PIXELS_LOG2);
-    return blend(sampler, index, point);
+    Dims shape = sampler->image->shape;
+    for (int axis = index.rank; axis < shape.rank; axis++)
+        require(less(shape.at[axis], integer(FARTHEST)), "an image has over 2^30 pixels on a side");
+    return blend(sampler, index, less(integer(0), element_count(dims_from(shape, index.rank))),
+                 point);
 }

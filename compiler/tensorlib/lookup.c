@@ -119,5 +119,7 @@ Expr *look_up(const Lookup *lookup, Expr *value) {
     Expr *code = code_of(cast(lookup->type, value));
     Expr *seed = load_hashed(lookup->seeds, code, lookup->seed);
     Expr *key = cast(TYPE_I64, load_hashed(lookup->slots, code, seed));
-    return choose(equal(load(lookup->codes, DIMS(key)), code), key, missing);
+    // All ones if it is another key. A C compiler would make a branch of a choice.
+    return binary(OP_OR, key,
+                  plus(cast(TYPE_I64, equal(load(lookup->codes, DIMS(key)), code)), -1));
 }

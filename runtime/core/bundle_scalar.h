@@ -95,7 +95,7 @@ SCALAR_FUNCTION int32_t round_within(float x, float low, float high) {
 }
 
 SCALAR_FUNCTION int64_t truncate_float(float x) {
-    return TRUNCATE(x);
+    return (float_bits(x) & 0x7fffffff) < float_bits(0x1p63f) ? (int64_t)x : TRUNCATE(x);
 }
 
 #if !defined(__OPENCL_C_VERSION__) || defined(cl_khr_fp64)

@@ -218,3 +218,6 @@ VECTOR_FUNCTION void v_store_first(__global float *to, vfloat v, int64_t count) 
             if (lane < lanes_among(count))
                 to[lane] = v_lane(v, lane);
 }
+
+#define ADD_EIGHT_PRODUCTS(sums, factor, values)                                                   \
+    vstore8((factor)*vload8(0, &(values)) + vload8(0, &(sums)), 0, &(sums))

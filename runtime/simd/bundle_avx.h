@@ -15,6 +15,12 @@ VECTOR_FUNCTION vfloat v_at_most(vfloat x, vfloat bound) {
     return x;
 }
 
+#define HAS_DOUBLE_FMA
+VECTOR_FUNCTION vdoubles v_double_fma(vdoubles a, vdoubles b, vdoubles c) {
+    __asm__("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
+    return c;
+}
+
 #define HAS_SQRT
 VECTOR_FUNCTION vfloat v_sqrt(vfloat x) {
     __asm__("vsqrtps %1, %0" : "=v"(x) : "v"(x));

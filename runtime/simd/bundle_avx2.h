@@ -17,6 +17,11 @@ VECTOR_FUNCTION vfloat v_fma(vfloat a, vfloat b, vfloat c) {
 }
 #endif
 
+#define HAS_ANY
+VECTOR_FUNCTION bool v_any(vmask mask) {
+    return __builtin_ia32_movmskps256(AS_FLOATS(mask)) != 0;
+}
+
 // There is no v_store_first to match, since a masked store is very slow on some processors.
 #define HAS_MASKED
 VECTOR_FUNCTION vfloat v_load_where(const float *from, vmask mask) {

@@ -17,6 +17,11 @@ VECTOR_FUNCTION vfloat v_fma(vfloat a, vfloat b, vfloat c) {
 }
 #endif
 
+#define HAS_ANY
+VECTOR_FUNCTION bool v_any(vmask mask) {
+    return __builtin_ia32_cvtd2mask512(mask) != 0;
+}
+
 #define HAS_MASKED
 VECTOR_FUNCTION vfloat v_load_where(const float *from, vmask mask) {
     return __builtin_ia32_loadups512_mask(from, v_splat(0), __builtin_ia32_cvtd2mask512(mask));
@@ -30,6 +35,25 @@ VECTOR_FUNCTION vfloat v_load_first(const float *from, int64_t count) {
 VECTOR_FUNCTION void v_store_first(float *to, vfloat v, int64_t count) {
     __builtin_ia32_storeups512_mask(to, v, (uint16_t)((1U << count) - 1));
 }
+
+#define PARTIAL_INTEGERS(name, element, load, store)                                               \
+    VECTOR_FUNCTION vint v_load_first_##name(const element *from, int64_t count) {                 \
+        vint v;                                                                                    \
+        __asm__(load " %1, %0%{%2%}%{z%}"                                                          \
+                : "=v"(v)                                                                          \
+                : "m"(*(const element(*)[LANES])from), "Yk"((uint16_t)((1U << count) - 1)));       \
+        return v;                                                                                  \
+    }                                                                                              \
+    VECTOR_FUNCTION void v_store_first_##name(element *to, vint v, int64_t count) {                \
+        __asm__(store " %1, %0%{%2%}"                                                              \
+                : "+m"(*(element(*)[LANES])to)                                                     \
+                : "v"(v), "Yk"((uint16_t)((1U << count) - 1)));                                    \
+    }
+
+#define HAS_PARTIAL_INTEGERS
+PARTIAL_INTEGERS(uint8, uint8_t, "vpmovzxbd", "vpmovdb")
+PARTIAL_INTEGERS(int8, int8_t, "vpmovsxbd", "vpmovdb")
+PARTIAL_INTEGERS(int32, int32_t, "vmovdqu32", "vmovdqu32")
 
 #define EXTREME(name, mnemonic)                                                                    \
     VECTOR_FUNCTION vfloat name(vfloat a, vfloat b) {                                              \

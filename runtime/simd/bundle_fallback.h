@@ -25,6 +25,20 @@ VECTOR_FUNCTION vfloat v_fma(vfloat a, vfloat b, vfloat c) {
 #endif
 #endif
 
+// a * b + c, rounded once or twice.
+#ifndef HAS_DOUBLE_FMA
+#define v_double_fma(a, b, c) ((a) * (b) + (c))
+#endif
+
+// Adds `factor` times eight doubles to eight sums. The macro takes the first of each.
+#define ADD_EIGHT_PRODUCTS(sums, factor, values) add_eight_products(&(sums), factor, &(values))
+VECTOR_FUNCTION void add_eight_products(double *sums, double factor, const double *values) {
+#pragma GCC unroll 4
+    for (int i = 0; i < 8; i += LANES / 2)
+        *(vdoubles *)(sums + i) = v_double_fma(
+            factor - (vdoubles){0}, *(const vdoubles *)(values + i), *(vdoubles *)(sums + i));
+}
+
 #ifndef HAS_SQRT
 #define SQRT_LANE(lane, x) sqrtf((x)[lane])
 VECTOR_FUNCTION vfloat v_sqrt(vfloat x) {
@@ -58,11 +72,17 @@ VECTOR_FUNCTION vfloat v_load_first(const float *from, int64_t count) {
 }
 
 VECTOR_FUNCTION void v_store_first(float *to, vfloat v, int64_t count) {
-    if (count == LANES)
+    if (count == LANES) {
         v_store(to, v);
-    else
-        for (int64_t lane = 0; lane < count; lane++)
-            to[lane] = v[lane];
+        return;
+    }
+    float lanes[LANES];
+    v_store(lanes, v);
+#pragma GCC unroll 4
+    for (int size = LANES / 2; size; size /= 2)
+        if (count & size)
+            __builtin_memcpy(to + (count & (LANES - 2 * size)),
+                             lanes + (count & (LANES - 2 * size)), (size_t)size * sizeof *to);
 }
 #endif
 
@@ -166,5 +186,7 @@ VECTOR_FUNCTION vint v_dot(vint data, vint weights, vint sum) {
 #include "runtime/simd/bundle_math.h"
 
 #include "runtime/simd/bundle_integer.h"
+
+#include "runtime/simd/bundle_lanes.h"
 
 #endif

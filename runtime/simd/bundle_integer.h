@@ -32,20 +32,20 @@ VECTOR_FUNCTION vint v_round_within(vfloat x, vfloat low, vfloat high) {
     return v_round(v_at_most(v_at_least(low, x), high));
 }
 
-#define INT_LANE_FOLD(name, formula)                                                               \
+#define INT_STEP_SUM(other) v = AS_INTS(AS_UNSIGNED(v) + AS_UNSIGNED(other));
+#define INT_STEP_PRODUCT(other) v = AS_INTS(AS_UNSIGNED(v) * AS_UNSIGNED(other));
+#define INT_STEP_MIN(other) v = v_int_min(v, other);
+#define INT_STEP_MAX(other) v = v_int_max(v, other);
+#define INT_LANE_FOLD(name, step)                                                                  \
     VECTOR_FUNCTION int32_t name(vint v) {                                                         \
-        int32_t a = v_int_lane(v, 0);                                                              \
-        for (int lane = 1; lane < LANES; lane++) {                                                 \
-            const int32_t b = v_int_lane(v, lane);                                                 \
-            a = (int32_t)(formula);                                                                \
-        }                                                                                          \
-        return a;                                                                                  \
+        FOLD_STEPS(step)                                                                           \
+        return v_int_lane(v, 0);                                                                   \
     }
 
-INT_LANE_FOLD(v_int_lane_sum, (uint32_t)a + (uint32_t)b)
-INT_LANE_FOLD(v_int_lane_product, (uint32_t)a *(uint32_t)b)
-INT_LANE_FOLD(v_int_lane_min, min_int32(a, b))
-INT_LANE_FOLD(v_int_lane_max, max_int32(a, b))
+INT_LANE_FOLD(v_int_lane_sum, INT_STEP_SUM)
+INT_LANE_FOLD(v_int_lane_product, INT_STEP_PRODUCT)
+INT_LANE_FOLD(v_int_lane_min, INT_STEP_MIN)
+INT_LANE_FOLD(v_int_lane_max, INT_STEP_MAX)
 
 VECTOR_FUNCTION vfloat v_round_bfloat16(vfloat x) {
     const vuint bits = AS_UNSIGNED(x);
@@ -87,11 +87,13 @@ typedef float real_t;
 #define ENCODE_BFLOAT16(x) narrow_encode(x, FORMAT_BFLOAT16)
 #define DECODE_BFLOAT16(x) narrow_decode(x, FORMAT_BFLOAT16)
 
+#ifndef HAS_PARTIAL_INTEGERS
 PARTIAL_ACCESS(uint8, uint8_t, vint, int32, v_int_lane, , )
 PARTIAL_ACCESS(int8, int8_t, vint, int32, v_int_lane, , )
+PARTIAL_ACCESS(int32, int32_t, vint, int32, v_int_lane, , )
+#endif
 PARTIAL_ACCESS(uint16, uint16_t, vint, int32, v_int_lane, , )
 PARTIAL_ACCESS(int16, int16_t, vint, int32, v_int_lane, , )
-PARTIAL_ACCESS(int32, int32_t, vint, int32, v_int_lane, , )
 PARTIAL_ACCESS(float16, uint16_t, vfloat, real, v_lane, ENCODE_FLOAT16, DECODE_FLOAT16)
 PARTIAL_ACCESS(bfloat16, uint16_t, vfloat, real, v_lane, ENCODE_BFLOAT16, DECODE_BFLOAT16)
 

@@ -20,13 +20,16 @@
 //
 // 2. It defines any of these groups of functions, each with its macro. All are optional.
 //      HAS_FMA       v_fma
+//      HAS_DOUBLE_FMA  v_double_fma
 //      HAS_SQRT      v_sqrt
 //      HAS_BOUNDS    v_at_least, v_at_most
 //      HAS_EXTREMES  v_max, v_min
 //      HAS_SCALING   v_power_times
 //      HAS_ROUND     v_round
+//      HAS_ANY       v_any
 //      HAS_MASKED    v_load_where
 //      HAS_PARTIAL   v_load_first, v_store_first
+//      HAS_PARTIAL_INTEGERS  the same with the suffixes _uint8, _int8 and _int32
 //      HAS_WIDENING  v_load_uint8, v_load_int8, v_load_uint16, v_load_int16
 //      HAS_NARROWING v_store_uint8, v_store_uint16
 //      HAS_FLOAT16   v_load_float16, v_store_float16

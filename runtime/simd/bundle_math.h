@@ -64,6 +64,12 @@ LANE_FOLD(v_lane_product, STEP_PRODUCT)
 LANE_FOLD(v_lane_min, STEP_MIN)
 LANE_FOLD(v_lane_max, STEP_MAX)
 
+#ifndef HAS_ANY
+VECTOR_FUNCTION bool v_any(vmask mask) {
+    return v_lane_sum(v_select(mask, v_splat(1), v_splat(0))) > 0;
+}
+#endif
+
 // One step of Horner's rule.
 VECTOR_FUNCTION vfloat v_horner(vfloat sum, vfloat x, float coefficient) {
     return v_fma(sum, x, v_splat(coefficient));
@@ -73,8 +79,8 @@ VECTOR_FUNCTION vfloat v_horner(vfloat sum, vfloat x, float coefficient) {
 VECTOR_FUNCTION vfloat v_exp(vfloat x) {
     // At the lower bound both factors are zero, which spares masked scores a slow underflow.
     x = v_clamp(x, -176.0f, 90.0f);
-    const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER);
-    const vfloat n = shifted - v_splat(ROUNDER);
+    const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER + 254);
+    const vfloat n = shifted - v_splat(ROUNDER + 254);
 #ifdef LACKS_FMA
     // The first part of ln(2) has only nine bits, so that its product is exact.
     const vfloat r = v_fma(n, v_splat(2.12194440e-4f), v_fma(n, v_splat(-0.693359375f), x));
@@ -87,10 +93,9 @@ VECTOR_FUNCTION vfloat v_exp(vfloat x) {
 #ifdef HAS_SCALING
     return v_power_times(n, p); // p 2^n, which may be subnormal or infinite
 #else
-    // Two factors reach the subnormals and infinity.
-    const vmask biased = (AS_MASK(shifted) & 0x7fffff) - 0x400000 + 254;
-    const vmask half_of_it = (biased >> 1) & 255;
-    return p * AS_FLOATS(half_of_it << 23) * AS_FLOATS(((biased - half_of_it) & 255) << 23);
+    // Two factors reach the subnormals and infinity. The low bits hold their exponents' sum.
+    return p * AS_FLOATS(AS_UNSIGNED(shifted) >> 1 << 23) *
+           AS_FLOATS((AS_UNSIGNED(shifted) << 23) - (AS_UNSIGNED(shifted) >> 1 << 23));
 #endif
 }
 
@@ -132,6 +137,7 @@ VECTOR_FUNCTION vfloat v_erf(vfloat x) {
 #define v_ceil(x) ceil(x)
 #define v_rint(x) rint(x)
 #define v_pow(x, y) pow(x, y)
+#define v_fmod(x, y) fmod(x, y)
 
 // PoCL 3 gets the small angles of a vector wrong if another of its lanes is huge.
 #define PERIODIC_FUNCTION(name, function)                                                          \
@@ -178,10 +184,6 @@ VECTOR_FUNCTION vfloat v_log1p(vfloat x) {
     const vfloat sum = x + v_splat(1);
     const vfloat lost = (x - (sum - v_splat(1))) / sum;
     return v_log(sum) + v_select(v_fabs(lost) < v_splat(INFINITY), lost, v_splat(0));
-}
-
-VECTOR_FUNCTION bool v_any(vmask mask) {
-    return v_lane_sum(v_select(mask, v_splat(1), v_splat(0))) > 0;
 }
 
 // sin(x + quarters pi/2), with x = n pi/2 + r. Large arguments need more of pi than is kept here.
@@ -302,6 +304,20 @@ VECTOR_FUNCTION vfloat v_floor(vfloat x) {
 
 VECTOR_FUNCTION vfloat v_ceil(vfloat x) {
     return -v_floor(-x);
+}
+
+// Exact, like libm's, which gets the large quotients. A rounded one is at most 1 too large.
+VECTOR_FUNCTION vfloat v_fmod(vfloat x, vfloat y) {
+    const vfloat a = v_fabs(x);
+    const vfloat b = v_fabs(y);
+    const vfloat quotient = a / b;
+    vfloat rest = v_exact_fma(-v_rint(quotient), b, a);
+    rest = v_odd(v_select(rest < v_splat(0), rest + b, rest), x);
+    const vmask is_usual = (quotient < v_splat(0x1p22f)) & (b < v_splat(0x1p126f));
+    if (v_any(~is_usual))
+        for (int lane = 0; lane < LANES; lane++)
+            rest[lane] = is_usual[lane] ? rest[lane] : fmodf(x[lane], y[lane]);
+    return rest;
 }
 
 // 2^(y log2 |x|), as in v_log and v_exp. In double precision, the result is all but correctly

@@ -40,9 +40,10 @@ static const char *opencl_source(const Bundle *bundle) {
     if (executable->sets.count > 1)
         kernels = format("\n#ifndef CPU_KERNELS\n%s\n#else\n%s\n#endif\n", kernels,
                          print_kernels(LAST(executable->sets)));
-    return format("%s\n%s\n%s\n%s%s", embedded_file("bundle_prelude.cl"),
+    return format("%s\n%s\n%s\n%s\n%s%s", embedded_file("bundle_prelude.cl"),
                   embedded_file("bundle_scalar.h"), embedded_file("bundle_math.h"),
-                  embedded_file("bundle_integer.h"), wrap_lines(kernels));
+                  embedded_file("bundle_integer.h"), embedded_file("bundle_lanes.h"),
+                  wrap_lines(kernels));
 }
 
 // A string is the form of data that C compilers read fastest.

@@ -28,6 +28,13 @@ static double bytes_read(const Operand *operand, const Stage *reader) {
     return share * box_bytes(operand, spans);
 }
 
+static bool is_read_anywhere(const Operand *operand) {
+    for (int axis = 0; axis < operand->tensor->shape.rank; axis++)
+        if (!operand->along[axis].scale && operand->extents[axis] > 1)
+            return true;
+    return false;
+}
+
 static int64_t count_panels(const Footprint *footprint, const Stage *stage) {
     int axis = stage->tile->vector_axis;
     return ceil_quotient(span_size(stage->spans[axis], footprint->result.extents[axis]),
@@ -115,6 +122,9 @@ static double stage_cycles(const Run *run, int position, const Stage *stage, dou
         if (operand->is_reread)
             bytes =
                 MIN(bytes, most_data_read(footprint, stage) * type_bytes(operand->tensor->type));
+        // Likewise for a map, in which data or a remainder may hide the part that it reads.
+        if (!stage->node->term && is_read_anywhere(operand))
+            bytes = MIN(operand->bytes, box_bytes(&footprint->result, stage->spans));
         if (find_producer(run, position, operand->tensor) < 0)
             transfer += transfer_cycles(operand, bytes, machine);
         if (operand->is_reread &&

@@ -17,6 +17,9 @@ void fit_to_host(Machine *machine);
 // register_tile.c
 const Tile *choose_register_tile(const Node *node, const Microkernel *microkernel,
                                  const Machine *machine);
+int lanes_for(const Node *node, const Machine *machine); // 1 if its type has no vectors
+
+// plain_tile.c
 Tile *plain_tile(const Node *node, const Machine *machine); // for a map or a reduce
 
 // Cycles for a whole float32 product; and to multiply `rows` rows by one panel.

@@ -85,8 +85,9 @@ int panels_for_one_row(const Node *node, const Tile *tile, int64_t panels) {
     return most > 3 && panels % most && panels % (most - 1) == 0 ? most - 1 : most;
 }
 
-static int lanes_for(const Node *node, const Machine *machine) {
-    return has_vectors((node->term ? node->term : node->value)->type) ? machine->lanes : 1;
+int lanes_for(const Node *node, const Machine *machine) {
+    Type type = (node->term ? node->term : node->value)->type;
+    return has_vectors(type) || (type == TYPE_BOOL && !node->term) ? machine->lanes : 1;
 }
 
 static Tile *contraction_tile(const Node *node, const Microkernel *microkernel,
@@ -104,6 +105,10 @@ static Tile *contraction_tile(const Node *node, const Microkernel *microkernel,
     tile->microkernel = microkernel;
     Machine spare = *machine;
     spare.registers -= microkernel->spare_registers;
+    if (microkernel->groups_scalars) {
+        spare.registers *= machine->lanes / 2;
+        spare.panel_width = MOST_VECTORS;
+    }
     // A task with many rows widens each panel only once, so just a share of that counts here.
     double widening = 0.25 * cycles_to_widen(node, microkernel, MOST_ROWS);
     tile->decision = tuned_decision(
@@ -114,119 +119,6 @@ static Tile *contraction_tile(const Node *node, const Microkernel *microkernel,
     tile->rows = best[0];
     tile->vectors = best[1];
     tile->granule[tile->vector_axis] = tile->lanes * tile->vectors;
-    return tile;
-}
-
-// Unrolls the axes that pick, whole or by their remainder, so that the options share their work.
-static void unroll_picks(Tile *tile, Expr *value) {
-    enum { MOST_PLACES = 64 };
-    int places = 1;
-    Exprs picks = parts_of(value, OP_PICK);
-    FOR_EACH (choice, picks) {
-        const Expr *position = choice->args[0];
-        int options = choice->count - 1;
-        const Expr *axis = position->op == OP_MOD && is_value(position->args[1], options)
-                               ? position->args[0]
-                               : position;
-        if (!is_variable(axis, VARIABLE_AXIS) || !(choice->flags & HAS_LOAD) ||
-            position->hi != options - 1)
-            continue;
-        int at = axis->variable->position;
-        if (at != tile->vector_axis && tile->granule[at] == 1 && places * options <= MOST_PLACES) {
-            tile->granule[at] = options;
-            places *= options;
-        }
-    }
-}
-
-// A copy that interleaves a few sources, as a channel shuffle does, would have to be gathered lane
-// by lane. Unrolled by their number, it is one plain load and store for each element.
-static void unroll_interleaving(Tile *tile, Expr *value) {
-    enum { MOST_SOURCES = 8 };
-    Exprs remainders = value->op == OP_LOAD ? parts_of(value, OP_MOD) : (Exprs){0};
-    FOR_EACH (remainder, remainders) {
-        const Expr *count = remainder->args[1];
-        if (tile->vector_axis >= 0 && remainder->axes == 1U << tile->vector_axis &&
-            is_constant(count) && count->lo > 1 && count->lo <= MOST_SOURCES) {
-            tile->granule[tile->vector_axis] = (int)count->lo;
-            tile->vector_axis = -1;
-        }
-    }
-}
-
-// So is a copy whose innermost axes are too short for a vector, such as an image's three colours.
-static void unroll_short_axes(Tile *tile, const Node *node) {
-    enum { SHORT = 4, MOST_PLACES = 16 };
-    const Tensor *result = result_of(node);
-    int axis = tile->vector_axis;
-    const Expr *source =
-        node->value->op == OP_LOAD || node->is_operand_copy ? main_load(node) : NULL;
-    if (axis < 0 || !source || result->shape.at[axis]->hi > SHORT ||
-        typical_stride(source, axis, result->shape.at[axis]) <= 1)
-        return;
-    int64_t places = 1;
-    for (int i = result->shape.rank - 1; i >= 0; i--) {
-        const Expr *extent = result->shape.at[result->layout.order[i]];
-        if (!is_constant(extent) || extent->lo > SHORT || (places *= extent->lo) > MOST_PLACES)
-            break;
-        tile->granule[result->layout.order[i]] = (int)extent->lo;
-        tile->vector_axis = -1;
-    }
-}
-
-// Groups of channels have neither data nor weights in common.
-static bool selects_group(const Node *node, int axis, int vector_axis) {
-    Exprs loads = parts_of(node->term, OP_LOAD);
-    FOR_EACH (part, loads)
-        if (!uses_axis(part, axis))
-            return false;
-    return broadcasts_data(node, vector_axis);
-}
-
-// A window keeps several sums going at once: along the next axis, where neighbours share their
-// loads, or else along the vectors.
-static void add_window_rows(Tile *tile, const Node *node, const Machine *machine) {
-    const Tensor *result = result_of(node);
-    int most = MAX(1, MIN(8, machine->registers / 2));
-    for (int i = result->shape.rank - 1; i >= 0 && !tile->row_axes; i--) {
-        Expr *extent = result->shape.at[result->layout.order[i]];
-        if (result->layout.order[i] == tile->vector_axis || typical_value(extent) <= 1 ||
-            selects_group(node, result->layout.order[i], tile->vector_axis))
-            continue;
-        tile->row_axes = 1U << result->layout.order[i];
-        tile->rows =
-            (int)ceil_quotient(planned_extent(extent), ceil_quotient(planned_extent(extent), most));
-    }
-    if (tile->row_axes || !is_constant(result->shape.at[tile->vector_axis]))
-        return;
-    // The vectors divide the axis evenly, so that none lies wholly past its end.
-    int64_t count = ceil_quotient(result->shape.at[tile->vector_axis]->lo, tile->lanes);
-    for (tile->vectors = most / 2 + 1; count % tile->vectors;)
-        tile->vectors--;
-    tile->granule[tile->vector_axis] = tile->lanes * tile->vectors;
-}
-
-Tile *plain_tile(const Node *node, const Machine *machine) {
-    enum { SIMPLE_DEPTH = 12 };
-    Tile *tile = new_tile(TILE_WINDOW, lanes_for(node, machine));
-    tile->vector_axis = innermost_axis(result_of(node));
-    int row_axis =
-        node->term && tile->lanes > 1 ? contiguous_reduction_axis(node, tile->vector_axis) : -1;
-    if (row_axis >= 0) {
-        tile->form = TILE_ROW;
-        tile->vector_axis = row_axis;
-        return tile;
-    }
-    if (!node->term && tile->lanes > 1) {
-        unroll_interleaving(tile, node->value);
-        unroll_short_axes(tile, node);
-    }
-    if (tile->vector_axis < 0)
-        tile->lanes = 1;
-    if (!node->term)
-        unroll_picks(tile, node->value);
-    else if (tile->lanes > 1 && node->term->work_depth <= SIMPLE_DEPTH)
-        add_window_rows(tile, node, machine);
     return tile;
 }
 

@@ -28,7 +28,13 @@ static Expr *reduce_row(const Job *job, AxisValues at) {
     for (int i = 0; i < count; i++)
         add_vector(job, at, sums[i], plus(start, (int64_t)i * lanes), NULL);
     end(code);
-    add_vector(job, at, sums[0], begin_steps(code, "k", body_end, length, lanes), length);
+    Expr *whole_end = times(divide(length, integer(lanes)), lanes);
+    if (count > 1) {
+        add_vector(job, at, sums[0], begin_steps(code, "k", body_end, whole_end, lanes), NULL);
+        end(code);
+    }
+    begin_when(code, less(whole_end, length));
+    add_vector(job, at, sums[count - 1], whole_end, length);
     end_loops(job, opened + 1);
 
     Expr *total = sums[0];
@@ -37,7 +43,37 @@ static Expr *reduce_row(const Job *job, AxisValues at) {
     return let(code, "total", unary(lane_fold(job->node->combine), total));
 }
 
-void emit_row_stage(const Job *job) {
+// Joins the axis before the vectorised one to it, if memory runs straight through both.
+static bool lengthen_row(Job *job) {
+    Dims extents = job->node->extents;
+    int inner = job->tile->vector_axis - MAX_RANK;
+    int outer = inner - 1;
+    while (outer >= 0 && is_value(extents.at[outer], 1))
+        outer--;
+    if (outer < 0)
+        return false;
+    Expr *length = mul(extents.at[outer], extents.at[inner]);
+    Expr *position = axis_variable(MAX_RANK + inner, length);
+    AxisValues split = {0};
+    split.at[MAX_RANK + outer] = divide(position, extents.at[inner]);
+    split.at[MAX_RANK + inner] = modulo(position, extents.at[inner]);
+    Expr *term = substitute(job->term, &split);
+    if (expr_contains(term, split.at[MAX_RANK + outer]) ||
+        expr_contains(term, split.at[MAX_RANK + inner]))
+        return false;
+    Node *node = NEW(Node);
+    *node = *job->node;
+    node->extents = dims_with(dims_with(extents, outer, integer(1)), inner, length);
+    job->node = node;
+    job->term = term;
+    return true;
+}
+
+void emit_row_stage(const Job *given) {
+    Job *job = NEW(Job);
+    *job = *given;
+    while (lengthen_row(job))
+        continue;
     int rank = result_of(job->node)->shape.rank;
     int order[MAX_RANK];
     loop_order(job->node, job->tile, order);

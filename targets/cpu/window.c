@@ -1,6 +1,6 @@
 // Maps and windows: vectors run along the result's innermost axis. A window, such as a pool or a
 // depthwise convolution, computes several neighbours at once, which share their loads.
-#include "targets/cpu/processor.h"
+#include "targets/cpu/lines.h"
 
 typedef struct {
     Job job;
@@ -28,6 +28,19 @@ static Expr *guard_if_moving(Expr *part, void *context) {
     return load_if(both(load_guard(part), overhang->is_valid), part->tensor, load_index(part));
 }
 
+static int count_places(const Tile *tile) {
+    int places = 1;
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        places *= tile->granule[axis];
+    return places;
+}
+
+// Whether the innermost loop is left to lines.c.
+static bool has_lines(const Job *job) {
+    return !job->term && job->machine->lanes > 1 && !job->tile->is_whole_task &&
+           count_places(job->tile) == 1;
+}
+
 // Moves `at` to the given one of the tile's places, and returns whether that lies in the box.
 static Expr *move_to_place(const Job *job, AxisValues *at, int place) {
     Expr *inside = boolean(true);
@@ -50,9 +63,7 @@ static Expr *move_to_place(const Job *job, AxisValues *at, int place) {
 // Those that hang over the edge skip their store, and the loads that only they would make.
 static void emit_map(const Nest *nest) {
     const Job *job = &nest->job;
-    int places = 1;
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        places *= job->tile->granule[axis];
+    int places = count_places(job->tile);
     AxisValues last = nest->at;
     Overhang overhang = {
         &nest->at, &last,
@@ -86,7 +97,7 @@ static bool changes_nothing(const Job *job, const Expr *term) {
            (job->node->combine == OP_ADD && is_zero_product);
 }
 
-// Takes out of the term the padding conditions that a whole tile shares, and returns them.
+// Takes out of the term the padding conditions that ignore the given axes, and returns them.
 static Expr *factor_out_padding(const Job *job, Expr **term, unsigned unrolled_axes) {
     Exprs conditions = {0};
     Exprs loads = parts_of(*term, OP_LOAD);
@@ -101,6 +112,29 @@ static Expr *factor_out_padding(const Job *job, Expr **term, unsigned unrolled_a
         }
     }
     return shared;
+}
+
+// Opens the loops over the first `count` reduction axes, for the taps at which `is_needed` holds.
+// Where that is only a bound on a tap, as for the bins of a region, the loop stops there.
+static int begin_taps(const Job *job, int count, AxisValues *at, Expr *is_needed) {
+    Exprs conditions = {0};
+    collect_conjuncts(is_needed, &conditions);
+    Dims limits = job->node->extents;
+    Dims k = reduction_over(limits);
+    for (int axis = 0; axis < count; axis++) {
+        FOR_EACH (condition, conditions) {
+            if (condition->op != OP_LESS || condition->args[0] != k.at[axis] ||
+                condition->args[1]->axes >> MAX_RANK)
+                continue;
+            Expr *bound = substitute(condition->args[1], at);
+            limits.at[axis] = let(job->code, "taps", minimum(limits.at[axis], bound));
+            is_needed = replace(is_needed, condition, boolean(true));
+        }
+    }
+    for (int axis = 0; axis < count; axis++)
+        at->at[MAX_RANK + axis] = begin_for(job->code, "k", integer(0), limits.at[axis]);
+    begin_when(job->code, substitute(is_needed, at));
+    return count + 1;
 }
 
 // Whether the innermost reduction axis is short enough to be unrolled.
@@ -129,19 +163,19 @@ static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count
 
     int looped = job->node->extents.rank - unrolls_last_tap(job);
     AxisValues tap = nest->at;
-    int opened = begin_reduction(job, looped, &tap);
     Expr *term = job->term;
-    unsigned unrolled_axes = job->tile->row_axes | (vector_axis >= 0 ? 1U << vector_axis : 0) |
-                             1U << (MAX_RANK + looped);
-    Expr *shared = substitute(factor_out_padding(job, &term, unrolled_axes), &tap);
-    if (!is_true(shared)) {
-        begin_if(job->code, shared);
-        opened++;
-    }
+    unsigned within_row = (vector_axis >= 0 ? 1U << vector_axis : 0) | 1U << (MAX_RANK + looped);
+    int opened = begin_taps(job, looped, &tap,
+                            factor_out_padding(job, &term, within_row | job->tile->row_axes));
+    // Where vectors run along an image's rows, their masks are then the same for all of those.
+    Expr *row_exists = factor_out_padding(job, &term, within_row);
     int64_t taps = unrolls_last_tap(job) ? job->node->extents.at[looped]->lo : 1;
     for (int i = 0; i < count; i++) {
         for (int axis = 0; axis < looped; axis++)
             places[i].at[MAX_RANK + axis] = tap.at[MAX_RANK + axis];
+        Expr *exists = substitute(row_exists, &places[i]);
+        if (!is_true(exists))
+            begin_when(job->code, exists);
         for (int64_t step = 0; step < taps; step++) {
             if (unrolls_last_tap(job))
                 places[i].at[MAX_RANK + looped] = integer(step);
@@ -149,6 +183,7 @@ static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count
             if (!changes_nothing(job, next))
                 accumulate(job, sums[i], next);
         }
+        end_loops(job, !is_true(exists));
     }
     end_loops(job, opened);
     for (int i = 0; i < count; i++)
@@ -156,14 +191,6 @@ static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count
 }
 
 // ---- The loops around them
-
-// Where the whole steps of a range end. A stage's range is reversed if its task reads only padding.
-static Expr *end_of_whole_steps(Range range, int64_t step) {
-    Expr *steps = divide(sub(range.stop, range.start), integer(step));
-    if (add(range.start, times(steps, step)) == range.stop)
-        return range.stop;
-    return add(range.start, times(maximum(steps, integer(0)), step));
-}
 
 static void emit_vectors(Nest nest, Expr *start, Expr *stop, bool is_ragged) {
     const Job *job = &nest.job;
@@ -197,6 +224,16 @@ static void emit_vector_loops(Nest nest) {
     body_end = let(job->code, "whole", body_end);
     emit_vectors(nest, range.start, body_end, false);
     emit_vectors(nest, body_end, range.stop, true);
+}
+
+static void emit_lines(const Nest *nest) {
+    const Job *job = &nest->job;
+    Line line = {job, substitute(job->destination, &nest->at), substitute(job->value, &nest->at),
+                 job->box[job->tile->vector_axis]};
+    if (row_axis(job) >= 0)
+        emit_transposed_lines(&line, row_axis(job), job->box[row_axis(job)]);
+    else
+        emit_line(&line);
 }
 
 static void emit_loops(Nest nest, int level);
@@ -247,7 +284,9 @@ static void emit_loops(Nest nest, int level) {
         return;
     }
     int axis = nest.order[level];
-    if (axis == job->tile->vector_axis) {
+    if (axis == job->tile->vector_axis && has_lines(job)) {
+        emit_lines(&nest);
+    } else if (axis == job->tile->vector_axis) {
         emit_vector_loops(nest);
     } else if (axis == row_axis(job)) {
         emit_rows(nest, level);
@@ -261,7 +300,8 @@ static void emit_loops(Nest nest, int level) {
     }
 }
 
-// Joins the two innermost loops of a map if memory runs straight through both.
+// Joins the two innermost loops of a map if memory runs straight through both. If the inner one is
+// very short, it is enough that the result does.
 static bool merge_inner_loops(Nest *nest) {
     Job *job = &nest->job;
     int inner = nest->order[nest->rank - 1];
@@ -277,10 +317,11 @@ static bool merge_inner_loops(Nest *nest) {
     split.at[inner] = modulo(position, width);
     Expr *destination = substitute(job->destination, &split);
     Expr *value = substitute(job->value, &split);
+    bool may_divide = has_lines(job) && interleaves(job->tile, width, value->type);
     for (int i = 0; i < 2; i++) {
         const Expr *part = split.at[i ? outer : inner];
         if (part != position && !is_constant(part) &&
-            (expr_contains(destination, part) || expr_contains(value, part)))
+            (expr_contains(destination, part) || (!may_divide && expr_contains(value, part))))
             return false;
     }
     job->destination = destination;
@@ -293,6 +334,8 @@ static bool merge_inner_loops(Nest *nest) {
 void emit_window_stage(const Job *job) {
     Nest nest = {.job = *job, .rank = result_of(job->node)->shape.rank, .rows = 1};
     loop_order(job->node, job->tile, nest.order);
+    if (has_lines(job) && row_axis(job) >= 0) // its loop comes with the line's
+        nest.order[--nest.rank - 1] = job->tile->vector_axis;
     while (!job->term && job->tile->vector_axis >= 0 && nest.rank > 1 && merge_inner_loops(&nest))
         continue;
     emit_loops(nest, 0);

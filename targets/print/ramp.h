@@ -10,8 +10,12 @@ typedef struct {
 
 Ramp ramp_of(const Printer *printer, Expr *index);
 
-// A comparison of indices holds in the first few lanes, or in all but those.
+// An inequality of indices holds where this ramp is positive, so in the first few lanes or in all
+// but those. An equality holds where it is 1.
 Ramp threshold_of(const Printer *printer, const Expr *e);
+
+// Whether its elements are loaded as whole vectors, and then shuffled.
+bool is_shuffled(Ramp ramp);
 
 // The lane variable of `e`; a partial one if there are two. NULL if there is none.
 Expr *find_lane(const Printer *printer, Expr *e);

@@ -234,6 +234,9 @@ static const char *integer_operation(const Printer *printer, const Expr *e, cons
 }
 
 static const char *logic_operation(const Expr *e, const char *a, const char *b) {
+    // A branch on a mask's element would be mispredicted, and would keep its loop from vectors.
+    if ((e->op == OP_AND || e->op == OP_OR) && e->args[1]->op == OP_LOAD)
+        return format("(bool)(%s %s %s)", a, op_name(e->op), b);
     switch (e->op) {
     case OP_NOT: return format("(!%s)", a);
     case OP_AND: return format("(%s && %s)", e->args[0]->op == OP_AND ? unparenthesized(a) : a, b);

@@ -171,6 +171,8 @@ static void print_for(Printer *printer, const Stmt *stmt) {
         type = "int64_t";
     if (printer->short_indices && table_get(printer->short_indices, stmt->target))
         type = "int32_t";
+    if (stmt->hint)
+        print_line(printer, "%s", stmt->hint);
     if (stmt->text)
         print_line(printer, "#pragma %s", stmt->text);
     print_line(printer, "for (%s %s = %s; %s < %s; %s%s) {", type, counter, from, counter,

@@ -35,6 +35,7 @@ static const char *access_suffix(const Printer *printer, const Expr *access, Ram
     if (table_get(&printer->variables, access->tensor))
         space = "_private";
     else if (printer->dialect->tells_alignment && !access->tensor->layout.is_unaligned &&
+             access->type != TYPE_BOOL &&
              (type_bits(access->type) != 16 || access->type == TYPE_F16) &&
              is_value(modulo(ramp.start, integer(printer->dialect->lanes)), 0))
         space = is_local(access->tensor) ? "_local" : "_aligned";
@@ -48,12 +49,15 @@ static const char *load_text(Printer *printer, const Expr *e) {
     const char *address = address_text(printer, e, ramp.start);
     const char *count = scalar_argument(printer, ramp.count);
     if (is_vector(guard))
-        return format("v_load_where(%s, %s%s)", address, vector_text_of(printer, guard),
-                      is_partial ? format(" & v_first(%s)", count) : "");
+        return format(
+            "v_load_%s, %s%s)",
+            is_shuffled(ramp) ? format("every_where(%s, %d", address, (int)ramp.stride->lo)
+                              : format("where(%s", address),
+            vector_text_of(printer, guard), is_partial ? format(" & v_first(%s)", count) : "");
     const char *text = format("v_load%s(%s)", access_suffix(printer, e, ramp), address);
     if (!is_value(ramp.stride, 1))
-        text = format("v_load_strided(%s, %s, %s)", address, scalar_argument(printer, ramp.stride),
-                      count);
+        text = format("v_load_%s%s(%s, %s, %s)", is_shuffled(ramp) ? "every" : "strided",
+                      element_suffix(e), address, scalar_argument(printer, ramp.stride), count);
     else if (is_partial)
         text = format("v_load_first%s(%s, %s)", element_suffix(e), address, count);
     return is_true(guard) ? text
@@ -78,6 +82,8 @@ static const char *cast_text(const Expr *e, const char *a) {
         return format("v_round_%s(%s)", type_name(e->type), unparenthesized(a));
     if (is_float(e->type))
         return is_float(from->type) ? a : format("v_to_float(%s)", unparenthesized(a));
+    if (is_float(from->type))
+        return wrapped_lanes(e->type, format("v_truncate(%s)", unparenthesized(a)));
     bool fits = from->lo >= type_lowest(e->type) && from->hi <= type_highest(e->type);
     return fits ? a : wrapped_lanes(e->type, a);
 }
@@ -95,9 +101,22 @@ static const char *integer_text(const Expr *e, const char *const *args, Strings 
     case OP_MIN:
     case OP_MAX:
     case OP_SELECT: return format("v_int_%s(%s)", op_name(e->op), join(plain, ", "));
+    case OP_DIV:
+    case OP_MOD:
+        return wrapped_lanes(
+            e->type, format("v_int_%s(%s)", e->op == OP_DIV ? "div" : "mod", join(plain, ", ")));
+    case OP_NOT: return wrapped_lanes(e->type, format("(~%s)", args[0]));
     case OP_ROUND_WITHIN: return format("v_%s(%s)", op_name(e->op), join(plain, ", "));
     default: return format("(%s %s %s)", args[0], op_name(e->op), args[1]);
     }
+}
+
+// The mask of the lanes in which 0 < start + stride * lane.
+static const char *positive_lanes(Printer *printer, Expr *start, Expr *stride) {
+    if (stride->lo < 0)
+        return format("v_first(%s)", scalar_argument(printer, ceil_divide(start, negate(stride))));
+    return format("(~v_first(%s))",
+                  scalar_argument(printer, plus(divide(negate(start), stride), 1)));
 }
 
 static const char *comparison_text(Printer *printer, const Expr *e) {
@@ -105,10 +124,21 @@ static const char *comparison_text(Printer *printer, const Expr *e) {
         const char *a = vector_text_of(printer, e->args[0]);
         return format("(vmask)(%s %s %s)", a, op_name(e->op), vector_text_of(printer, e->args[1]));
     }
-    Ramp ramp = threshold_of(printer, e); // the comparison is 0 < start + stride * lane
-    if (ramp.stride->lo < 0)
-        return format("v_first(%s)", scalar_argument(printer, ramp.start));
-    return format("(~v_first(%s))", scalar_argument(printer, plus(negate(ramp.start), 1)));
+    Ramp ramp = threshold_of(printer, e);
+    if (e->op != OP_EQUAL)
+        return positive_lanes(printer, ramp.start, ramp.stride);
+    return format("v_only(%s)",
+                  scalar_argument(printer, mul(sub(integer(1), ramp.start), ramp.stride)));
+}
+
+static const char *shift_text(Printer *printer, const Expr *e) {
+    const char *value = vector_text_of(printer, e->args[0]);
+    Expr *count = cast(TYPE_I32, e->args[1]);
+    const char *bits =
+        scalar_text_of(printer, binary(OP_AND, count, like(count, type_bits(e->type) - 1)));
+    if (e->op == OP_SHR)
+        return format("(%s >> %s)", value, bits);
+    return wrapped_lanes(e->type, format("AS_INTS(AS_UNSIGNED(%s) << %s)", value, bits));
 }
 
 // A word for each lane, the first of which begins with `first`: a load, or an int8 one as int16.
@@ -138,12 +168,12 @@ static const char *native_text(Printer *printer, Expr *e) {
         return words_text(printer, e->args[0]);
     if (e->op == OP_INTRINSIC)
         return intrinsic_text(printer, e);
-    if (e->op == OP_SHR) {
-        const char *value = vector_text_of(printer, e->args[0]);
-        Expr *count = cast(TYPE_I32, e->args[1]);
-        return format(
-            "(%s >> %s)", value,
-            scalar_text_of(printer, binary(OP_AND, count, like(count, type_bits(e->type) - 1))));
+    if (e->op == OP_SHL || e->op == OP_SHR)
+        return shift_text(printer, e);
+    if (e->op == OP_CAST && e->args[0]->type == TYPE_I64) {
+        Ramp ramp = ramp_of(printer, e->args[0]);
+        return format("v_%sramp(%s, %d)", is_float(e->type) ? "" : "int_",
+                      scalar_argument(printer, ramp.start), (int)ramp.stride->lo);
     }
     if (op_info(e->op)->class == CLASS_COMPARISON)
         return comparison_text(printer, e);
@@ -157,12 +187,14 @@ static const char *native_text(Printer *printer, Expr *e) {
     }
     if (is_uniform_choice)
         return format("(%s ? %s : %s)", args[0], args[1], args[2]);
-    if (e->op == OP_NEGATE || e->op == OP_NOT)
+    if (e->op == OP_NEGATE || (e->op == OP_NOT && e->type == TYPE_BOOL))
         return format("(%c%s)", e->op == OP_NOT ? '~' : '-', args[0]);
     if (e->op == OP_CAST)
         return cast_text(e, args[0]);
-    if (is_integer(e->type))
+    if (is_integer(e->type) || (e->op == OP_SELECT && e->type == TYPE_BOOL))
         return integer_text(e, args, plain);
+    if (e->op == OP_MOD)
+        return format("v_fmod(%s)", join(plain, ", "));
     if (!strpbrk(op_name(e->op), "+-*/&|^")) {
         // A constant bound is never NaN, which saves a test.
         bool is_bound = (e->op == OP_MIN || e->op == OP_MAX) && is_constant(e->args[1]) &&
@@ -217,12 +249,12 @@ static const char *lane_by_lane_text(Printer *printer, Expr *e) {
                   : printer->active_lanes ? printer->active_lanes
                                           : integer(printer->dialect->lanes);
     const char *array = declare_name(printer, NEW(char), "lanes");
-    print_line(printer, "ALIGNED %s %s[LANES] = {0};", is_integer(e->type) ? "int32_t" : "float",
+    print_line(printer, "ALIGNED %s %s[LANES] = {0};", is_float(e->type) ? "float" : "int32_t",
                array);
     begin_lane_loop(printer, &e, 1, count);
     print_line(printer, "%s[lane] = %s;", array, scalar_argument(printer, e));
     end_lane_loop(printer);
-    return format(e->type == TYPE_BOOL  ? "(vmask)(v_load_private(%s) > v_splat(0.0f))"
+    return format(e->type == TYPE_BOOL  ? "(-v_load_int32_private(%s))"
                   : is_integer(e->type) ? "v_load_int32_private(%s)"
                                         : "v_load_private(%s)",
                   array);
@@ -245,11 +277,16 @@ const char *vector_text_of(Printer *printer, Expr *e) {
         is_native(printer, e) ? native_text(printer, e) : lane_by_lane_text(printer, e), false);
 }
 
+static bool has_same_lanes(const Expr *a, const Expr *b) {
+    return is_float32(a) ? is_float32(b) : fits_int32(a->type) && fits_int32(b->type);
+}
+
 void print_vector_store(Printer *printer, Expr *target, Expr *value) {
     Ramp ramp = ramp_of(printer, target->args[0]);
     Expr *guard = load_guard(target);
     printer->active_lanes = lane_count(find_lane(printer, target));
-    if (!is_native_store(printer, target)) {
+    if (!is_native_store(printer, target) ||
+        (target->type == TYPE_BOOL && is_vector(value) && !is_native(printer, value))) {
         name_native_parts(printer, value, &(Table){0});
         begin_lane_loop(printer, (Expr *[]){target->args[0], guard, value}, 3,
                         printer->active_lanes);
@@ -259,7 +296,7 @@ void print_vector_store(Printer *printer, Expr *target, Expr *value) {
     }
     // The store itself narrows.
     if (value->op == OP_CAST && target->type != TYPE_F32 && is_native(printer, value) &&
-        !name_of(printer, value) && value->args[0]->type != TYPE_BOOL)
+        !name_of(printer, value) && has_same_lanes(value, value->args[0]))
         value = value->args[0];
     const char *text = argument(printer, value);
     const char *address = address_text(printer, target, ramp.start);

@@ -188,6 +188,26 @@ ISA_TEST(powers_are_accurate) {
             expect_power(special_value(i), special_value(j), false);
 }
 
+static TARGET __attribute__((noinline)) void expect_remainder(float x, float y) {
+    float actual = v_fmod(v_splat(x), v_splat(y))[LANES - 1];
+    CHECK(isnan(actual) ? isnan(fmodf(x, y)) : float_bits(actual) == float_bits(fmodf(x, y)),
+          "%.9g modulo %.9g gave %.9g", x, y, actual);
+}
+
+ISA_TEST(remainders_are_exact) {
+    enum { STRIDE = 65537 * 3 };
+    require_processor();
+    const float factors[] = {0.5f, 0.75f, -0.99999994f, 1, 2.9999998f, -7.3f, 4194303, 1e9f};
+    for (uint64_t bits = 0; bits <= UINT32_MAX; bits += STRIDE) {
+        float value = float_from_bits((uint32_t)bits);
+        for (int i = 0; i < COUNT_OF(factors); i++)
+            expect_remainder(value * factors[i], value);
+    }
+    for (int i = 0; i < 2 * COUNT_OF(special_values); i++)
+        for (int j = 0; j < 2 * COUNT_OF(special_values); j++)
+            expect_remainder(special_value(i), special_value(j));
+}
+
 ISA_TEST(whole_powers_are_exact) {
     require_processor();
     for (int base = -4096; base <= 4096; base++) {

@@ -53,6 +53,16 @@ static bool is_read_again(const Node *node, bool in_reduction, const Tensor *ten
     return reads > typical_count(tensor->shape);
 }
 
+// Whether a long formula would be computed again for each place of an axis that is typically 1.
+static bool repeats_much(const Node *node, const Expr *part) {
+    enum { LONG_FORMULA = 12 };
+    Dims index = index_over(result_of(node)->shape);
+    for (int axis = 0; axis < index.rank; axis++)
+        if (index.at[axis]->axes & ~part->axes)
+            return part->tensor->producer->value->work_depth > LONG_FORMULA;
+    return false;
+}
+
 typedef struct {
     const Node *node;
     bool in_reduction;
@@ -86,7 +96,8 @@ static Expr *inline_single_use(Expr *part, void *context) {
     if (!producer || producer->region != site->node->region ||
         table_count(site->users, part->tensor) != 1 ||
         table_count(&site->load_counts, part->tensor) != 1 ||
-        is_read_again(site->node, site->in_reduction, part->tensor))
+        is_read_again(site->node, site->in_reduction, part->tensor) ||
+        repeats_much(site->node, part))
         return part;
     int operand_count = site->operand_count - 1 + node_operands(producer).count;
     if (operand_count > MOST_OPERANDS || producer->value->work_depth + part->work_depth > DEEPEST)
@@ -187,6 +198,15 @@ static void take_reduction(Node *node, const Node *reduction, Dims index) {
     absorb_origins(node, reduction);
 }
 
+// Whether a reshape would leave a contraction's vectors with a few columns, as into pairs.
+static bool shortens_columns(const Node *reduction, Dims index, Dims shape) {
+    enum { SHORTEST = 16 };
+    int columns = reduction->kind == NODE_CONTRACT ? column_axis(reduction) : -1;
+    unsigned parts = columns < 0 ? 0 : index.at[columns]->axes;
+    return __builtin_popcount(parts) > 1 &&
+           typical_value(shape.at[31 - __builtin_clz(parts)]) < SHORTEST;
+}
+
 // The reduction keeps its own axes where it can, since its schedule was chosen by them; what is
 // left of the map is then a view.
 static bool attach(Node *node, Expr *part) {
@@ -199,7 +219,7 @@ static bool attach(Node *node, Expr *part) {
     bool is_same_space =
         dims_equal(own, result_of(node)->shape) && dims_equal(index, index_over(own));
     if (is_same_space || node->value == part) {
-        if (divides_an_axis(part))
+        if (divides_an_axis(part) || shortens_columns(reduction, index, result_of(node)->shape))
             return false;
         node->value = replace(node->value, part, substitute_index(reduction->value, index));
         take_reduction(node, reduction, index);
@@ -217,15 +237,24 @@ static bool attach(Node *node, Expr *part) {
     return true;
 }
 
+// The node whose result a map copies as it is, if nothing else reads that; or NULL.
+static Node *only_copied(const Node *node, const Table *users) {
+    Tensor *result = result_of(node);
+    Tensor *source = node->value->op == OP_LOAD ? node->value->tensor : NULL;
+    Node *producer = source ? source->producer : NULL;
+    if (!producer || producer->region != node->region || source->storage != STORAGE_WORKSPACE ||
+        table_count(users, source) != 1 || result->whole ||
+        !dims_equal(source->shape, result->shape) ||
+        node->value != load(source, index_over(source->shape)))
+        return NULL;
+    return producer;
+}
+
 // A scan has no epilogue, but it can write straight to the tensor that only copies its result.
 static bool take_scan(Node *node, const Table *users) {
     Tensor *result = result_of(node);
-    Tensor *source = node->value->op == OP_LOAD ? node->value->tensor : NULL;
-    const Node *scan = source ? source->producer : NULL;
-    if (!scan || scan->kind != NODE_SCAN || scan->region != node->region ||
-        source->storage != STORAGE_WORKSPACE || table_count(users, source) != 1 || result->whole ||
-        !dims_equal(source->shape, result->shape) ||
-        node->value != load(source, index_over(source->shape)))
+    const Node *scan = only_copied(node, users);
+    if (!scan || scan->kind != NODE_SCAN)
         return false;
     absorb_origins(node, scan);
     node->kind = NODE_SCAN;
@@ -234,11 +263,27 @@ static bool take_scan(Node *node, const Table *users) {
     return true;
 }
 
+// Likewise, the pieces of a concatenation can be written straight to the output that copies it.
+static bool take_concat(Node *node, const Table *users) {
+    Tensor *result = result_of(node);
+    Node *concat = only_copied(node, users);
+    if (!concat || concat->kind != NODE_CONCAT || result->storage != STORAGE_OUTPUT ||
+        result_of(concat)->whole)
+        return false;
+    absorb_origins(node, concat);
+    node->kind = NODE_CONCAT;
+    node->operands = concat->operands;
+    concat->operands = (Tensors){0};
+    FOR_EACH (piece, node->operands)
+        piece->whole = result;
+    return true;
+}
+
 static bool attach_as_epilogue(Node *node, void *context) {
     Round *round = context;
     if (node->kind != NODE_MAP || node->is_operand_copy)
         return true;
-    if (take_scan(node, &round->users)) {
+    if (take_scan(node, &round->users) || take_concat(node, &round->users)) {
         round->changed = true;
         return true;
     }

@@ -1,7 +1,7 @@
 // Layout. A contraction puts its vectorised axis last, which makes convolutions channels-last;
 // every other result follows the order of what it reads. Views have been inlined by now, so a
 // transposition in the model is only a change of strides.
-#include "compiler/passes/passes.h"
+#include "compiler/passes/graph/transposes.h"
 
 static void swap_operands(Node *node) {
     Expr *term = node->term;
@@ -73,34 +73,73 @@ static void follow(const Expr *source, Dims shape, int *order) {
     }
 }
 
-static void move_to_end(int *order, int rank, int axis) {
-    int kept = 0;
-    for (int i = 0; i < rank; i++)
-        if (order[i] != axis)
-            order[kept++] = order[i];
-    order[kept] = axis;
+static int last_axis(Dims shape, const int *order) {
+    for (int i = shape.rank - 1; i >= 0; i--)
+        if (!is_value(shape.at[order[i]], 1))
+            return order[i];
+    return -1;
 }
 
-static bool lay_out(Node *node, void *decided) {
+static bool has_picks(const Node *node) {
+    return node->kind == NODE_MAP && parts_of(node->value, OP_PICK).count;
+}
+
+// Puts the axes in the order that suits the node. Returns whether that needs transposed operands.
+static bool choose_order(const Node *node, const Machine *machine, int *order) {
+    Dims shape = result_of(node)->shape;
+    const Expr *source = main_load(node);
+    if (source)
+        follow(source, shape, order);
+    int better = machine->lanes > 1 ? better_vector_axis(node, last_axis(shape, order)) : -1;
+    if (node->kind == NODE_CONTRACT || better >= 0)
+        move_to_end(order, shape.rank, better >= 0 ? better : column_axis(node));
+    return better >= 0;
+}
+
+// An output's order is fixed. A plain map transposes as it goes, but other nodes cannot.
+static bool needs_own_order(const Node *node, const Machine *machine) {
+    Tensor *result = result_of(node);
+    if (machine->lanes == 1 || tensor_owner(result)->storage != STORAGE_OUTPUT)
+        return false;
+    Layout layout = result->layout;
+    bool gathers = choose_order(node, machine, layout.order);
+    int axis = last_axis(result->shape, layout.order);
+    bool is_row = node->kind == NODE_REDUCE && contiguous_reduction_axis(node, axis) >= 0;
+    return (gathers || has_picks(node) || (node->term && !is_row)) &&
+           pays_to_transpose_result(node, axis);
+}
+
+typedef struct {
+    const Machine *machine;
+    Table decided; // owners
+} Layouts;
+
+static bool lay_out(Node *node, void *context) {
+    Layouts *layouts = context;
     if (node->kind == NODE_CONTRACT)
         orient(node);
     if (!is_compute(node))
         return true;
+    if (needs_own_order(node, layouts->machine)) {
+        // What it needs in turn has to come before it.
+        Node *early = split_off_copy(node);
+        cursor()->region->nodes.count--;
+        lay_out(early, layouts);
+        PUSH(cursor()->region->nodes, early);
+        return true;
+    }
     // The first piece of a concat decides for all.
     Tensor *result = result_of(node);
     Tensor *owner = tensor_owner(result);
-    if (!owner->layout.is_fixed && table_add(decided, owner)) {
-        const Expr *source = main_load(node);
-        if (source)
-            follow(source, result->shape, owner->layout.order);
-        if (node->kind == NODE_CONTRACT)
-            move_to_end(owner->layout.order, owner->shape.rank, column_axis(node));
-    }
+    bool gathers = !owner->layout.is_fixed && table_add(&layouts->decided, owner) &&
+                   choose_order(node, layouts->machine, owner->layout.order);
     for (int i = 0; i < result->shape.rank; i++)
         result->layout.order[i] = owner->layout.order[i];
+    if (gathers || (has_picks(node) && layouts->machine->lanes > 1))
+        transpose_operands(node, innermost_axis(result));
     return true;
 }
 
-void choose_layouts(Graph *graph) {
-    visit_nodes(graph->body, lay_out, &(Table){0});
+void choose_layouts(Graph *graph, const PassSettings *settings) {
+    visit_nodes(graph->body, lay_out, &(Layouts){settings->machine});
 }

@@ -8,6 +8,7 @@ const Microkernel *const processor_microkernels[] = {
     &bfloat16_dots_microkernel, // bfloat16 data and weights
     &nibbles_microkernel,       // float32 data, and 4-bit weights
     &widening_microkernel,      // any other weights that are stored narrow
+    &doubles_microkernel,       // float64 operands
     &plain_microkernel,         // two operands of one type
     NULL,
 };

@@ -131,8 +131,11 @@ Tensor *position_of_extreme(Op extreme, Tensor *x, int axis, bool last) {
     Expr *best = broadcast_element(reduce_axes(extreme, x->shape, axes, element(x)), x->shape);
     Expr *is_best = either(equal(element(x), best), differ(element(x), element(x)));
     Expr *otherwise = last ? integer(0) : plus(x->shape.at[axis], -1);
-    return reduce_axes(last ? OP_MAX : OP_MIN, x->shape, axes,
-                       choose(is_best, index_over(x->shape).at[axis], otherwise));
+    // Vectors hold only 32-bit integers.
+    Type type = x->shape.at[axis]->hi <= INT32_MAX ? TYPE_I32 : TYPE_I64;
+    Expr *candidate =
+        choose(is_best, cast(type, index_over(x->shape).at[axis]), cast(type, otherwise));
+    return cast_tensor(TYPE_I64, reduce_axes(last ? OP_MAX : OP_MIN, x->shape, axes, candidate));
 }
 
 static Tensor *build_arg_extreme(Call *call) {
@@ -154,8 +157,9 @@ static Tensor *build_hardmax(Call *call) {
         rows = reshape(x, dims_join(dims_slice(x->shape, 0, axis),
                                     DIMS(element_count(dims_from(x->shape, axis)))));
     Expr *best = broadcast_element(position_of_extreme(OP_MAX, rows, axis, false), rows->shape);
-    return reshape(map(rows->shape, cast(x->type, equal(index_over(rows->shape).at[axis], best))),
-                   x->shape);
+    Type type = rows->shape.at[axis]->hi <= INT32_MAX ? TYPE_I32 : TYPE_I64;
+    Expr *is_best = equal(cast(type, index_over(rows->shape).at[axis]), cast(type, best));
+    return reshape(map(rows->shape, cast(x->type, is_best)), x->shape);
 }
 
 // exp(a - b). Two equal infinities have no difference.

@@ -116,7 +116,10 @@ static Tensor *build_distances(Call *call) {
     Dims depth = DIMS(same_extent(a->shape.at[1], b->shape.at[1], "the lengths of the rows"));
     Dims i = index_over(shape);
     Expr *k = reduction_over(depth).at[0];
-    Expr *gap = sub(load(a, DIMS(i.at[0], k)), load(b, DIMS(i.at[1], k)));
+    // Vectors run across the rows of `b`, so that each serves several rows of `a`.
+    Tensor *columns = move_axis(b, 0, 1);
+    columns->layout.is_fixed = true;
+    Expr *gap = sub(load(columns, DIMS(k, i.at[1])), load(a, DIMS(i.at[0], k)));
     Expr *sum = element(reduce(OP_ADD, shape, depth, mul(gap, gap)));
     return map(shape, cast(input(call, 0)->type, takes_root ? unary(OP_SQRT, sum) : sum));
 }

@@ -130,10 +130,13 @@ static Tensor *build_label_encoder(Call *call) {
     if (!keys || !values)
         unsupported("only keys and values that are numbers are supported; " NUMBER_THEM);
     same_extent(keys->shape.at[0], values->shape.at[0], "the numbers of keys and of values");
-    Expr *position = element(find_keys(x, keys));
-    return map(x->shape,
-               choose_guarded(less(position, integer(0)), encoder_default(call, values->type),
-                              load(values, DIMS(position))));
+    // The default comes before the values, so that no branch depends on the data.
+    Dims entries = DIMS(plus(values->shape.at[0], 1));
+    Expr *key = plus(index_over(entries).at[0], -1);
+    Tensor *table = precomputed(
+        map(entries, choose_guarded(less(key, integer(0)), encoder_default(call, values->type),
+                                    load(values, DIMS(key)))));
+    return map(x->shape, load(table, DIMS(plus(element(find_keys(x, keys)), 1))));
 }
 
 const Operator feature_operators[] = {

@@ -161,18 +161,20 @@ static Tensor *displaced_taps(const Call *call, const Window *window) {
     expect_shape(offsets, dims_with(shape, 1, times(mul(groups, taps), rank)), "offsets");
     if (mask)
         expect_shape(mask, dims_with(shape, 1, mul(groups, taps)), "mask values");
-    Dims i = index_over(shape);
-    Expr *channel = divide(i.at[1], taps);
-    Expr *tap = modulo(i.at[1], taps);
-    Expr *entry = add(mul(divide(channel, share_of(x->shape.at[1], groups)), taps), tap);
-    Dims point = input_position(window, dims_from(i, 2), unflatten_index(tap, window->kernel));
+    // The channels of one group share their offsets, so they get an axis of their own.
+    Expr *share = share_of(x->shape.at[1], groups);
+    Dims split = dims_join(DIMS(shape.at[0], groups, share, taps), window->output);
+    Dims i = index_over(split);
+    Expr *entry = add(mul(i.at[1], taps), i.at[3]);
+    Dims place = dims_join(DIMS(i.at[0], entry), dims_from(i, 4));
+    Dims point = input_position(window, dims_from(i, 4), unflatten_index(i.at[3], window->kernel));
     for (int axis = 0; axis < rank; axis++) {
-        Expr *offset = load(offsets, dims_with(i, 1, plus(times(entry, rank), axis)));
+        Expr *offset = load(offsets, dims_with(place, 1, plus(times(entry, rank), axis)));
         point.at[axis] = add(cast(x->type, point.at[axis]), cast(x->type, offset));
     }
-    Expr *value =
-        sample(&(Sampler){x, FILTER_LINEAR, BORDER_ZEROS, OP_ADD}, DIMS(i.at[0], channel), point);
-    return map(shape, mask ? mul(value, cast(x->type, load(mask, dims_with(i, 1, entry)))) : value);
+    Expr *value = sample(&(Sampler){x, FILTER_LINEAR, BORDER_ZEROS, OP_ADD},
+                         DIMS(i.at[0], add(mul(i.at[1], share), i.at[2])), point);
+    return reshape(map(split, mask ? mul(value, cast(x->type, load(mask, place))) : value), shape);
 }
 
 static Tensor *build_deform_conv(Call *call) {

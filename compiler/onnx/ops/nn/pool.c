@@ -4,11 +4,21 @@
 
 typedef struct {
     Window window;
-    Dims shape;   // of the result
-    Dims source;  // the input's index, for the result's index and the tap
-    Expr *inside; // whether that is not padding
-    Expr *value;  // the input there, or zero
+    Dims shape;     // of the result
+    Dims source;    // the input's index, for the result's index and the tap
+    Expr *inside;   // whether that is not padding
+    Expr *value;    // the input there, or zero
+    bool overhangs; // a last window may reach beyond the padding
 } Pool;
+
+// Whether a place along the axis is not padding. The simplifier cannot tell that an open size
+// leaves room for the last window.
+static Expr *is_in_input(const Pool *pool, int axis, Expr *place) {
+    const Window *window = &pool->window;
+    bool may_pass_end = pool->overhangs || !is_value(window->after.at[axis], 0);
+    return both(at_most(integer(0), place),
+                may_pass_end ? less(place, window->input.at[axis]) : boolean(true));
+}
 
 static Pool read_pool(const Call *call) {
     Tensor *x = input_of_rank(call, 0, 3, MAX_RANK);
@@ -19,7 +29,10 @@ static Pool read_pool(const Call *call) {
     Dims i = index_over(pool.shape);
     Dims place = input_position(&pool.window, dims_from(i, 2), reduction_over(pool.window.kernel));
     pool.source = dims_join(dims_slice(i, 0, 2), place);
-    pool.inside = index_within(place, pool.window.input);
+    pool.overhangs = flag_attribute(call, "ceil_mode", false);
+    pool.inside = boolean(true);
+    for (int axis = 0; axis < place.rank; axis++)
+        pool.inside = both(pool.inside, is_in_input(&pool, axis, place.at[axis]));
     pool.value = load_if(pool.inside, x, pool.source);
     return pool;
 }
@@ -47,7 +60,7 @@ static Tensor *pool_by_axes(const Pool *pool, Op combine, Tensor *x) {
         Dims taps = DIMS(window->kernel.at[axis]);
         Dims tap = dims_filled(window->kernel.rank, reduction_over(taps).at[0]);
         Expr *place = input_position(window, dims_from(i, 2), tap).at[axis];
-        Expr *inside = within(place, window->input.at[axis]);
+        Expr *inside = is_in_input(pool, axis, place);
         Expr *value = load_if(inside, x, dims_with(i, 2 + axis, place));
         x = reduce(combine, shape, taps,
                    combine == OP_MAX ? choose(inside, value, lowest(x->type)) : value);
@@ -93,23 +106,24 @@ static Tensor *build_max_pool(Call *call) {
     return largest;
 }
 
-// How many of a window's taps fall in the input, or in the input and its padding.
-static Expr *count_taps(const Pool *pool, bool with_padding) {
+// How many of a window's taps along an axis fall in the input, or in the input and its padding.
+static Expr *count_taps(const Pool *pool, int axis, bool with_padding) {
     const Window *window = &pool->window;
-    Dims start = input_position(window, dims_from(index_over(pool->shape), 2),
-                                dims_filled(window->kernel.rank, integer(0)));
-    Expr *count = number(TYPE_F32, 1);
-    for (int axis = 0; axis < start.rank; axis++) {
-        Expr *low = with_padding ? negate(window->before.at[axis]) : integer(0);
-        Expr *high =
-            add(window->input.at[axis], with_padding ? window->after.at[axis] : integer(0));
-        Expr *first =
-            maximum(ceil_divide(sub(low, start.at[axis]), window->dilations.at[axis]), integer(0));
-        Expr *stop = minimum(ceil_divide(sub(high, start.at[axis]), window->dilations.at[axis]),
-                             window->kernel.at[axis]);
-        count = mul(count, cast(TYPE_F32, sub(stop, first)));
-    }
-    return count;
+    Expr *before = window->before.at[axis];
+    Expr *after = window->after.at[axis];
+    if (!pool->overhangs && (with_padding || (is_value(before, 0) && is_value(after, 0))))
+        return cast(TYPE_F32, window->kernel.at[axis]);
+    Dims line = DIMS(window->output.at[axis]);
+    Expr *start = sub(mul(index_over(line).at[0], window->strides.at[axis]), before);
+    Expr *low = with_padding ? negate(before) : integer(0);
+    Expr *high = add(window->input.at[axis], with_padding ? after : integer(0));
+    Expr *dilation = window->dilations.at[axis];
+    Expr *first = maximum(ceil_divide(sub(low, start), dilation), integer(0));
+    Expr *stop = minimum(ceil_divide(sub(high, start), dilation), window->kernel.at[axis]);
+    Expr *count = cast(TYPE_F32, sub(stop, first));
+    // A table, since vectors cannot do this arithmetic.
+    return is_constant(count) ? count
+                              : load(map(line, count), DIMS(index_over(pool->shape).at[2 + axis]));
 }
 
 static Tensor *build_average_pool(Call *call) {
@@ -119,7 +133,10 @@ static Tensor *build_average_pool(Call *call) {
         pays_to_separate(&pool, input(call, 0)->shape)
             ? pool_by_axes(&pool, OP_ADD, widened(input(call, 0)))
             : reduce(OP_ADD, pool.shape, pool.window.kernel, cast(type_carrier(type), pool.value));
-    Expr *count = count_taps(&pool, flag_attribute(call, "count_include_pad", false));
+    Expr *count = number(TYPE_F32, 1);
+    for (int axis = 0; axis < pool.window.kernel.rank; axis++)
+        count =
+            mul(count, count_taps(&pool, axis, flag_attribute(call, "count_include_pad", false)));
     return map(pool.shape, cast(type, divide(element(sums), cast(sums->type, count))));
 }
 

@@ -232,7 +232,11 @@ static Tensor *resize_nearest(const Call *call, Tensor *x, const Stretch *stretc
     Dims line = DIMS(stretch->to);
     Fraction at = source_coordinate(call, stretch, index_over(line).at[0]);
     Tensor *sources = map(line, clamp_to_input(stretch, nearest_pixel(call, stretch, at)));
-    if (at.bottom->type != TYPE_I64 || !is_constant(at.bottom))
+    // Only a whole factor makes an index that is as quick as a table.
+    Fraction scale = stretch->scale;
+    if (at.bottom->type != TYPE_I64 || !dims_are_static(DIMS(at.bottom, scale.top, scale.bottom)) ||
+        !(is_value(modulo(scale.top, scale.bottom), 0) ||
+          is_value(modulo(scale.bottom, scale.top), 0)))
         return take_along(x, stretch->axis, sources);
     Dims shape = dims_with(x->shape, stretch->axis, stretch->to);
     Dims i = index_over(shape);

@@ -82,59 +82,37 @@ static Dims steps_over(Dims extents) {
         dims_are_static(extents) ? extents : dims_filled(extents.rank, integer(MAX_EXTENT)));
 }
 
-// For its gradient, every bin takes as many steps as the largest, under a guard.
-static Derivative with_even_bins(Derivative it, Dims shape, Op combine) {
+static Tensor *gradient_of_bin_sums(const Derivative *it, Tensor *result, Tensor *gradient) {
+    return gradient_of_sum(it->input, result->shape, it->sizes,
+                           mul(it->formula, element(gradient)));
+}
+
+// The most steps that any bin takes. All channels take the same.
+static Expr *most_steps(Dims shape, Expr *own) {
+    enum { TYPICAL = 3 };
+    Dims bins = dims_with(shape, 1, integer(1));
+    Tensor *most = reduce(OP_MAX, NO_DIMS, bins, substitute_index(own, reduction_over(bins)));
+    Expr *steps = as_extent(maximum(element(most), integer(0)), NULL);
+    if (is_variable(steps, VARIABLE_SYMBOL))
+        set_typical_value(steps, TYPICAL);
+    return steps;
+}
+
+// `term` reads the image `x`. Each bin's own extents become a guard, at which its loops stop. No
+// gradient passes to the regions.
+static Tensor *reduce_bins(Op combine, Tensor *x, Dims shape, Dims extents, Expr *term) {
     AxisValues steps = {0};
     Expr *inside = boolean(true);
-    for (int axis = 0; axis < it.sizes.rank; axis++) {
-        Expr *own = it.sizes.at[axis];
-        Expr *most = is_constant(own)
-                         ? own
-                         : element(reduce(OP_MAX, NO_DIMS, shape,
-                                          substitute_index(own, reduction_over(shape))));
-        it.sizes.at[axis] = as_extent(maximum(most, integer(0)), NULL);
-        steps.at[MAX_RANK + axis] = axis_variable(MAX_RANK + axis, it.sizes.at[axis]);
+    for (int axis = 0; axis < extents.rank; axis++) {
+        Expr *own = extents.at[axis];
+        extents.at[axis] = is_constant(own) ? own : most_steps(shape, own);
+        steps.at[MAX_RANK + axis] = axis_variable(MAX_RANK + axis, extents.at[axis]);
         inside = both(inside, less(steps.at[MAX_RANK + axis], own));
     }
-    it.formula = choose_guarded(inside, substitute(it.formula, &steps),
-                                identity_of(combine, it.formula->type));
-    return it;
-}
-
-static Tensor *gradient_of_bin_sums(const Derivative *it, Tensor *result, Tensor *gradient) {
-    Derivative even = with_even_bins(*it, result->shape, OP_ADD);
-    return gradient_of_sum(it->input, result->shape, even.sizes,
-                           mul(even.formula, element(gradient)));
-}
-
-static Tensor *gradient_of_bin_maxima(const Derivative *it, Tensor *result, Tensor *gradient) {
-    Derivative even = with_even_bins(*it, result->shape, OP_MAX);
-    return gradient_of_first_maximum(&even, result, gradient);
-}
-
-static Tensor *reduce_uneven_bins(Op combine, Dims shape, Dims extents, Expr *term) {
-    Program *program = begin_program(shape);
-    Code *code = &program->code;
-    Tensor *result = program_result(program, term->type, shape);
-    Expr *total = mutable(code, "total", identity_of(combine, term->type));
-    for (int axis = 0; axis < extents.rank; axis++) {
-        Expr *step = begin_for(code, "step", integer(0), let(code, "steps", extents.at[axis]));
-        term = substitute_axis(term, MAX_RANK + axis, step);
-    }
-    assign(code, total, binary(combine, total, term));
-    for (int axis = 0; axis < extents.rank; axis++)
-        end(code);
-    store(code, result, index_over(shape), total);
-    end_program(program);
-    return result;
-}
-
-// `term` reads the image `x`. No gradient passes to the regions.
-static Tensor *reduce_bins(Op combine, Tensor *x, Dims shape, Dims extents, Expr *term) {
-    Tensor *bins =
-        (dims_are_static(extents) ? reduce : reduce_uneven_bins)(combine, shape, extents, term);
-    GradientRule *rule = combine == OP_ADD ? gradient_of_bin_sums : gradient_of_bin_maxima;
-    return with_derivative(bins, (Derivative){rule, x, term, extents});
+    term = choose_guarded(inside, substitute(term, &steps), identity_of(combine, term->type));
+    GradientRule *rule = combine == OP_ADD ? gradient_of_bin_sums : gradient_of_first_maximum;
+    return with_derivative(reduce(combine, shape, extents, term),
+                           (Derivative){rule, x, term, extents});
 }
 
 // A bin in which nothing falls is zero.

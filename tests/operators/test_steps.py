@@ -141,7 +141,7 @@ def test_suppression(verify):
         return {"boxes": boxes, "scores": normal(2, 3, count).round(1)} | settings
 
     inputs = ["boxes", "scores", "limit", "overlap", "least"]
-    sizes = [(1_500, 2**40, -9), (1_500, 70, 0), (700, 900, 1.5), (256, 300, -9), (9, 2, 9)]
+    sizes = [(1_500, 2**40, -9), (1_500, 70, 0), (700, 900, 1.5), (512, 600, -9), (9, 2, 9)]
     sizes += [(0, 5, 0), (20, 0, 0)]
     verify(
         [node("NonMaxSuppression", inputs, ["chosen"])],

@@ -116,7 +116,7 @@ static void select_with_heaps(const Selection *it, Grain grain) {
 
 // A word has a bit for each of some better items of the tile, and above them one that rules the
 // item out whatever becomes of those.
-enum { WORD_ITEMS = 16, WORDS = 16, TILE = WORDS * WORD_ITEMS, RULED_OUT = 1 << WORD_ITEMS };
+enum { WORD_ITEMS = 16, WORDS = 32, TILE = WORDS * WORD_ITEMS, RULED_OUT = 1 << WORD_ITEMS };
 enum { KEPT, COUNTS }; // the values that the loop carries
 
 static Expr *item_at(const Selection *it, const Order *order, Expr *slot) {
@@ -211,8 +211,11 @@ static Trip select_in_tile(void *context, Expr *trip, Tensors carried) {
     store(code, goes_on, order.row,
           cast(TYPE_U8, both(less(count, it->limit), is_admitted(&it->node->sort, last))));
     end_program(program);
-    Tensor *any = reduce(OP_MAX, NO_DIMS, it->rows, load(goes_on, reduction_over(it->rows)));
-    next.again = cast(TYPE_BOOL, read_on_host(any));
+    Expr *any = is_value(element_count(it->rows), 1)
+                    ? on_host(element(goes_on))
+                    : read_on_host(reduce(OP_MAX, NO_DIMS, it->rows,
+                                          load(goes_on, reduction_over(it->rows))));
+    next.again = cast(TYPE_BOOL, any);
     return next;
 }
 

@@ -17,6 +17,7 @@ sources += files(
   'cpu/contraction.c',
   'cpu/cpu.c',
   'cpu/depth_blocks.c',
+  'cpu/epilogue.c',
   'cpu/freestanding.c',
   'cpu/host.c',
   'cpu/isa.c',

@@ -28,67 +28,6 @@ static Expr *with_base(const Job *job, Table *bases, Expr *operand) {
                    DIMS(add(sub(offset, fixed), table_get(bases, fixed))));
 }
 
-static void finish_row(const Panel *panel, Expr *row, Expr *const *totals) {
-    const Job *job = panel->job;
-    int columns = job->tile->vector_axis;
-    Expr *extent = result_of(job->node)->shape.at[columns];
-    bool is_ragged = !is_value(modulo(extent, integer(job->tile->granule[columns])), 0);
-    AxisValues at = place_of_row(panel, row);
-    for (int v = 0; v < job->tile->vectors; v++) {
-        Expr *start = plus(panel->column, (int64_t)v * job->tile->lanes);
-        if (is_false(less(start, extent)))
-            break;
-        bool may_be_empty = is_ragged && v > 0 && !is_true(less(start, extent));
-        if (may_be_empty)
-            begin_if(job->code, less(start, extent));
-        at.at[columns] = lanes_from(job, start, is_ragged ? extent : NULL);
-        finish(job, &at, totals[v]);
-        end_loops(job, may_be_empty);
-    }
-}
-
-// A short epilogue works on the registers. Any other is written once, in a loop over the rows.
-static void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
-                        Expr *sums[][MOST_VECTORS]) {
-    enum { SHORT_EPILOGUE = 3 };
-    const Job *job = panel->job;
-    const Tile *tile = job->tile;
-    int operations = 0;
-    for (const Expr *e = job->value; e->count && e->op != OP_LOAD;
-         e = e->args[!(e->args[0]->flags & HAS_ACCUMULATOR)])
-        operations += op_info(e->op)->class == CLASS_ARITHMETIC ? 1 : 2 * SHORT_EPILOGUE;
-    int columns = tile->vector_axis;
-    Expr *extent = result_of(job->node)->shape.at[columns];
-    bool is_whole = !stop && (dims_are_static(DIMS(panel->column, extent)) ||
-                              is_value(modulo(extent, integer(tile->granule[columns])), 0));
-    bool is_short = is_whole && operations <= SHORT_EPILOGUE + 1 &&
-                    innermost_axis(result_of(job->node)) == columns;
-    if (!panel->block.sums && (rows == 1 || is_short)) {
-        for (int r = 0; r < rows; r++)
-            finish_row(panel, plus(first, r), sums[r]);
-        return;
-    }
-    int64_t width = tile->granule[columns];
-    Tensor *spilled = local_array(job->code, "tile", job->term->type, rows * width);
-    Expr *lanes[MOST_VECTORS];
-    for (int v = 0; v < tile->vectors; v++) {
-        lanes[v] = lanes_from(job, integer((int64_t)v * tile->lanes), NULL);
-        for (int r = 0; r < rows; r++)
-            store(job->code, spilled, DIMS(plus(lanes[v], r * width)), sums[r][v]);
-    }
-    Expr *r = begin_for(job->code, "r", integer(0),
-                        stop ? minimum(sub(stop, first), integer(rows)) : integer(rows));
-    Expr *totals[MOST_VECTORS] = {0};
-    for (int v = 0; v < tile->vectors; v++)
-        totals[v] = let(job->code, "total", load(spilled, DIMS(add(times(r, width), lanes[v]))));
-    if (panel->block.sums)
-        add_earlier_blocks(panel, add(first, r), totals);
-    begin_when(job->code, panel->block.is_last);
-    finish_row(panel, add(first, r), totals);
-    end(job->code);
-    end(job->code);
-}
-
 // Rows at or past `stop`, if there is one, repeat the last and are not stored.
 static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int rows, Expr *stop) {
     const Job *job = panel->job;

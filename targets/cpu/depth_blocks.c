@@ -102,42 +102,34 @@ void end_depth_blocks(const Panel *panel) {
         end(panel->job->code);
 }
 
-static Expr *kept_sum(const Panel *panel, Tensor *array, Expr *row, int vector) {
+static Expr *kept_sum(const Panel *panel, Tensor *array, Expr *row, Expr *vector) {
     const Job *job = panel->job;
     const Tile *tile = job->tile;
     Expr *rows = integer(element_count(panel->planned_rows)->hi);
     Expr *place = add(mul(panel->line, element_count(panel->row_extents)), row);
     Expr *offset = add(mul(sub(panel->column, job->box[tile->vector_axis].start), rows),
                        times(place, tile->granule[tile->vector_axis]));
-    return load(array, DIMS(lanes_from(job, plus(offset, (int64_t)vector * tile->lanes), NULL)));
+    return load(array, DIMS(lanes_from(job, add(offset, times(vector, tile->lanes)), NULL)));
 }
 
-void add_earlier_blocks(const Panel *panel, Expr *row, Expr **totals) {
+Expr *with_earlier_blocks(const Panel *panel, Expr *row, Expr *vector, Expr *total) {
     const DepthBlock *block = &panel->block;
     Code *code = panel->job->code;
-    int vectors = panel->job->tile->vectors;
-    Expr *lost[MOST_VECTORS] = {0};
-    for (int v = 0; v < vectors; v++) {
-        totals[v] = mutable_vector(code, "total", totals[v]);
-        lost[v] = block->lost ? mutable_vector(code, "lost", like(totals[v], 0)) : NULL;
-    }
+    Expr *kept = kept_sum(panel, block->sums, row, vector);
+    Expr *kept_lost = block->lost ? kept_sum(panel, block->lost, row, vector) : NULL;
+    Expr *so_far = mutable_vector(code, "so_far", total);
+    Expr *lost = kept_lost ? mutable_vector(code, "lost", like(total, 0)) : NULL;
     begin_if(code, invert(block->is_first));
-    for (int v = 0; v < vectors; v++) {
-        Expr *before = kept_sum(panel, block->sums, row, v);
-        if (!block->lost) {
-            assign(code, totals[v], add(before, totals[v]));
-            continue;
-        }
-        Expr *term = let(code, "term", add(totals[v], kept_sum(panel, block->lost, row, v)));
-        assign(code, totals[v], add(before, term));
-        Expr *error = sub(term, sub(totals[v], before));
-        assign(code, lost[v],
+    Expr *term = kept_lost ? let(code, "term", add(total, kept_lost)) : total;
+    assign(code, so_far, add(kept, term));
+    if (lost) {
+        Expr *error = sub(term, sub(so_far, kept));
+        assign(code, lost,
                choose(less(unary(OP_ABS, error), highest(TYPE_F32)), error, like(error, 0)));
     }
     end(code);
-    for (int v = 0; v < vectors; v++) {
-        assign(code, kept_sum(panel, block->sums, row, v), totals[v]);
-        if (block->lost)
-            assign(code, kept_sum(panel, block->lost, row, v), lost[v]);
-    }
+    assign(code, kept, so_far);
+    if (lost)
+        assign(code, kept_lost, lost);
+    return so_far;
 }

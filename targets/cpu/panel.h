@@ -43,8 +43,13 @@ DepthBlock whole_reduction(const Job *job);
 void begin_depth_blocks(Panel *panel);
 void end_depth_blocks(const Panel *panel);
 
-// Turns a row's totals over one block into those of all blocks so far.
-void add_earlier_blocks(const Panel *panel, Expr *row, Expr **totals);
+// Turns a vector's total over one block into that of all blocks so far.
+Expr *with_earlier_blocks(const Panel *panel, Expr *row, Expr *vector, Expr *total);
+
+// ---- epilogue.c
+
+// Stores the results of the rows from `first`, but not of those at or past `stop`, if there is one.
+void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop, Expr *sums[][MOST_VECTORS]);
 
 // ---- prefetch.c
 

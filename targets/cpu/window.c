@@ -145,6 +145,18 @@ static bool unrolls_last_tap(const Job *job) {
            extents.at[extents.rank - 1]->lo <= LONGEST && job->term->work_depth <= SIMPLE_DEPTH;
 }
 
+static void finish_in_a_loop(const Job *job, AxisValues at, Expr *const *sums, int rows) {
+    int64_t lanes = job->tile->lanes;
+    Tensor *copy = local_array(job->code, "tile", job->term->type, rows * lanes);
+    for (int r = 0; r < rows; r++)
+        store(job->code, copy, DIMS(lanes_from(job, integer(r * lanes), NULL)), sums[r]);
+    Expr *r = begin_for(job->code, "r", integer(0), integer(rows));
+    at.at[row_axis(job)] = add(at.at[row_axis(job)], r);
+    Expr *total = load(copy, DIMS(lanes_from(job, times(r, lanes), NULL)));
+    finish(job, &at, let(job->code, "total", total));
+    end(job->code);
+}
+
 static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count) {
     enum { MOST_SUMS = 16 };
     const Job *job = &nest->job;
@@ -186,6 +198,12 @@ static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count
         end_loops(job, !is_true(exists));
     }
     end_loops(job, opened);
+    // A work-item would have to keep the loop's array in memory that is slow for it.
+    if (vector_count == 1 && count > 2 && epilogue_cycles(job) >= LIBRARY_CALL &&
+        !job->machine->group_size) {
+        finish_in_a_loop(job, places[0], sums, count);
+        return;
+    }
     for (int i = 0; i < count; i++)
         finish(job, &places[i], let(job->code, "total", sums[i]));
 }

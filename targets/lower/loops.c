@@ -47,6 +47,19 @@ void finish(const Job *job, const AxisValues *at, Expr *total) {
            total ? replace(value, accumulator(total->type), total) : value);
 }
 
+static double cycles_after_total(const Expr *e, Table *seen) {
+    if (!e->count || !(e->flags & HAS_ACCUMULATOR) || !table_add(seen, e))
+        return 0;
+    double cycles = op_info(e->op)->cycles;
+    for (int i = 0; i < e->count; i++)
+        cycles += cycles_after_total(e->args[i], seen);
+    return cycles;
+}
+
+double epilogue_cycles(const Job *job) {
+    return cycles_after_total(job->value, &(Table){0});
+}
+
 int begin_reduction(const Job *job, int count, AxisValues *at) {
     int opened = 0;
     for (int axis = 0; axis < count; axis++) {

@@ -40,6 +40,10 @@ void accumulate(const Job *job, Expr *total, Expr *term);
 // Stores the epilogue at `at`, given the reduced value (NULL for a map).
 void finish(const Job *job, const AxisValues *at, Expr *total);
 
+// What the epilogue costs for one vector. From LIBRARY_CALL on, its code is long too, and so is
+// better written once, in a loop.
+double epilogue_cycles(const Job *job);
+
 // Opens loops over the reduction axes below `count`, except the vectorised one, and sets `at`.
 // Returns how many need an `end`.
 int begin_reduction(const Job *job, int count, AxisValues *at);

@@ -1,4 +1,4 @@
-// The evaluator works on a run of up to RUN elements of the innermost axis at a time, so that the
+// The evaluator works on a run of up to RUN elements of one axis at a time, so that the
 // cost of interpreting is shared: it packs all of a model's weights.
 #include "compiler/ir/evaluate.h"
 
@@ -115,6 +115,17 @@ static bool run_common(Step *step, int count) {
                        e->args[0]->hi <= type_highest(e->type);
     for (int i = 0; keeps_value && i < count; i++)
         step->values[i] = value_at(step->args[0], i);
+    if (type == TYPE_I32 && e->op == OP_ADD) {
+        EACH_ELEMENT(whole, (int32_t)((uint32_t)a.whole + (uint32_t)b.whole));
+    }
+    if (type == TYPE_I32 && e->op == OP_SUB) {
+        EACH_ELEMENT(whole, (int32_t)((uint32_t)a.whole - (uint32_t)b.whole));
+    }
+    if (e->op == OP_CAST && type == TYPE_I32 && e->type == TYPE_I8) {
+        for (int i = 0; i < count; i++)
+            step->values[i].whole = (int64_t)(int8_t)value_at(step->args[0], i).whole;
+        return true;
+    }
     if (type == TYPE_I32 && e->op == OP_OR) {
         EACH_ELEMENT(whole, a.whole | b.whole);
     }
@@ -206,38 +217,61 @@ static void run_reduction(Evaluator *evaluator, const Node *node, Step *term, Sc
     for (bool more = !is_value(element_count(node->extents), 0); more;
          more = advance(evaluator, node->extents, MAX_RANK)) {
         run(evaluator, term);
-        for (int i = 0; i < evaluator->run_length; i++)
-            totals[i] =
-                scalar_apply(node->combine, wide, wide, (Scalar[3]){totals[i], value_at(term, i)});
+        for (int i = 0; i < evaluator->run_length; i++) {
+            Scalar next = value_at(term, i);
+            if (node->combine == OP_ADD && type == TYPE_I32)
+                totals[i].whole = (int32_t)((uint32_t)totals[i].whole + (uint32_t)next.whole);
+            else
+                totals[i] = scalar_apply(node->combine, wide, wide, (Scalar[3]){totals[i], next});
+        }
+    }
+}
+
+// The innermost axis that is long enough to share the cost, or else the longest.
+static int choose_run_axis(Dims shape) {
+    enum { LONG_ENOUGH = 16 };
+    int best = shape.rank - 1;
+    for (int axis = best - 1; axis >= 0 && shape.at[best]->lo < LONG_ENOUGH; axis--)
+        best = shape.at[axis]->lo > shape.at[best]->lo ? axis : best;
+    return best;
+}
+
+static void write_run(const Evaluator *evaluator, Dims shape, const Step *source, Type type,
+                      void *data) {
+    int64_t at = 0;
+    int64_t stride = 1;
+    for (int axis = 0; axis < shape.rank; axis++) {
+        at = at * shape.at[axis]->lo + evaluator->position[axis];
+        stride *= axis > evaluator->run_axis ? shape.at[axis]->lo : 1;
+    }
+    for (int i = 0; i < evaluator->run_length; i++, at += stride) {
+        if (type == TYPE_F32)
+            ((float *)data)[at] = (float)value_at(source, i).real;
+        else if (type == TYPE_I8 || type == TYPE_U8)
+            ((uint8_t *)data)[at] = (uint8_t)value_at(source, i).whole;
+        else
+            scalar_write(type, data, at, value_at(source, i));
     }
 }
 
 // Evaluates `value` at every index of `shape`; or the node's reduction, if there is a node.
 static void *evaluate(Dims shape, Expr *value, const Node *node) {
     Evaluator *evaluator = NEW(Evaluator);
-    while (shape.rank > 1 && is_value(shape.at[shape.rank - 1], 1))
-        shape.rank--;
     shape = shape.rank ? shape : DIMS(integer(1));
-    evaluator->run_axis = shape.rank - 1;
+    evaluator->run_axis = choose_run_axis(shape);
     evaluator->now = 1;
     Step *step = prepare(evaluator, value);
     Step totals = {.varies = true, .values = NEW_ARRAY(Scalar, RUN)};
     int64_t count = element_count(shape)->lo;
     void *data = allocate((size_t)count, (size_t)type_bytes(value->type));
-    for (int64_t done = 0; done < count; advance(evaluator, shape, 0)) {
-        int64_t left = shape.at[shape.rank - 1]->lo - evaluator->position[shape.rank - 1];
+    for (bool more = count > 0; more; more = advance(evaluator, shape, 0)) {
+        int64_t left = shape.at[evaluator->run_axis]->lo - evaluator->position[evaluator->run_axis];
         evaluator->run_length = (int)MIN(left, RUN);
         if (node)
             run_reduction(evaluator, node, step, totals.values);
         else
             run(evaluator, step);
-        const Step *source = node ? &totals : step;
-        for (int i = 0; i < evaluator->run_length; i++, done++) {
-            if (value->type == TYPE_F32)
-                ((float *)data)[done] = (float)value_at(source, i).real;
-            else
-                scalar_write(value->type, data, done, value_at(source, i));
-        }
+        write_run(evaluator, shape, node ? &totals : step, value->type, data);
     }
     return data;
 }

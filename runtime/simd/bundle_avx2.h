@@ -12,9 +12,7 @@
 
 #ifndef HAS_FMA
 #define HAS_FMA
-VECTOR_FUNCTION vfloat v_fma(vfloat a, vfloat b, vfloat c) {
-    return __builtin_ia32_vfmaddps256(a, b, c);
-}
+#define v_fma(a, b, c) __builtin_ia32_vfmaddps256(a, b, c)
 #endif
 
 #define HAS_ANY

@@ -5,6 +5,18 @@
 
 #include "runtime/simd/bundle_isa.h"
 
+// Kernels come vectorised, scheduled, and with their common parts named. Without the passes that
+// would look for more, GCC takes a third less time, and spills fewer sums.
+#if defined(__GNUC__) && !defined(__clang__)
+#pragma GCC optimize("no-tree-vectorize", "no-tree-pre", "no-gcse", "no-code-hoisting")
+#pragma GCC optimize("no-tree-vrp", "no-thread-jumps", "no-crossjumping", "no-tree-tail-merge")
+#pragma GCC optimize("no-dse", "no-tree-dse", "no-store-merging", "no-optimize-strlen")
+#pragma GCC optimize("no-rerun-cse-after-loop", "no-cse-follow-jumps", "no-peephole2")
+#ifdef __x86_64__
+#pragma GCC optimize("no-schedule-insns2")
+#endif
+#endif
+
 #define VECTOR_FUNCTION static inline TARGET __attribute__((always_inline, unused))
 #define KERNEL static EXTERN_KERNEL
 #define EXTERN_KERNEL TARGET void
@@ -68,20 +80,13 @@ typedef int32_t vint_unaligned __attribute__((vector_size(4 * LANES), aligned(4)
 #define SWAPPED(distance) __builtin_shuffle(v, (vmask){EACH_LANE(XOR_LANE, distance)})
 #endif
 
-VECTOR_FUNCTION vfloat v_splat(float x) {
-    return (vfloat){EACH_LANE(SAME_LANE, x)};
-}
+// The commonest are macros, since inlining so many calls would take a third of the compiler's time.
+#define v_splat(x) ((float)(x) - (vfloat){0})
+#define v_load(from) ((vfloat)(*(const vfloat_unaligned *)(from)))
+#define v_store(to, v) ((void)(*(vfloat_unaligned *)(to) = (v)))
 
 VECTOR_FUNCTION vint v_int_splat(int32_t x) {
     return (vint){EACH_LANE(SAME_LANE, x)};
-}
-
-VECTOR_FUNCTION vfloat v_load(const float *from) {
-    return *(const vfloat_unaligned *)from;
-}
-
-VECTOR_FUNCTION void v_store(float *to, vfloat v) {
-    *(vfloat_unaligned *)to = v;
 }
 
 VECTOR_FUNCTION vint v_load_int32(const int32_t *from) {

@@ -28,15 +28,13 @@ static void finish_row(const Panel *panel, Expr *row, Expr *const *totals) {
         finish_vector(panel, place_of_row(panel, row), integer(v), totals[v]);
 }
 
-static bool finishes_in_registers(const Panel *panel, int rows, const Expr *stop) {
+static bool finishes_in_registers(const Panel *panel, const Expr *stop) {
     static const double short_epilogue = 2;
     const Job *job = panel->job;
-    if (panel->block.sums || epilogue_cycles(job) >= LIBRARY_CALL)
-        return false;
     bool is_whole =
         !stop && (dims_are_static(DIMS(panel->column, column_extent(job))) || !is_ragged(job));
-    return rows == 1 || (is_whole && epilogue_cycles(job) <= short_epilogue &&
-                         innermost_axis(result_of(job->node)) == job->tile->vector_axis);
+    return !panel->block.sums && is_whole && epilogue_cycles(job) <= short_epilogue &&
+           innermost_axis(result_of(job->node)) == job->tile->vector_axis;
 }
 
 static Expr *tile_element(const Job *job, Tensor *copy, Expr *row, Expr *vector) {
@@ -55,11 +53,19 @@ static void finish_copied(const Panel *panel, Expr *row, Expr *vector, Expr *ele
     end(code);
 }
 
+// Whether the epilogue is so small a share of the work that its code may as well be short.
+static bool hardly_counts(const Panel *panel, int rows) {
+    enum { MANY_STEPS = 192 };
+    const Job *job = panel->job;
+    return rows < job->tile->rows ||
+           depth_in_instructions(job->node, job->tile->microkernel) >= MANY_STEPS;
+}
+
 void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
                  Expr *sums[][MOST_VECTORS]) {
     const Job *job = panel->job;
     int vectors = job->tile->vectors;
-    if (finishes_in_registers(panel, rows, stop)) {
+    if (finishes_in_registers(panel, stop)) {
         for (int r = 0; r < rows; r++)
             finish_row(panel, plus(first, r), sums[r]);
         return;
@@ -72,7 +78,7 @@ void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop,
     Expr *r = begin_for(job->code, "r", integer(0),
                         stop ? minimum(sub(stop, first), integer(rows)) : integer(rows));
     Expr *row = add(first, r);
-    if (panel->block.sums || epilogue_cycles(job) >= LIBRARY_CALL) {
+    if (hardly_counts(panel, rows)) {
         Expr *v = begin_for(job->code, "v", integer(0), integer(vectors));
         finish_copied(panel, row, v, tile_element(job, copy, r, v));
         end(job->code);

@@ -72,10 +72,22 @@ double product_cycles(const Machine *machine, int64_t rows, int64_t columns, int
     return register_tiles(machine, machine->lanes, MAX(rows, 1), columns, depth, 0).at[0].cycles;
 }
 
+// A convolution's rows are the places of its window, and it seldom has just one.
+static bool slides_a_window(const Node *node, const Tile *tile) {
+    const Expr *data = main_load(node);
+    for (int axis = 0; data && axis < data->tensor->shape.rank; axis++)
+        if (data->args[axis]->axes & tile->row_axes && data->args[axis]->axes >> MAX_RANK &&
+            data->args[axis]->op == OP_ADD && node->extents.rank > 1 &&
+            !is_constant(data->tensor->shape.at[axis]))
+            return true;
+    return false;
+}
+
 int panels_for_one_row(const Node *node, const Tile *tile, int64_t panels) {
     enum { MOST_ROW_AXES = 2, MOST_PANELS = 4 }; // a batch and its tokens; images have more rows
     Dims shape = result_of(node)->shape;
-    if (tile->rows == 1 || tile->lanes == 1 || __builtin_popcount(tile->row_axes) > MOST_ROW_AXES)
+    if (tile->rows == 1 || tile->lanes == 1 || slides_a_window(node, tile) ||
+        __builtin_popcount(tile->row_axes) > MOST_ROW_AXES)
         return 1;
     for (int axis = 0; axis < shape.rank; axis++)
         if (tile->row_axes >> axis & 1 && shape.at[axis]->lo > 1)

@@ -74,6 +74,7 @@ sources += files(
   'passes/graph/prune.c',
   'passes/graph/reductions.c',
   'passes/graph/repeat_operands.c',
+  'passes/graph/share_constants.c',
   'passes/graph/split_weights.c',
   'passes/graph/subnormals.c',
   'passes/graph/tiny_powers.c',

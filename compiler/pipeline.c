@@ -70,6 +70,7 @@ static const Pass passes[] = {
     {"reductions", split_reductions},
     {"repeat", repeat_small_operands, .is_wanted = optimizes},
     {"layout", lay_out_caches},
+    {"constants", share_constants, .is_wanted = optimizes},
 };
 
 Strings dump_names(void) {

@@ -55,6 +55,10 @@ void split_reductions(Graph *graph);
 // Repeats the elements of a small operand, such as a group's mean, so that vectors can load it.
 void repeat_small_operands(Graph *graph);
 
+// Makes weights of the constants by which otherwise equal nodes differ, so that their kernels
+// merge.
+void share_constants(Graph *graph);
+
 // ---- quant/: types of under 32 bits
 
 // Turns products of quantised operands into integer ones, and lets the other products widen their

@@ -48,6 +48,13 @@
         TRY(bundle_launch(run, step, args_, (int)(sizeof args_ / sizeof *args_)));                 \
     } while (0)
 
+// For a very long run function, which would take a compiler seconds to optimise, and gain nothing.
+#ifdef __clang__
+#define UNOPTIMIZED __attribute__((optnone))
+#else
+#define UNOPTIMIZED __attribute__((optimize("O0", "fp-contract=off")))
+#endif
+
 // The features that a bundle may need of a processor. bundle_processor.h looks for them.
 enum {
     PROCESSOR_ANY = 0,

@@ -80,6 +80,8 @@ static void print_kernel_row(Text *text, const Bundle *bundle, const Function *f
     text_printf(text, "    {%s},\n", join(fields, ", "));
 }
 
+enum { MANY_LAUNCHES = 1000 };
+
 // The table of one machine's kernels, the function that runs them and the one that plans for it.
 static void print_kernel_set(Text *text, const Bundle *bundle, const KernelSet *set) {
     text_printf(text, "\nstatic const %s_kernel %skernels[] = {\n", bundle->name, set->prefix);
@@ -87,7 +89,8 @@ static void print_kernel_set(Text *text, const Bundle *bundle, const KernelSet *
         print_kernel_row(text, bundle, function);
     text_printf(text, "    {.name = NULL},\n};\n");
     print_function(text, bundle,
-                   format("bundle_status %snetwork(bundle_context *run)", set->prefix),
+                   format("%sbundle_status %snetwork(bundle_context *run)",
+                          set->launches.count >= MANY_LAUNCHES ? "UNOPTIMIZED " : "", set->prefix),
                    "(void)run;", set->driver);
     text_printf(text, "    return %s_OK;\n}\n", upper_case(bundle->name));
     print_function(text, bundle,

@@ -105,3 +105,16 @@ def test_a_scan_along_an_outer_axis_takes_whole_rows(tmp_path, flags):
     outputs, axes = ["forwards", "backwards", "turned"], {"zero": np.array(0), "one": np.array(1)}
     model = make_model(nodes, data_sets[0][0], outputs, axes, shapes={"x": ["n", 2, "width"]})
     check(tmp_path, model, *data_sets, flags=flags)
+
+
+@pytest.mark.parametrize("flags", TARGETS, ids=" ".join)
+def test_layers_that_differ_only_in_a_scale_share_their_code(tmp_path, flags):
+    count = 6
+    inputs = {f"x{i}": normal(5, 20, seed=i) for i in range(count)}
+    nodes = []
+    for i in range(count):
+        nodes.append(helper.make_node("Constant", [], [f"s{i}"], value_float=0.3 + i))
+        nodes.append(helper.make_node("Mul", [f"x{i}", f"s{i}"], [f"m{i}"]))
+        nodes.append(helper.make_node("Tanh", [f"m{i}"], [f"y{i}"]))
+    check(tmp_path, make_model(nodes, inputs, [f"y{i}" for i in range(count)]), inputs, flags=flags)
+    assert kernel_set(tmp_path / "model.onnx", *flags[:2])["distinct_kernels"] == 1

@@ -32,7 +32,8 @@ static Expr *with_base(const Job *job, Table *bases, Expr *operand) {
 static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int rows, Expr *stop) {
     const Job *job = panel->job;
     int vectors = job->tile->vectors;
-    Expr *factor = tile_number && panel->widened ? panel->widened : job->factor;
+    bool is_whole = rows == job->tile->rows && !stop;
+    Expr *factor = is_whole && panel->widened ? panel->widened : job->factor;
     Table bases = {0};
     Products tile = {.rows = rows, .prepared_row = panel->prepared_row};
     add_prefetches(&tile, panel, tile_number, first);
@@ -68,7 +69,8 @@ static void emit_rows(const Panel *panel) {
     Expr *left = sub(count, done);
     if (is_constant(left)) {
         if (left->lo)
-            emit_tile(panel, NULL, done, (int)left->lo, NULL);
+            emit_tile(panel, remainder_prefetches(panel) ? whole_tiles : NULL, done, (int)left->lo,
+                      NULL);
         return;
     }
     int rows = remainder_rows(tile->rows, tile->vectors);

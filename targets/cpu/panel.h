@@ -53,6 +53,9 @@ void finish_tile(const Panel *panel, Expr *first, int rows, Expr *stop, Expr *su
 
 // ---- prefetch.c
 
-// Sets the hooks with which a tile prefetches. `number` is its place among the panel's
-// whole tiles, or NULL for a remainder, and `first` is its first row.
+// With few rows, memory would idle for much of the time if the short last tile asked for nothing.
+bool remainder_prefetches(const Panel *panel);
+
+// Sets the hooks with which a tile prefetches. `number` is its place among the panel's tiles, or
+// NULL if it takes no share, and `first` is its first row.
 void add_prefetches(Products *tile, const Panel *panel, Expr *number, Expr *first);

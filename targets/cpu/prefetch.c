@@ -77,13 +77,22 @@ static Expr *steps_to_next_panel(const Panel *panel, Expr *steps) {
                   choose(block->is_last, after_task, after_block));
 }
 
+bool remainder_prefetches(const Panel *panel) {
+    enum { FEW_TILES = 6 };
+    const Expr *rows = element_count(panel->row_extents);
+    int height = panel->job->tile->rows;
+    return is_constant(rows) && rows == element_count(panel->planned_rows) && rows->lo % height &&
+           rows->lo / height < FEW_TILES;
+}
+
 // Weights come from memory, and a panel's first tile would wait for all of it. So each tile
 // fetches its share of the next panel.
 static void prefetch_next_panel(const Prefetcher *prefetcher, Expr *step, Expr *steps) {
     const Panel *panel = prefetcher->panel;
     const Job *job = panel->job;
     const Tile *tile = job->tile;
-    int64_t tiles = (int64_t)typical_count(panel->planned_rows) / tile->rows;
+    int64_t tiles =
+        (int64_t)typical_count(panel->planned_rows) / tile->rows + remainder_prefetches(panel);
     if (!streams_weights(job) || tiles < 1)
         return;
     const Expr *weights = first_load(job->factor);
@@ -170,8 +179,8 @@ void add_prefetches(Products *tile, const Panel *panel, Expr *number, Expr *firs
     tile->context = prefetcher;
     tile->begin_step = prefetch_operands;
     tile->begin_part = prefetch_epilogue;
-    if (!number || tile->rows == 1 || job->tile->lanes == 1 || looped_axes(job) != 1 ||
-        panel->block.sums)
+    if (!number || tile->rows < job->tile->rows || tile->rows == 1 || job->tile->lanes == 1 ||
+        looped_axes(job) != 1 || panel->block.sums)
         return;
     const Expr *steps = job->node->extents.at[0];
     if (!is_constant(steps) || steps->lo < (int64_t)FEWEST_STEPS_IN_PART * tile->rows ||

@@ -158,13 +158,6 @@ static Expr *operand_of(Op op, const Expr *e) {
     return e && e->op == op ? e->args[0] : NULL;
 }
 
-// The u of 1 / (exp(u) + 1).
-static Expr *logistic_operand(const Expr *e) {
-    bool fits = e->op == OP_DIV && is_value(e->args[0], 1) && e->args[1]->op == OP_ADD &&
-                is_value(e->args[1]->args[1], 1);
-    return fits ? operand_of(OP_EXP, e->args[1]->args[0]) : NULL;
-}
-
 // The x of max(x, 0) + log1p(exp(-|x|)).
 static Expr *softplus_operand(const Expr *e) {
     const Expr *power = e->op == OP_ADD ? operand_of(OP_LOG1P, e->args[1]) : NULL;

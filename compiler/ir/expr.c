@@ -374,6 +374,12 @@ bool is_variable(const Expr *e, VariableKind kind) {
     return e->op == OP_VARIABLE && e->variable->kind == kind;
 }
 
+Expr *logistic_operand(const Expr *e) {
+    const Expr *sum = e->op == OP_DIV && is_value(e->args[0], 1) ? e->args[1] : NULL;
+    bool fits = sum && sum->op == OP_ADD && is_value(sum->args[1], 1) && sum->args[0]->op == OP_EXP;
+    return fits ? sum->args[0]->args[0] : NULL;
+}
+
 bool uses_axis(const Expr *e, int position) {
     return e->axes >> position & 1;
 }

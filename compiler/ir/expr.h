@@ -162,6 +162,7 @@ bool is_false(const Expr *e);
 bool is_variable(const Expr *e, VariableKind kind);
 bool uses_axis(const Expr *e, int position);
 bool expr_contains(Expr *e, const Expr *part);
+Expr *logistic_operand(const Expr *e); // the u of 1 / (exp(u) + 1), or NULL
 
 // The number that an extent is assumed to be when a choice has to be made at compile time.
 int64_t typical_value(Expr *e);

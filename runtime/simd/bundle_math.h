@@ -99,6 +99,22 @@ VECTOR_FUNCTION vfloat v_exp(vfloat x) {
 #endif
 }
 
+// As 1 / (v_exp(-x) + 1), in two thirds of the instructions. Beside the 1, the power needs no
+// subnormals, and one that would give a subnormal result may be infinite.
+VECTOR_FUNCTION vfloat v_sigmoid(vfloat x) {
+#if defined(LACKS_FMA) || defined(HAS_SCALING)
+    return v_splat(1) / (v_exp(-x) + v_splat(1));
+#else
+    x = v_clamp(x, -89.0f, 88.0f);
+    const vfloat shifted = v_horner(x, v_splat(-1.44269504f), ROUNDER + 127);
+    const vfloat r = v_fma(shifted - v_splat(ROUNDER + 127), v_splat(0.693147182f), x);
+    vfloat p = v_horner(v_splat(1.381459889e-3f), r, -8.368715596e-3f);
+    p = v_horner(v_horner(p, r, 4.166838795e-2f), r, -1.666652064e-1f);
+    p = v_horner(v_horner(v_horner(p, r, 4.999999345e-1f), r, -1.0f), r, 1.0f);
+    return v_splat(1) / v_horner(p, AS_FLOATS(AS_INTS(AS_UNSIGNED(AS_MASK(shifted)) << 23)), 1.0f);
+#endif
+}
+
 VECTOR_FUNCTION vfloat v_tanh(vfloat x) {
     x = v_clamp(x, -9.0f, 9.0f); // where the fit is exactly 1
     const vfloat z = x * x;

@@ -161,7 +161,14 @@ static const char *intrinsic_text(Printer *printer, const Expr *e) {
     return format("v_%s(%s)", e->function, join(args, ", "));
 }
 
+static const char *sigmoid_text(Printer *printer, Expr *exponent) {
+    return exponent->op == OP_NEGATE ? format("v_sigmoid(%s)", argument(printer, exponent->args[0]))
+                                     : format("v_sigmoid(-%s)", vector_text_of(printer, exponent));
+}
+
 static const char *native_text(Printer *printer, Expr *e) {
+    if (logistic_operand(e) && e->type == TYPE_F32 && !(e->flags & IS_HALF))
+        return sigmoid_text(printer, logistic_operand(e));
     if (e->op == OP_LOAD)
         return load_text(printer, e);
     if (e->op == OP_WORD)

@@ -14,6 +14,7 @@ typedef enum {
     SIN,
     COS,
     TANH,
+    SIGMOID,
     ERF,
     TAN,
     ASIN,
@@ -39,6 +40,7 @@ static TARGET __attribute__((noinline)) float approximate(Function function, flo
     case SIN: return v_sin(v)[LANES - 1];
     case COS: return v_cos(v)[LANES - 1];
     case TANH: return v_tanh(v)[LANES - 1];
+    case SIGMOID: return v_sigmoid(v)[LANES - 1];
     case TAN: return v_tan(v)[LANES - 1];
     case ASIN: return v_asin(v)[LANES - 1];
     case ACOS: return v_acos(v)[LANES - 1];
@@ -80,6 +82,20 @@ static void expect_accuracy(Function function, double (*exact)(double), double r
 
 ISA_TEST(exp_is_accurate) {
     expect_accuracy(EXP, exp, 2e-7);
+}
+
+ISA_TEST(sigmoid_is_accurate_down_to_the_subnormals) {
+    require_processor();
+    for (int step = -95000; step <= 95000; step++) {
+        float x = (float)step / 1000;
+        double expected = 1 / (1 + exp(-(double)x));
+        float actual = approximate(SIGMOID, x);
+        CHECK(fabs(actual - expected) <= 6e-7 * expected + FLT_MIN, "%.9g gave %.9g", x, actual);
+    }
+    cr_expect_eq(approximate(SIGMOID, -INFINITY), 0);
+    cr_expect_eq(approximate(SIGMOID, 0), 0.5);
+    cr_expect_eq(approximate(SIGMOID, INFINITY), 1);
+    cr_expect(isnan(approximate(SIGMOID, NAN)));
 }
 
 ISA_TEST(expm1_is_accurate) {

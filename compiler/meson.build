@@ -61,6 +61,7 @@ sources += files(
   'passes/algorithms/convolution_forms.c',
   'passes/algorithms/cook_toom.c',
   'passes/algorithms/layer.c',
+  'passes/algorithms/moved_products.c',
   'passes/algorithms/small_groups.c',
   'passes/algorithms/strassen.c',
   'passes/algorithms/winograd.c',

@@ -24,6 +24,11 @@ static bool allows_algorithms(const CompileOptions *options) {
     return optimizes(options) && (!options->avoids_winograd || options->allows_bfloat16);
 }
 
+// Weights that are to be rounded must be the same as with -O0.
+static bool may_merge_weights(const CompileOptions *options) {
+    return optimizes(options) && !rounds_weights(options);
+}
+
 static bool stores_fp16(const CompileOptions *options) {
     return options->halves_activations;
 }
@@ -44,6 +49,7 @@ typedef struct {
 static const Pass passes[] = {
     {"convolutions", choose_convolution_forms, .is_wanted = optimizes},
     {"sizes", settle_typical_sizes},
+    {"products", move_products, .is_wanted = may_merge_weights},
     {"views", inline_views, .is_wanted = finds_narrow_operands},
     {"projections", .run_with_settings = project_sequences, .is_wanted = optimizes},
     {"split-weights", .run_with_settings = split_large_weights},

@@ -99,6 +99,9 @@ bool reads_cache_in_place(const Node *node);
 // Cuts a convolution into other products, where its window or its channels call for that.
 void choose_convolution_forms(Graph *graph);
 
+// Moves products past the linear steps around them, where that leaves them less to do.
+void move_products(Graph *graph);
+
 // Rewrites the products for which another algorithm, such as Winograd's, is expected to be faster.
 void choose_algorithms(Graph *graph, const PassSettings *settings);
 

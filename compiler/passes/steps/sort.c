@@ -54,25 +54,38 @@ static void select_run(const Heap *heap, Expr *first, Expr *length, Expr *kept) 
     end(code);
 }
 
-static void rank_run(const Heap *run, Expr *first, Expr *length, Expr *kept) {
+// Copies a block's entries to a local array, and sets how many that holds.
+static Entries copy_block(const Order *order, Expr *first, Expr *length, Expr **count) {
+    Code *code = order->code;
+    Entries block = {local_array(code, "words", TYPE_I64, RANKED_BLOCK)};
+    block.places =
+        order->form == ENTRY_WIDE ? local_array(code, "places", TYPE_I64, RANKED_BLOCK) : NULL;
+    Expr *item = begin_for(code, "item", integer(0), length);
+    store_entry(order, block, item, entry_of_item(order, add(first, item)));
+    end(code);
+    // Filled up with entries that precede none, the block suits a C compiler's vectors.
+    *count = order->form == ENTRY_INDIRECT ? length : integer(RANKED_BLOCK);
+    store_entry(order, block, begin_for(code, "item", length, *count),
+                (Entry){highest(TYPE_I64), highest(TYPE_I64)});
+    end(code);
+    return block;
+}
+
+static Entry entry_in_block(const Order *order, Entries copy, Expr *first, Expr *item) {
+    return copy.words ? entry_at(order, copy, item) : entry_of_item(order, add(first, item));
+}
+
+// A work-item makes no copy, since a GPU would keep that in memory too.
+static void rank_run(const Heap *run, Grain grain, Expr *first, Expr *length, Expr *kept) {
     Order own = *run->order;
     Code *code = own.code;
     own.row = NO_DIMS;
-    Entries block = {local_array(code, "words", TYPE_I64, RANKED_BLOCK)};
-    block.places = run->slots.places ? local_array(code, "places", TYPE_I64, RANKED_BLOCK) : NULL;
+    Expr *rivals = length;
+    Entries copy = grain.has_long_tasks ? copy_block(&own, first, length, &rivals) : (Entries){0};
     Expr *item = begin_for(code, "item", integer(0), length);
-    store_entry(&own, block, item, entry_of_item(&own, add(first, item)));
-    end(code);
-    // Filled up with entries that precede none, the block suits a C compiler's vectors.
-    Expr *rivals = own.form == ENTRY_INDIRECT ? length : integer(RANKED_BLOCK);
-    store_entry(&own, block, begin_for(code, "item", length, rivals),
-                (Entry){highest(TYPE_I64), highest(TYPE_I64)});
-    end(code);
-
-    item = begin_for(code, "item", integer(0), length);
-    Entry entry = let_entry(&own, "entry", entry_at(&own, block, item));
+    Entry entry = let_entry(&own, "entry", entry_in_block(&own, copy, first, item));
     Expr *rank = mutable(code, "rank", integer(0));
-    Entry rival = entry_at(&own, block, begin_for(code, "rival", integer(0), rivals));
+    Entry rival = entry_in_block(&own, copy, first, begin_for(code, "rival", integer(0), rivals));
     assign(code, rank, add(rank, cast(TYPE_I64, precedes(&own, rival, entry))));
     end(code);
     begin_when(code, kept == length ? boolean(true) : less(rank, kept));
@@ -98,7 +111,7 @@ static Entries first_runs(const Sort *sort, Expr *blocks, Expr *capacity) {
     select_run(&heap, first, length, kept);
     end(code);
     begin_when(code, invert(sort->selects));
-    rank_run(&heap, first, length, kept);
+    rank_run(&heap, sort->grain, first, length, kept);
     end(code);
     end_program(program);
     return heap.slots;

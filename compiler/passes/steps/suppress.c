@@ -165,22 +165,24 @@ static Tensor *find_clashes(const Selection *it, Expr *first, Expr *length, Tens
 static Expr *sweep(const Selection *it, const Order *order, Tensor *words, Expr *first,
                    Tensor *kept, Expr *count) {
     Code *code = order->code;
-    Tensor *taken = local_array(code, "taken", TYPE_I32, WORDS);
-    store(code, taken, DIMS(begin_for(code, "w", integer(0), integer(WORDS))),
-          number(TYPE_I32, RULED_OUT));
-    end(code);
+    Expr *taken[WORDS]; // not an array, which a GPU would keep in memory
+    for (int w = 0; w < WORDS; w++)
+        taken[w] = mutable(code, "taken", number(TYPE_I32, RULED_OUT));
     count = mutable(code, "count", count);
     Expr *place = begin_for(code, "place", integer(0), words->shape.at[it->rows.rank]);
     Expr *hits = number(TYPE_I32, 0);
     for (int w = 0; w < WORDS; w++)
-        hits = binary(OP_OR, hits,
-                      binary(OP_AND, load(taken, DIMS(integer(w))),
-                             load(words, dims_join(order->row, DIMS(place, integer(w))))));
+        hits = binary(
+            OP_OR, hits,
+            binary(OP_AND, taken[w], load(words, dims_join(order->row, DIMS(place, integer(w))))));
     begin_if(code, both(less(count, it->limit), equal(hits, like(hits, 0))));
     store(code, kept, dims_join(order->row, DIMS(count)), item_at(it, order, add(first, place)));
     assign(code, count, plus(count, 1));
-    Expr *own = load(taken, DIMS(divide(place, integer(WORD_ITEMS))));
-    assign(code, own, binary(OP_OR, own, bit(modulo(place, integer(WORD_ITEMS)))));
+    Expr *word = let(code, "word", divide(place, integer(WORD_ITEMS)));
+    Expr *own = let(code, "own", bit(modulo(place, integer(WORD_ITEMS))));
+    for (int w = 0; w < WORDS; w++)
+        assign(code, taken[w],
+               binary(OP_OR, taken[w], choose(equal(word, integer(w)), own, like(own, 0))));
     end(code);
     end(code);
     return count;

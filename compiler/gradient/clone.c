@@ -2,6 +2,7 @@
 
 #include "compiler/tensorlib/convolution.h"
 #include "compiler/tensorlib/derivative.h"
+#include "compiler/tensorlib/invariants.h"
 
 Tensor *cloned_tensor(const Cloner *cloner, Tensor *tensor) {
     Tensor *copy = tensor ? table_get(&cloner->tensors, tensor) : NULL;
@@ -43,11 +44,6 @@ static Expr *clone_symbol(Cloner *cloner, const Expr *symbol) {
         table_set(&cloner->symbols, symbol, new_variable(description));
     }
     return table_get(&cloner->symbols, symbol);
-}
-
-bool changes_extent(const Node *loop, int position, int axis) {
-    return loop->results.at[position]->shape.at[axis] !=
-           loop->operands.at[position]->shape.at[axis];
 }
 
 // Whether a control node itself sets an extent of a result.

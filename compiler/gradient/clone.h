@@ -20,8 +20,5 @@ Tensor *cloned_tensor(const Cloner *cloner, Tensor *tensor);
 Expr *cloned_expr(Cloner *cloner, Expr *e);
 Dims cloned_dims(Cloner *cloner, Dims dims);
 
-// Whether a loop's carried value may change along an axis from trip to trip.
-bool changes_extent(const Node *loop, int position, int axis);
-
 // Copies a loop's body as the trip `trip`, which starts from `carried`.
 Nodes clone_trip(Cloner *cloner, const Node *loop, Expr *trip, Tensors carried);

@@ -222,6 +222,13 @@ static bool solve(Solver *solver, Equation it) {
     return solve_for_longest(solver, it, counters);
 }
 
+// A load that is in range anyway, such as a filter's, is better shared without a guard.
+static Expr *guard_if_needed(Expr *part, void *inside) {
+    if (part->op != OP_LOAD || is_true(index_within(load_index(part), part->tensor->shape)))
+        return part;
+    return load_if(both(load_guard(part), inside), part->tensor, load_index(part));
+}
+
 bool invert_store(Store *store) {
     Solver solver = {*store, .inside = boolean(true)};
     state_equations(&solver);
@@ -234,8 +241,8 @@ bool invert_store(Store *store) {
     if (solver.store.counters.count > MAX_RANK)
         return false;
     *store = solver.store;
-    store->guard = both(solver.inside, guard_loads(solver.inside, store->guard));
-    store->value = guard_loads(solver.inside, store->value);
-    store->factor = store->factor ? guard_loads(solver.inside, store->factor) : NULL;
+    if (!is_true(solver.inside))
+        rewrite_store(store, &(Rewriter){guard_if_needed, solver.inside, HAS_LOAD});
+    store->guard = both(solver.inside, store->guard);
     return true;
 }

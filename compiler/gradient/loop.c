@@ -226,8 +226,14 @@ static void differentiate_segments(Sweep *sweep, Nodes nodes) {
     }
 }
 
+// A copy of fixed layout may be one that a region yields.
+static bool has_free_layout(const Tensor *tensor) {
+    return !tensor->layout.is_fixed;
+}
+
 void differentiate_loop(Sweep *sweep, Node *node) {
-    Nodes hoisted = hoist_invariants(node);
+    // Weights that the body transposes would otherwise get a whole gradient in each trip.
+    Nodes hoisted = hoist_invariants(node, has_free_layout);
     if (is_long_loop(node))
         differentiate_segments(sweep, cut_into_segments(node));
     else

@@ -3,21 +3,15 @@
 
 #include "compiler/gradient/clone.h"
 #include "compiler/gradient/sweep.h"
+#include "compiler/tensorlib/invariants.h"
 
-// ---- prepare_loop.c: rewrites of a forward loop. Each returns the nodes that it put before it.
-
-// Moves what no trip changes out of the body, such as a transposition of weights.
-Nodes hoist_invariants(Node *loop);
+// ---- segments.c
 
 bool is_long_loop(const Node *loop);
 
 // Replaces the loop with one over segments, each of which is a loop over some of its trips.
+// Returns the new nodes.
 Nodes cut_into_segments(Node *loop);
-
-// The symbols that the loop or its body binds, as a set; and whether something is free of them.
-Table symbols_of_loop(const Node *loop);
-bool is_free_of(const Table *symbols, Expr *e);
-bool are_free_of(const Table *symbols, Dims dims);
 
 // The value that a carried one starts from.
 Tensor *initial_value(const Node *loop, int position);

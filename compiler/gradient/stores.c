@@ -140,7 +140,55 @@ static bool is_plain_load(const Expr *e) {
     return e && e->op == OP_LOAD && is_true(load_guard(e));
 }
 
+// A product of loads, one of which has the guard, is zero without a choice.
+static Expr *only_if(Expr *guard, Expr *term) {
+    bool is_product =
+        term->op == OP_MUL && term->args[0]->op == OP_LOAD && term->args[1]->op == OP_LOAD;
+    if (is_product && (load_guard(term->args[0]) == guard || load_guard(term->args[1]) == guard))
+        return term;
+    return choose(guard, term, like(term, 0));
+}
+
+// The (axis + constant) % stride that tells which taps of a strided window reach an element.
+static Expr *phase_in(Expr *term, Expr **axis) {
+    enum { LARGEST_STRIDE = 4 };
+    Exprs remainders = parts_of(term, OP_MOD);
+    FOR_EACH (phase, remainders) {
+        Expr *place = phase->args[0];
+        *axis = place->op == OP_ADD && is_constant(place->args[1]) ? place->args[0] : place;
+        if (is_variable(*axis, VARIABLE_AXIS) && !is_summed(*axis) && is_constant(phase->args[1]) &&
+            phase->args[1]->lo > 1 && phase->args[1]->lo <= LARGEST_STRIDE)
+            return phase;
+    }
+    return NULL;
+}
+
+// A short sum written out for each phase, which leaves only the taps that exist. A tile then takes
+// one element of each phase, and they share their loads.
+static Expr *sum_by_phases(Expr *term, Dims extents, int most_axes) {
+    Expr *axis;
+    Expr *phase = most_axes ? phase_in(term, &axis) : NULL;
+    Exprs options = {0};
+    for (int64_t rest = 0; phase && rest < phase->args[1]->lo; rest++) {
+        Expr *known = replace(term, phase, replace(phase, axis, integer(rest)));
+        PUSH(options, sum_by_phases(known, extents, most_axes - 1));
+    }
+    if (phase)
+        return pick(modulo(axis, phase->args[1]), options);
+    Expr *total = like(term, 0);
+    for (int64_t step = 0; step < element_count(extents)->lo; step++) {
+        Dims tap = unflatten_index(integer(step), extents);
+        AxisValues at = {0};
+        for (int i = 0; i < tap.rank; i++)
+            at.at[MAX_RANK + i] = tap.at[i];
+        Expr *next = substitute(term, &at);
+        total = is_value(total, 0) ? next : is_value(next, 0) ? total : add(total, next);
+    }
+    return total;
+}
+
 Tensor *sum_over_counters(Table *built, Store store, Dims shape) {
+    enum { MOST_TAPS = 9, MOST_AXES = 2 }; // of a sum that is written out
     Dims extents = {0};
     Rewriter axes = {.wanted = HAS_COUNTER};
     FOR_EACH (counter, store.counters) {
@@ -157,8 +205,10 @@ Tensor *sum_over_counters(Table *built, Store store, Dims shape) {
     if (!extents.rank)
         return shared_map(built, shape, choose(store.guard, term, zero));
     Expr *outside = like(term, 1);
-    term =
-        choose(store.guard, is_true(store.guard) ? without_invariants(term, &outside) : term, zero);
+    term = is_true(store.guard) ? without_invariants(term, &outside) : only_if(store.guard, term);
+    Expr *axis;
+    if (dims_are_static(extents) && typical_count(extents) <= MOST_TAPS && phase_in(term, &axis))
+        return shared_map(built, shape, mul(sum_by_phases(term, extents, MOST_AXES), outside));
     return shared_map(built, shape, mul(squeezed_sum(built, shape, extents, term), outside));
 }
 

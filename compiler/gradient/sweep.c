@@ -145,6 +145,8 @@ Tensors differentiate(Tensors results, Tensors seeds, Tensors sources) {
     FOR_EACH (node, cursor()->region->nodes)
         PUSH(forward, node);
     mark_active(sweep.active, forward);
+    // Loops add nodes to the forward pass, so this unused one tells where it ends.
+    const Node *boundary = scalar_tensor(boolean(false))->producer;
     FOR_EACH (result, results) {
         Tensor *seed = seeds.count ? seeds.at[result_index] : NULL;
         Type type = type_carrier(result->type);
@@ -156,6 +158,7 @@ Tensors differentiate(Tensors results, Tensors seeds, Tensors sources) {
     Tensors gradients = {0};
     FOR_EACH (source, sources)
         PUSH(gradients, gradient_of(&sweep, source));
+    recompute_cheap_tensors(cursor()->region, boundary);
     return gradients;
 }
 

@@ -57,5 +57,12 @@ void differentiate_primitive(Sweep *sweep, const Node *node);
 void differentiate_branch(Sweep *sweep, const Node *node);
 void differentiate_loop(Sweep *sweep, Node *node);
 
+// ---- recompute.c
+
+// Makes the region's nodes from `first_backward` on compute again what is not worth keeping.
+void recompute_cheap_tensors(Region *region, const Node *first_backward);
+
+// ---- convolution.c
+
 // The gradient of a convolution's input, or NULL if its window is not known well enough.
 Tensor *convolution_input_gradient(const struct Convolution *it, Tensor *gradient);

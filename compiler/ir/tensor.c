@@ -192,7 +192,12 @@ Expr *tensor_bytes(const Tensor *tensor) {
         else
             unknown = unknown ? binary(OP_SIZE_PRODUCT, unknown, extent) : extent;
     }
-    return unknown && known ? binary(OP_SIZE_PRODUCT, unknown, integer(known)) : integer(known);
+    Expr *bytes =
+        unknown && known ? binary(OP_SIZE_PRODUCT, unknown, integer(known)) : integer(known);
+    int64_t gaps = tensor->layout.spaced_axes ? GAP * type_bytes(tensor->type) : 0;
+    for (int i = 0; i < tensor->layout.spaced_axes; i++)
+        gaps = checked_mul(gaps, tensor->shape.at[tensor->layout.order[i]]->lo);
+    return plus(bytes, gaps);
 }
 
 int innermost_axis(const Tensor *tensor) {
@@ -225,8 +230,11 @@ Expr *tensor_offset(const Tensor *tensor, Dims index) {
         shape.at[axis] = divide(shape.at[axis], integer(CACHE_PANEL));
     }
     Expr *offset = integer(0);
-    for (int i = 0; i < index.rank; i++)
+    Expr *gaps = integer(0);
+    for (int i = 0; i < index.rank; i++) {
         offset =
             add(mul(offset, shape.at[tensor->layout.order[i]]), index.at[tensor->layout.order[i]]);
-    return place ? add(times(offset, CACHE_PANEL), place) : offset;
+        gaps = i < tensor->layout.spaced_axes ? offset : gaps;
+    }
+    return add(place ? add(times(offset, CACHE_PANEL), place) : offset, times(gaps, GAP));
 }

@@ -16,7 +16,7 @@ typedef enum {
     STORAGE_LOCAL_HALVES, // likewise, seen as values that IS_HALF
 } Storage;
 
-enum { CACHE_PANEL = 16 };
+enum { CACHE_PANEL = 16, GAP = 16 };
 
 // How a tensor's elements lie in memory.
 typedef struct {
@@ -28,6 +28,10 @@ typedef struct {
     // A cache may be split along one axis into panels, whose CACHE_PANEL places lie innermost.
     bool has_panels;
     int panel_axis;
+
+    // Each place of this many outermost axes is followed by GAP unused elements. Parts that are
+    // written side by side then fall into different sets of a cache.
+    int spaced_axes;
 } Layout;
 
 struct Tensor {

@@ -125,6 +125,11 @@ void shorten_trips(Graph *graph, const Machine *machine);
 // Makes one kernel of an optimiser's update.
 void join_update(Graph *graph, const Machine *machine);
 
+// ---- gradient/: what a backward pass needs
+
+// Gives sums over a whole batch partial results, each for one stretch of memory.
+void cut_batch_sums(Graph *graph, const PassSettings *settings);
+
 // ---- For writing passes
 
 // Calls `visit` on every node in order, with the cursor just before it, so that it may build more.

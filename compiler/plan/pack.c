@@ -42,6 +42,7 @@ Expr *pack_panels(const Node *node, const Tile *tile, Expr *part, bool keeps_gro
     Expr *selector = reads_only_weights(part) ? selector_of(part) : NULL;
     Expr *set = selector ? add_axis(&panels, integer(selector->hi + 1), selector) : NULL;
     keep_axes(&panels, part->axes & ~(1U << columns), result, 0);
+    Dims outer = panels.shape;
     Expr *panel = add_axis(&panels, ceil_divide(result.at[columns], width), divide(column, width));
     keep_axes(&panels, part->axes & ~group, node->extents, MAX_RANK);
     panels.source.at[columns] =
@@ -52,6 +53,9 @@ Expr *pack_panels(const Node *node, const Tile *tile, Expr *part, bool keeps_gro
     value = selector ? replace(value, selector, set) : value;
     Tensor *packed = finish_packed(map(panels.shape, value), node->packs_at_run_time);
     packed->layout.is_packed = true;
+    // A transform writes to all its positions at once.
+    if (node->packs_at_run_time && dims_are_static(outer))
+        packed->layout.spaced_axes = outer.rank;
     return load(packed, panels.index);
 }
 

@@ -261,7 +261,7 @@ static void store_in_order(float *to, const Learnable *parameter) {
     }
 }
 
-void lay_out_parameters(Graph *graph) {
+void lay_out_parameters(Graph *graph, const PassSettings *settings) {
     Training *training = graph->training;
     float *values = NEW_ARRAY(float, training->program.total_count);
     FOR_EACH (parameter, training->parameters) {
@@ -269,6 +269,7 @@ void lay_out_parameters(Graph *graph) {
         parameter.value->layout = parameter.gradient->layout;
         store_in_order(values + parameter.offset, &parameter);
     }
+    choose_layouts(graph, settings); // again, so that copies of the parameters follow them
     training->initial_values =
         literal(TYPE_F32, DIMS(integer(training->program.total_count)), values);
 }

@@ -3,6 +3,7 @@
 
 #include "compiler/ir/training.h"
 #include "compiler/onnx/lower/import.h"
+#include "compiler/passes/passes.h"
 
 typedef enum { LOSS_NONE, LOSS_CROSS_ENTROPY, LOSS_BCE, LOSS_MSE, LOSS_L1, LOSS_OUTPUT } Loss;
 typedef enum { OPTIMIZER_DEFAULT, OPTIMIZER_SGD, OPTIMIZER_ADAM, OPTIMIZER_ADAMW } Optimizer;
@@ -26,7 +27,7 @@ Graph *import_for_training(Model *model, DimBounds bounds, const TrainingOptions
 
 // Once layouts are chosen: gives each parameter that of its gradient, so that the update can run
 // through all of them as one array, and puts their first values in that order.
-void lay_out_parameters(Graph *graph);
+void lay_out_parameters(Graph *graph, const PassSettings *settings);
 
 // Whether a BatchNormalization or a Dropout of it is asked to train.
 bool is_in_training_mode(Model *model);

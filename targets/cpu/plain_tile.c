@@ -100,7 +100,7 @@ static void add_window_rows(Tile *tile, const Node *node, int most, int64_t (*ex
 // A window keeps several sums going at once: along the next axis, where neighbours share their
 // loads, or else along the vectors, which share their indices.
 static void shape_window_tile(Tile *tile, const Node *node, const Machine *machine) {
-    enum { SIMPLE_DEPTH = 12 };
+    enum { SIMPLE_DEPTH = 12, LONG = 64 };
     int most = MAX(1, MIN(MOST_VECTORS, machine->registers / 2));
     if (lanes_share_a_search(node, tile->vector_axis)) {
         set_vectors(tile, even_vectors(tile, node, most));
@@ -110,7 +110,8 @@ static void shape_window_tile(Tile *tile, const Node *node, const Machine *machi
             add_window_rows(tile, node, most, typical_value);
         if (vectors == 1) // an open batch is the last resort
             add_window_rows(tile, node, most, planned_extent);
-        if (!tile->row_axes)
+        // A few long sums, such as a batch's, would not keep the adders busy.
+        if (!tile->row_axes || (tile->rows < most / 2 && typical_count(node->extents) >= LONG))
             set_vectors(tile, vectors);
     }
 }

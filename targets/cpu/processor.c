@@ -20,7 +20,7 @@ Machine as_processor(Machine machine) {
     machine.most_program_tasks = 16;
     machine.costs = (CostModel){.multiply_adds_per_cycle = 2,
                                 .loads_per_cycle = 2,
-                                .multiply_add_latency = 4,
+                                .multiply_add_latency = 4.5,
                                 .l2_bytes_per_cycle = 48,
                                 .l3_bytes_per_cycle = 16,
                                 .memory_bytes_per_cycle = 5,

@@ -11,15 +11,23 @@ from random_graphs.builds import BUILDS
 
 from gradients.differences import Case, Checker, backward_graph, model_of
 from gradients.graphs import random_case
+from gradients.sabotage import FAULTS, is_caught
 from gradients.suite import suite_cases
 
-BATCH = 25
+BATCH = 50
 
 
 def batches(cases: Iterable[Case]) -> Iterator[list[Case]]:
     for _, group in itertools.groupby(cases, lambda case: case.opsets):
         while batch := list(itertools.islice(group, BATCH)):
             yield batch
+
+
+def sabotage() -> int:
+    caught = {title: is_caught(title) for title in FAULTS}
+    for title, was_caught in caught.items():
+        print(f"{title}: {'caught' if was_caught else 'MISSED'}")
+    return 0 if all(caught.values()) else 1
 
 
 def main() -> int:
@@ -32,7 +40,10 @@ def main() -> int:
     graphs = commands.add_parser("graphs", help="random graphs with control flow")
     graphs.add_argument("--first", type=int, default=0, help="seed")
     graphs.add_argument("--count", type=int, default=2000)
+    commands.add_parser("sabotage", help="whether the checks catch wrong rules")
     options = parser.parse_args()
+    if options.command == "sabotage":
+        return sabotage()
 
     cases: Iterable[Case]
     if options.command == "suite":

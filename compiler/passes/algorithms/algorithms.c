@@ -1,5 +1,5 @@
-// Chooses how each product with constant weights is computed. Every algorithm in the table makes
-// an offer, in the machine's cycles, and the lowest wins if it beats the product as it stands.
+// Chooses how each product is computed. Every algorithm in the table makes an offer, in the
+// machine's cycles, and the lowest wins if it beats the product as it stands.
 #include "compiler/passes/algorithms/algorithms.h"
 
 #include "compiler/passes/graph/exactness.h"
@@ -14,12 +14,14 @@ typedef struct {
     // It adds up rows of the data, so a large one swamps its partner. The caller's own numbers may
     // be of any size, like the loud and silent frames of a sound, so only hidden layers ask it.
     bool mixes_rows;
+    bool takes_variables; // as the factor, and not only constant weights
 } Algorithm;
 
 static const Algorithm algorithms[] = {
     {offer_bfloat16, .is_bfloat16 = true},
     {offer_small_groups, .is_exact = true},
-    {offer_winograd},
+    {offer_winograd, .takes_variables = true},
+    {offer_winograd_for_filters, .takes_variables = true},
     {offer_strassen, .mixes_rows = true},
 };
 
@@ -57,13 +59,14 @@ static bool is_allowed(const Algorithm *algorithm, const Node *node, const Choos
     const PassSettings *settings = chooser->settings;
     return (algorithm->is_bfloat16 ? settings->allows_bfloat16 : !settings->avoids_winograd) &&
            (algorithm->is_exact || !table_get(&chooser->exact, result_of(node))) &&
+           (algorithm->takes_variables || reads_only_constants(node->factor)) &&
            (!algorithm->mixes_rows || reads_only_hidden(&chooser->hidden, node->term));
 }
 
 static bool choose_algorithm(Node *node, void *context) {
     const Chooser *chooser = context;
     if (node->kind != NODE_CONTRACT || !is_kernel(node) || node->term->type != TYPE_F32 ||
-        !reads_only_constants(node->factor) || column_axis(node) < 0)
+        column_axis(node) < 0)
         return true;
     const PassSettings *settings = chooser->settings;
     Offer best = {direct_cycles(node, settings->machine, 1)};

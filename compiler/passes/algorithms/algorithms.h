@@ -14,6 +14,7 @@ typedef struct {
 void offer_small_groups(Node *node, const Machine *machine, Offer *best);
 void offer_strassen(Node *node, const Machine *machine, Offer *best);
 void offer_winograd(Node *node, const Machine *machine, Offer *best);
+void offer_winograd_for_filters(Node *node, const Machine *machine, Offer *best);
 void apply_winograd(const void *choice);
 void offer_bfloat16(Node *node, const Machine *machine, Offer *best);
 

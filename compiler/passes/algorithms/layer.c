@@ -26,7 +26,9 @@ static bool describe_slide(const Window *window, int axis, Expr *places, Slide *
 
 bool as_layer(Node *node, Layer *layer) {
     const Convolution *it = node->kind == NODE_CONTRACT ? node->convolution : NULL;
-    if (!it || node->term->type != TYPE_F32 || !reads_only_constants(node->factor))
+    if (!it || node->term->type != TYPE_F32 ||
+        (!reads_only_constants(node->factor) &&
+         (node->factor->op != OP_LOAD || selector_of(node->factor))))
         return false;
     Dims shape = it->shape;
     AxisValues inverse = {0};

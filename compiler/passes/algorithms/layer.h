@@ -1,4 +1,4 @@
-// A convolution with constant weights, as the algorithms see it once it has been fused: its sizes,
+// A convolution, as the algorithms see it once it has been fused: its sizes,
 // and formulas for any one of its inputs and weights.
 #pragma once
 

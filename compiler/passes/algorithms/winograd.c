@@ -12,6 +12,10 @@
 #include "compiler/passes/algorithms/algorithms.h"
 #include "compiler/tensorlib/views.h"
 
+bool transforms_in_each_run(const Node *node) {
+    return widens_factor(node) || !reads_only_constants(node->factor);
+}
+
 bool is_transformed(Form form) {
     return form.outputs > 1;
 }
@@ -68,11 +72,11 @@ static Expr *transformed_input(const Tiling *tiling, Dims i, Dims position) {
     return pick(i.at[1 + layer->rank + axis], transform_data(form, values));
 }
 
-// A formula over [groups, inputs, chunks..., positions..., outputs]. Float32 weights are stored
-// after each axis, for the next to share. Narrow ones stay as they are, and each run transforms
-// them.
-static Expr *transformed_weights(const Tiling *tiling, bool are_narrow) {
+// A formula over [groups, inputs, chunks..., positions..., outputs]. Weights that are transformed
+// at compile time are stored after each axis, for the next to share.
+static Expr *transformed_weights(const Tiling *tiling) {
     Layer layer = tiling->layer;
+    bool are_narrow = widens_factor(layer.node);
     int first = 2 + layer.rank;
     Dims shape = DIMS(integer(layer.groups), integer(layer.inputs));
     for (int axis = 0; axis < layer.rank; axis++)
@@ -95,7 +99,7 @@ static Expr *transformed_weights(const Tiling *tiling, bool are_narrow) {
         Form form = tiling->forms[axis];
         if (!is_transformed(form))
             continue;
-        if (!are_narrow && value->op == OP_PICK)
+        if (!transforms_in_each_run(layer.node) && value->op == OP_PICK)
             value = element(map(shape, value));
         Exprs taps = {0};
         for (int step = 0; step < form.taps; step++)
@@ -129,12 +133,11 @@ static Tensor *multiply_tiles(const Tiling *tiling, Tensor *inputs) {
     Dims weight = dims_join(dims_join(DIMS(group), k), dims_slice(i, 1 + rank, 1 + 2 * rank));
     dims_push(&weight, i.at[i.rank - 1]);
 
-    bool are_narrow = widens_factor(layer->node);
-    Expr *weights = substitute_index(transformed_weights(tiling, are_narrow), weight);
+    Expr *weights = substitute_index(transformed_weights(tiling), weight);
     Expr *data = load(inputs, datum);
     Tensor *products = contract(shape, depth, data, data);
     products->producer->factor = weights;
-    products->producer->packs_at_run_time = are_narrow;
+    products->producer->packs_at_run_time = transforms_in_each_run(layer->node);
     return products;
 }
 

@@ -13,6 +13,12 @@ typedef struct {
     Form forms[MOST_SPATIAL_AXES];
 } Tiling;
 
+// At this, a layer's error is about 1e-5 of its largest output.
+enum { MOST_ERROR_GROWTH = 32 };
+
+// Narrow weights stay as they are, and others may be learning. So each run transforms them.
+bool transforms_in_each_run(const Node *node);
+
 bool is_transformed(Form form);
 int count_chunks(Slide slide, Form form);
 

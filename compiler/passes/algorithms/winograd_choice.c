@@ -8,9 +8,6 @@
 // The transforms are unrolled. Tiles of 8 x 8 positions measure slower than those of 6 x 6.
 enum { MOST_POSITIONS = 49, MOST_OUTPUTS = 64 };
 
-// At this, a layer's error is about 1e-5 of its largest output.
-static const double most_error_growth = 32;
-
 typedef struct {
     const Machine *machine;
     Layer layer; // the sizes that the forms apply to
@@ -66,7 +63,7 @@ static double estimate_cycles(const Search *search) {
 
     double weights = positions * (double)depth * outputs; // in vectors
     cycles += overflow_cycles(machine, vectors * vector_bytes, weights * vector_bytes);
-    if (widens_factor(layer->node))
+    if (transforms_in_each_run(layer->node))
         cycles += weights * costs->weight_transform_cycles;
     double added = MAX(weights - typical_count(layer->node->extents) * outputs, 1);
     return cycles + added * vector_bytes * costs->weight_byte_cycles;
@@ -94,7 +91,7 @@ static void try_form(Search *search, int axis, Totals totals, Form form) {
     totals.positions *= side_of(form);
     totals.outputs *= is_transformed(form) ? form.outputs * search->layer.along[axis].dilation : 1;
     if (totals.positions > MOST_POSITIONS || totals.outputs > MOST_OUTPUTS ||
-        (totals.error_growth *= error_growth(form)) > most_error_growth)
+        (totals.error_growth *= error_growth(form)) > MOST_ERROR_GROWTH)
         return;
     search->trial.forms[axis] = form;
     try_axes(search, axis + 1, totals);

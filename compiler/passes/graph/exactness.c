@@ -51,11 +51,14 @@ typedef struct {
     Table masks;           // a set of tensors
     Table needs;           // the Need of each tensor, as a count
     Table products;
+    bool trains; // so the state is the parameters
 } Analysis;
 
 // A constant that is yet to be computed is judged by its sources, which costs no evaluation.
 static bool is_learned(Analysis *analysis, const Tensor *tensor, int depth) {
     enum { DEEPEST = 32 };
+    if (analysis->trains && tensor->storage == STORAGE_STATE)
+        return true;
     if (!tensor->is_constant || depth > DEEPEST || !table_add(&analysis->judged, tensor))
         return table_get(&analysis->learned, tensor);
     bool found = false;
@@ -195,7 +198,7 @@ static void visit_backwards(Analysis *analysis, const Region *region) {
 }
 
 Table find_exact_products(const Graph *graph) {
-    Analysis analysis = {0};
+    Analysis analysis = {.trains = graph->training};
     Nodes nodes = all_nodes(graph->body);
     FOR_EACH (node, nodes)
         if (makes_mask(&analysis, node))

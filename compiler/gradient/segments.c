@@ -1,5 +1,3 @@
-// Rewrites of a forward loop that make its gradient cheaper.
-//
 // A tape grows with the number of trips. So a long loop becomes two nested ones, which are then
 // differentiated like any others: the outer tapes only the state at the start of each segment, and
 // its backward pass runs that segment again. Memory falls to about the square root, for the price
@@ -8,114 +6,10 @@
 
 #include <math.h>
 
-static void add_symbols(Table *symbols, Dims dims, const Node *loop) {
-    for (int axis = 0; axis < dims.rank; axis++)
-        if (is_variable(dims.at[axis], VARIABLE_SYMBOL) && dims.at[axis]->id > loop->loop.trip->id)
-            table_add(symbols, dims.at[axis]);
-}
-
-Table symbols_of_loop(const Node *loop) {
-    Table symbols = {0};
-    table_add(&symbols, loop->loop.trip);
-    FOR_EACH (initial, loop->operands)
-        for (int axis = 0; axis < initial->shape.rank; axis++)
-            if (changes_extent(loop, initial_index, axis))
-                table_add(&symbols, loop->results.at[initial_index]->shape.at[axis]);
-    FOR_EACH (node, loop->loop.body->nodes) {
-        if (node->kind == NODE_DIM)
-            table_add(&symbols, node->dim.symbol);
-        FOR_EACH (result, regions_of(node).count ? node->results : (Tensors){0})
-            add_symbols(&symbols, result->shape, loop);
-    }
-    return symbols;
-}
-
-bool is_free_of(const Table *symbols, Expr *e) {
-    Exprs variables = e->flags & HAS_SYMBOL ? parts_of(e, OP_VARIABLE) : (Exprs){0};
-    FOR_EACH (variable, variables)
-        if (table_get(symbols, variable))
-            return false;
-    return true;
-}
-
-bool are_free_of(const Table *symbols, Dims dims) {
-    for (int axis = 0; axis < dims.rank; axis++)
-        if (!is_free_of(symbols, dims.at[axis]))
-            return false;
-    return true;
-}
-
 Tensor *initial_value(const Node *loop, int position) {
     const Tensor *copy = loop->operands.at[position];
     return map(copy->shape, copy->producer->value);
 }
-
-static void insert_before(Node *loop, Nodes nodes, bool keeps_loop) {
-    Nodes all = {0};
-    FOR_EACH (node, loop->region->nodes) {
-        for (int i = 0; node == loop && i < nodes.count; i++) {
-            nodes.at[i]->region = loop->region;
-            FOR_EACH (inner, regions_of(nodes.at[i]))
-                inner->outer = loop->region;
-            PUSH(all, nodes.at[i]);
-        }
-        if (node != loop || keeps_loop)
-            PUSH(all, node);
-    }
-    loop->region->nodes = all;
-}
-
-// ---- Invariants
-
-// A node runs outside the loop even if there is no trip, so it must not rely on the body's checks.
-static bool relies_on_checks(const Node *node) {
-    Exprs loads = node_loads(node);
-    FOR_EACH (part, loads) {
-        for (int i = 0; i < part->count; i++)
-            if (part->args[i]->flags & (HAS_LOAD | HAS_SYMBOL))
-                return true;
-        if (!dims_are_static(part->tensor->shape))
-            return true;
-    }
-    return !dims_are_static(result_of(node)->shape);
-}
-
-static bool is_invariant(const Node *node, const Node *loop, const Table *symbols) {
-    if (!is_compute(node) || result_of(node)->layout.is_fixed || result_of(node)->whole ||
-        !are_free_of(symbols, result_of(node)->shape) || !are_free_of(symbols, node->extents))
-        return false;
-    Exprs exprs = node_exprs(node);
-    FOR_EACH (e, exprs)
-        if (!is_free_of(symbols, e))
-            return false;
-    Tensors operands = node_operands(node);
-    FOR_EACH (operand, operands)
-        if (operand->storage != STORAGE_WEIGHTS && operand->producer &&
-            (operand->producer == loop || operand->producer->region == loop->loop.body))
-            return false;
-    return true;
-}
-
-Nodes hoist_invariants(Node *loop) {
-    Table symbols = symbols_of_loop(loop);
-    Nodes hoisted = {0};
-    Nodes kept = {0};
-    bool is_checked = false;
-    FOR_EACH (node, loop->loop.body->nodes) {
-        is_checked |= node->kind == NODE_CHECK;
-        if (is_invariant(node, loop, &symbols) && !(is_checked && relies_on_checks(node))) {
-            node->region = loop->region;
-            PUSH(hoisted, node);
-        } else {
-            PUSH(kept, node);
-        }
-    }
-    loop->loop.body->nodes = kept;
-    insert_before(loop, hoisted, true);
-    return hoisted;
-}
-
-// ---- Segments
 
 enum { LONG_LOOP = 1024, OPEN_SEGMENT = 128 };
 
@@ -230,6 +124,6 @@ Nodes cut_into_segments(Node *loop) {
         is_value(limit, INT64_MAX) ? NULL : plus(divide(plus(limit, -1), it.length), 1);
     make_results(&it, build_loop(segments, loop->loop.condition, initial, run_segment, &it));
     *cursor() = outside;
-    insert_before(loop, region->nodes, false);
+    insert_before_loop(loop, region->nodes, false);
     return region->nodes;
 }

@@ -104,7 +104,9 @@ def opencl_comparison(parser: Parser) -> None:
         "--device", help="for OpenCL, as for dnnc; by default a GPU if there is one"
     )
     parser.add_argument(
-        "--schedules", choices=["gpu", "cpu"], help="for OpenCL; by default those for the device"
+        "--schedules",
+        choices=["gpu", "small", "direct", "cpu"],
+        help="for OpenCL; by default those for the device",
     )
     parser.add_argument(
         "--gemm",

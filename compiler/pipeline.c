@@ -192,6 +192,8 @@ static const Executable *make_executable(Graph *graph, const Target *target,
     Executable *executable = NEW(Executable);
     *executable = (Executable){graph, target, NEW(Weights), NEW(NamedAddresses)};
     for (const Backend *backend = target->backends.at; backend <= last; backend++) {
+        if (backend->is_fallback && fits_machine(LAST(executable->sets), backend->machine))
+            continue;
         Graph *own = backend == last ? graph : copy_graph(graph);
         add_kernel_set(executable, backend, make_plan(own, tiles, backend, options), options);
     }

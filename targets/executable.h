@@ -74,6 +74,9 @@ void add_driver(KernelSet *set);
 // The body of the function that tells a device each launch's scratch and tasks.
 Stmts scratch_needs(const KernelSet *set);
 
+// Whether the machine's work-groups and local memory are large enough for every kernel.
+bool fits_machine(const KernelSet *set, const Machine *machine);
+
 // Fails if a kernel or the driver breaks a rule of the loop IR.
 void verify_kernel_set(const KernelSet *set);
 

@@ -88,6 +88,14 @@ void add_kernels(KernelSet *set) {
     add_region(set, &(Table){0}, set->plan->graph->body, 1);
 }
 
+bool fits_machine(const KernelSet *set, const Machine *machine) {
+    FOR_EACH (function, set->functions)
+        if (function->kernel->group_size > machine->group_size ||
+            local_bytes_of(function->kernel) > machine->local_bytes)
+            return false;
+    return true;
+}
+
 static void verify_function(const Function *function) {
     const Kernel *kernel = function->kernel;
     Table given = {0};

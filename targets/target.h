@@ -11,6 +11,7 @@ typedef struct {
     const Planner *planner;
     StageEmitter *emit_stage;
     Dialect dialect;
+    bool is_fallback; // it gets no set if the one before fits its machine too
 } Backend;
 
 typedef struct {

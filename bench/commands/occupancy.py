@@ -80,13 +80,13 @@ def examine(name: str, profile: str, log: Log, shown: int) -> Record:
 
 
 def count_steps(results: list[Record], workload: Workload) -> None:
-    """A step's commands are what the longer of two runs adds."""
+    """A step's commands are what the longer of two runs adds, less a few for its larger tensors."""
     short, long = results
     if "commands" in short and "commands" in long:
         steps = workload.runs["long"]["steps"] - workload.runs["short"]["steps"]
-        each = long["commands_per_step"] = (long["commands"] - short["commands"]) / steps
+        each = long["commands_per_step"] = (long["commands"] - short["commands"]) // steps
         if each > MOST_COMMANDS_PER_STEP:
-            long["faults"].append(f"a step takes {each:g} commands")
+            long["faults"].append(f"a step takes {each} commands")
 
 
 def examine_model(

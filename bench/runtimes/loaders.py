@@ -37,7 +37,7 @@ def load_dnnc(job: Job) -> Run:
 
 
 def load_other_schedules(job: Job) -> Run:
-    os.environ["DNNC_SCHEDULES"] = {"gpu": "cpu", "cpu": "gpu"}[os.environ["DNNC_SCHEDULES"]]
+    os.environ["DNNC_SCHEDULES"] = "gpu" if os.environ["DNNC_SCHEDULES"] == "cpu" else "cpu"
     return load_dnnc(job)
 
 

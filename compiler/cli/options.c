@@ -182,8 +182,8 @@ const Flag flags[] = {
      "compute with zero for subnormal floats, which is faster", pass_to_driver},
     {"--device", "DEVICE", "running", "for OpenCL: gpu, cpu, a number or part of a name",
      pass_to_driver},
-    {"--schedules", "gpu|cpu", "running", "for OpenCL: which kernels; by default, by the device",
-     pass_choice},
+    {"--schedules", "gpu|small|direct|cpu", "running",
+     "for OpenCL: which kernels; by default, by the device", pass_choice},
     {"--max-memory", "SIZE", "running",
      "the most for data-dependent tensors, such as 512M; 4G by default", pass_size},
 

@@ -10,6 +10,7 @@ typedef struct {
     int compute_units, lanes_per_unit;
     int busy_items; // enough work-items to hide the latency of memory
     int memory_latency, cache_bytes_per_cycle;
+    int launch_cycles; // between one kernel and the next
 } GroupCosts;
 
 // Estimates only rank alternatives, so rough figures serve. Times are cycles of one core.

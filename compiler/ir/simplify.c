@@ -262,6 +262,8 @@ Expr *expr_apply(Expr *e, Expr **args) {
     case OP_FMA: return multiply_add(args[0], args[1], args[2]);
     case OP_ROUND_WITHIN: return round_to_code(args[0], args[1], args[2]);
     case OP_SELECT: return choose(args[0], args[1], args[2]);
+    case OP_WORD: // its load is zero once the guard is known to be false
+        return is_value(args[0], 0) ? like(e, 0) : expr_make(OP_WORD, e->type, 1, args);
     case OP_INTRINSIC: return intrinsic(e->function, e->type, (Exprs){args, e->count, 0});
     case OP_PICK: return pick(args[0], (Exprs){args + 1, e->count - 1, 0});
     default: return e->count == 1 ? unary(e->op, args[0]) : binary(e->op, args[0], args[1]);

@@ -4,13 +4,18 @@
 #include "compiler/plan/microkernel.h"
 #include "compiler/support/text.h"
 
-void add_kernel_plan(Plan *plan, KernelPlan *kernel) {
+void describe_kernel_plan(KernelPlan *kernel) {
     FOR_EACH (stage, kernel->stages) {
         kernel->label = merged_label(kernel->label, stage.node->label);
         kernel->origins = merged_origins(kernel->origins, stage.node->origins);
-        table_set(&plan->kernel_of, stage.node, kernel);
     }
     kernel->profile = assumed_profile();
+}
+
+void add_kernel_plan(Plan *plan, KernelPlan *kernel) {
+    describe_kernel_plan(kernel);
+    FOR_EACH (stage, kernel->stages)
+        table_set(&plan->kernel_of, stage.node, kernel);
     PUSH(plan->kernels, kernel);
 }
 
@@ -83,6 +88,9 @@ static const char *describe_tile(const Tile *tile) {
 }
 
 static const char *describe_root(const Stage *stage) {
+    if (stage->tile->attention)
+        return format("%s, as attention with %d rows", describe_tile(stage->tile),
+                      stage->tile->rows);
     Dims block = result_of(stage->node)->shape;
     for (int axis = 0; axis < block.rank; axis++)
         if (stage->spans[axis].step)

@@ -51,7 +51,8 @@ typedef struct {
     double cycles;       // as estimated, with one trip of each loop
 } Plan;
 
-// Names the kernel after its stages, and adds it.
+// Names the kernel after its stages, and notes the sizes that are assumed; the second also adds it.
+void describe_kernel_plan(KernelPlan *kernel);
 void add_kernel_plan(Plan *plan, KernelPlan *kernel);
 
 const Node *root_of(const KernelPlan *kernel);

@@ -30,11 +30,13 @@ typedef struct {
     // A task's part of each axis starts at a multiple of this: a contraction's panel, or the places
     // that a pick shares work between.
     int granule[MAX_RANK];
+    int branches, branch_axis; // the places of one such axis, if tasks take them one each; or 0
 
     const struct Microkernel *microkernel; // of a contraction that one thread computes
     WorkGroup group;
-    bool is_whole_task;              // so no loop runs over several of them
-    const struct Decision *decision; // if tuning could have chosen another
+    const struct Attention *attention; // with which this stage does the work of all before it
+    bool is_whole_task;                // so no loop runs over several of them
+    const struct Decision *decision;   // if tuning could have chosen another
 } Tile;
 
 Tile *new_tile(TileForm form, int lanes);

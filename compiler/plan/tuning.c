@@ -74,14 +74,24 @@ static const char *extents_text(Dims dims) {
     return dims.rank ? join(parts, "x") : "1";
 }
 
+static const char *key_of(const Node *node, const Machine *machine, const char *question) {
+    return format("%s%s %s %s %s over %s", machine->tuning_prefix ? machine->tuning_prefix : "",
+                  machine->name, question, type_name((node->term ? node->term : node->value)->type),
+                  extents_text(result_of(node)->shape), extents_text(node->extents));
+}
+
+const Candidate *tuned_choice(const Node *node, const Machine *machine, const char *question) {
+    const Tuning *tuning = assumed_profile() ? NULL : decider()->tuning;
+    const TuningEntry *entry =
+        tuning ? table_get_named(&tuning->by_key, key_of(node, machine, question)) : NULL;
+    return entry && entry->choice.count ? &entry->choice : NULL;
+}
+
 const Decision *tuned_decision(const Node *node, const Machine *machine, const char *question,
                                Candidates candidates) {
     ASSERT(candidates.count > 0);
     Decision *decision = NEW(Decision);
-    decision->key =
-        format("%s%s %s %s %s over %s", machine->tuning_prefix ? machine->tuning_prefix : "",
-               machine->name, question, type_name((node->term ? node->term : node->value)->type),
-               extents_text(result_of(node)->shape), extents_text(node->extents));
+    decision->key = key_of(node, machine, question);
     decision->candidates = candidates;
     decision->candidates.count = MIN(candidates.count, MOST_CANDIDATES);
     // Tuning measures the typical sizes, at which the variants for others do not run.

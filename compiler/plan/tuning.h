@@ -33,6 +33,9 @@ const Decision *tuned_decision(const Node *node, const Machine *machine, const c
                                Candidates candidates);
 const int *chosen_values(const Decision *decision);
 
+// What the tuning file has for the question, which may be any values at all; or NULL.
+const Candidate *tuned_choice(const Node *node, const Machine *machine, const char *question);
+
 // ---- What has been measured
 
 typedef struct {

@@ -147,7 +147,8 @@ typedef struct bundle_options {
     double (*read_clock)(void); // in seconds, for bundle_profile; by default the system's, if any
 
     // For an OpenCL model.
-    const char *schedules; // "gpu" or "cpu"; by default $DNNC_SCHEDULES, or what suits the device
+    const char *schedules;     // "gpu", "small", "direct" or "cpu"; by default $DNNC_SCHEDULES, or
+                               // what suits the device
     const char *program_cache; // a folder for compiled kernels, or "off"; by default
                                // $DNNC_PROGRAM_CACHE, or else one in the user's cache folder
 
@@ -218,7 +219,8 @@ bundle_status bundle_load_state(bundle_context *context, const bundle_tensor *te
 int bundle_thread_count(const bundle_context *context);
 const char *bundle_device_name(const bundle_context *context);
 
-// The set of kernels that a context runs: in OpenCL "gpu" or "cpu", and else the instruction set.
+// The set of kernels that a context runs: in OpenCL as in the options, and else the instruction
+// set.
 const char *bundle_schedules(const bundle_context *context);
 
 // How many kernels the last run launched.

@@ -104,8 +104,8 @@ typedef struct {
     int kernel;
 } bundle_launch_site;
 
-// The model as compiled for one kind of machine. An OpenCL bundle has "gpu", and unless it is
-// unoptimised, "cpu" too.
+// The model as compiled for one kind of machine. An OpenCL bundle has "gpu". Unless it is
+// unoptimised, "small" and "direct" follow where they would differ, and then "cpu".
 typedef struct {
     const char *name;
     const bundle_kernel *kernels;
@@ -144,7 +144,7 @@ typedef struct {
     const bool *state_has_panels;
     const int *dim_starts; // NULL without state
 
-    bundle_kernel_set sets[2];
+    bundle_kernel_set sets[BUNDLE_FREESTANDING ? 1 : 4];
     int set_count;
     int slot_count, pool_block_count; // the most of any set
 } bundle_program;

@@ -121,6 +121,13 @@ static const char *find_obstacle(cl_device_id id, cl_device_fp_config floats) {
     return floats & CL_FP_ROUND_TO_NEAREST ? NULL : "its floats do not round to the nearest";
 }
 
+// The first set for GPUs that fits the device's limits, whatever the model.
+static const char *gpu_set_within(const bundle_device *about) {
+    if (about->group_size >= 256 && about->local_bytes >= 31 << 10)
+        return "gpu";
+    return about->group_size >= 64 && about->local_bytes >= 15 << 10 ? "small" : "direct";
+}
+
 void bundle_cl_describe(bundle_cl_device *device, cl_device_id id) {
     *device = (bundle_cl_device){.id = id, .about.size = sizeof device->about};
     describe_names(&device->about, id);
@@ -139,7 +146,7 @@ void bundle_cl_describe(bundle_cl_device *device, cl_device_id id) {
     // llvmpipe spends a processor's lanes on work-items, as a GPU does.
     device->cuts_loops = strstr(device->about.name, "llvmpipe");
     device->is_wide_cpu = !strcmp(device->about.kind, "cpu") && lanes >= 4 && !device->cuts_loops;
-    device->about.schedules = device->is_wide_cpu ? "cpu" : "gpu";
+    device->about.schedules = device->is_wide_cpu ? "cpu" : gpu_set_within(&device->about);
     device->divides_exactly = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT;
     device->has_fma = floats & CL_FP_FMA;
     device->has_timer = tick;

@@ -169,24 +169,23 @@ static const bundle_kernel_set *find_set(const char *name) {
     return NULL;
 }
 
-static bundle_status refuse_name(const char *wish, const bundle_options *options) {
-    char names[MESSAGE_BYTES / 2] = "";
-    for (int i = 0, length = 0; i < bundle_compiled.set_count; i++)
-        length += snprintf(names + length, sizeof names - (size_t)length, "%s%s",
-                           !i                                  ? ""
-                           : i + 1 < bundle_compiled.set_count ? ", "
-                                                               : " or ",
-                           bundle_compiled.sets[i].name);
-    return FAIL_CREATION(options, BUNDLE_ERROR_ARGUMENT, "the schedules must be %s, not '%s'",
-                         names, wish);
+// A bundle leaves out a set for GPUs if the one before it is as modest. An unoptimised bundle has
+// one set, which serves for any.
+static const bundle_kernel_set *set_for_name(const char *name) {
+    if (bundle_compiled.set_count == 1)
+        return bundle_compiled.sets;
+    const bundle_kernel_set *set = find_set(name);
+    const bool is_direct = !strcmp(name, "direct");
+    if (!set && is_direct)
+        set = find_set("small");
+    return !set && (is_direct || !strcmp(name, "small")) ? bundle_compiled.sets : set;
 }
 
 static bundle_status take_named_set(Candidate *candidate, const char *wish) {
-    // An unoptimised bundle has one set, which serves for any.
-    const bundle_kernel_set *set =
-        bundle_compiled.set_count > 1 ? find_set(wish) : bundle_compiled.sets;
+    const bundle_kernel_set *set = set_for_name(wish);
     if (!set)
-        return refuse_name(wish, candidate->options);
+        return FAIL_CREATION(candidate->options, BUNDLE_ERROR_ARGUMENT,
+                             "the schedules must be small, direct, gpu or cpu, not '%s'", wish);
     const bundle_status status = try_set(candidate, set);
     return *candidate->misfit
                ? FAIL_CREATION(candidate->options, status, "'%s' cannot run the %s kernels: %s",

@@ -1,5 +1,5 @@
 // What the kernels expect of C and of the vector header, in OpenCL C 1.2. The runtime defines
-// CPU_KERNELS to build the kernels for CPU devices instead of those for GPUs.
+// KERNEL_SET to choose among the sets, and CPU_KERNELS too if that is the one for CPU devices.
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -157,6 +157,24 @@ VECTOR_FUNCTION int lanes_among(int64_t count) {
 #define v_store_int8_aligned v_store_uint8_aligned
 #define v_load_float16_aligned(from) vloada_half4(0, (__global const half *)(from))
 #define v_store_float16_aligned(to, v) vstorea_half4(v, 0, (__global half *)(to))
+
+// A word holds four int8. Whole vectors of them are packed weights, and so are aligned.
+#define load_word(from) as_int(vload4(0, from))
+#define load_word_aligned(from) (*(__global const int *)(from))
+#define v_load_words(from) (*(__global const vint *)(from))
+
+// Adds to each lane of `sum` the four products of that lane's bytes.
+VECTOR_FUNCTION vint v_dot(vint data, vint weights, vint sum) {
+#if defined(__opencl_c_integer_dot_product_input_4x8bit_packed) && !defined(CPU_KERNELS)
+#define DOT(lane) dot_4x8packed_ss_int(as_uint(data.lane), as_uint(weights.lane))
+    const vint products = (vint)(DOT(x), DOT(y), DOT(z), DOT(w));
+#else
+#define BYTE(words, i) (AS_INTS(AS_UNSIGNED(words) << (24 - 8 * (i))) >> 24)
+#define DOT(i) (BYTE(data, i) * BYTE(weights, i))
+    const vint products = DOT(0) + DOT(1) + DOT(2) + DOT(3);
+#endif
+    return AS_INTS(AS_UNSIGNED(sum) + AS_UNSIGNED(products));
+}
 
 // Under --fp16, a GPU stages and multiplies float16 if it can. The sums of whole steps are float32.
 #if defined(cl_khr_fp16) && !defined(CPU_KERNELS)

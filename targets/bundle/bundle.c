@@ -36,10 +36,11 @@ static void add_header(Bundle *bundle, const char *name, Table *added) {
 
 static const char *opencl_source(const Bundle *bundle) {
     const Executable *executable = bundle->executable;
-    const char *kernels = print_kernels(main_set(executable));
-    if (executable->sets.count > 1)
-        kernels = format("\n#ifndef CPU_KERNELS\n%s\n#else\n%s\n#endif\n", kernels,
-                         print_kernels(LAST(executable->sets)));
+    Text text = {0};
+    FOR_EACH (set, executable->sets)
+        text_printf(&text, "\n#%s KERNEL_SET == %d // %s\n%s", set_index ? "elif" : "if", set_index,
+                    set->backend->machine->name, print_kernels(set));
+    const char *kernels = format("%s\n#endif\n", text_string(&text));
     return format("%s\n%s\n%s\n%s\n%s%s", embedded_file("bundle_prelude.cl"),
                   embedded_file("bundle_scalar.h"), embedded_file("bundle_math.h"),
                   embedded_file("bundle_integer.h"), embedded_file("bundle_lanes.h"),

@@ -56,14 +56,6 @@ static void print_steps(Text *text, const Bundle *bundle) {
                 text_string(&names));
 }
 
-static int64_t local_bytes_of(const Kernel *kernel) {
-    int64_t bytes = 0;
-    FOR_EACH (buffer, kernel->buffers)
-        if (buffer.flat->storage == STORAGE_LOCAL)
-            bytes += buffer.local_count * type_bytes(buffer.flat->type);
-    return bytes;
-}
-
 // With what a device must have to run it.
 static void print_kernel_row(Text *text, const Bundle *bundle, const Function *function) {
     const Kernel *kernel = function->kernel;

@@ -115,10 +115,10 @@ void validate_bundle(const Bundle *bundle) {
     if (main_set(bundle->executable)->launches.count > MOST_ANALYSED_LAUNCHES)
         PUSH(flags, "-Wno-uninitialized");
     validate_file(clang, bundle, format("%s.c", bundle->name), flags);
-    for (int i = 0; target->is_device && i < target->backends.count; i++) {
+    for (int i = 0; target->is_device && i < bundle->executable->sets.count; i++) {
         flags = flags_for(resources, "-xcl", "-cl-std=CL1.2");
         PUSH(flags, format("-DKERNEL_SET=%d", i));
-        if (same_text(target->backends.at[i].machine->name, "cpu"))
+        if (same_text(bundle->executable->sets.at[i]->backend->machine->name, "cpu"))
             PUSH(flags, "-DCPU_KERNELS");
         validate_file(clang, bundle, format("%s.cl", bundle->name), flags);
     }

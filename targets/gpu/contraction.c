@@ -186,10 +186,8 @@ static void multiply_step(const Product *product, const Share *share) {
         Expr *data = let(job->code, "a",
                          staged(product, &product->operands[0],
                                 (Spot){share->rows[r], k, boolean(true)}, false));
-        for (int v = 0; v < tile->vectors; v++) {
-            Expr *sum = sums[r * tile->vectors + v];
-            assign(job->code, sum, multiply_add(data, weights[v], sum));
-        }
+        for (int v = 0; v < tile->vectors; v++)
+            add_product(job, sums[r * tile->vectors + v], data, weights[v]);
     }
     end(job->code);
     for (int i = 0;

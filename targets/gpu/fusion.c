@@ -1,27 +1,38 @@
 // Decides which runs of nodes one work-group computes, a few rows at a time, with barriers between
-// the nodes: Softmax, the norms and attention. Nothing is computed twice, and weights, which want
-// many rows at once, stay out of such runs.
-#include "targets/gpu/gpu.h"
+// the nodes: Softmax, the norms, and what is like attention but has no online form. Nothing is
+// computed twice, and weights, which want many rows at once, stay out of such runs.
+#include "targets/gpu/attention.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { ATTENTION_ROWS = 16, FEWEST_ATTENTION_ROWS = 8, GROUP_SIZE = 128 };
+enum { ATTENTION_ROWS = 16, FEWEST_ATTENTION_ROWS = 8 };
+
+static int fused_group_size(const Machine *machine) {
+    return MIN(machine->group_size, 128);
+}
+
+int64_t local_scratch_bytes(const Machine *machine) {
+    return machine->local_bytes * 18 / 31;
+}
 
 // A run of nodes, with the block that is being tried.
 typedef struct {
     const Run *run;
+    const Machine *machine;
     int64_t block[MAX_RANK];
     Stage stages[MOST_STAGES];
 } Trial;
 
-// A work-item's task is one register tile; a work-group's builder counts its own.
+// A work-item's task is one register tile; the builders of work-groups and of direct products count
+// their own.
 static Blocking block_alone(const Node *node, const Tile *tile) {
     Blocking blocking = {.cycles = 1};
     int order[MAX_RANK];
     loop_order(node, tile, order);
     int64_t rows = tile->rows;
-    for (int i = result_of(node)->shape.rank - 1; i >= 0 && !tile->group.size; i--) {
+    bool counts_own = tile->group.size || (tile->form == TILE_CONTRACTION && !tile->microkernel);
+    for (int i = result_of(node)->shape.rank - 1; i >= 0 && !counts_own; i--) {
         int axis = order[i];
         int64_t *size = &blocking.block[axis];
         *size = axis == tile->vector_axis ? tile->lanes * tile->vectors : tile->granule[axis];
@@ -35,7 +46,7 @@ static Blocking block_alone(const Node *node, const Tile *tile) {
 
 static bool can_share_group(const Node *node, const Tile *tile) {
     for (int axis = 0; axis < MAX_RANK; axis++)
-        if (tile->granule[axis] > 1)
+        if (tile->granule[axis] > 1 || tile->branches)
             return false;
     if (node->factor)
         return !has_packed_factor(node) && node->term->type == TYPE_F32;
@@ -100,7 +111,7 @@ static bool is_read_from(const Run *run, int first, const Tensor *tensor) {
 
 // Gives each stage's result a local array, if possible one whose contents are no longer needed.
 // Returns whether all have one.
-static bool place_locally(const Run *run, Stage *stages) {
+static bool place_locally(const Run *run, Stage *stages, const Machine *machine) {
     LIST(const Stage *) holders = {0}; // the last to write each array
     double bytes = 0;
     bool fits = true;
@@ -115,7 +126,7 @@ static bool place_locally(const Run *run, Stage *stages) {
         double more = ceil(largest_box(stage) * type_bytes(type) / 16) * 16;
         if (stage->local_array) {
             holders.at[stage->local_array - 1] = stage;
-        } else if (bytes + more <= LOCAL_SCRATCH_BYTES) {
+        } else if (bytes + more <= (double)local_scratch_bytes(machine)) {
             bytes += more;
             PUSH(holders, stage);
             stage->local_array = holders.count;
@@ -128,16 +139,16 @@ static bool place_locally(const Run *run, Stage *stages) {
 static bool fits_locally(Trial *trial, int axis, int rows) {
     trial->block[axis] = rows;
     infer_stages(trial->run, trial->block, trial->stages);
-    return place_locally(trial->run, trial->stages);
+    return place_locally(trial->run, trial->stages, trial->machine);
 }
 
 // Attention takes enough rows to reuse the keys, in local memory if they can fit. Anything else
 // takes enough to give each work-item a vector.
 static void choose_rows(Trial *trial, int axis) {
     Load one = measure(trial);
+    int size = fused_group_size(trial->machine);
     if (!one.product_rows) {
-        while ((double)trial->block[axis] * 2 * one.widest <= 4 * GROUP_SIZE &&
-               trial->block[axis] < GROUP_SIZE)
+        while ((double)trial->block[axis] * 2 * one.widest <= 4 * size && trial->block[axis] < size)
             trial->block[axis] *= 2;
         return;
     }
@@ -150,19 +161,20 @@ static void choose_rows(Trial *trial, int axis) {
 
 Blocking gpu_blocking(const Run *run, const Machine *machine) {
     enum { MANY_TASKS = 64, LITTLE_WORK = 1 << 18, MOST_WORK = 1 << 24 };
-    (void)machine;
     const Node *root = LAST(*run)->node;
     if (run->count == 1)
         return block_alone(root, LAST(*run)->tile);
+    if (find_attention(run))
+        return (Blocking){.cycles = 1};
     Blocking blocking = {.cycles = INFINITY};
     bool reduces = false;
     FOR_EACH (footprint, *run) {
-        if (!can_share_group(footprint->node, footprint->tile))
+        if (!machine->group_size || !can_share_group(footprint->node, footprint->tile))
             return blocking;
         reduces = reduces || footprint->node->term;
     }
     const Tensor *result = result_of(root);
-    Trial trial = {run};
+    Trial trial = {run, machine};
     int rows = -1;
     for (int i = 0; reduces && i < result->shape.rank; i++) {
         int axis = result->layout.order[i];
@@ -178,7 +190,8 @@ Blocking gpu_blocking(const Run *run, const Machine *machine) {
     if (reduces && load.product_rows <= 2 * ATTENTION_ROWS &&
         load.work <= (load.tasks >= MANY_TASKS ? MOST_WORK : LITTLE_WORK) &&
         keeps_work_bound(trial.stages, run->count))
-        blocking.cycles = 1;
+        // Better two launches, if one of them can then be attention that stores no scores.
+        blocking.cycles = load.product_rows && run->count > 4 ? 2.5 : 1;
     memcpy(blocking.block, trial.block, sizeof trial.block);
     return blocking;
 }
@@ -186,7 +199,23 @@ Blocking gpu_blocking(const Run *run, const Machine *machine) {
 void set_gpu_stages(KernelPlan *kernel, const Run *run, Blocking blocking, const Machine *machine) {
     set_stages(kernel, run, blocking.block);
     Stage *stages = kernel->stages.at;
-    for (int i = 0; run->count > 1 && i < run->count; i++)
-        stages[i].tile = tile_in_group(&stages[i], machine, GROUP_SIZE);
-    place_locally(run, stages);
+    if (run->count == 1) {
+        split_reduction(kernel, run->graph, machine);
+        return;
+    }
+    const Attention *attention = find_attention(run);
+    for (int i = 0; i < run->count; i++)
+        stages[i].tile = attention ? new_tile(TILE_WINDOW, 1)
+                                   : tile_in_group(&stages[i], machine, fused_group_size(machine));
+    if (attention)
+        plan_attention(kernel, attention, machine);
+    else
+        place_locally(run, stages, machine);
+}
+
+KernelPlan *kernel_of_node(const Node *node, const Graph *graph, const Machine *machine) {
+    const Footprint *footprint = footprint_of(graph, node, choose_gpu_tile(node, NULL, machine));
+    KernelPlan *kernel = NEW(KernelPlan);
+    set_stages(kernel, &(Run){graph, &footprint, 1}, block_alone(node, footprint->tile).block);
+    return kernel;
 }

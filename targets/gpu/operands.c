@@ -1,7 +1,7 @@
 // A work-group reads each element of an operand once for a whole tile, so it can afford to pad or
 // to scale it on the way.
 #include "compiler/passes/passes.h"
-#include "targets/gpu/gpu.h"
+#include "targets/gpu/attention.h"
 
 static bool is_light(const Expr *e) {
     if (e->op == OP_LOAD || e->type == TYPE_I64) {
@@ -30,18 +30,20 @@ static Expr *inline_copy(Expr *part, void *reader) {
     return (value->axes & part->axes) == part->axes ? value : part;
 }
 
-static bool inline_copies_into(Node *node, void *context) {
+static bool prepare_product(Node *node, void *context) {
     (void)context;
     Rewriter inliner = {inline_copy, node, HAS_LOAD, {0}};
     if (node->kind == NODE_CONTRACT) {
         node->term = rewrite(&inliner, node->term);
         node->factor = has_packed_factor(node) ? node->factor : rewrite(&inliner, node->factor);
+        multiply_in_words(node);
     }
     return true;
 }
 
-void inline_operand_copies(Graph *graph, const Table *tiles) {
+void prepare_gpu_operands(Graph *graph, const Table *tiles) {
     (void)tiles;
-    visit_nodes(graph->body, inline_copies_into, NULL);
+    visit_nodes(graph->body, prepare_product, NULL);
     prune(graph);
+    make_attention_adjacent(graph->body);
 }

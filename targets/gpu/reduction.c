@@ -36,7 +36,10 @@ static Expr *reduce_slice(const Job *job, AxisValues at, Expr *slice) {
         at.at[MAX_RANK + axis] = k.at[axis];
     if (tile->vector_axis >= 0)
         at.at[tile->vector_axis] = lanes_from(job, at.at[tile->vector_axis], NULL);
-    accumulate(job, total, substitute(job->factor ? mul(job->term, job->factor) : job->term, &at));
+    if (job->factor)
+        add_product(job, total, substitute(job->term, &at), substitute(job->factor, &at));
+    else
+        accumulate(job, total, substitute(job->term, &at));
     end(job->code);
     return lanes > 1 ? mutable(job->code, "row", unary(lane_fold(job->node->combine), total))
                      : total;

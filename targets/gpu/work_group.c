@@ -50,6 +50,11 @@ void barrier(const Job *job) {
     emit(job->code, (Stmt){.kind = STMT_BARRIER, .fences_global = has_scratch(job->kernel)});
 }
 
+void keep_rolled(Code *code) {
+    Stmts *outer = code->open.count > 1 ? code->open.at[code->open.count - 2] : &code->top;
+    LAST(*outer)->text = "unroll 1";
+}
+
 static int unit_size(const Job *job, int axis) {
     return axis == job->tile->vector_axis ? job->tile->lanes : 1;
 }
@@ -87,12 +92,10 @@ static Expr *partial_total(const Job *job, const Expr *total, int count, int pos
 // Adds to each total those of `others` more work-items, which lie `distance` apart.
 static void gather_totals(const Job *job, Expr **totals, int count, int others, int distance) {
     enum { MOST_UNROLLED_LOADS = 32 };
-    Stmts *outer = job->code->open.count ? LAST(job->code->open) : &job->code->top;
     Expr *other = add(job->kernel->item,
                       times(begin_for(job->code, "s", integer(1), integer(others + 1)), distance));
-    // A compiler that unrolls a long one hoists all its loads, and spills them.
     if (others > 1 && count * others > MOST_UNROLLED_LOADS)
-        LAST(*outer)->text = "unroll 1";
+        keep_rolled(job->code);
     for (int i = 0; i < count; i++)
         assign(
             job->code, totals[i],

@@ -13,6 +13,10 @@ Tensor *shared_array(const Job *job, Type type, int64_t count);
 Tensor *shared_halves(const Job *job, int64_t count); // in place of as many float32
 void barrier(const Job *job);
 
+// For the loop that has just been opened. A compiler that unrolls a long one hoists all its loads,
+// and spills them.
+void keep_rolled(Code *code);
+
 // The box as a count of units along each axis in loop order, where a unit is one vector.
 Dims units_of_box(const Job *job);
 

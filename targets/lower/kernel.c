@@ -167,7 +167,8 @@ static void lower_stage(Lowering *lowering, const Stage *stage, Dims position) {
                .node = node,
                .tile = stage->tile,
                .spans = stage->spans,
-               .machine = lowering->machine};
+               .machine = lowering->machine,
+               .flattener = &lowering->flattener};
     job.term = flattened(lowering, node->term);
     job.factor = flattened(lowering, node->factor);
     job.value = flattened(lowering, node->value);
@@ -213,7 +214,7 @@ static void lower_compute(Lowering *lowering) {
                                                .hi = kernel->group_size - 1});
     lowering->starts = find_starts(kernel->plan, lowering->machine);
     Dims position = locate_task(lowering);
-    if (kernel->plan->stages.count == 1)
+    if (kernel->plan->stages.count == 1 || root->tile->attention)
         lower_stage(lowering, root, position);
     else
         lower_fused(lowering, position);
@@ -249,6 +250,14 @@ static void lower_program(Lowering *lowering) {
 
 bool is_parameter(const KernelBuffer *buffer) {
     return !buffer->scratch_offset && !is_local(buffer->flat);
+}
+
+int64_t local_bytes_of(const Kernel *kernel) {
+    int64_t bytes = 0;
+    FOR_EACH (buffer, kernel->buffers)
+        if (buffer.flat->storage == STORAGE_LOCAL)
+            bytes += buffer.local_count * type_bytes(buffer.flat->type);
+    return bytes;
 }
 
 bool has_scratch(const Kernel *kernel) {

@@ -44,3 +44,4 @@ void count_tasks(Kernel *kernel, Expr *count);
 Tensor *scratch_array(Kernel *kernel, const char *name, int64_t count); // of float32
 bool is_parameter(const KernelBuffer *buffer);
 bool has_scratch(const Kernel *kernel);
+int64_t local_bytes_of(const Kernel *kernel);

@@ -21,6 +21,7 @@ typedef struct Job {
     Range box[MAX_RANK];
     Expr *destination; // the element to store
     Expr *value, *term, *factor;
+    Rewriter *flattener; // for other formulas than the node's
 } Job;
 
 // `start` plus each lane, for as many lanes as lie before `stop`. Just `start` in scalar code.

@@ -1,5 +1,5 @@
-// The OpenCL target: one set of kernels for GPUs, and one for CPU devices. A buffer is passed as a
-// memory object and an offset, so that the whole workspace can be one allocation.
+// The OpenCL target: sets of kernels for GPUs of three sizes, and one for CPU devices. A buffer is
+// passed as a memory object and an offset, so that the whole workspace can be one allocation.
 #include "targets/cpu/isa.h"
 #include "targets/cpu/processor.h"
 #include "targets/gpu/gpu.h"
@@ -7,13 +7,15 @@
 
 #include <math.h>
 
-// Both machines read the same weights. So they share algorithms, and neither widens narrow weights
+// All machines read the same weights. So they share algorithms, and none widens narrow weights
 // into a cache, which a GPU does not have.
 static Machine *new_device(Machine description) {
     Machine *machine = NEW(Machine);
     *machine = as_processor(description);
     machine->tuning_prefix = "opencl-";
     machine->panel_width = 16;
+    machine->dot_group = 4; // as cl_khr_integer_dot_product has it
+    machine->dots_signed_bytes = true;
     machine->largest_weight_bytes = 120 << 20; // a device may refuse more than 128 MiB at once
     machine->costs.read_cycles = 20000;
     machine->costs.cache_share.widened = 0;
@@ -21,24 +23,44 @@ static Machine *new_device(Machine description) {
     return machine;
 }
 
-// A large GPU of no particular make. Every GPU has 32 KiB of local memory, of which some drivers
-// keep a little.
-static const Machine *gpu_machine(void) {
-    Machine *gpu = new_device((Machine){.name = "gpu",
+typedef struct {
+    const char *name;
+    int group_size;
+    int64_t local_bytes; // some drivers keep a little for themselves
+    const GroupCosts *costs;
+} GpuKind;
+
+static const GroupCosts large_gpu = {.compute_units = 132,
+                                     .lanes_per_unit = 128,
+                                     .busy_items = 32768,
+                                     .memory_latency = 500,
+                                     .cache_bytes_per_cycle = 2500,
+                                     .launch_cycles = 3000};
+
+static const GroupCosts phone_gpu = {.compute_units = 8,
+                                     .lanes_per_unit = 64,
+                                     .busy_items = 2048,
+                                     .memory_latency = 400,
+                                     .cache_bytes_per_cycle = 100,
+                                     .launch_cycles = 10000};
+
+// Of no particular make. A device takes the first whose kernels it can run.
+static const GpuKind gpu_kinds[] = {{"gpu", 256, 31 << 10, &large_gpu},
+                                    {"small", 64, 15 << 10, &phone_gpu},
+                                    {"direct", 0, 0, &phone_gpu}};
+
+static const Machine *gpu_machine(const GpuKind *kind) {
+    Machine *gpu = new_device((Machine){.name = kind->name,
                                         .lanes = 4,
                                         .registers = 20,
                                         .l1_bytes = 32 << 10,
                                         .l2_bytes = 1 << 20,
                                         .address_multiple = 4,
-                                        .group_size = 256,
-                                        .local_bytes = 31 << 10});
+                                        .group_size = kind->group_size,
+                                        .local_bytes = kind->local_bytes});
     gpu->most_program_tasks = 0;
     gpu->costs.task_steps = 32;
-    gpu->costs.groups = (GroupCosts){.compute_units = 64,
-                                     .lanes_per_unit = 96,
-                                     .busy_items = 32768,
-                                     .memory_latency = 500,
-                                     .cache_bytes_per_cycle = 1500};
+    gpu->costs.groups = *kind->costs;
     return gpu;
 }
 
@@ -122,11 +144,12 @@ static void print_parameters(Printer *printer, const Kernel *kernel) {
     print_task(printer, kernel);
 }
 
-static Backend gpu_backend(bool vectorizes) {
-    const Machine *machine = gpu_machine();
+static Backend gpu_backend(const GpuKind *kind, bool vectorizes) {
+    const Machine *machine = gpu_machine(kind);
     return (Backend){.machine = vectorizes ? machine : scalar_machine(machine),
                      .planner = vectorizes ? &gpu_planner : work_item_planner(),
                      .emit_stage = emit_gpu_stage,
+                     .is_fallback = kind != gpu_kinds,
                      .dialect = {"", machine->lanes, .has_short_indices = true,
                                  .shortens_open_indices = true, .tells_alignment = true,
                                  .unrolls_lanes = true}};
@@ -152,7 +175,8 @@ const Target *opencl_target(bool vectorizes) {
                        .print_parameters = print_parameters,
                        .pointer_type = pointer_type,
                        .kernel_qualifiers = "__kernel void"};
-    PUSH(target->backends, gpu_backend(vectorizes));
+    for (int i = 0; i < (vectorizes ? COUNT_OF(gpu_kinds) : 1); i++)
+        PUSH(target->backends, gpu_backend(&gpu_kinds[i], vectorizes));
     if (vectorizes)
         PUSH(target->backends, cpu_backend());
     return target;

@@ -262,6 +262,16 @@ static const char *choice_text(Printer *printer, Expr *e) {
     return is_integer(e->type) && !is_short(printer, e) ? wrapped(e->type, choice) : choice;
 }
 
+static const char *word_text(Printer *printer, const Expr *first) {
+    bool is_aligned =
+        printer->dialect->tells_alignment && is_value(modulo(first->args[0], integer(4)), 0);
+    const char *text =
+        format("load_word%s(&%s)", is_aligned ? "_aligned" : "", element_text(printer, first));
+    return is_true(load_guard(first))
+               ? text
+               : format("(%s ? %s : 0)", scalar_text_of(printer, load_guard(first)), text);
+}
+
 static const char *operation_text(Printer *printer, Expr *e) {
     if (e->op == OP_LOAD)
         return load_text(printer, e);
@@ -271,7 +281,7 @@ static const char *operation_text(Printer *printer, Expr *e) {
         return call(format(is_float(e->type) ? "v_%s" : "v_int_%s", op_name(e->op)),
                     vector_text_of(printer, e->args[0]), NULL);
     if (e->op == OP_WORD)
-        return format("load_word(&%s)", element_text(printer, e->args[0]));
+        return word_text(printer, e->args[0]);
     const char *args[3] = {0};
     for (int i = 0; i < e->count; i++)
         args[i] = scalar_text_of(printer, e->args[i]);

@@ -148,10 +148,13 @@ static const char *words_text(Printer *printer, Expr *first) {
     const char *address = address_text(printer, access, ramp.start);
     if (access != first)
         return format("v_load_pairs(%s)", address);
-    return is_value(ramp.count, printer->dialect->lanes)
-               ? format("v_load_words(%s)", address)
-               : format("v_load_first_words(%s, %s)", address,
-                        scalar_argument(printer, ramp.count));
+    const char *text =
+        is_value(ramp.count, printer->dialect->lanes)
+            ? format("v_load_words(%s)", address)
+            : format("v_load_first_words(%s, %s)", address, scalar_argument(printer, ramp.count));
+    return is_true(load_guard(access)) ? text
+                                       : format("(%s ? %s : v_int_splat(0))",
+                                                scalar_text_of(printer, load_guard(access)), text);
 }
 
 static const char *intrinsic_text(Printer *printer, const Expr *e) {

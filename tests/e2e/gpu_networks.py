@@ -63,18 +63,38 @@ def attention(net: Network) -> None:
     net.output("MatMul", net.node("Softmax", masked), values)
 
 
+def decoding(net: Network) -> None:
+    """One row over many keys, of which the first blocks are masked."""
+    scores = net.node("MatMul", net.input("batch", 1, 6), net.input("batch", 6, 333))
+    mask = net.constant(np.where(np.arange(333) < 140, -np.inf, 0).astype(np.float32))
+    weights = net.node("Softmax", net.node("Add", scores, mask))
+    net.output("MatMul", weights, net.input("batch", 333, 19))
+
+
+def stored_scores(net: Network) -> None:
+    """Like attention, but without a Softmax."""
+    scores = net.node("MatMul", net.input("batch", "tokens", 10), net.input("batch", 10, "tokens"))
+    net.output("MatMul", net.node("Relu", scores), net.input("batch", "tokens", 10))
+
+
+def deep_products(net: Network) -> None:
+    net.output("Relu", net.node("MatMul", net.input(2, 2051), net.weight(2051, 6)))
+
+
 def gpu_networks() -> dict[str, Network]:
-    """Each with static sizes, and with symbolic ones, for which the tiles are larger."""
+    """Each with static sizes, and most with symbolic ones, for which the tiles are larger."""
     networks: dict[str, Network] = {}
     for add_to in convolutions, products, rows, norm, wide_softmax, attention:
         for kind, sizes in ("static", RAGGED[:1]), ("symbolic", RAGGED):
             add_to(networks.setdefault(f"{add_to.__name__}-{kind}", Network(*sizes)))
+    for add_to in decoding, stored_scores, deep_products:
+        add_to(networks.setdefault(f"{add_to.__name__}-static", Network(RAGGED[0])))
     return networks
 
 
-def gpu_kernels(source: str) -> list[str]:
-    """The text of each kernel of a bundle's GPU set, from its name on, and then of its stages."""
-    kernels = re.search(r"\n#ifndef CPU_KERNELS\n(.*)\n#else\n", source, re.DOTALL)
+def gpu_kernels(source: str, name: str = "gpu") -> list[str]:
+    """The text of each kernel of one of a bundle's sets, from its name on, then of its stages."""
+    kernels = re.search(rf"KERNEL_SET == \d // {name}\n(.*?)\n#elif KERNEL_SET", source, re.DOTALL)
     assert kernels
     parts = [text.partition("__kernel void ") for text in kernels[1].split("\n// ---- ")[1:]]
     return [kernel + stages for stages, _, kernel in parts]

@@ -59,7 +59,8 @@ def bench(bundle, playing, tmp_path):
 
 
 def set_of(log):
-    return "cpu" if "-DCPU_KERNELS" in log.named("build")[-1]["flags"] else "gpu"
+    prefix = log.named("launch")[-1]["kernel"].partition("_")[0]
+    return prefix if prefix in ("small", "direct", "cpu") else "gpu"
 
 
 # ---- Devices
@@ -112,18 +113,31 @@ def test_the_embedded_profile_serves_if_it_has_enough(bench):
 # ---- Sets of kernels
 
 
-@pytest.mark.parametrize("limit", ["MAX_WORK_GROUP_SIZE", "KERNEL_WORK_GROUP_SIZE"])
-def test_a_gpu_takes_the_cpu_set_only_if_asked(bench, limit):
-    message = bench({limit: 2}, status=1)
-    assert "and the limit is 2; the cpu schedules would fit" in message
-    assert set_of(bench({limit: 2}, flags=["--schedules", "cpu"])) == "cpu"
-    assert set_of(bench({limit: 2, "TYPE": 2})) == "cpu"
+@pytest.mark.parametrize(
+    ("device", "chosen"),
+    [
+        ({"base": "phone"}, "small"),
+        ({"KERNEL_WORK_GROUP_SIZE": 64}, "small"),
+        ({"MAX_WORK_GROUP_SIZE": 2}, "direct"),
+        ({"KERNEL_WORK_GROUP_SIZE": 2}, "direct"),
+        ({"LOCAL_MEM_SIZE": 0}, "direct"),
+    ],
+)
+def test_a_gpu_takes_the_first_set_that_fits_and_the_cpu_set_only_if_asked(bench, device, chosen):
+    assert set_of(bench(device)) == chosen
+    assert set_of(bench(device, flags=["--schedules", "cpu"])) == "cpu"
+
+
+def test_a_device_is_listed_with_the_set_that_suits_it(bundle, playing):
+    devices = playing({}, {"base": "phone"}, {"LOCAL_MEM_SIZE": 0})
+    listed = json.loads(run(bundle / "model_bench", "--devices", "--json", env=devices).stdout)
+    assert [it["schedules"] for it in listed["devices"]] == ["gpu", "small", "direct"]
 
 
 def test_only_rusticl_22_is_doubted_about_its_kernels(bench):
     rusticl = {"PLATFORM": "rusticl", "KERNEL_WORK_GROUP_SIZE": 8}
     assert set_of(bench(rusticl | {"DRIVER": "22.3.6"})) == "gpu"
-    assert "and the limit is 8" in bench(rusticl | {"DRIVER": "24.2.8"}, status=1)
+    assert set_of(bench(rusticl | {"DRIVER": "24.2.8"})) == "direct"
 
 
 # ---- Memory

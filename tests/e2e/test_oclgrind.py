@@ -35,7 +35,13 @@ SCHEDULES = {
     "shared columns": [r"\Areducemean", SHARED_REDUCTION],
     "a fused norm": [r"\Alayernorm", r"__local \w+ float stage", SHARED_REDUCTION, "sqrt"],
     "a fused Softmax on vectors": [r"\Asoftmax", r"__local \w+ float stage", "v_lane_max"],
-    "fused attention": [f"{STAGED}.*exp.*barrier.*const \\w+ a\\d+ = shared_"],
+    "online attention": ["weight_sum", "barrier", "!scratch"],
+}
+STATIC_SCHEDULES = {
+    "attention over a split of the keys": ["weight_sum", "split0", "barrier"],
+    "the joining of those splits": [r"\A\w*softmax\w*_joined", "weight_sum", "!barrier"],
+    "the joining of a split product": [r"\Amatmul_relu_joined"],
+    "fused products": [f"{STAGED}.*barrier.*const \\w+ a\\d+ = shared_"],
 }
 # These pay only at sizes too large to interpret, which the compiler assumes of open ones.
 SYMBOLIC_SCHEDULES = {
@@ -73,7 +79,7 @@ def test_the_networks_cover_every_schedule(cases, kind, tmp_path):
         if name.endswith(kind):
             dnnc(cases(name) / "model.onnx", "-t", "opencl", "--no-validate", "-o", tmp_path)
             kernels += gpu_kernels((tmp_path / "model.cl").read_text())
-    wanted = SCHEDULES | (SYMBOLIC_SCHEDULES if kind == "symbolic" else {})
+    wanted = SCHEDULES | (SYMBOLIC_SCHEDULES if kind == "symbolic" else STATIC_SCHEDULES)
     missing = [
         schedule
         for schedule, patterns in wanted.items()
@@ -82,11 +88,19 @@ def test_the_networks_cover_every_schedule(cases, kind, tmp_path):
     assert not missing
 
 
-@pytest.mark.parametrize("name", NETWORKS)
-def test_kernels_are_right_and_the_log_is_empty(cases, env, name):
+# The small set has the same loops as the first, and the direct set only a few of its own.
+@pytest.mark.parametrize(
+    ("name", "schedules"),
+    [
+        *((name, "gpu") for name in NETWORKS),
+        ("attention-static", "small"),
+        *((name, "direct") for name in ("products-symbolic", "decoding-static")),
+    ],
+)
+def test_kernels_are_right_and_the_log_is_empty(cases, env, name, schedules):
     # Oclgrind exits with 0 whatever it finds. Its log goes to standard error, which dnnc passes on.
     env = env | {"DNNC_EMULATOR": " ".join(OCLGRIND)}
-    flags = ["-t", "opencl", "--device", "Oclgrind", "--schedules", "gpu"]
+    flags = ["-t", "opencl", "--device", "Oclgrind", "--schedules", schedules]
     assert dnnc("verify", cases(name), *flags, env=env).stderr == ""
 
 

@@ -32,7 +32,7 @@ static Strings driver_flags(const Laboratory *lab, const Graph *graph) {
     }
     FOR_EACH (flag, lab->run.driver_flags)
         PUSH(flags, flag);
-    // Otherwise a kernel that exceeds the device's limits would quietly select the other set.
+    // Otherwise a kernel that exceeds the device's limits would quietly select another set.
     if (lab->schedules) {
         PUSH(flags, "--schedules");
         PUSH(flags, lab->schedules);

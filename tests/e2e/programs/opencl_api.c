@@ -62,10 +62,12 @@ static int use_set(const char *schedules, const char *cache, float *last_row) {
 int main(int count, char **arguments) {
     EXPECT(count == 2);
     list_devices();
-    float rows[2][WIDTH];
-    const int steps = use_set("gpu", "off", rows[0]) + use_set("cpu", arguments[1], rows[1]);
+    float rows[3][WIDTH];
+    const int steps = use_set("gpu", "off", rows[0]) + use_set("direct", "off", rows[1]) +
+                      use_set("cpu", arguments[1], rows[2]);
     EXPECT(bundle_get_step(steps - 1) && !bundle_get_step(steps));
-    for (int i = 0; i < WIDTH; i++)
-        EXPECT(rows[0][i] != 0 && fabsf(rows[0][i] - rows[1][i]) < 1e-5F);
+    for (int set = 1; set < 3; set++)
+        for (int i = 0; i < WIDTH; i++)
+            EXPECT(rows[0][i] != 0 && fabsf(rows[0][i] - rows[set][i]) < 1e-5F);
     return 0;
 }

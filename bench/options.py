@@ -218,9 +218,7 @@ def training(parser: Parser) -> None:
         help="PyTorch's two modes and Keras, or none; by default eager,compile,keras",
     )
     parser.add_argument(
-        "--stage",
-        choices=["build", "time"],
-        help="only export and compile, or skip what of that is kept; by default, build and time",
+        "--build-only", action="store_true", help="only fill the caches of dnnc and torch.compile"
     )
 
 

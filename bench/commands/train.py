@@ -7,6 +7,8 @@ dnnc's builds and torch.compile's are kept in the results' folder.
 
 import argparse
 import os
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -53,30 +55,37 @@ def build(model: Path, flags: list[str]) -> None:
         raise BenchmarkError(f"{model.stem}: the loss is {loss}, and PyTorch's {kept['loss']}")
 
 
-def race(model: Path, runtimes: list[str], threads: int, rounds: int) -> dict[str, Result]:
+def start(worker: Worker) -> Result:
+    try:
+        return Result(footprint={"peak_bytes": worker.footprint()["peak_bytes"]})
+    except BenchmarkError as error:
+        progress(f"failed: {error}")
+        return Result(failure=str(error))
+
+
+def race(
+    model: Path, runtimes: list[str], thread_counts: list[int], rounds: int
+) -> dict[int, dict[str, Result]]:
+    """The workers start side by side, since that may take minutes and is not timed."""
     kept = np.load(model.with_suffix(".npz"))
     batch = {name: kept[name] for name in ("data", "labels")}
-    results = {name: Result() for name in runtimes}
-    times: dict[str, list[float]] = {name: [] for name in runtimes}
-    with ExitStack() as stack:
-        workers = {}
-        for name in runtimes:
-            progress(f"starting {model.stem} in {TITLES[name]}, threads {threads}")
-            worker = stack.enter_context(Worker(Job(f"train-{name}", model, batch, threads)))
-            try:
-                results[name].footprint = {"peak_bytes": worker.footprint()["peak_bytes"]}
-                workers[name] = worker
-            except BenchmarkError as error:
-                results[name].failure = str(error)
-                progress(f"{model.stem} failed in {TITLES[name]}: {error}")
-        order = list(workers)
+    progress(f"starting {model.stem} in {', '.join(TITLES[name] for name in runtimes)}")
+    with ThreadPoolExecutor(os.cpu_count()) as pool, ExitStack() as stack:
+        workers = {
+            (name, n): stack.enter_context(Worker(Job(f"train-{name}", model, batch, n)))
+            for name in runtimes
+            for n in thread_counts
+        }
+        results = dict(zip(workers, pool.map(start, workers.values()), strict=True))
+        order = [key for key in workers if not results[key].failure]
+        times: dict[tuple[str, int], list[float]] = defaultdict(list)
         for _ in range(rounds):
-            for name in order:
-                times[name] += workers[name].time(TURN_SECONDS)
+            for key in order:
+                times[key] += workers[key].time(TURN_SECONDS)
             order = order[1:] + order[:1]
-    for name in order if rounds else ():
-        results[name].latency = Latency.of(times[name])
-    return results
+    for key, seconds in times.items():
+        results[key].latency = Latency.of(seconds)
+    return {n: {name: results[name, n] for name in runtimes} for n in thread_counts}
 
 
 def run(options: argparse.Namespace) -> bool:
@@ -89,20 +98,13 @@ def run(options: argparse.Namespace) -> bool:
         TORCHINDUCTOR_CACHE_DIR=str(folder / "inductor"),
         TORCHINDUCTOR_COMPILE_THREADS="1",  # or its idle compilers outlive the worker
     )
-    runtimes = ["dnnc", *options.peers]
-    models = [folder / f"{name}.onnx" for name in choose(options.names, OPTIMIZERS)]
-    for model in models:
+    results = {}
+    for name in choose(options.names, OPTIMIZERS):
+        model = folder / f"{name}.onnx"
         build(model, options.dnnc_flags)
-        for threads in options.threads if options.stage != "time" and "compile" in runtimes else ():
-            race(model, ["compile"], threads, rounds=0)
-    if options.stage == "build":
-        return True
-    results = {
-        model.stem: {
-            threads: race(model, runtimes, threads, options.rounds) for threads in options.threads
-        }
-        for model in models
-    }
-    print(training(write_json(options.out / "training.json", dnnc, {"results": results})))
+        rounds = 0 if options.build_only else options.rounds
+        results[name] = race(model, ["dnnc", *options.peers], options.threads, rounds)
+    if not options.build_only:
+        print(training(write_json(options.out / "training.json", dnnc, {"results": results})))
     races = [race for by_threads in results.values() for race in by_threads.values()]
     return not any(result.failure for race in races for result in race.values())

@@ -4,6 +4,7 @@ A job's path is the exported model, whose stem names the network. Each loader ta
 so that the peak of memory includes the optimiser's state and whatever a second step adds.
 """
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -95,7 +96,7 @@ def load_keras(job: "Job") -> "Run":
 
 _PYTORCH = ("torch", "torchvision", "transformers.models.bert.modeling_bert")
 
-TRAINERS = {
+TRAINERS: dict[str, tuple[tuple[str, ...], Callable[["Job"], "Run"]]] = {
     "train-dnnc": (("dnnc",), load_dnnc),
     "train-eager": (_PYTORCH, load_pytorch),
     "train-compile": (_PYTORCH, partial(load_pytorch, compiles=True)),

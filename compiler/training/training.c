@@ -243,8 +243,8 @@ static void store_in_order(float *to, const Learnable *parameter) {
     const Tensor *value = parameter->value;
     const float *from = as_floats(parameter->initial);
     int rank = value->shape.rank;
-    int64_t extents[MAX_RANK];
-    int64_t strides[MAX_RANK];
+    int64_t extents[MAX_RANK] = {0};
+    int64_t strides[MAX_RANK] = {0};
     int64_t index[MAX_RANK] = {0};
     for (int i = 0; i < rank; i++) {
         extents[i] = value->shape.at[value->layout.order[i]]->lo;

@@ -42,7 +42,7 @@ def faces() -> Recipe:
     patches = torch.from_numpy(skimage.data.lfw_subset()[order, np.newaxis]).float()
     images = torch.nn.functional.interpolate(4 * patches - 2, 64, mode="bilinear")
     network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=2).train()
-    task = networks.Task(network, images.repeat(1, 3, 1, 1).numpy(), np.int64(order < 100))
+    task = networks.Task(network, images.repeat(1, 3, 1, 1).numpy(), np.where(order < 100, 1, 0))
     return Recipe(task, batch=8, epochs=2, options={"lr": 3e-4})
 
 

@@ -8,7 +8,7 @@ that the weights have moved. dnnc passes within 0.1%, or within three times what
 import argparse
 import copy
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from models.training.checkout import use_dnnc
 
 STEPS = 10
 
-TASKS = {
+TASKS: dict[str, Callable[[], networks.Task]] = {
     "resnet18": partial(networks.resnet18, batch=8, side=64),
     "transformer": partial(
         networks.bert, batch=4, length=16, layers=2, width=64, words=100, dropout=0
@@ -35,6 +35,9 @@ OPTIMIZERS: dict[str, dict[str, Any]] = {
     "sgd": {"lr": 1e-3, "momentum": 0.9, "weight_decay": 1e-2},
     "adamw": {"lr": 1e-4},
 }
+# At the usual rates, ReLUs that flip take PyTorch's own ResNet-18 a fifth of the way from float64,
+# and then an error could hide.
+RATE_SCALES = {"resnet18": 0.01}
 
 Batches = list[tuple[Array, Array]]
 
@@ -45,10 +48,12 @@ def batches_of(task: networks.Task) -> Batches:
     return [(random.permuted(task.data), random.permuted(task.labels)) for _ in range(STEPS)]
 
 
-def train_in_pytorch(network: Any, batches: Batches, name: str, dtype: Any) -> dict[str, Array]:
+def train_in_pytorch(
+    network: Any, batches: Batches, name: str, settings: dict[str, Any], dtype: Any
+) -> dict[str, Array]:
     network = copy.deepcopy(network).to(dtype)
     make = torch.optim.SGD if name == "sgd" else torch.optim.AdamW
-    optimizer = make(network.parameters(), **OPTIMIZERS[name])
+    optimizer = make(network.parameters(), **settings)
     for data, labels in batches:
         given = torch.from_numpy(data)
         optimizer.zero_grad()
@@ -77,8 +82,10 @@ def run(options: argparse.Namespace) -> bool:
             model = Path(folder, "model.onnx")
             networks.export(task.network, task.data, model)
             for optimizer in options.optimizers or OPTIMIZERS:
-                truth = train_in_pytorch(task.network, batches, optimizer, torch.float64)
-                theirs = train_in_pytorch(task.network, batches, optimizer, torch.float32)
+                settings = OPTIMIZERS[optimizer].copy()
+                settings["lr"] *= RATE_SCALES.get(name, 1)
+                truth = train_in_pytorch(task.network, batches, optimizer, settings, torch.float64)
+                theirs = train_in_pytorch(task.network, batches, optimizer, settings, torch.float32)
                 allowed = drift(theirs, truth, start)
                 for target in options.targets or ("cpu", "opencl"):
                     session = dnnc.TrainingSession(
@@ -87,7 +94,7 @@ def run(options: argparse.Namespace) -> bool:
                         optimizer=optimizer,
                         target=target,
                         flags=options.dnnc_flags,
-                        **OPTIMIZERS[optimizer],
+                        **settings,
                     )
                     for data, labels in batches:
                         session.step({"data": data}, labels)

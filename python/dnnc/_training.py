@@ -176,23 +176,29 @@ class TrainingSession:
         inputs: Feed,
         labels: Any = None,
         *,
-        batch: int = 32,
+        batch: int | None = None,
         epochs: int = 1,
         shuffle: bool = True,
         validate: float = 0,
     ) -> list[Epoch]:
         """Trains until `epochs` are done, counting any steps so far, as `dnnc train` does.
 
-        Each array's first axis counts the examples. A scalar serves every batch.
+        Each array's first axis counts the examples. A scalar serves every batch. The batch is
+        by default 32, or what the model fixes.
         """
         arrays = {name: np.asarray(array) for name, array in inputs.items()}
         given = [*arrays.values(), *([] if labels is None else [labels := np.asarray(labels)])]
         if len(counts := {len(array) for array in given if array.ndim}) != 1:
             raise InvalidArgument(f"the arrays must count the same examples, not {sorted(counts)}")
         (count,) = counts
-        held = max(int(count * validate + 0.5), validate > 0)
-        if batch < 1 or not 0 <= held < count:
-            raise InvalidArgument("the batch must be at least 1, and some examples must train")
+        unit = self._fixed_batch() or 1
+        held = math.ceil(max(int(count * validate + 0.5), validate > 0) / unit) * unit
+        used = (count - held) // unit * unit  # of each epoch's examples
+        batch = batch if batch is not None else unit if unit > 1 else 32
+        if batch < 1 or batch % unit or validate < 0 or used < 1:
+            raise InvalidArgument(
+                f"the batch must be a positive multiple of {unit}, and so many examples must train"
+            )
 
         def take(action: Any, positions: Array) -> StepResult:
             part = {name: it[positions] if it.ndim else it for name, it in arrays.items()}
@@ -201,10 +207,10 @@ class TrainingSession:
         with self._turn() as trainer:
             split = trainer.shuffled(np.arange(count), -1) if held and shuffle else np.arange(count)
             trained, held_out = split[: count - held], split[count - held :]
-            per_epoch = math.ceil(len(trained) / batch)
+            per_epoch = math.ceil(used / batch)
             history = []
             for epoch in range(self.steps // per_epoch, epochs):
-                order = trainer.shuffled(trained, epoch) if shuffle else trained
+                order = (trainer.shuffled(trained, epoch) if shuffle else trained)[:used]
                 starts = range(self.steps % per_epoch * batch, len(order), batch)
                 steps = [take(self.step, order[at : at + batch]) for at in starts]
                 checks = [
@@ -303,13 +309,16 @@ class TrainingSession:
                 array = array[..., np.newaxis]
             return self._arrays(inputs) + port.to_ports(array)
 
+    def _fixed_batch(self) -> int | None:
+        size = next((it.port.shape[0] for it in self._inputs if it.port.rank), 0)
+        return size if size > 0 else None
+
     def _in_parts(
         self, action: Any, inputs: Mapping[str, Array], labels: Array | None
     ) -> StepResult:
         """Cuts a batch into those of the size that the model fixes, if it does."""
-        first = next(it for it in self._inputs if it.port.rank)
-        count, size = len(inputs[first.name]), first.port.shape[0]
-        size = size if size > 0 else count
+        count = max(len(it) for it in (*inputs.values(), labels) if it is not None and it.ndim)
+        size = self._fixed_batch() or count
         results = []
         try:
             for at in range(0, count, size):

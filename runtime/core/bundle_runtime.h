@@ -244,6 +244,8 @@ bundle_status bundle_execute(bundle_context *run, const bundle_tensor *inputs);
 bundle_status bundle_clear(bundle_context *context, int64_t address, int64_t bytes);
 bundle_status bundle_act(bundle_context *run, int action, const bundle_tensor *given);
 bundle_status bundle_reset_training(bundle_context *context);
+// Gives back the memory behind a part of a mapped file of weights, which stays readable.
+void bundle_evict_weights(const bundle_model *model, int64_t offset, int64_t bytes);
 #else
 #define SHARED_WITH_TRAINING static
 #endif

@@ -100,6 +100,15 @@ bundle_status bundle_open_weights(bundle_model *model, const bundle_options *opt
     return use_weights(model, mapping, model->mapping_bytes, path, options);
 }
 
+#ifdef BUNDLE_TRAINS
+void bundle_evict_weights(const bundle_model *model, int64_t offset, int64_t bytes) {
+    const int64_t page = sysconf(_SC_PAGESIZE);
+    const int64_t start = offset + (int64_t)sizeof(bundle_weights_header);
+    if (model->mapping)
+        madvise((char *)model->mapping + start / page * page, (size_t)bytes, MADV_DONTNEED);
+}
+#endif
+
 void bundle_close_weights(bundle_model *model) {
     if (model->mapping)
         munmap(model->mapping, model->mapping_bytes);

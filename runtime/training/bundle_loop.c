@@ -223,7 +223,7 @@ static void report_epoch(const Loop *loop, int64_t last) {
     const EpochMeans means = mean_of_rows(row_of(loop, last - last % loop->steps_per_epoch),
                                           last % loop->steps_per_epoch + 1);
     loop_show_progress("");
-    printf("epoch %lld, step %lld: loss %.5g", (long long)(last / loop->steps_per_epoch + 1),
+    printf("epoch %lld, step %lld: loss %.5g", (long long)(last / loop->steps_per_epoch) + 1,
            (long long)last + 1, means.loss);
     if (has_accuracy)
         printf(", accuracy %.1f%%", 100 * means.accuracy);

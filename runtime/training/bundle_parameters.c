@@ -18,6 +18,10 @@ bundle_status bundle_reset_training(bundle_context *context) {
     bundle_discard_gradients(context);
     TRY(bundle_copy(context, slots[SLOT_VALUES], context->weights + program->initial_values,
                     program->total_count * FLOAT_BYTES));
+#if !BUNDLE_FREESTANDING
+    bundle_evict_weights(context->model, program->initial_values,
+                         program->total_count * FLOAT_BYTES);
+#endif
     for (int i = 0; i < program->info.moment_count; i++)
         TRY(bundle_clear(context, slots[SLOT_FIRST_MOMENTS + i],
                          program->learned_count * FLOAT_BYTES));

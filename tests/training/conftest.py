@@ -1,9 +1,11 @@
+from collections.abc import Iterator
+
 import pytest
 import support
 
 
 @pytest.fixture(scope="module", autouse=True)
-def environment():
+def environment() -> Iterator[None]:
     """The C compiler's optimiser would take most of these tests' time."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DNNC", support.DNNC)

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from sequence_model import LANGUAGE_MODEL
 from support import ROOT, dnnc, normal, run, saved
 from text_models import parse
 
 from dnnc import TrainingSession
+from training.sequence_model import LANGUAGE_MODEL
 
 
 def test_a_step_from_c_allocates_nothing(tmp_path):

@@ -160,6 +160,17 @@ def test_merge_and_python_give_the_same_file():
     assert read("saved.onnx") == trained("--epochs", 2, "--for-inference")
 
 
+def test_a_fixed_batch_is_taken_in_parts_by_both_loops():
+    expected = trained("--dim", "n=4", "--epochs", 2)
+    session = TrainingSession(
+        "model.onnx", "cross-entropy", optimizer="adamw", dims={"n": 4}, lr=0.01, seed=5
+    )
+    history = session.fit({"x": IMAGES}, LABELS, batch=16, epochs=2, validate=0.2)
+    assert (history[1].training.terms, history[1].validation.terms) == (36, 12)
+    session.save("saved.onnx")
+    assert read("saved.onnx") == expected
+
+
 @pytest.mark.parametrize(
     ("labels", "complaint"),
     [

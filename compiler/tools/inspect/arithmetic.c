@@ -75,8 +75,16 @@ static void count_region(Arithmetic *total, const Region *region, double trips, 
     }
 }
 
+// A graph that trains has a branch for each action. The first is the forward and backward pass.
+static const Region *counted_region(const Graph *graph) {
+    FOR_EACH (node, graph->body->nodes)
+        if (graph->training && node->kind == NODE_IF)
+            return node->branch.regions[0];
+    return graph->body;
+}
+
 Arithmetic count_arithmetic(const Graph *graph) {
     Arithmetic total = {0};
-    count_region(&total, graph->body, 1, &(Table){0});
+    count_region(&total, counted_region(graph), 1, &(Table){0});
     return total;
 }

@@ -47,7 +47,7 @@ def use_checkout() -> None:
     The benchmarks call bundles through this checkout's python/dnnc, not an installed release.
     """
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Or NumPy starts threads of its own, which spin.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
     ours = os.pathsep.join([str(ROOT / "python"), str(ROOT)])
     given = os.environ.get("PYTHONPATH", "")
     if not given.startswith(ours):

@@ -91,6 +91,7 @@ sources += files(
   'passes/quant/requantize.c',
   'passes/quant/round_weights.c',
   'passes/quant/tables.c',
+  'passes/quant/wide_codes.c',
   'passes/quant/widen.c',
   'passes/state/caches.c',
   'passes/state/state.c',

@@ -68,6 +68,7 @@ static const Pass passes[] = {
     {"powers", zero_tiny_powers, .is_wanted = optimizes},
     {"scales", fold_requantization, .is_wanted = optimizes},
     {"byte-functions", tabulate_byte_functions, .is_wanted = optimizes},
+    {"wide-codes", .run_with_settings = store_codes_wide, .is_wanted = optimizes},
     // After fusion, so that Winograd's last transform inherits the epilogue.
     {"algorithms", .run_with_settings = choose_algorithms, .is_wanted = allows_algorithms},
     {"fp16", store_activations_as_fp16, .is_wanted = stores_fp16},

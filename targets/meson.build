@@ -23,6 +23,7 @@ sources += files(
   'cpu/isa.c',
   'cpu/kernel_cost.c',
   'cpu/microkernels/checked_dots.c',
+  'cpu/microkernels/crossed_pairs.c',
   'cpu/microkernels/dots.c',
   'cpu/microkernels/doubles.c',
   'cpu/microkernels/microkernels.c',

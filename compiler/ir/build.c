@@ -85,6 +85,10 @@ Tensor *reduce(Op combine, Dims shape, Dims extents, Expr *term) {
     Expr *count = element_count(extents);
     if (is_constant(count) && count->lo <= (is_float(term->type) ? 1 : MAX_RANK))
         return map(shape, unrolled(combine, extents, term));
+    return reduce_in_loop(combine, shape, extents, term);
+}
+
+Tensor *reduce_in_loop(Op combine, Dims shape, Dims extents, Expr *term) {
     Node *node = append_node(NODE_REDUCE);
     node->combine = combine;
     node->extents = extents;

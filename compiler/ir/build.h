@@ -32,6 +32,9 @@ Tensor *map(Dims shape, Expr *value);
 // `combine` is OP_ADD, OP_MUL, OP_MIN or OP_MAX. Narrow floats are reduced as float32.
 Tensor *reduce(Op combine, Dims shape, Dims extents, Expr *term);
 
+// The same, but a few integer terms are not written out as a map.
+Tensor *reduce_in_loop(Op combine, Dims shape, Dims extents, Expr *term);
+
 // The sum of `data * weights`, which are loads from float32, float64, int32 or int64 tensors. Each
 // is read many times, so only plain views are ever inlined into them.
 Tensor *contract(Dims shape, Dims extents, Expr *data, Expr *weights);

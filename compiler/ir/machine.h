@@ -66,9 +66,10 @@ struct Machine {
     // which are unsigned unless it says otherwise. 0 if it has none.
     int dot_group;
     bool dots_signed_bytes;
-    bool has_saturating_dots; // of bytes, into 16 bits; see microkernels/checked_dots.c
-    bool dots_bfloat16;       // it has a dot product of bfloat16 pairs, which --bf16 may use
-    bool splits_rows;         // its header has what microkernels/split_row.c calls
+    bool has_saturating_dots;        // of bytes, into 16 bits; see microkernels/checked_dots.c
+    bool has_one_integer_multiplier; // for vectors; see microkernels/crossed_pairs.c
+    bool dots_bfloat16;              // it has a dot product of bfloat16 pairs, which --bf16 may use
+    bool splits_rows;                // its header has what microkernels/split_row.c calls
 
     int address_multiple;         // of elements, if its vectors count on aligned buffers; or 0
     int panel_width;              // of packed weights, if several machines read them; or 0

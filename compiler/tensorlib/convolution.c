@@ -24,6 +24,12 @@ static Tensor *zero_padded(Tensor *x, const Window *window) {
     return map(shape, load_if(index_within(index, x->shape), x, index));
 }
 
+// A window of codes must stay a window, to be found and multiplied as float32.
+static Tensor *sum_of_taps(Dims shape, const Window *window, Expr *term) {
+    bool has_several = element_count(window->kernel)->lo > 1;
+    return (has_several ? reduce_in_loop : reduce)(OP_ADD, shape, window->kernel, term);
+}
+
 // Each output channel reads one input channel, so there is no matrix product to speak of.
 static Tensor *depthwise(Tensor *x, Tensor *weights, const Window *window) {
     Dims shape = dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output);
@@ -32,8 +38,8 @@ static Tensor *depthwise(Tensor *x, Tensor *weights, const Window *window) {
     Dims place = input_position(window, dims_from(i, 2), tap);
     Expr *pixel =
         load_if(index_within(place, window->input), x, dims_join(dims_slice(i, 0, 2), place));
-    return reduce(OP_ADD, shape, window->kernel,
-                  mul(pixel, load(weights, dims_join(DIMS(i.at[1], integer(0)), tap))));
+    return sum_of_taps(shape, window,
+                       mul(pixel, load(weights, dims_join(DIMS(i.at[1], integer(0)), tap))));
 }
 
 // The several outputs of each input channel get an axis of their own, so that vectors can still run
@@ -53,7 +59,7 @@ static Tensor *multiplied(Tensor *x, Tensor *weights, const Window *window, Expr
     Expr *pixel =
         load_if(index_within(place, window->input), x, dims_join(dims_slice(i, 0, 2), place));
     Expr *weight = load(filters, dims_join(dims_join(DIMS(i.at[2]), tap), DIMS(i.at[1])));
-    return reshape(reduce(OP_ADD, shape, window->kernel, mul(pixel, weight)),
+    return reshape(sum_of_taps(shape, window, mul(pixel, weight)),
                    dims_join(DIMS(x->shape.at[0], weights->shape.at[0]), window->output));
 }
 

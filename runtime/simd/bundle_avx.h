@@ -99,6 +99,26 @@ VECTOR_FUNCTION void v_safe_terms(vint excess, int32_t *terms) {
                                                              : 1;
 }
 
+VECTOR_FUNCTION void v_any_bit(vint v, int32_t *is_set) {
+    *is_set = v_share_bits(v, v);
+}
+
+// Has the compiler load the next operands again. It would otherwise keep them, and spill the sums.
+VECTOR_FUNCTION void v_reload(void) {
+    __asm__ volatile("" : : : "memory");
+}
+
+// Each half of a lane of `part` is a 16-bit sum.
+VECTOR_FUNCTION vint v_dot_in_halves(vint data, vint weights, vint part) {
+    vint pairs;
+    __asm__("vpmaddubsw %3, %2, %1\nvpaddw %1, %0, %0"
+            : "+v"(part), "=&v"(pairs)
+            : "v"(data), "v"(weights));
+    return part;
+}
+
+#define v_add_halves(part, sum) v_dot_pairs(part, v_int_splat(0x10001), sum)
+
 VECTOR_FUNCTION vint v_dot_by_twos(vint data, vint weights, vint sum) {
     vint part;
     __asm__("vpmaddubsw %3, %2, %1\nvpmaddwd %4, %1, %1\nvpaddd %1, %0, %0"
@@ -117,6 +137,25 @@ VECTOR_FUNCTION vint v_dot_by_fours(vint data, vint weights, vint next_data, vin
             : "+v"(sum), "=&v"(part), "=&v"(next_part)
             : "v"(data), "v"(weights), "v"(next_data), "v"(next_weights), "m"(ones));
     return sum;
+}
+
+// ---- Winograd's inner product, of int16
+
+// Adds both halves of (x + v) * (y + w) to each lane of `sum`.
+VECTOR_FUNCTION vint v_dot_crossed(vint x, vint w, vint y, vint v, vint sum) {
+    vint left;
+    vint right;
+    __asm__("vpaddw %6, %3, %1\nvpaddw %4, %5, %2\nvpmaddwd %2, %1, %1\nvpaddd %1, %0, %0"
+            : "+v"(sum), "=&v"(left), "=&v"(right)
+            : "v"(x), "v"(w), "v"(y), "v"(v));
+    return sum;
+}
+
+// The sum of all the lanes, in each.
+#define STEP_INT_SUM(other) v = AS_INTS(AS_UNSIGNED(v) + AS_UNSIGNED(other));
+VECTOR_FUNCTION vint v_int_total(vint v) {
+    FOLD_STEPS(STEP_INT_SUM)
+    return v;
 }
 
 #endif

@@ -38,8 +38,8 @@
 // 3. It includes bundle_fallback.h, which has a plain version of each function, under a comment
 //    that says what it must do, and which builds everything else on them.
 //
-// A machine that `has_saturating_dots` or `splits_rows` also needs that part of bundle_avx.h.
-// One that `dots_bfloat16` needs v_dot_bfloat16, as in bundle_avx512.h.
+// A machine that `has_saturating_dots`, `has_one_integer_multiplier` or `splits_rows` also needs
+// that part of bundle_avx.h. One that `dots_bfloat16` needs v_dot_bfloat16, as in bundle_avx512.h.
 // tests/unit/test_vector_contract.c holds every header to this contract.
 #ifndef BUNDLE_ISA_H
 #define BUNDLE_ISA_H

@@ -6,13 +6,11 @@
 
 #include <unistd.h>
 
-static bool is_intel(void) {
 #if defined(__x86_64__)
-    return __builtin_cpu_is("intel");
+#define HOST_IS(kind) __builtin_cpu_is(kind)
 #else
-    return false;
+#define HOST_IS(kind) false
 #endif
-}
 
 void fit_to_host(Machine *machine) {
 #ifdef _SC_LEVEL2_CACHE_SIZE
@@ -23,11 +21,13 @@ void fit_to_host(Machine *machine) {
         machine->l2_bytes = l2_bytes;
     }
 #endif
+    // That family is Zen and Zen 2.
+    machine->has_one_integer_multiplier = HOST_IS("amdfam17h") && machine->has_saturating_dots;
     // Intel's cores take longer over a dot product of bfloat16 than over two multiply-adds.
-    if (is_intel() || missing_feature(PROCESSOR_AVX512_BF16))
+    if (HOST_IS("intel") || missing_feature(PROCESSOR_AVX512_BF16))
         machine->dots_bfloat16 = false;
     // Its server cores reach their L3 and their memory over a mesh, at about half of others' rate.
-    if (is_intel() && machine->lanes >= 16) {
+    if (HOST_IS("intel") && machine->lanes >= 16) {
         machine->costs.l3_bytes_per_cycle = 8;
         machine->costs.memory_bytes_per_cycle = 3.5;
     }

@@ -11,6 +11,7 @@ import onnx
 import pytest
 from narrow_networks import codes, write_float_case, write_integer_case, write_widened_case
 from networks import CASES, Network, native_isas
+from onnx.reference import ReferenceEvaluator
 from support import check, dnnc, make_model, model_source, normal, run
 
 BUILDS = [f"--isa {isa}" for isa in [*native_isas(), "portable"]]
@@ -239,3 +240,25 @@ def test_winograd_transforms_narrow_weights_in_each_run(kind, tmp_path):
     graph = dnnc(case / "model.onnx", *flags, "-o", tmp_path / "out", "--dump", "pack").stdout
     assert re.search(r"float32\[\d, \d, \d+, 32, \d+\].* = map", graph)
     dnnc("verify", case, *flags)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_codes_that_only_a_depthwise_layer_reads_are_stored_as_float32(is_shared, tmp_path):
+    net = Network()
+    zero = net.constant(np.uint8(100))
+    # Powers of two keep every step exact, so that no code can fall on the other side of a tie.
+    scale, weight_scale = net.constant(np.float32(1 / 16)), net.constant(np.float32(1 / 256))
+
+    def layer(x, *shape, **attributes):
+        weights = net.constant(codes(np.int8, *shape)), weight_scale, net.constant(np.int8(0))
+        return net.node("QLinearConv", x, scale, zero, *weights, scale, zero, **attributes)
+
+    expanded = layer("x", 24, 8, 1, 1)
+    outputs = [layer(expanded, 24, 1, 3, 3, group=24, pads=[1, 1, 1, 1])]
+    outputs += [layer(expanded, 8, 24, 1, 1)] * is_shared
+    inputs = {"x": codes(np.uint8, 1, 8, 9, 7)}
+    model = make_model(net.nodes, inputs, outputs, net.weights)
+    data = inputs, ReferenceEvaluator(model).run(None, inputs)
+    graph = check(tmp_path, model, data, flags=["--dump", "pack"]).stdout
+    first = next(line for line in graph.splitlines() if " contract " in line)
+    assert (": uint8[" if is_shared else ": float32[") in first

@@ -109,19 +109,25 @@ static double typical_weight(const Node *node, const Product *product) {
 
 // Whether a dot product of bytes that sums in 16 bits is likely to have room for this one's data.
 // Its microkernel is exact either way, but without that room int16 data are a little faster.
-static bool suits_saturating_dots(const Node *node, const Product *product) {
-    enum { SHORTEST_RUN = 16, UNKNOWN_ZERO = 64, ABOVE_ZERO = 48 };
-    // The largest of the few thousand pairs of weights that meet a chunk of data.
-    const double largest_pair = 4.8;
+static bool suits_saturating_dots(const Node *node, const Product *product,
+                                  const Machine *machine) {
+    enum { SHORTEST_RUN = 16, UNKNOWN_ZERO = 64, ABOVE_ZERO = 48, HALF_RANGE = 128 };
+    // The largest of the few thousand pairs, or fours, of weights that meet a chunk of data.
+    const double largest_pair = 4.8, largest_four = 7;
     bool is_deep = false;
     for (int axis = 0; axis < node->extents.rank; axis++)
         is_deep = is_deep || node->extents.at[axis]->lo >= SHORTEST_RUN;
     if (!is_deep || !dims_are_static(node->extents) || !reads_only_weights(product->weights.code))
         return false;
     const Expr *zero = zero_of(product->own);
-    int64_t code =
-        ABOVE_ZERO +
-        (is_constant(zero) ? zero->lo + shift_into(TYPE_U8, product->own.code) : UNKNOWN_ZERO);
+    // A calibrated range that reaches far below zero is one whose data lie as far above it.
+    int64_t below = zero->lo + shift_into(TYPE_U8, product->own.code);
+    int64_t code = is_constant(zero) ? below + MAX(below, ABOVE_ZERO) : UNKNOWN_ZERO + ABOVE_ZERO;
+    // With one multiplier, int16 data beat sums of two. So bytes must be sure of sums of four.
+    if (machine->has_one_integer_multiplier)
+        return (double)(code - ABOVE_ZERO + HALF_RANGE) * largest_four *
+                   typical_weight(node, product) <=
+               INT16_MAX;
     return code * UINT8_MAX <= INT16_MAX ||
            (double)code * largest_pair * typical_weight(node, product) <= INT16_MAX;
 }
@@ -129,7 +135,7 @@ static bool suits_saturating_dots(const Node *node, const Product *product) {
 // Sets the node's term, and returns Z.
 static Expr *copy_data(Node *node, const Product *product, const Machine *machine,
                        Regrouped *regrouped) {
-    int group = machine->has_saturating_dots && suits_saturating_dots(node, product)
+    int group = machine->has_saturating_dots && suits_saturating_dots(node, product, machine)
                     ? 4
                     : machine->dot_group;
     Coded own = product->own;

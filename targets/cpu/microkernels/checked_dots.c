@@ -1,20 +1,21 @@
 // Exact products of bytes, on a machine whose instruction for them sums in 16 bits and saturates.
 //
 // Real data seldom come near that. Packing works out from the weights, for each pair of places in a
-// panel, how large the data there may be before a 16-bit sum of two products, or of four, could
-// overflow in any column. A tile compares a chunk of its data with those limits, and then takes the
-// quickest of three loops that is sure to be exact:
+// panel, how large the data there may be before a 16-bit sum of several products could overflow in
+// any column. A tile compares a chunk of its data with those limits, and then takes the quickest of
+// four loops that is sure to be exact:
 //
-//     Products in a 16-bit sum      4     2    none
-//     Instructions for 8 products   5     6    8, and some to widen the operands
+//     Products in a 16-bit sum       16    4    2    none
+//     Instructions for 32 products   17   20   24    32, and some to widen the operands
+//     Multiplications among them      9   12   16    16
 //
-// All three give the same sums, so the data decide only how long a run takes.
+// They all give the same sums, so the data decide only how long a run takes.
 #include "compiler/ir/evaluate.h"
 #include "targets/cpu/microkernels/microkernels.h"
 
 #include <stdlib.h>
 
-enum { WORD = 4, CHUNK_WORDS = 16 };
+enum { WORD = 4, CHUNK_WORDS = 16, LONG_WORDS = 8 };
 
 static bool serves(const Node *node, const Machine *machine) {
     return machine->has_saturating_dots && takes_words(node, TYPE_U8, TYPE_I8, WORD) &&
@@ -64,26 +65,77 @@ static Expr *limits_of(const Node *node, const Expr *panels) {
     return load(tensor, dims_remove(load_index(panels), axis));
 }
 
-// The limits become part of the factor, which makes them an operand of the kernel.
-static Expr *pack(const Node *node, const Tile *tile) {
-    Expr *panels = pack_panels(node, tile, node->factor->args[0], true);
-    return intrinsic("with_limits", TYPE_I32,
-                     EXPRS(cast(TYPE_I32, panels), cast(TYPE_I32, limits_of(node, panels))));
+// One limit for each chunk of each panel, for sums of sixteen. It is in every byte of a word.
+static Expr *long_limits_of(const Expr *panels) {
+    int axis = panels->tensor->shape.rank - 2;
+    int64_t columns = panels->tensor->shape.at[axis]->lo;
+    int64_t chunks = static_count(panels->tensor) / (columns * WORD * CHUNK_WORDS);
+    const int8_t *weights = tensor_data(panels->tensor);
+    uint32_t *limits = allocate((size_t)chunks, sizeof *limits);
+    for (int64_t chunk = 0; chunk < chunks; chunk++) {
+        uint8_t limit = UINT8_MAX;
+        for (int word = 0; word < CHUNK_WORDS; word += LONG_WORDS) {
+            const int8_t *row = weights + (chunk * CHUNK_WORDS + word) * WORD * columns;
+            uint8_t first = limit_of(row, LONG_WORDS, columns);
+            uint8_t second = limit_of(row + 2, LONG_WORDS, columns);
+            limit = MIN(limit, MIN(first, second));
+        }
+        limits[chunk] = limit * 0x01010101U;
+    }
+    Dims shape = dims_slice(panels->tensor->shape, 0, axis);
+    Dims index = dims_slice(load_index(panels), 0, axis);
+    shape.at[axis - 1] = divide(shape.at[axis - 1], integer(CHUNK_WORDS));
+    index.at[axis - 1] = divide(index.at[axis - 1], integer(CHUNK_WORDS));
+    Tensor *tensor = literal(TYPE_I32, shape, limits);
+    tensor->name = "long_limits";
+    return load(tensor, index);
 }
 
-static AxisValues at_word(const Job *job, AxisValues k, Expr *word) {
-    k.at[MAX_RANK + looped_axes(job) - 1] = word;
-    return place_in_step(job, k, 0);
+// Only data that start from zero, as after a ReLU, are often small enough for sums of sixteen. Any
+// others have a zero point, which the epilogue takes out of the sum.
+static bool tries_long_sums(const Node *node, const Tile *tile) {
+    Exprs differences = parts_of(node->value, OP_SUB);
+    FOR_EACH (difference, differences)
+        if (difference->args[0] == accumulator(TYPE_I32))
+            return false;
+    return tile->rows > 1 && words_of(node) % CHUNK_WORDS == 0;
+}
+
+// The limits become part of the factor, which makes them operands of the kernel.
+static Expr *pack(const Node *node, const Tile *tile) {
+    Expr *panels = pack_panels(node, tile, node->factor->args[0], true);
+    Exprs parts = {0};
+    PUSH(parts, cast(TYPE_I32, panels));
+    PUSH(parts, cast(TYPE_I32, limits_of(node, panels)));
+    if (tries_long_sums(node, tile))
+        PUSH(parts, long_limits_of(panels));
+    return intrinsic("with_limits", TYPE_I32, parts);
+}
+
+// Each byte's largest value among the tile's rows, for a vector of words; and `largest`, or NULL.
+static Expr *largest_at(const Job *job, const Products *products, const AxisValues *k,
+                        Expr *largest) {
+    for (int r = 0; r < products->rows; r++) {
+        Expr *words = word_at(products->data[r], k);
+        largest = largest ? let(job->code, "largest",
+                                intrinsic("max_bytes", TYPE_I32, EXPRS(largest, words)))
+                          : words;
+    }
+    return largest;
+}
+
+// A number that the runtime's function `name` works out from a vector.
+static Expr *summary_of(const Job *job, const char *name, const char *hint, Expr *vector) {
+    Expr *result = mutable(job->code, hint, number(TYPE_I32, 0));
+    Stmt *call = emit(job->code, (Stmt){.kind = STMT_CALL, .text = name, .target = result});
+    PUSH(call->args, vector->flags & IS_VECTOR ? vector : mutable_vector(job->code, "all", vector));
+    return result;
 }
 
 // Which bytes of a vector of words exceed their limits, in any row of the tile.
 static Expr *excess_at(const Job *job, const Products *products, const AxisValues *k,
                        Expr *excess) {
-    Expr *largest = word_at(products->data[0], k);
-    for (int r = 1; r < products->rows; r++)
-        largest =
-            let(job->code, "largest",
-                intrinsic("max_bytes", TYPE_I32, EXPRS(largest, word_at(products->data[r], k))));
+    Expr *largest = largest_at(job, products, k, NULL);
     Table seen = {0}; // a tile of one row may span several panels
     for (int v = 0; v < job->tile->vectors; v++) {
         Expr *limits = word_at(products->weights[v]->args[1], k);
@@ -107,11 +159,63 @@ static Expr *safe_terms(const Job *job, const Products *products, AxisValues k, 
         k = at_word(job, k, add(start, lane_variable(integer(lanes))));
         excess = excess_at(job, products, &k, excess);
     }
-    Expr *terms = mutable(job->code, "terms", number(TYPE_I32, 0));
-    Stmt *call =
-        emit(job->code, (Stmt){.kind = STMT_CALL, .text = "v_safe_terms", .target = terms});
-    PUSH(call->args, excess->flags & IS_VECTOR ? excess : mutable_vector(job->code, "all", excess));
-    return terms;
+    return summary_of(job, "v_safe_terms", "terms", excess);
+}
+
+// Whether the chunk's data are all within the limit for sums of sixteen. The tile is one panel
+// wide.
+static Expr *has_long_sums(const Job *job, const Products *products, AxisValues k, Expr *first) {
+    Expr *largest = NULL;
+    for (int done = 0; done < CHUNK_WORDS; done += job->tile->lanes) {
+        k = at_word(job, k, add(plus(first, done), lane_variable(integer(job->tile->lanes))));
+        largest = largest_at(job, products, &k, largest);
+    }
+    k = at_word(job, k, first);
+    Expr *limit = substitute(products->weights[0]->args[2], &k);
+    Expr *excess = intrinsic("bytes_beyond", TYPE_I32, EXPRS(largest, limit));
+    return equal(summary_of(job, "v_any_bit", "exceeds", excess), number(TYPE_I32, 0));
+}
+
+// Adds LONG_WORDS words of the rows from `first` to `stop`, whose 16-bit sums stay in registers.
+static void add_long_sums_of(const Job *job, const Products *products, const AxisValues *at,
+                             int first, int stop) {
+    Expr *parts[MOST_ROWS][MOST_VECTORS];
+    for (int i = 0; i < LONG_WORDS; i++) {
+        for (int r = first; r < stop; r++) {
+            for (int v = 0; v < job->tile->vectors; v++) {
+                Expr *data = word_at(products->data[r], &at[i]);
+                Expr *weights = word_at(products->weights[v]->args[0], &at[i]);
+                if (i == 0)
+                    parts[r][v] =
+                        mutable_vector(job->code, "part",
+                                       intrinsic("multiply_bytes", TYPE_I32, EXPRS(data, weights)));
+                else
+                    assign(job->code, parts[r][v],
+                           intrinsic("dot_in_halves", TYPE_I32, EXPRS(data, weights, parts[r][v])));
+            }
+        }
+    }
+    for (int r = first; r < stop; r++)
+        for (int v = 0; v < job->tile->vectors; v++)
+            assign(job->code, products->sums[r][v],
+                   intrinsic("add_halves", TYPE_I32, EXPRS(parts[r][v], products->sums[r][v])));
+}
+
+// The registers that the tile's sums leave hold the 16-bit sums of a few rows at a time.
+static void add_long_sums(const Job *job, const Products *products, AxisValues k, Range chunk) {
+    int vectors = job->tile->vectors;
+    int together = MAX((job->machine->registers - 2) / vectors - products->rows - 1, 1);
+    Expr *word = begin_steps(job->code, "k", chunk.start, chunk.stop, LONG_WORDS);
+    AxisValues at[LONG_WORDS];
+    for (int i = 0; i < LONG_WORDS; i++) {
+        at[i] = at_word(job, k, plus(word, i));
+        products->begin_step(products->context, &at[i]);
+    }
+    for (int r = 0; r < products->rows; r += together) {
+        emit(job->code, (Stmt){.kind = STMT_CALL, .text = "v_reload"});
+        add_long_sums_of(job, products, at, r, MIN(r + together, products->rows));
+    }
+    end(job->code);
 }
 
 // Each 16-bit sum takes a pair from each of `words` words, which is 1 or 2.
@@ -169,6 +273,12 @@ static void reduce(const Job *job, const Products *products) {
     chunk.stop = plus(chunk.start, CHUNK_WORDS);
     if (words % CHUNK_WORDS)
         chunk.stop = let(job->code, "stop", minimum(chunk.stop, integer(words)));
+    if (products->weights[0]->count > 2 && products->rows > 1) {
+        begin_if(job->code, has_long_sums(job, products, k, chunk.start));
+        add_long_sums(job, products, k, chunk);
+        begin_else(job->code);
+        opened++;
+    }
     Expr *terms = safe_terms(job, products, k, chunk.start);
     for (int together = words % 2 ? 1 : 2; together > 0; together--, opened++) {
         begin_if(job->code, at_most(like(terms, 2 * together), terms));

@@ -19,6 +19,11 @@ Expr *word_at(Expr *operand, const AxisValues *k) {
     return word_of(substitute(operand->args[0], k));
 }
 
+AxisValues at_word(const Job *job, AxisValues k, Expr *word) {
+    k.at[MAX_RANK + looped_axes(job) - 1] = word;
+    return place_in_step(job, k, 0);
+}
+
 static bool serves_bytes(const Node *node, const Machine *machine) {
     return machine->dot_group == 4 &&
            takes_words(node, machine->dots_signed_bytes ? TYPE_I8 : TYPE_U8, TYPE_I8, 4);

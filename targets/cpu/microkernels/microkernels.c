@@ -4,7 +4,8 @@
 const Microkernel *const processor_microkernels[] = {
     &byte_dots_microkernel,     // uint8 or int8 data, and int8 weights
     &checked_dots_microkernel,  // the same, if the instruction for them saturates
-    &pair_dots_microkernel,     // int16 data, and int8 weights
+    &crossed_pairs_microkernel, // int16 data, and int8 weights, with one multiplier
+    &pair_dots_microkernel,     // the same, with any
     &bfloat16_dots_microkernel, // bfloat16 data and weights
     &nibbles_microkernel,       // float32 data, and 4-bit weights
     &widening_microkernel,      // any other weights that are stored narrow

@@ -8,9 +8,9 @@
 extern const Microkernel *const processor_microkernels[];
 extern const Microkernel *const unoptimized_microkernels[];
 
-extern const Microkernel byte_dots_microkernel, checked_dots_microkernel, pair_dots_microkernel,
-    bfloat16_dots_microkernel, nibbles_microkernel, widening_microkernel, doubles_microkernel,
-    plain_microkernel;
+extern const Microkernel byte_dots_microkernel, checked_dots_microkernel, crossed_pairs_microkernel,
+    pair_dots_microkernel, bfloat16_dots_microkernel, nibbles_microkernel, widening_microkernel,
+    doubles_microkernel, plain_microkernel;
 
 // One register tile. `data[r]` is the node's term for row r, and `weights[v]` its factor for vector
 // v of the columns. Both depend only on the reduction axes: `substitute` places them at a step's
@@ -56,6 +56,9 @@ AxisValues place_in_step(const Job *job, AxisValues k, int place);
 // Whether the operands only widen loads of these types, with `group` places side by side.
 bool takes_words(const Node *node, Type data, Type weights, int group);
 Expr *word_at(Expr *operand, const AxisValues *k);
+
+// `k`, moved to the start of a word of the innermost loop.
+AxisValues at_word(const Job *job, AxisValues k, Expr *word);
 
 // ---- Weights that are widened to float32 on their way into registers (widening.c)
 

@@ -107,6 +107,15 @@ COMMANDS = {
         ],
         partial(require, *BASICS, "pycparser"),
     ),
+    "cores": Command(
+        [
+            names("models of the zoo or ONNX files; by default the zoo", "NAME|FILE"),
+            options.worst_launches,
+            options.out,
+            *BUILDING,
+        ],
+        partial(require, *BASICS),
+    ),
     "scaling": Command(
         [options.scaling, options.target, dnnc_program], partial(require, "numpy", "onnx")
     ),

@@ -280,6 +280,15 @@ def occupancy(parser: Parser) -> None:
     )
 
 
+def worst_launches(parser: Parser) -> None:
+    parser.add_argument(
+        "--worst",
+        type=count,
+        metavar="N",
+        help="also list each model's N launches that take longest on the most cores",
+    )
+
+
 def figures(parser: Parser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="write nothing, and fail if a page is out of date"

@@ -242,6 +242,7 @@ static void run_pipeline(void *context) {
                            : options->is_freestanding
                                ? freestanding_target(options->isa, !options->is_unoptimized)
                                : cpu_target(options->isa, !options->is_unoptimized);
+    target = options->cores ? sized_for_cores(target, options->cores) : target;
 
     use_tuning(options->is_unoptimized ? NULL : options->tuning);
     Graph *graph = import_with_state(compilation->model, options);

@@ -10,6 +10,7 @@ typedef struct {
     const char *name;
     bool targets_opencl, is_freestanding;
     const char *isa; // NULL for the best of this machine
+    int cores;       // that tasks are sized for; 0 for a mix
     DimBounds bounds;
     int assumed_opset;  // 0 for none
     Strings fed_inputs; // they stay inputs, even if they have a default

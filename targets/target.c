@@ -1,6 +1,8 @@
 // What the targets share. Every argument of a launch, address or scalar, is an int64.
 #include "targets/target.h"
 
+#include <string.h>
+
 const Machine *scalar_machine(const Machine *machine) {
     Machine *scalar = NEW(Machine);
     *scalar = *machine;
@@ -10,6 +12,32 @@ const Machine *scalar_machine(const Machine *machine) {
     scalar->has_one_integer_multiplier = false;
     scalar->dot_group = scalar->panel_width = scalar->group_size = 0;
     return scalar;
+}
+
+// Every core pays for a launch, and for each wait.
+static const Machine *with_cores(const Machine *machine, int cores) {
+    Machine *sized = NEW(Machine);
+    *sized = *machine;
+    CostModel *costs = &sized->costs;
+    memset(costs->thread_mix, 0, sizeof costs->thread_mix);
+    costs->thread_mix[0].threads = cores;
+    costs->thread_mix[0].weight = 1;
+    costs->launch_cycles *= cores;
+    costs->rendezvous_cycles *= cores;
+    sized->most_program_tasks = MAX(sized->most_program_tasks, cores);
+    return sized;
+}
+
+const Target *sized_for_cores(const Target *target, int cores) {
+    Target *sized = NEW(Target);
+    *sized = *target;
+    memset(&sized->backends, 0, sizeof sized->backends);
+    FOR_EACH (backend, target->backends) {
+        if (backend.machine->most_program_tasks && !target->is_freestanding)
+            backend.machine = with_cores(backend.machine, cores);
+        PUSH(sized->backends, backend);
+    }
+    return sized;
 }
 
 Expr *as_argument(Expr *scalar) {

@@ -38,6 +38,9 @@ Target *cpu_target(const char *isa, bool vectorizes);
 const Target *freestanding_target(const char *isa, bool vectorizes); // portable by default
 const Target *opencl_target(bool vectorizes);
 
+// The same target, with its processors' tasks sized for this many threads.
+const Target *sized_for_cores(const Target *target, int cores);
+
 // The machine for -O0: one element at a time.
 const Machine *scalar_machine(const Machine *machine);
 

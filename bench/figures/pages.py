@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import BenchmarkError
-from bench.figures import headlines, operators, training, views
+from bench.figures import cores, headlines, operators, training, views
 from bench.reports.record import FORMAT, Record
 from models import ROOT
 
@@ -37,6 +37,7 @@ VIEWS: dict[str, Callable[..., str]] = {
         views.gpu_resources,
         views.versus,
         views.listed,
+        cores.cores,
         operators.operators,
         training.training,
         headlines.headlines,

@@ -62,6 +62,10 @@ static void set_isa(Options *options, const Flag *flag, const char *value) {
     options->compile.isa = find_isa(value)->name;
 }
 
+static void set_cores(Options *options, const Flag *flag, const char *value) {
+    options->compile.cores = (int)parse_count(flag, value, 1, MOST_THREADS);
+}
+
 static bool is_whole_number(const char *text) {
     char *rest;
     (void)strtoll(text, &rest, 10);
@@ -133,6 +137,8 @@ const Flag flags[] = {
      set_name},
     {"--isa", "ISA", "compiling", "by default this machine's best of @CHOICES@", set_isa,
      .choices = isa_names},
+    {"--cores", "N", "compiling", "size the tasks for N threads; by default, mostly for up to 4",
+     set_cores},
     {"--freestanding", NULL, "compiling",
      "C99 with no heap, threads, files or OS; portable by default",
      SWITCH(compile.is_freestanding)},

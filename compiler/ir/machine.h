@@ -37,10 +37,12 @@ typedef struct {
     // The fewest steps of a scan, a sort or a scatter that are worth a task of their own.
     int64_t task_steps;
 
-    // Tasks must not depend on the number of threads, so a plan is judged on a mix of them.
+    // Tasks must not depend on the number of threads, so a plan is judged on a mix of them: the
+    // cycles for which that many would wait for each other count with this weight. A wait of up to
+    // `tolerated_cycles` for each task counts as none.
     struct {
-        double threads, weight;
-    } thread_mix[3];
+        double threads, weight, tolerated_cycles;
+    } thread_mix[4];
 
     // Of Winograd's transforms, for one vector: of data, and of narrow weights in each run.
     double data_transform_cycles, weight_transform_cycles;

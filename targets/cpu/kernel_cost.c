@@ -166,11 +166,11 @@ static double task_cycles(const Run *run, const Stage *stages, double tasks,
 // The cycles of all cores, those that wait included, averaged over the mix of thread counts.
 static double cycles_on_threads(double task, double tasks, double fill, const CostModel *costs) {
     double total = task * tasks * (0.25 + 0.75 * fill);
-    double cycles = costs->launch_cycles + (tasks == 1 ? 0 : costs->rendezvous_cycles);
-    for (int i = 0; i < COUNT_OF(costs->thread_mix); i++) {
+    double cycles = total + costs->launch_cycles + (tasks == 1 ? 0 : costs->rendezvous_cycles);
+    for (int i = 0; i < COUNT_OF(costs->thread_mix) && costs->thread_mix[i].threads > 0; i++) {
         double threads = costs->thread_mix[i].threads;
-        double slowest = threads == 1 ? total : MAX(total, threads * task * ceil(tasks / threads));
-        cycles += costs->thread_mix[i].weight * slowest;
+        double slowest = (task - costs->thread_mix[i].tolerated_cycles) * ceil(tasks / threads);
+        cycles += costs->thread_mix[i].weight * fmax(threads * slowest - total, 0);
     }
     // Smaller tasks even out threads that run at different speeds.
     return tasks == 1 ? cycles : cycles + 0.05 * task;

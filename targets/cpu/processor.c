@@ -17,6 +17,7 @@ Planner *processor_planner(bool optimizes) {
 }
 
 Machine as_processor(Machine machine) {
+    enum { SHORT_TASK = 200000 }; // cycles; cutting a shorter one finer would slow few threads
     machine.most_program_tasks = 16;
     machine.costs = (CostModel){.multiply_adds_per_cycle = 2,
                                 .loads_per_cycle = 2,
@@ -34,7 +35,13 @@ Machine as_processor(Machine machine) {
                                 .launch_cycles = 200,
                                 .rendezvous_cycles = 3000,
                                 .task_steps = 1 << 15,
-                                .thread_mix = {{1, 0.5}, {2, 0.4}, {4, 0.1}},
+                                .thread_mix =
+                                    {
+                                        {2, 0.4},
+                                        {4, 0.1},
+                                        {16, 0.01, SHORT_TASK},
+                                        {64, 0.004, SHORT_TASK},
+                                    },
                                 .data_transform_cycles = 4,
                                 .weight_transform_cycles = 8,
                                 .product_cycles = product_cycles};

@@ -2,6 +2,9 @@
 // the tensors that pass between them.
 #include "compiler/tools/inspect/inspect.h"
 
+#include <math.h>
+#include <string.h>
+
 typedef struct {
     const KernelSet *set;
     Json *steps, *tensors;
@@ -52,6 +55,18 @@ static Json *add_step(Listing *listing, const char *kind, const Node *node, Tens
     return step;
 }
 
+// The planner's estimate of all the tasks on one core. It has none for a program, which is taken to
+// be bound by the bytes that it touches.
+static double cycles_on_one_core(const KernelSet *set, const Kernel *kernel) {
+    Machine alone = *set->backend->machine;
+    CostModel *costs = &alone.costs;
+    if (!is_compute(root_of(kernel->plan)))
+        return kernel->bytes / costs->l3_bytes_per_cycle;
+    memset(costs->thread_mix, 0, sizeof costs->thread_mix);
+    costs->launch_cycles = costs->rendezvous_cycles = 0;
+    return set->backend->planner->cycles(kernel->plan, set->plan->graph, &alone);
+}
+
 static void add_kernel(Listing *listing, const Node *node, const Launch *launch) {
     Tensors operands = step_operands(listing->set->plan, node);
     Json *step = add_step(listing, "kernel", node, operands, node->results);
@@ -68,6 +83,11 @@ static void add_kernel(Listing *listing, const Node *node, const Launch *launch)
         put_text(step, "condition", expr_text(launch->condition));
     put_number(step, "flops", launch->is_typical * launch->trips * launch->kernel->flops);
     put_number(step, "weight_bytes", weight_bytes);
+    if (!launch->is_typical)
+        return;
+    put_number(step, "tasks", (double)typical_value(launch->kernel->task_count));
+    if (listing->set->backend->planner->cycles)
+        put_number(step, "cycles", round(cycles_on_one_core(listing->set, launch->kernel)));
 }
 
 static void tick(Listing *listing) {

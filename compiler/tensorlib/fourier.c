@@ -9,11 +9,16 @@
 
 #include <math.h>
 
+// A driver's sine may miss 1 by a unit in the last place, and a plain sum would then be inexact.
+static Expr *sine_of_right_angles(Expr *fraction) {
+    return choose(equal(unary(OP_ABS, fraction), like(fraction, 1)), fraction,
+                  unary(OP_SIN, mul(fraction, like(fraction, M_PI / 2))));
+}
+
 Expr *cosine_of_turns(Type type, Expr *part, Expr *whole) {
     part = modulo(part, whole);
     Expr *to_quarter = sub(whole, times(minimum(part, sub(whole, part)), 4));
-    Expr *fraction = divide(cast(type, to_quarter), cast(type, whole));
-    return unary(OP_SIN, mul(fraction, number(type, M_PI / 2)));
+    return sine_of_right_angles(divide(cast(type, to_quarter), cast(type, whole)));
 }
 
 Type precision_for(Type type, Expr *length) {
@@ -172,7 +177,7 @@ static Tensor *radix_2_transform(Tensor *x, Transform transform) {
     Expr *quarter = maximum(divide(transform.length, integer(4)), one);
     Dims angles = DIMS(plus(quarter, 1));
     Expr *fraction = divide(cast(x->type, index_over(angles).at[0]), cast(x->type, quarter));
-    Tensor *sines = map(angles, unary(OP_SIN, mul(fraction, like(fraction, M_PI / 2))));
+    Tensor *sines = map(angles, sine_of_right_angles(fraction));
 
     int axis = x->shape.rank - 2;
     Dims batch = dims_slice(x->shape, 0, axis);

@@ -45,6 +45,7 @@ void zero_subnormal_weights(Graph *graph);
 
 // Makes zero those of attention's weights that are too small to matter, and might be subnormal.
 void zero_tiny_powers(Graph *graph);
+Expr *with_tiny_powers(const Node *node); // a map's formula as it was before that pass
 
 // Chooses the order of each tensor's axes in memory.
 void choose_layouts(Graph *graph, const PassSettings *settings);

@@ -7,6 +7,8 @@
 // exponentials. Masks, soft caps and sinks are then parts of those formulas.
 #include "targets/gpu/attention.h"
 
+#include "compiler/passes/passes.h"
+
 enum { MOST_FEATURES = 512 };
 
 typedef struct {
@@ -19,7 +21,11 @@ static Expr *inline_map(Expr *part, void *context) {
     Parts *parts = context;
     bool is_map = part->op == OP_LOAD && table_get(&parts->inside, part->tensor) &&
                   part->tensor->producer->kind == NODE_MAP;
-    return is_map ? rewrite(&parts->inliner, inline_load(part)) : part;
+    if (!is_map)
+        return part;
+    // Subnormal weights cost a GPU nothing.
+    Expr *value = substitute_index(with_tiny_powers(part->tensor->producer), load_index(part));
+    return rewrite(&parts->inliner, choose_guarded(load_guard(part), value, like(part, 0)));
 }
 
 static bool find_parts(const Run *run, Parts *parts) {

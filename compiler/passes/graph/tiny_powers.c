@@ -55,8 +55,22 @@ static Tensor *normalized_powers(const Node *node) {
     return NULL;
 }
 
-void zero_tiny_powers(Graph *graph) {
+static Expr *without_tiny_powers(Expr *shifted) {
     const double least_exponent = -64;
+    return choose(less(shifted, like(shifted, least_exponent)), lowest(TYPE_F32), shifted);
+}
+
+Expr *with_tiny_powers(const Node *node) {
+    Expr *exponent = node->value->op == OP_EXP ? node->value->args[0] : NULL;
+    if (!exponent || exponent->op != OP_SELECT || exponent->type != TYPE_F32 ||
+        exponent != without_tiny_powers(exponent->args[2]))
+        return node->value;
+    Node plain = *node;
+    plain.value = unary(OP_EXP, exponent->args[2]);
+    return makes_powers(&plain) ? plain.value : node->value;
+}
+
+void zero_tiny_powers(Graph *graph) {
     Table users = count_users(graph->body);
     Nodes nodes = all_nodes(graph->body);
     FOR_EACH (node, nodes) {
@@ -67,7 +81,6 @@ void zero_tiny_powers(Graph *graph) {
             !uses_axis(node->term->args[weights->shape.rank - 1], MAX_RANK))
             continue;
         Expr *shifted = powers->producer->value->args[0];
-        powers->producer->value = unary(OP_EXP, choose(less(shifted, like(shifted, least_exponent)),
-                                                       lowest(TYPE_F32), shifted));
+        powers->producer->value = unary(OP_EXP, without_tiny_powers(shifted));
     }
 }

@@ -167,6 +167,13 @@ static Expr *transformed_output(const Tiling *tiling, Tensor *products, Dims at,
     return pick(modulo(place, integer(period)), options);
 }
 
+static void lay_out_tiles(const Tiling *tiling, Tensor *tiles) {
+    int rank = tiling->layer.rank;
+    for (int i = 0; tiling->has_positions_outermost && i < 2 * rank; i++)
+        tiles->layout.order[1 + i] = 1 + (i + rank) % (2 * rank);
+    tiles->layout.is_fixed = true;
+}
+
 void apply_winograd(const void *choice) {
     Tiling tiling = *(const Tiling *)choice;
     if (tiling.removes_stride)
@@ -179,7 +186,8 @@ void apply_winograd(const void *choice) {
     Tensor *inputs = map(shape, transformed_input(&tiling, index_over(shape), NO_DIMS));
     cursor()->label = "products";
     Tensor *products = multiply_tiles(&tiling, inputs);
-    inputs->layout.is_fixed = products->layout.is_fixed = true;
+    lay_out_tiles(&tiling, inputs);
+    lay_out_tiles(&tiling, products);
 
     Dims o = layer->index;
     Dims at = dims_join(DIMS(o.at[0]), dims_from(o, layer->first_place));

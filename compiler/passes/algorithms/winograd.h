@@ -10,6 +10,7 @@
 typedef struct {
     Layer layer;
     bool removes_stride; // first; see `without_stride`
+    bool has_positions_outermost; // in memory; or else those of a tile lie together
     Form forms[MOST_SPATIAL_AXES];
 } Tiling;
 

@@ -69,6 +69,19 @@ static double estimate_cycles(const Search *search) {
     return cycles + added * vector_bytes * costs->weight_byte_cycles;
 }
 
+// Each product reads one position of every tile. If that is just a few cache lines from memory,
+// the processor sees no stream in it. Then the transforms had better do the scattered work.
+static bool needs_streams(const Search *search) {
+    enum { FEW_CHANNELS = 96, TIMES_L2 = 4 };
+    const Layer *layer = &search->layer;
+    double bytes = (double)(layer->groups * layer->inputs) * sizeof(float);
+    for (int axis = 0; axis < layer->rank; axis++) {
+        Form form = search->trial.forms[axis];
+        bytes *= typical_count(DIMS(count_input_tiles(layer->along[axis], form))) * side_of(form);
+    }
+    return layer->inputs <= FEW_CHANNELS && bytes > TIMES_L2 * (double)search->machine->l2_bytes;
+}
+
 static void consider(Search *search) {
     // A narrow win is not worth the larger code and weights, nor a small one two more stages.
     double cycles = 1.05 * estimate_cycles(search) + 2 * search->machine->costs.rendezvous_cycles;
@@ -76,6 +89,7 @@ static void consider(Search *search) {
         return;
     Tiling *tiling = NEW(Tiling);
     *tiling = search->trial;
+    tiling->has_positions_outermost = needs_streams(search);
     *search->best = (Offer){cycles, apply_winograd, tiling};
 }
 

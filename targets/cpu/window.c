@@ -137,12 +137,67 @@ static int begin_taps(const Job *job, int count, AxisValues *at, Expr *is_needed
     return count + 1;
 }
 
+enum { MOST_TAPS = 11 };
+
 // Whether the innermost reduction axis is short enough to be unrolled.
 static bool unrolls_last_tap(const Job *job) {
-    enum { LONGEST = 7, SIMPLE_DEPTH = 16 };
+    enum { SIMPLE_DEPTH = 16 };
     Dims extents = job->node->extents;
     return extents.rank && is_constant(extents.at[extents.rank - 1]) &&
-           extents.at[extents.rank - 1]->lo <= LONGEST && job->term->work_depth <= SIMPLE_DEPTH;
+           extents.at[extents.rank - 1]->lo <= MOST_TAPS && job->term->work_depth <= SIMPLE_DEPTH;
+}
+
+// Neighbouring steps add to different sums, so that none waits for the last, and read the same
+// data. Each sum still gets its `taps` terms in order.
+static void add_by_diagonals(const Job *job, Expr *const *sums, Exprs terms, int taps) {
+    int count = terms.count / taps;
+    for (int diagonal = 0; diagonal < count + taps - 1; diagonal++)
+        for (int i = MAX(diagonal - taps + 1, 0); i < MIN(diagonal + 1, count); i++)
+            if (!changes_nothing(job, terms.at[i * taps + diagonal - i]))
+                accumulate(job, sums[i], terms.at[i * taps + diagonal - i]);
+}
+
+static bool is_tighter_bound(const Expr *a, const Expr *b) {
+    if (a->op != b->op || (a->op != OP_LESS && a->op != OP_AT_MOST) ||
+        a->args[0]->type != TYPE_I64 || b->args[0]->type != TYPE_I64 ||
+        (a->flags | b->flags) & HAS_DATA)
+        return false;
+    const Expr *margin = sub(sub(a->args[0], a->args[1]), sub(b->args[0], b->args[1]));
+    return is_constant(margin) && margin->lo > 0;
+}
+
+// If only a run knows where the padding is, most tiles still have none, and need no guards.
+static void add_terms(const Job *job, Expr *const *sums, Exprs terms, int taps) {
+    enum { FEW_GUARDS = 4 };
+    Exprs loads = {0}, guards = {0};
+    Table seen = {0};
+    FOR_EACH (term, terms)
+        collect(term, OP_LOAD, &seen, &loads);
+    FOR_EACH (part, loads)
+        collect_conjuncts(load_guard(part), &guards);
+    Expr *is_inside = boolean(true);
+    FOR_EACH (guard, guards) {
+        bool is_implied = false;
+        FOR_EACH (other, guards)
+            is_implied = is_implied || is_tighter_bound(other, guard);
+        is_inside = is_implied ? is_inside : both(is_inside, guard);
+    }
+    bool branches = taps > 1 && guards.count > FEW_GUARDS && !job->machine->group_size &&
+                    terms.count > taps && !is_constant(is_inside) &&
+                    !(is_inside->flags & IS_VECTOR);
+    if (branches) {
+        Exprs unguarded = {0};
+        FOR_EACH (term, terms) {
+            FOR_EACH (guard, guards)
+                term = replace(term, guard, boolean(true));
+            PUSH(unguarded, term);
+        }
+        begin_if(job->code, is_inside);
+        add_by_diagonals(job, sums, unguarded, taps);
+        begin_else(job->code);
+    }
+    add_by_diagonals(job, sums, terms, taps);
+    end_loops(job, branches);
 }
 
 static void finish_in_a_loop(const Job *job, AxisValues at, Expr *const *sums, int rows) {
@@ -181,21 +236,22 @@ static void emit_window(const Nest *nest, Expr *const *vectors, int vector_count
                             factor_out_padding(job, &term, within_row | job->tile->row_axes));
     // Where vectors run along an image's rows, their masks are then the same for all of those.
     Expr *row_exists = factor_out_padding(job, &term, within_row);
-    int64_t taps = unrolls_last_tap(job) ? job->node->extents.at[looped]->lo : 1;
+    int taps = unrolls_last_tap(job) ? (int)job->node->extents.at[looped]->lo : 1;
+    Exprs terms = {0};
     for (int i = 0; i < count; i++) {
         for (int axis = 0; axis < looped; axis++)
             places[i].at[MAX_RANK + axis] = tap.at[MAX_RANK + axis];
-        Expr *exists = substitute(row_exists, &places[i]);
-        if (!is_true(exists))
-            begin_when(job->code, exists);
-        for (int64_t step = 0; step < taps; step++) {
+        for (int step = 0; step < taps; step++) {
             if (unrolls_last_tap(job))
                 places[i].at[MAX_RANK + looped] = integer(step);
-            Expr *next = substitute(term, &places[i]);
-            if (!changes_nothing(job, next))
-                accumulate(job, sums[i], next);
+            PUSH(terms, substitute(term, &places[i]));
         }
-        end_loops(job, !is_true(exists));
+    }
+    int together = is_true(row_exists) ? count : 1;
+    for (int i = 0; taps && i < count; i += together) {
+        begin_when(job->code, substitute(row_exists, &places[i]));
+        add_terms(job, &sums[i], (Exprs){&terms.at[(int64_t)i * taps], together * taps}, taps);
+        end(job->code);
     }
     end_loops(job, opened);
     // A work-item would have to keep the loop's array in memory that is slow for it.

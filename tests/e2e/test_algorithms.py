@@ -131,3 +131,14 @@ def test_attention_has_no_subnormal_weights(tmp_path):
     sharp = np.linspace(-80, 0, 60, dtype=np.float32).reshape(20, 3).T.copy()
     check(tmp_path, net.model(), {"x0": masked, "x1": normal(2, 20, 5), "x2": sharp})
     assert dump(net.write(tmp_path / "dumped"), "powers").count("< -64") == 1
+
+
+def test_windows_inside_and_at_the_edges_of_an_open_image(tmp_path):
+    net = Network(*SIZES)
+    image = net.node("Relu", layer(net, ("n", 3, "h", "w"), 19, [1, 1]))
+    net.outputs += [
+        net.conv(image, 19, 1, 3, 11, group=19, pads=[1, 5, 1, 5]),
+        net.conv(image, 19, 1, 3, 5, group=19, pads=[1, 4, 0, 1], strides=[1, 2], dilations=[1, 2]),
+    ]
+    net.output("MaxPool", image, kernel_shape=[3, 3], pads=[1] * 4)
+    dnnc("verify", net.write(tmp_path), env=QUICK_BUILD)

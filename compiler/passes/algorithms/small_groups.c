@@ -95,15 +95,15 @@ static void apply_packing(const void *choice) {
 }
 
 void offer_small_groups(Node *node, const Machine *machine, Offer *best) {
-    enum { ROWS = 8, MOST_GROUPS = 8, LONGEST_UNROLLED = 7 };
+    enum { ROWS = 8, MOST_GROUPS = 8 };
     Layer layer;
     if (!as_layer(node, &layer) || layer.groups == 1 || layer.outputs > machine->lanes ||
         widens_factor(node) || result_of(node)->is_constant)
         return;
     int together = (int)MIN(MIN(machine->lanes / layer.outputs, layer.groups), MOST_GROUPS);
     Slide last = layer.along[layer.rank - 1];
-    bool shares = last.taps <= LONGEST_UNROLLED && last.dilation == 1;
-    double fetches = shares ? ((ROWS - 1.0) * last.stride + last.taps) / (ROWS * last.taps) : 1;
+    double fetches =
+        last.dilation == 1 ? ((ROWS - 1.0) * last.stride + last.taps) / (ROWS * last.taps) : 1;
     // For each multiply-add. A selection takes the place of another.
     const CostModel *costs = &machine->costs;
     double cycles = MAX((1 + fetches * (together - 1)) / costs->multiply_adds_per_cycle,

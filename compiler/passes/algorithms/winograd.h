@@ -9,7 +9,7 @@
 // tile. An axis without a transform is the case of one output and one tap.
 typedef struct {
     Layer layer;
-    bool removes_stride; // first; see `without_stride`
+    bool removes_stride;          // first; see `without_stride`
     bool has_positions_outermost; // in memory; or else those of a tile lie together
     Form forms[MOST_SPATIAL_AXES];
 } Tiling;

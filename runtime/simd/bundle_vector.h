@@ -6,13 +6,14 @@
 #include "runtime/simd/bundle_isa.h"
 
 // Kernels come vectorised, scheduled, and with their common parts named. Without the passes that
-// would look for more, GCC takes much less time, and spills fewer sums.
+// would look for more, GCC takes much less time, and spills fewer sums. Its CSE passes must stay
+// on: they remove the copies around inline assembly, for which integer tiles have no registers.
 #if defined(__GNUC__) && !defined(__clang__)
 #pragma GCC optimize("no-tree-vectorize", "no-tree-pre", "no-gcse", "no-code-hoisting")
 #pragma GCC optimize("no-tree-vrp", "no-thread-jumps", "no-crossjumping", "no-tree-tail-merge")
 #pragma GCC optimize("no-dse", "no-tree-dse", "no-store-merging", "no-optimize-strlen")
-#pragma GCC optimize("no-rerun-cse-after-loop", "no-cse-follow-jumps", "no-peephole2")
 #pragma GCC optimize("no-tree-bit-ccp", "no-ipa-sra", "no-ipa-icf", "no-partial-inlining")
+#pragma GCC optimize("no-peephole2")
 #ifdef __x86_64__
 #pragma GCC optimize("no-schedule-insns2")
 #endif

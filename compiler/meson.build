@@ -72,6 +72,7 @@ sources += files(
   'passes/graph/exactness.c',
   'passes/graph/fold.c',
   'passes/graph/fuse.c',
+  'passes/graph/growing_concats.c',
   'passes/graph/hidden.c',
   'passes/graph/layout.c',
   'passes/graph/order.c',

@@ -50,6 +50,7 @@ static const Pass passes[] = {
     {"convolutions", choose_convolution_forms, .is_wanted = optimizes},
     {"sizes", settle_typical_sizes},
     {"products", move_products, .is_wanted = may_merge_weights},
+    {"concats", extend_concats, .is_wanted = optimizes},
     {"views", inline_views, .is_wanted = finds_narrow_operands},
     {"projections", .run_with_settings = project_sequences, .is_wanted = optimizes},
     {"split-weights", .run_with_settings = split_large_weights},

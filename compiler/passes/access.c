@@ -130,6 +130,17 @@ Expr *main_load(const Node *node) {
     return best;
 }
 
+Tensor *copied_by(const Expr *e, Dims shape) {
+    bool is_copy = e->op == OP_LOAD && dims_equal(e->tensor->shape, shape) &&
+                   e == load(e->tensor, index_over(shape));
+    return is_copy ? e->tensor : NULL;
+}
+
+Tensor *source_of_copy(const Tensor *copy) {
+    const Node *node = copy->producer;
+    return node && node->kind == NODE_MAP ? copied_by(node->value, copy->shape) : NULL;
+}
+
 int column_axis(const Node *node) {
     for (int axis = result_of(node)->shape.rank - 1; axis >= 0; axis--)
         if (uses_axis(node->factor, axis) && !uses_axis(node->term, axis))

@@ -39,6 +39,11 @@ bool loads_vectors_along(Expr *e, int position, Expr *extent, int lanes);
 // The load that moves most data in a compute node, or NULL.
 Expr *main_load(const Node *node);
 
+// The tensor that a formula over `shape` only copies, and the one that a tensor is a copy of; or
+// NULL.
+Tensor *copied_by(const Expr *e, Dims shape);
+Tensor *source_of_copy(const Tensor *copy);
+
 // The axis along which a contraction is vectorised: the last that only its `factor` uses, or -1.
 int column_axis(const Node *node);
 

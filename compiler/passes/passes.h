@@ -22,6 +22,9 @@ void prune(Graph *graph);
 // Raises the size that is assumed of an open length, if the model divides it by much.
 void settle_typical_sizes(Graph *graph);
 
+// Lets a concat copy the result of an earlier one, in place of all that one's parts.
+void extend_concats(Graph *graph);
+
 // Replaces each load from a view, such as a reshape or a slice, with a load from its source.
 void inline_views(Graph *graph);
 

@@ -35,6 +35,7 @@ def test_winograd_of_every_kind(sizes, tmp_path):
         layer(net, ("n", 96, "h", "w"), 96, [3, 3], group=2, pads=[2] * 4, dilations=[2, 1]),
         layer(net, ("n", 32, 5, "h", "w"), 40, [3, 3, 3], strides=[2, 1, 1], pads=[1] * 6),
         layer(net, ("n", 32, 3, "h", "w"), 40, [3, 3, 3]),
+        layer(net, ("n", 32, 110, 111), 40, [3, 3]),  # its tiles lie position by position
     ]
     case = net.write(tmp_path)
     # The bias has left each contraction for its last transform.
@@ -142,3 +143,16 @@ def test_windows_inside_and_at_the_edges_of_an_open_image(tmp_path):
     ]
     net.output("MaxPool", image, kernel_shape=[3, 3], pads=[1] * 4)
     dnnc("verify", net.write(tmp_path), env=QUICK_BUILD)
+
+
+def test_a_dense_block_copies_once_for_each_layer(tmp_path):
+    net = Network(*SIZES)
+    parts = [layer(net, ("n", 3, "h", "w"), 5, [1, 1])]
+    for _ in range(4):
+        joined = net.node("Relu", net.node("Concat", *parts, axis=1))
+        parts.append(net.conv(joined, 5, 5 * len(parts), 1, 1))
+    net.output("Neg", net.node("Concat", *parts, axis=1))
+    net.output("Neg", net.node("Concat", *parts, axis=2))  # along another axis, so it takes all 5
+    case = net.write(tmp_path)
+    assert dump(case, "concats").count("] in t") == 4 * 2 + 5
+    dnnc("verify", case, env=QUICK_BUILD)

@@ -22,18 +22,6 @@ static double count_places(Channels it) {
     return typical_count(dims_remove(it.tensor->shape, it.axis));
 }
 
-// The tensor that a formula over `shape` only copies, or NULL.
-static Tensor *copied_by(const Expr *e, Dims shape) {
-    bool is_copy = e->op == OP_LOAD && dims_equal(e->tensor->shape, shape) &&
-                   e == load(e->tensor, index_over(shape));
-    return is_copy ? e->tensor : NULL;
-}
-
-static Tensor *original_of(const Tensor *copy) {
-    const Node *node = copy->producer;
-    return node && node->kind == NODE_MAP ? copied_by(node->value, copy->shape) : NULL;
-}
-
 // Narrow weights have to stay as they are.
 static bool is_float32_literal(const Expr *e) {
     while (e->op == OP_LOAD && e->tensor->is_constant && e->tensor->producer &&
@@ -212,7 +200,7 @@ static Route through_concat(Search search, Channels data) {
     Route route = {data, build_by_parts,
                    (pieces.count - 1) * MAP_COST * count_places(data) * search.outputs};
     FOR_EACH (piece, pieces) {
-        Tensor *part = original_of(piece);
+        Tensor *part = source_of_copy(piece);
         Expr *channels = piece->shape.at[data.axis];
         if (!part || !is_constant(channels) || !channels->lo || channels == count_channels(data) ||
             pieces.count > MOST_OPERANDS)
@@ -285,8 +273,8 @@ static void move_back(const Survey *survey, Node *node) {
 static void move_past_sum(const Survey *survey, Node *sum) {
     Tensor *result = result_of(sum);
     const Tensor *product = sum->term->op == OP_LOAD ? sum->term->tensor : NULL;
-    while (product && table_count(&survey->users, product) == 1 && original_of(product))
-        product = original_of(product);
+    while (product && table_count(&survey->users, product) == 1 && source_of_copy(product))
+        product = source_of_copy(product);
     const Node *node = product ? product->producer : NULL;
     Channels data = node ? mixed_channels(survey, node) : (Channels){0};
     if (!data.tensor || node->region != sum->region || table_count(&survey->users, product) != 1 ||

@@ -34,6 +34,7 @@ sources += files(
   'cpu/lines.c',
   'cpu/map_tile.c',
   'cpu/operands.c',
+  'cpu/padding.c',
   'cpu/plain_tile.c',
   'cpu/prefetch.c',
   'cpu/processor.c',

@@ -29,9 +29,7 @@ enum { FARTHEST = 1 << 30 };
 
 static Expr *pixel_inside(Border border, Expr *pixel, Expr *extent) {
     Expr *last = plus(extent, -1);
-    if (border == BORDER_ZEROS)
-        return pixel;
-    if (border == BORDER_REPEATS)
+    if (border == BORDER_ZEROS || border == BORDER_REPEATS)
         return clamp(pixel, like(pixel, 0), last);
     bool doubles_ends = border == BORDER_MIRROR_AT_EDGE;
     Expr *period = times(doubles_ends ? extent : last, 2);
@@ -40,21 +38,26 @@ static Expr *pixel_inside(Border border, Expr *pixel, Expr *extent) {
 }
 
 // Blends along the first axis of `point`, and recurses for the others.
-static Expr *blend(const Sampler *sampler, Dims index, Expr *is_inside, Dims point) {
+static Expr *blend(const Sampler *sampler, Dims index, Expr *has_pixels, Expr *is_inside,
+                   Dims point) {
     const double sharpness = -0.75;
-    if (!point.rank)
-        return load_if(is_inside, sampler->image, index);
+    if (!point.rank) {
+        // A pixel is read even for a point outside, so that no lane needs a test of its own.
+        Expr *pixel = load_if(has_pixels, sampler->image, index);
+        return choose(is_inside, pixel, like(pixel, 0));
+    }
     int reach = (int)sampler->filter;
     Expr *x = clamp(point.at[0], like(point.at[0], -FARTHEST), like(point.at[0], FARTHEST));
     Expr *base = unary(reach ? OP_FLOOR : OP_RINT, x);
     Expr *extent = cast(TYPE_I32, sampler->image->shape.at[index.rank]);
     Expr *total = NULL;
     for (int tap = MIN(1 - reach, 0); tap <= reach; tap++) {
-        Expr *pixel = pixel_inside(sampler->border, plus(cast(TYPE_I32, base), tap), extent);
+        Expr *pixel = plus(cast(TYPE_I32, base), tap);
         Expr *is_on_axis = sampler->border == BORDER_ZEROS
                                ? both(at_most(like(pixel, 0), pixel), less(pixel, extent))
                                : boolean(true);
-        Expr *term = blend(sampler, dims_join(index, DIMS(cast(TYPE_I64, pixel))),
+        Expr *place = cast(TYPE_I64, pixel_inside(sampler->border, pixel, extent));
+        Expr *term = blend(sampler, dims_join(index, DIMS(place)), has_pixels,
                            both(is_inside, is_on_axis), dims_from(point, 1));
         if (reach)
             term = mul(term, filter_weight(sampler->filter, plus(sub(x, base), -tap), sharpness));
@@ -71,5 +74,5 @@ Expr *sample(const Sampler *sampler, Dims index, Dims point) {
     for (int axis = index.rank; axis < shape.rank; axis++)
         require(less(shape.at[axis], integer(FARTHEST)), "an image has over 2^30 pixels on a side");
     return blend(sampler, index, less(integer(0), element_count(dims_from(shape, index.rank))),
-                 point);
+                 boolean(true), point);
 }

@@ -237,5 +237,7 @@ VECTOR_FUNCTION void v_store_first(__global float *to, vfloat v, int64_t count) 
                 to[lane] = v_lane(v, lane);
 }
 
-#define ADD_EIGHT_PRODUCTS(sums, factor, values)                                                   \
-    vstore8((factor)*vload8(0, &(values)) + vload8(0, &(sums)), 0, &(sums))
+// `sums` and `values` hold the bits of doubles. Only a CPU device, with 16 lanes, uses these.
+#define ADD_DOUBLES(sums, factor, values)                                                          \
+    ((sums) = as_int16((factor)*as_double8(values) + as_double8(sums)))
+#define STORE_DOUBLES(first, sums) vstore8(as_double8(sums), 0, &(first))

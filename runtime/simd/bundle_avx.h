@@ -16,7 +16,7 @@ VECTOR_FUNCTION vfloat v_at_most(vfloat x, vfloat bound) {
 }
 
 #define HAS_DOUBLE_FMA
-VECTOR_FUNCTION vdoubles v_double_fma(vdoubles a, vdoubles b, vdoubles c) {
+VECTOR_FUNCTION vint v_double_fma(vdoubles a, vint b, vint c) {
     __asm__("vfmadd231pd %2, %1, %0" : "+v"(c) : "v"(a), "v"(b));
     return c;
 }

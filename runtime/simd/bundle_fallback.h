@@ -25,18 +25,20 @@ VECTOR_FUNCTION vfloat v_fma(vfloat a, vfloat b, vfloat c) {
 #endif
 #endif
 
-// a * b + c, rounded once or twice.
+// a * b + c, rounded once or twice. The last two, and the result, hold the bits of doubles.
 #ifndef HAS_DOUBLE_FMA
-#define v_double_fma(a, b, c) ((a) * (b) + (c))
+#define v_double_fma(a, b, c) ((vint)((a) * (vdoubles)(b) + (vdoubles)(c)))
 #endif
 
-// Adds `factor` times eight doubles to eight sums. The macro takes the first of each.
-#define ADD_EIGHT_PRODUCTS(sums, factor, values) add_eight_products(&(sums), factor, &(values))
-VECTOR_FUNCTION void add_eight_products(double *sums, double factor, const double *values) {
-#pragma GCC unroll 4
-    for (int i = 0; i < 8; i += LANES / 2)
-        *(vdoubles *)(sums + i) = v_double_fma(
-            factor - (vdoubles){0}, *(const vdoubles *)(values + i), *(vdoubles *)(sums + i));
+#define ADD_DOUBLES(sums, factor, values)                                                          \
+    ((sums) = v_double_fma((factor) - (vdoubles){0}, values, sums))
+
+// `first` begins a place in a local array. If GCC saw through this, it would take the doubles out
+// of `sums` by keeping that in memory all along.
+#define STORE_DOUBLES(first, sums) store_doubles(&(first), sums)
+VECTOR_FUNCTION void store_doubles(double *to, vint sums) {
+    __builtin_memcpy(to, &sums, sizeof sums);
+    __asm__("" : "+m"(*(double(*)[LANES / 2]) to));
 }
 
 #ifndef HAS_SQRT

@@ -3,13 +3,11 @@
 #ifndef BUNDLE_VECTOR_H
 #define BUNDLE_VECTOR_H
 
-#include "runtime/simd/bundle_isa.h"
-
 // Kernels come vectorised, scheduled, and with their common parts named. Without the passes that
 // would look for more, GCC takes much less time, and spills fewer sums. Its CSE passes must stay
 // on: they remove the copies around inline assembly, for which integer tiles have no registers.
 #if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC optimize("no-tree-vectorize", "no-tree-pre", "no-gcse", "no-code-hoisting")
+#pragma GCC optimize("no-tree-slp-vectorize", "no-tree-pre", "no-gcse", "no-code-hoisting")
 #pragma GCC optimize("no-tree-vrp", "no-thread-jumps", "no-crossjumping", "no-tree-tail-merge")
 #pragma GCC optimize("no-dse", "no-tree-dse", "no-store-merging", "no-optimize-strlen")
 #pragma GCC optimize("no-tree-bit-ccp", "no-ipa-sra", "no-ipa-icf", "no-partial-inlining")
@@ -18,6 +16,9 @@
 #pragma GCC optimize("no-schedule-insns2")
 #endif
 #endif
+
+// After the options, since GCC does not inline a function that has others.
+#include "runtime/simd/bundle_isa.h"
 
 #define VECTOR_FUNCTION static inline TARGET __attribute__((always_inline, unused))
 #define KERNEL static EXTERN_KERNEL

@@ -148,11 +148,25 @@ static double stage_cycles(const Run *run, int position, const Stage *stage, dou
            (1 - first) * overlapped(compute, transfer, stage);
 }
 
+// A lone map is bound by memory. If its block cuts the lines, the processor's prefetcher has to
+// start afresh on each piece.
+static double restart_cycles(const Run *run, const Stage *stage) {
+    enum { CYCLES_PER_PIECE = 30 };
+    const Operand *result = &LAST(*run)->result;
+    int axis = stage->tile->vector_axis;
+    if (run->count > 1 || stage->node->term || stage->tile->row_axes || axis < 0)
+        return 0;
+    int64_t length = span_size(stage->spans[axis], result->extents[axis]);
+    double pieces =
+        box_bytes(result, stage->spans) / (double)(length * type_bytes(result->tensor->type));
+    return length < result->extents[axis] ? pieces * CYCLES_PER_PIECE : 0;
+}
+
 static double task_cycles(const Run *run, const Stage *stages, double tasks,
                           const Machine *machine) {
     const Operand *result = &LAST(*run)->result;
     double cycles =
-        machine->costs.task_cycles +
+        machine->costs.task_cycles + restart_cycles(run, stages) +
         transfer_cycles(result, box_bytes(result, stages[run->count - 1].spans), machine);
     double scratch = 0;
     for (int s = 0; s < run->count; s++) {

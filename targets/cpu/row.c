@@ -30,7 +30,10 @@ static Expr *reduce_row(const Job *job, AxisValues at) {
     end(code);
     Expr *whole_end = times(divide(length, integer(lanes)), lanes);
     if (count > 1) {
-        add_vector(job, at, sums[0], begin_steps(code, "k", body_end, whole_end, lanes), NULL);
+        // The bound tells long_sums.c that this loop is short.
+        Expr *left = minimum(sub(whole_end, body_end), integer(stride - lanes));
+        start = add(body_end, begin_steps(code, "k", integer(0), left, lanes));
+        add_vector(job, at, sums[0], start, NULL);
         end(code);
     }
     begin_when(code, less(whole_end, length));
@@ -69,18 +72,49 @@ static bool lengthen_row(Job *job) {
     return true;
 }
 
-void emit_row_stage(const Job *given) {
-    Job *job = NEW(Job);
-    *job = *given;
-    while (lengthen_row(job))
+static bool calls_libm(Expr *epilogue) {
+    static const Op functions[] = {OP_EXP, OP_LOG, OP_LOG1P, OP_POW};
+    for (int i = 0; i < COUNT_OF(functions); i++)
+        if (parts_of(epilogue, functions[i]).count)
+            return true;
+    return false;
+}
+
+// Collects a vector of totals along the result's `axis`, for an epilogue that is slow on scalars.
+static void emit_rows_together(const Job *job, AxisValues at, int axis) {
+    Code *code = job->code;
+    Range range = job->box[axis];
+    Expr *lanes = integer(job->tile->lanes);
+    Expr *first = begin_steps(code, "x", range.start, range.stop, lanes->lo);
+    Tensor *totals = local_array(code, "totals", TYPE_F32, lanes->lo);
+    Expr *vector = load(totals, DIMS(lane_variable(lanes)));
+    assign(code, vector, number(TYPE_F32, 1));
+    Expr *row = begin_for(code, "i", integer(0), minimum(sub(range.stop, first), lanes));
+    at.at[axis] = add(first, row);
+    store(code, totals, DIMS(row), reduce_row(job, at));
+    end(code);
+    at.at[axis] = lanes_from(job, first, range.stop);
+    finish(job, &at, let(code, "total", vector));
+    end(code);
+}
+
+void emit_row_stage(const Job *job) {
+    Job rows = *job;
+    while (lengthen_row(&rows))
         continue;
-    int rank = result_of(job->node)->shape.rank;
+    const Tensor *result = result_of(job->node);
+    int shared =
+        job->term->type == TYPE_F32 && calls_libm(job->value) ? innermost_axis(result) : -1;
     int order[MAX_RANK];
     loop_order(job->node, job->tile, order);
     AxisValues at = {0};
-    for (int i = 0; i < rank; i++)
-        at.at[order[i]] =
-            begin_for(job->code, "i", job->box[order[i]].start, job->box[order[i]].stop);
-    finish(job, &at, reduce_row(job, at));
-    end_loops(job, rank);
+    for (int i = 0; i < result->shape.rank; i++)
+        if (order[i] != shared)
+            at.at[order[i]] =
+                begin_for(job->code, "i", job->box[order[i]].start, job->box[order[i]].stop);
+    if (shared >= 0)
+        emit_rows_together(&rows, at, shared);
+    else
+        finish(job, &at, reduce_row(&rows, at));
+    end_loops(job, result->shape.rank - (shared >= 0));
 }

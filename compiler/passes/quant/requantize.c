@@ -66,8 +66,19 @@ static bool sums_codes(const Node *node) {
     return false;
 }
 
+// As a quantised Add does.
+static bool combines_codes(const Node *node) {
+    Exprs loads = node->kind == NODE_MAP ? parts_of(node->value, OP_LOAD) : (Exprs){0};
+    int codes = 0;
+    FOR_EACH (part, loads)
+        codes += is_integer(part->type) && type_bits(part->type) == 8;
+    return codes > 1 && codes == loads.count;
+}
+
 static bool fold_node(Node *node, void *context) {
     (void)context;
+    if (combines_codes(node))
+        node->value = rewrite(&(Rewriter){fold_divisor, NULL, HAS_LOAD, {0}}, node->value);
     if (sums_codes(node))
         node->value = precompute(
             node, rewrite(&(Rewriter){fold_divisor, NULL, HAS_ACCUMULATOR, {0}}, node->value),

@@ -85,13 +85,12 @@ static Expr *total_of(Tensor *sizes) {
                 NO_DIMS);
 }
 
-static Sequence *split_into_slab(Tensor *x, int axis, Tensor *sizes) {
-    require_all(sizes->shape,
-                within(load(sizes, reduction_over(sizes->shape)), plus(x->shape.at[axis], 1)),
-                "a size is negative or larger than the axis");
-    require(equal(total_of(sizes), x->shape.at[axis]), "the sizes do not add up to the axis");
-    Cuts cuts = cuts_from_sizes(sizes, x->shape.at[axis]);
+// The pieces, flattened one after another.
+static Tensor *pieces_in_turn(Tensor *x, int axis, Tensor *sizes) {
     Dims flat = DIMS(element_count(x->shape));
+    if (is_value(element_count(dims_slice(x->shape, 0, axis)), 1))
+        return reshape(x, flat);
+    Cuts cuts = cuts_from_sizes(sizes, x->shape.at[axis]);
     Expr *place = index_over(flat).at[0];
     // The pieces before this one fill as many whole cross-sections as they have positions.
     Expr *section = element_count(dims_remove(x->shape, axis));
@@ -100,11 +99,18 @@ static Sequence *split_into_slab(Tensor *x, int axis, Tensor *sizes) {
     Dims piece = dims_with(x->shape, axis, sub(load(cuts.stops, owner), start));
     Dims source = unflatten_index(sub(place, mul(start, section)), piece);
     source.at[axis] = add(source.at[axis], start);
+    return map(flat, load(x, source));
+}
 
+static Sequence *split_into_slab(Tensor *x, int axis, Tensor *sizes) {
+    require_all(sizes->shape,
+                within(load(sizes, reduction_over(sizes->shape)), plus(x->shape.at[axis], 1)),
+                "a size is negative or larger than the axis");
+    require(equal(total_of(sizes), x->shape.at[axis]), "the sizes do not add up to the axis");
     Dims table = DIMS(sizes->shape.at[0], integer(SHAPE_ROW));
     Dims cell = index_over(table);
     Expr *row = shape_row(dims_with(x->shape, axis, load(sizes, DIMS(cell.at[0]))), cell.at[1]);
-    return slab_sequence(map(flat, load(x, source)), map(table, row),
+    return slab_sequence(pieces_in_turn(x, axis, sizes), map(table, row),
                          dims_with(x->shape, axis, NULL));
 }
 

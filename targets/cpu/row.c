@@ -28,16 +28,17 @@ static Expr *reduce_row(const Job *job, AxisValues at) {
     for (int i = 0; i < count; i++)
         add_vector(job, at, sums[i], plus(start, (int64_t)i * lanes), NULL);
     end(code);
+    // What is left goes to the first sum, whose terms long_sums.c counts.
     Expr *whole_end = times(divide(length, integer(lanes)), lanes);
     if (count > 1) {
-        // The bound tells long_sums.c that this loop is short.
+        // The bound shows that this loop is short.
         Expr *left = minimum(sub(whole_end, body_end), integer(stride - lanes));
         start = add(body_end, begin_steps(code, "k", integer(0), left, lanes));
         add_vector(job, at, sums[0], start, NULL);
         end(code);
     }
     begin_when(code, less(whole_end, length));
-    add_vector(job, at, sums[count - 1], whole_end, length);
+    add_vector(job, at, sums[0], whole_end, length);
     end_loops(job, opened + 1);
 
     Expr *total = sums[0];

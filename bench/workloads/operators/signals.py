@@ -64,7 +64,9 @@ def resizes() -> Iterator[Case]:
         yield Case(op("Resize", x, None, np.float32([1, 1, 2, 2]), mode=mode), f"{mode} x2")
         # At 150, some pixels lie halfway between two, and ONNX Runtime's rounding picks either.
         side = 128 if mode == "nearest" else 150
-        yield Case(op("Resize", photo, None, None, [1, 3, side, side], mode=mode), f"{mode} smaller")
+        yield Case(
+            op("Resize", photo, None, None, [1, 3, side, side], mode=mode), f"{mode} smaller"
+        )
     smaller = np.float32([1, 1, 0.25, 0.25])
     yield Case(op("Resize", photo, None, smaller, mode="linear", antialias=1), "antialias")
     channels_last = floats(BATCH, HEIGHT, WIDTH, 16)

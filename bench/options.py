@@ -268,7 +268,7 @@ def occupancy(parser: Parser) -> None:
         type=count,
         default=5,
         metavar="N",
-        help="how many launches of each run to print; by default 5. The JSON file has all",
+        help="how many launches of each run to list, or more if they have faults; by default 5",
     )
     parser.add_argument(
         "--dim",

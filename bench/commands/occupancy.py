@@ -68,14 +68,15 @@ def examine(name: str, profile: str, log: Log, shown: int) -> Record:
     estimates, others_s = estimate_run(log, read_profile(PROFILES[profile]))
     faults = [f"{it.kernel} is {' and '.join(it.faults)}" for it in estimates if it.faults]
     print(f"## {name} on the {profile} (estimated)\n")
-    print(table(LAUNCH_HEADER, map(launch_row, estimates[: max(shown, len(faults))])))
+    worst = estimates[: max(shown, len(faults))]
+    print(table(LAUNCH_HEADER, map(launch_row, worst)))
     return {
         "commands": len(log.last_run()),
         "waits": sum(call.get("waits", False) for call in log.last_run()),
         "floor_ms": 1e3 * (others_s + sum(it.floor_s for it in estimates)),
         "longest_loop": max((it.trips for it in estimates), default=0),
         "faults": faults,
-        "launches": [asdict(it) for it in estimates],
+        "launches": [asdict(it) for it in worst],
     }
 
 

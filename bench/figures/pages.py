@@ -35,6 +35,7 @@ VIEWS: dict[str, Callable[..., str]] = {
         views.decoding,
         views.opencl,
         views.gpu_resources,
+        views.occupancy,
         views.versus,
         views.listed,
         cores.cores,

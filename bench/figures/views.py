@@ -149,6 +149,19 @@ def gpu_resources(record: Record) -> str:
     return table(["For", *columns.values()], lines)
 
 
+def occupancy(record: Record) -> str:
+    """For each run, its floor on each profile, and its faults."""
+    profiles = _distinct(row["profile"] for row in record["results"])
+    lines = []
+    for run in _distinct(row["run"] for row in record["results"]):
+        rows = [row for row in record["results"] if row["run"] == run]
+        faults = [f"{row['profile']}: {fault}" for row in rows for fault in row["faults"]]
+        floors = [figure(row["floor_ms"]) for row in rows]
+        lines.append([run, rows[0]["commands"], *floors, "; ".join(faults) or "None"])
+    titles = [f"Estimated floor on a {profile}, ms" for profile in profiles]
+    return table(["Run", f"Commands on a {profiles[0]}", *titles, "Faults"], lines)
+
+
 def versus(record: Record) -> str:
     lines = []
     for row in record["results"]:

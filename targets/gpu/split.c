@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-enum { MOST_SPLITS = 64, SHORTEST_STRETCH = 16 };
+enum { MOST_SPLITS = 64, SHORTEST_STRETCH = 2, FEWEST_TERMS = 16 };
 
 Node *node_for_parts(const Node *node, Dims shape, Type type, int parts) {
     Node *copy = NEW(Node);
@@ -91,20 +91,24 @@ void split_reduction(KernelPlan *kernel, const Graph *graph, const Machine *mach
     if (!can_split(graph, node) || !leaves_device_idle(stage, machine) ||
         tuned_choice(node, machine, "team"))
         return;
-    double best = stage_cycles_on_gpu(stage, machine);
+    double unsplit = stage_cycles_on_gpu(stage, machine);
+    double best = unsplit;
     int best_splits = 1;
     int64_t length = typical_value(node->extents.at[longest_axis(node)]);
-    for (int splits = 2; splits <= MOST_SPLITS && length / splits >= SHORTEST_STRETCH;
-         splits *= 2) {
+    double most =
+        fmin((double)length / SHORTEST_STRETCH, typical_count(node->extents) / FEWEST_TERMS);
+    for (int splits = 2; splits <= fmin(most, MOST_SPLITS); splits *= 2) {
         const Node *partial = partial_node(node, splits);
         Stage first = {partial, estimated_tile(partial, machine)};
         const Node *joining = joining_node(node, result_of(partial));
         double cycles =
             stage_cycles_on_gpu(&first, machine) + machine->costs.groups.launch_cycles +
             stage_cycles_on_gpu(&(Stage){joining, estimated_tile(joining, machine)}, machine);
-        best_splits = cycles < best ? splits : best_splits;
+        // The estimates are rough, so of the splits that pay, one that fills the device wins.
+        bool fills_device = !leaves_device_idle(&first, machine);
+        best_splits = cycles < (fills_device ? unsplit : best) ? splits : best_splits;
         best = fmin(best, cycles);
-        if (!leaves_device_idle(&first, machine))
+        if (fills_device)
             break;
     }
     if (best_splits == 1)

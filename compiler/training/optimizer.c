@@ -107,10 +107,17 @@ static void add_update(Training *training, Tensor *gradients) {
 }
 
 static void add_measures(Training *training, Tensor *gradients, Tensor *const *results) {
-    Expr *scaled = mul(coefficient("scale"), load(gradients, reduction_over(gradients->shape)));
-    overwrite(results[RESULT_SQUARES],
-              element(reduce(OP_ADD, NO_DIMS, gradients->shape, mul(scaled, scaled))));
+    enum { STREAMS = 4 }; // which memory serves faster than one. They divide a parameter's room
     int64_t learned = training->program.learned_count;
+    Dims part = DIMS(integer(learned / STREAMS));
+    Expr *scale = coefficient("scale");
+    Expr *squares = NULL;
+    for (int i = 0; i < STREAMS; i++) {
+        Expr *place = plus(reduction_over(part).at[0], i * (learned / STREAMS));
+        Expr *scaled = mul(scale, load(gradients, DIMS(place)));
+        squares = squares ? multiply_add(scaled, scaled, squares) : mul(scaled, scaled);
+    }
+    overwrite(results[RESULT_SQUARES], element(reduce(OP_ADD, NO_DIMS, part, squares)));
     Dims rest = DIMS(integer(training->program.total_count - learned));
     if (is_value(rest.at[0], 0))
         return;

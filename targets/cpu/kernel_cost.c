@@ -81,6 +81,19 @@ static double transfer_cycles(const Operand *operand, double bytes, const Machin
     return bytes / machine->costs.l3_bytes_per_cycle;
 }
 
+// How much longer a long sum takes to read its columns, if it takes only a part of each row. The
+// processor does not fetch ahead across the gaps.
+static double gap_penalty(const Footprint *footprint, const Operand *operand, const Stage *stage) {
+    enum { LONG = 64, START_BYTES = 1024 };
+    int inner = innermost_axis(operand->tensor);
+    if (stage->node->kind != NODE_REDUCE || footprint->depth < LONG || inner < 0)
+        return 1;
+    int64_t size = span_size(span_read(operand->along[inner], stage), operand->extents[inner]);
+    return size == operand->extents[inner]
+               ? 1
+               : 1 + START_BYTES / (double)(size * type_bytes(operand->tensor->type));
+}
+
 // Whatever reshapes hide which part of its data a contraction's block reads, it is these many.
 static double most_data_read(const Footprint *footprint, const Stage *stage) {
     double count = (double)footprint->depth;
@@ -126,7 +139,8 @@ static double stage_cycles(const Run *run, int position, const Stage *stage, dou
         if (!stage->node->term && is_read_anywhere(operand))
             bytes = MIN(operand->bytes, box_bytes(&footprint->result, stage->spans));
         if (find_producer(run, position, operand->tensor) < 0)
-            transfer += transfer_cycles(operand, bytes, machine);
+            transfer +=
+                transfer_cycles(operand, bytes, machine) * gap_penalty(footprint, operand, stage);
         if (operand->is_reread &&
             bytes / blocks > costs->cache_share.reread * (double)machine->l2_bytes)
             transfer +=

@@ -100,14 +100,34 @@ static void pack_columns(Node *node, const Tile *tile) {
     node->term = load_if(load_guard(data), panels, index);
 }
 
-static bool pack_data_of(Node *node, void *tiles) {
+typedef struct {
+    const Table *tiles;
+    Table panels; // a formula -> the last tensor that was packed by it
+} Packer;
+
+// The gradients of a cell's two matrices multiply by the same tensor.
+static Expr *shared_panels(Table *panels, Expr *factor) {
+    Tensor *packed = factor->op == OP_LOAD ? factor->tensor : NULL;
+    if (!packed || !packed->layout.is_packed || packed->producer->value->op != OP_LOAD ||
+        packed->producer->value->tensor->storage != STORAGE_WORKSPACE)
+        return factor;
+    Tensor *earlier = table_get(panels, packed->producer->value);
+    if (earlier && earlier->producer->region == packed->producer->region &&
+        dims_equal(earlier->shape, packed->shape))
+        return load(earlier, load_index(factor));
+    table_set(panels, packed->producer->value, packed);
+    return factor;
+}
+
+static bool pack_data_of(Node *node, void *context) {
+    Packer *packer = context;
     if (node->kind != NODE_CONTRACT || !is_kernel(node))
         return true;
     widen_data(node);
-    const Tile *tile = table_get(tiles, node);
+    const Tile *tile = table_get(packer->tiles, node);
     pack_columns(node, tile);
     if (!has_packed_factor(node) && !reads_cache_in_place(node) && !can_read_in_place(node, tile))
-        node->factor = tile->microkernel->pack(node, tile);
+        node->factor = shared_panels(&packer->panels, tile->microkernel->pack(node, tile));
     return true;
 }
 
@@ -116,7 +136,7 @@ static bool is_packed(const Tensor *tensor) {
 }
 
 void pack_data(Graph *graph, const Table *tiles) {
-    visit_nodes(graph->body, pack_data_of, (void *)tiles);
+    visit_nodes(graph->body, pack_data_of, &(Packer){tiles});
     // Weights that are being trained are packed once, not in each trip. Inner loops come first.
     Nodes nodes = all_nodes(graph->body);
     for (int i = nodes.count - 1; i >= 0; i--)

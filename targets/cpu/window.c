@@ -305,9 +305,29 @@ static bool merge_inner_loops(Nest *nest) {
     return true;
 }
 
+// Packing reads from memory and writes to a cache, so its loops follow the source.
+static void follow_source(Nest *nest) {
+    const Node *node = nest->job.node;
+    Dims shape = result_of(node)->shape;
+    double strides[MAX_RANK];
+    for (int axis = 0; axis < shape.rank; axis++)
+        strides[axis] = typical_stride(node->value, axis, shape.at[axis]);
+    for (int i = 1; i < nest->rank - 1; i++) {
+        for (int *at = &nest->order[i]; at > nest->order && strides[at[0]] > strides[at[-1]];
+             at--) {
+            int outer = at[0];
+            at[0] = at[-1];
+            at[-1] = outer;
+        }
+    }
+}
+
 void emit_window_stage(const Job *job) {
     Nest nest = {.job = *job, .rank = result_of(job->node)->shape.rank, .rows = 1};
     loop_order(job->node, job->tile, nest.order);
+    if (result_of(job->node)->layout.is_packed && job->node->value->op == OP_LOAD &&
+        !job->tile->row_axes)
+        follow_source(&nest);
     if (has_lines(job) && row_axis(job) >= 0) // its loop comes with the line's
         nest.order[--nest.rank - 1] = job->tile->vector_axis;
     while (!job->term && job->tile->vector_axis >= 0 && nest.rank > 1 && merge_inner_loops(&nest))

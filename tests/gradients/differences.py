@@ -106,6 +106,10 @@ def forward_graph(case: Case) -> onnx.GraphProto:
                 port.type.tensor_type.elem_type = TensorProto.DOUBLE
         for tensor in region.initializer:
             widen_tensor(tensor)
+        for node in region.node:  # whose mean and deviation are float32 by default
+            names = {attribute.name for attribute in node.attribute}
+            if node.op_type == "LayerNormalization" and "stash_type" not in names:
+                node.attribute.append(helper.make_attribute("stash_type", TensorProto.FLOAT))
         for attribute in (it for node in region.node for it in node.attribute):
             if attribute.HasField("t"):
                 widen_tensor(attribute.t)

@@ -34,6 +34,8 @@ WITHOUT_DIFFERENCES = {
     *("Bernoulli", "BitCast", "Cast", "CastLike", "DequantizeLinear", "QuantizeLinear"),
     "Gradient",
 }
+# Cases whose inputs lie where the slope is infinite. Their operators have others.
+SINGULAR = {"test_acosh_example", "test_mvn_zero_variance"}
 
 
 @functools.cache
@@ -102,6 +104,6 @@ def suite_cases(*patterns: str) -> Iterator[Case]:
     refused = {line.split()[0] for line in lines if " refused " in line}
     for pattern in patterns or ["*"]:
         for folder in sorted((suite_folder() / "node").glob(f"test_{pattern}")):
-            is_wanted = folder.name not in refused and "_expanded" not in folder.name
+            is_wanted = folder.name not in refused | SINGULAR and "_expanded" not in folder.name
             if is_wanted and (case := case_of(folder)):
                 yield case

@@ -63,6 +63,17 @@ def large_layers() -> Sequence[Case]:
             {"x": normal(3, 90, 272), "w": normal(272, 100)},
         ),
         written_case(
+            "cell",
+            """g (float[40, 8, 72] x, float[1, 288, 72] w, float[1, 288, 72] r, float[1, 576] b)
+                => (float[40, 1, 8, 72] y) { y = LSTM <hidden_size = 72> (x, w, r, b) }""",
+            {
+                "x": normal(40, 8, 72),
+                "w": normal(1, 288, 72) / 8,
+                "r": normal(1, 288, 72, seed=1) / 8,
+                "b": normal(1, 576),
+            },
+        ),
+        written_case(
             "attention",
             """g (float[2, n, 8] q, float[2, 8, n] k, float[2, n, 8] v) => (float[2, n, 8] y) {
                 s = MatMul(q, k)  p = Softmax(s)  y = MatMul(p, v) }""",

@@ -66,28 +66,33 @@ static bool is_read_in_place(const Node *node, Nodes later) {
 }
 
 // A large map is better off in a kernel that is planned for its shape.
-static bool can_join(const Node *node, const Node *last) {
+static bool can_join(const Node *node, const Node *last, const Tensor *concat) {
     enum { SMALL = 1 << 16 };
     const Tensor *result = result_of(node);
     Dims shape = result_of(last)->shape;
     bool are_small = MAX(typical_count(result->shape), typical_count(shape)) <= SMALL;
-    return is_kernel(node) && !node->is_operand_copy && !result->whole && !result->is_constant &&
-           is_row_major(result) && (are_small || dims_equal(result->shape, shape)) &&
+    return is_kernel(node) && !node->is_operand_copy && !result->is_constant &&
+           (!result->whole || result->whole == concat) && is_row_major(result) &&
+           (are_small || (!concat && dims_equal(result->shape, shape))) &&
            !parts_of(node->value, OP_PICK).count;
 }
 
-// The longest run of maps that ends the body and could be one kernel, last first.
-static Nodes last_maps(const Region *body) {
+// The longest run of maps that ends `nodes` and could be one kernel, last first. They may be the
+// pieces of `concat`, if that is not NULL.
+static Nodes last_maps(Nodes nodes, const Tensor *concat) {
     enum { DEEPEST = 96 };
     Nodes maps = {0};
-    int operands = 0;
+    Table tensors = {0};
     int depth = 0;
-    for (int i = body->nodes.count - 1; i >= 0 && body->nodes.at[i]->kind == NODE_MAP; i--) {
-        Node *node = body->nodes.at[i];
-        operands += node_operands(node).count + 1;
+    for (int i = nodes.count - 1; i >= 0 && nodes.at[i]->kind == NODE_MAP; i--) {
+        Node *node = nodes.at[i];
+        Tensors operands = node_operands(node);
+        FOR_EACH (operand, operands)
+            table_add(&tensors, operand);
+        table_add(&tensors, result_of(node));
         depth += node->value->work_depth;
-        if (!can_join(node, LAST(body->nodes)) || !is_read_in_place(node, maps) ||
-            operands > MOST_OPERANDS || depth > DEEPEST)
+        if (!can_join(node, LAST(nodes), concat) || !is_read_in_place(node, maps) ||
+            tensors.count > MOST_OPERANDS || depth > DEEPEST)
             break;
         PUSH(maps, node);
     }
@@ -157,8 +162,19 @@ static Program *joined_program(Groups groups) {
     return program;
 }
 
-static void join_last_maps(Region *body, const Machine *machine) {
-    Nodes maps = last_maps(body);
+static int count_readers(Nodes nodes, const Tensor *tensor) {
+    int count = 0;
+    FOR_EACH (node, nodes) {
+        Tensors operands = node_operands(node);
+        count += is_among(operands, 0, operands.count, tensor);
+    }
+    return count;
+}
+
+// Joins the maps that the body has last so far. `users` counts those of the whole body.
+static void join_last_maps(Region *body, const Tensor *concat, const Table *users,
+                           const Machine *machine) {
+    Nodes maps = last_maps(body->nodes, concat);
     Table members = {0};
     Rewriter inliner = {inline_member, &members, HAS_LOAD, {0}};
     Nodes stored = {0};
@@ -166,7 +182,7 @@ static void join_last_maps(Region *body, const Machine *machine) {
     *cursor() = (Cursor){body};
     FOR_EACH (node, maps) {
         table_add(&members, result_of(node));
-        if (is_among(body->yields, 0, body->yields.count, result_of(node)))
+        if (table_count(users, result_of(node)) > count_readers(maps, result_of(node)))
             PUSH(stored, node);
         has_lanes = has_lanes &&
                     (has_vectors(result_of(node)->type) || innermost_axis(result_of(node)) < 0);
@@ -180,6 +196,20 @@ static void join_last_maps(Region *body, const Machine *machine) {
     Program *program = joined_program(group_by_shape(stored, grain_of(machine), has_lanes));
     body->nodes.count -= maps.count;
     end_program(program);
+}
+
+// The gradients of a cell's gates are the pieces of a concat, and share most of their work too.
+static void join_maps(Region *body, const Machine *machine) {
+    Table users = count_users(body);
+    Nodes nodes = body->nodes;
+    body->nodes = (Nodes){0};
+    FOR_EACH (node, nodes) {
+        if (node->kind == NODE_CONCAT && is_row_major(result_of(node)) &&
+            result_of(node)->storage == STORAGE_WORKSPACE && !result_of(node)->whole)
+            join_last_maps(body, result_of(node), &users, machine);
+        PUSH(body->nodes, node);
+    }
+    join_last_maps(body, NULL, &users, machine);
 }
 
 void shorten_trips(Graph *graph, const Machine *machine) {
@@ -201,5 +231,5 @@ void shorten_trips(Graph *graph, const Machine *machine) {
     }
     prune(graph);
     FOR_EACH (loop, loops)
-        join_last_maps(loop->loop.body, machine);
+        join_maps(loop->loop.body, machine);
 }

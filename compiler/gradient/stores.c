@@ -187,6 +187,33 @@ static Expr *sum_by_phases(Expr *term, Dims extents, int most_axes) {
     return total;
 }
 
+// The size of a group, if `operand` needs only the group of each place along the axis; or NULL.
+static Expr *group_size(Expr *operand, Dims shape, int axis) {
+    Exprs quotients = parts_of(operand, OP_DIV);
+    FOR_EACH (group, quotients)
+        if (group->args[0] == index_over(shape).at[axis] && is_constant(group->args[1]) &&
+            is_value(modulo(shape.at[axis], group->args[1]), 0) &&
+            !uses_axis(replace(operand, group, integer(0)), axis))
+            return group->args[1];
+    return NULL;
+}
+
+// A product needs an axis that only its factor uses, so a convolution's groups get their own.
+static Tensor *product_by_groups(Dims shape, Dims extents, Expr *value, Expr *factor) {
+    for (int axis = 0; axis < shape.rank && shape.rank < MAX_RANK; axis++) {
+        Expr *size = uses_axis(factor, axis) ? group_size(value, shape, axis) : NULL;
+        if (!size)
+            continue;
+        Dims split = dims_insert(dims_with(shape, axis, size), axis, divide(shape.at[axis], size));
+        Dims i = index_over(split);
+        i = dims_with(dims_remove(i, axis), axis, add(mul(i.at[axis], size), i.at[axis + 1]));
+        return reshape(
+            contract(split, extents, substitute_index(value, i), substitute_index(factor, i)),
+            shape);
+    }
+    return contract(shape, extents, value, factor);
+}
+
 Tensor *sum_over_counters(Table *built, Store store, Dims shape) {
     enum { MOST_TAPS = 9, MOST_AXES = 2 }; // of a sum that is written out
     Dims extents = {0};
@@ -199,7 +226,7 @@ Tensor *sum_over_counters(Table *built, Store store, Dims shape) {
     rewrite_store(&store, &axes);
     if (extents.rank && is_true(store.guard) && is_plain_load(store.value) &&
         is_plain_load(store.factor))
-        return contract(shape, extents, store.value, store.factor);
+        return product_by_groups(shape, extents, store.value, store.factor);
     Expr *term = store.factor ? mul(store.value, store.factor) : store.value;
     Expr *zero = like(term, 0);
     if (!extents.rank)

@@ -50,6 +50,7 @@ def plan_of(model, folder, *flags):
         ("winograd", "over [winograd_n, 3, 6]"),  # tiles, in place of 13 x 17 pixels
         ("norm", "of pick("),  # two sums in one pass
         ("cell", "at [0, 216]; t"),  # one program for the gates' gradients
+        ("groups", "float32[3, 4, 5, 3, 3] order"),  # a product for each group
         ("columns", "float32[17, 3, 90, 16] = map"),  # the data, in panels
     ],
 )

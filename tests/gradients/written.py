@@ -35,6 +35,12 @@ def large_layers() -> Sequence[Case]:
             *({"x": normal(n, 40, 13, 18), "w": filters(36, 40, 3, 3)} for n in (3, 1)),
         ),
         written_case(
+            "groups",
+            """g (float[2, 15, 6, 7] x, float[12, 5, 3, 3] w) => (float[2, 12, 4, 5] y) {
+                y = Conv <group = 3> (x, w) }""",
+            {"x": normal(2, 15, 6, 7), "w": filters(12, 5, 3, 3)},
+        ),
+        written_case(
             "signal",
             """g (float[2, 64, n] x, float[72, 64, 5] w) => (float[2, 72, m] y) {
                 y = Conv(x, w) }""",

@@ -75,7 +75,7 @@ void fold_requantization(Graph *graph);
 // Looks up, in a table of 256 entries, the codes that a costly function makes of other codes.
 void tabulate_byte_functions(Graph *graph);
 
-// Lets a product store its codes as float32, if only a depthwise layer reads them.
+// Lets a layer store its codes as float32 or int16, if their only reader would widen them to that.
 void store_codes_wide(Graph *graph, const PassSettings *settings);
 
 // These two lose precision, and run only when they are asked for.

@@ -67,6 +67,11 @@ static bool joins_next_axis(const Tile *tile, const Node *node) {
     int level = result->shape.rank - 1;
     if (level < 1 || result->layout.order[level] != tile->vector_axis || result->whole)
         return false;
+    // Only float32 has a masked load, so padded codes would be read lane by lane.
+    Exprs loads = parts_of(node->value, OP_LOAD);
+    FOR_EACH (part, loads)
+        if (part->type != TYPE_F32 && uses_axis(load_guard(part), result->layout.order[level - 1]))
+            return false;
     return interleaves(tile, result->shape.at[tile->vector_axis], result->type) &&
            typical_value(result->shape.at[result->layout.order[level - 1]]) >= SHORTEST;
 }

@@ -117,6 +117,12 @@ static Tile *contraction_tile(const Node *node, const Microkernel *microkernel,
     tile->microkernel = microkernel;
     Machine spare = *machine;
     spare.registers -= microkernel->spare_registers;
+    // Integer products that wait in spare registers take a second instruction to be added, and a
+    // sum waits only for that.
+    if (microkernel->spare_registers && node->term->type == TYPE_I32 && rows > 1) {
+        spare.costs.multiply_adds_per_cycle /= 2;
+        spare.costs.multiply_add_latency = 1;
+    }
     if (microkernel->groups_scalars) {
         spare.registers *= machine->lanes / 2;
         spare.panel_width = MOST_VECTORS;

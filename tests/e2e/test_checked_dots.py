@@ -13,14 +13,14 @@ from support import dnnc, make_model, model_source, write_case
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
 
 APART = 13  # More rows than a tile has, so that one row's large byte hides no other's.
-# On either side of the limits for weights of 127 and of -128, in sums of 16, of 4 and of 2.
-LEVELS = (15, 16, 17, 63, 64, 65, 127, 128, 129, 130, 255)
+# On either side of the limits for weights of 127 and of -128, in sums of 8, of 4 and of 2.
+LEVELS = (31, 32, 33, 63, 64, 65, 127, 128, 129, 130, 255)
 
 
 def rows_at_the_limits(depth):
     """Tiles of one level, and then tiles that are safe but for one byte, at each place in turn."""
     parts = [np.full((2 * APART, depth), level, np.uint8) for level in LEVELS]
-    for level in 15, 63, 127:
+    for level in 31, 63, 127:
         parts.append(np.full((APART * depth, depth), level, np.uint8))
         parts[-1][APART * np.arange(depth), np.arange(depth)] = 255
     return np.concatenate(parts)
@@ -49,7 +49,7 @@ def case(tmp_path_factory):
     for depth, weight in (128, 127), (24, -128), (84, -128):
         product("MatMulInteger", rows_at_the_limits(depth), np.full((depth, 9), weight, np.int8))
     # In each panel, a different one of the long sums has the large weights.
-    weights = np.where(np.arange(128)[:, None] // 32 == np.arange(64) // 16, -128, 1)
+    weights = np.where(np.arange(128)[:, None] // 16 % 4 == np.arange(64) // 16, -128, 1)
     weights[(np.arange(128)[:, None] // 2 + np.arange(64) // 32) % 2 == 0] = 0
     product("MatMulInteger", rows_at_the_limits(128), weights.astype(np.int8))
     product("MatMulInteger", rows_at_the_limits(104), few_large_weights(104, 150))

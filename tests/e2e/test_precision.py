@@ -242,8 +242,9 @@ def test_winograd_transforms_narrow_weights_in_each_run(kind, tmp_path):
     dnnc("verify", case, *flags)
 
 
+@on_x86
 @pytest.mark.parametrize("is_shared", [False, True])
-def test_codes_that_only_a_depthwise_layer_reads_are_stored_as_float32(is_shared, tmp_path):
+def test_codes_are_stored_as_wide_as_their_only_reader_takes_them(is_shared, tmp_path):
     net = Network()
     zero = net.constant(np.uint8(100))
     # Powers of two keep every step exact, so that no code can fall on the other side of a tie.
@@ -254,11 +255,11 @@ def test_codes_that_only_a_depthwise_layer_reads_are_stored_as_float32(is_shared
         return net.node("QLinearConv", x, scale, zero, *weights, scale, zero, **attributes)
 
     expanded = layer("x", 24, 8, 1, 1)
-    outputs = [layer(expanded, 24, 1, 3, 3, group=24, pads=[1, 1, 1, 1])]
+    outputs = [layer(layer(expanded, 24, 1, 3, 3, group=24, pads=[1, 1, 1, 1]), 16, 24, 1, 1)]
     outputs += [layer(expanded, 8, 24, 1, 1)] * is_shared
     inputs = {"x": codes(np.uint8, 1, 8, 9, 7)}
     model = make_model(net.nodes, inputs, outputs, net.weights)
     data = inputs, ReferenceEvaluator(model).run(None, inputs)
-    graph = check(tmp_path, model, data, flags=["--dump", "pack"]).stdout
-    first = next(line for line in graph.splitlines() if " contract " in line)
-    assert (": uint8[" if is_shared else ": float32[") in first
+    graph = check(tmp_path, model, data, flags=["--isa", "sse2", "--dump", "pack"]).stdout
+    types = re.findall(r": (\w+)\[.* = (?:contract|reduce) ", graph)
+    assert types[:2] == ["uint8" if is_shared else "float32", "int16"]

@@ -5,9 +5,9 @@
 // any column. A tile compares a chunk of its data with those limits, and then takes the quickest of
 // four loops that is sure to be exact:
 //
-//     Products in a 16-bit sum       16    4    2    none
-//     Instructions for 32 products   17   20   24    32, and some to widen the operands
-//     Multiplications among them      9   12   16    16
+//     Products in a 16-bit sum        8    4    2    none
+//     Instructions for 32 products   18   20   24    32, and some to widen the operands
+//     Multiplications among them     10   12   16    16
 //
 // They all give the same sums, so the data decide only how long a run takes.
 #include "compiler/ir/evaluate.h"
@@ -15,7 +15,7 @@
 
 #include <stdlib.h>
 
-enum { WORD = 4, CHUNK_WORDS = 16, LONG_WORDS = 8 };
+enum { WORD = 4, CHUNK_WORDS = 16, LONG_WORDS = 4 };
 
 static bool serves(const Node *node, const Machine *machine) {
     return machine->has_saturating_dots && takes_words(node, TYPE_U8, TYPE_I8, WORD) &&
@@ -65,7 +65,7 @@ static Expr *limits_of(const Node *node, const Expr *panels) {
     return load(tensor, dims_remove(load_index(panels), axis));
 }
 
-// One limit for each chunk of each panel, for sums of sixteen. It is in every byte of a word.
+// One limit for each chunk of each panel, for sums of eight. It is in every byte of a word.
 static Expr *long_limits_of(const Expr *panels) {
     int axis = panels->tensor->shape.rank - 2;
     int64_t columns = panels->tensor->shape.at[axis]->lo;
@@ -91,7 +91,7 @@ static Expr *long_limits_of(const Expr *panels) {
     return load(tensor, index);
 }
 
-// Only data that start from zero, as after a ReLU, are often small enough for sums of sixteen. Any
+// Only data that start from zero, as after a ReLU, are often small enough for sums of eight. Any
 // others have a zero point, which the epilogue takes out of the sum.
 static bool tries_long_sums(const Node *node, const Tile *tile) {
     Exprs differences = parts_of(node->value, OP_SUB);
@@ -162,7 +162,7 @@ static Expr *safe_terms(const Job *job, const Products *products, AxisValues k, 
     return summary_of(job, "v_safe_terms", "terms", excess);
 }
 
-// Whether the chunk's data are all within the limit for sums of sixteen. The tile is one panel
+// Whether the chunk's data are all within the limit for sums of eight. The tile is one panel
 // wide.
 static Expr *has_long_sums(const Job *job, const Products *products, AxisValues k, Expr *first) {
     Expr *largest = NULL;

@@ -13,7 +13,7 @@ enum { PAIR = 2 };
 
 // A short loop, or a single row, would not repay the sums of x * y.
 static bool is_large(const Node *node) {
-    enum { SHORTEST = 48, FEWEST_ROWS = 4 };
+    enum { SHORTEST = 32, FEWEST_ROWS = 4 };
     Dims shape = result_of(node)->shape;
     return node->extents.at[node->extents.rank - 1]->lo >= SHORTEST &&
            element_count(node->extents)->lo >= SHORTEST &&

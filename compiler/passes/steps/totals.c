@@ -25,6 +25,12 @@ static Expr *begin_block(Code *code, Grain grain, Dims blocks, Expr *count) {
     return add(own, mul(begin_for(code, "step", integer(0), steps), blocks.at[0]));
 }
 
+// The least of a check's flags. An AND finds that too, and the next step need not wait as long.
+static bool is_conjunction(const Node *node) {
+    return node->combine == OP_MIN && is_integer(node->term->type) && node->term->op == OP_CAST &&
+           node->term->args[0]->type == TYPE_BOOL;
+}
+
 static Tensor *totals_of_blocks(const Node *node, Grain grain) {
     Type type = node->term->type;
     Expr *count = element_count(node->extents);
@@ -46,7 +52,7 @@ static Tensor *totals_of_blocks(const Node *node, Grain grain) {
     if (lost)
         add_with_carry(code, total, lost, add(term, lost));
     else
-        assign(code, total, binary(node->combine, total, term));
+        assign(code, total, binary(is_conjunction(node) ? OP_AND : node->combine, total, term));
     end(code);
     store(code, totals, DIMS(own), total);
     end_program(program);

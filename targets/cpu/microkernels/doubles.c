@@ -35,14 +35,14 @@ static void reduce_doubles(const Job *job, const Products *products) {
     }
     Code *code = job->code;
     int width = job->machine->lanes / 2;
-    Expr *sums[MOST_ROWS][MOST_VECTORS];
+    Expr *sums[MOST_ROWS][MOST_VECTORS] = {0};
     for (int r = 0; r < products->rows; r++)
         for (int v = 0; v < MOST_VECTORS; v += width)
             sums[r][v] = mutable_vector(code, "doubles", number(TYPE_I32, 0));
     AxisValues k = {0};
     int opened = begin_outer_steps(job, &k);
     opened += begin_inner_steps(job, products, &k);
-    Expr *weights[MOST_VECTORS];
+    Expr *weights[MOST_VECTORS] = {0};
     for (int v = 0; v < MOST_VECTORS; v += width) {
         const Expr *first = substitute(products->weights[v], &k);
         Expr *place = add(first->args[0], lane_variable(integer(job->machine->lanes)));

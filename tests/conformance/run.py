@@ -23,12 +23,13 @@ from enum import StrEnum
 from pathlib import Path
 
 import onnx
-from batches import batch_key, write_batch
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent))
 
 from backend_suite import suite_folder  # noqa: E402
+
+from conformance.batches import batch_key, write_batch  # noqa: E402
 
 TARGETS = ("cpu", "opencl")
 SECONDS_PER_CASE = 900

@@ -8,6 +8,7 @@ within 5%.
 """
 
 import argparse
+import math
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,9 +42,11 @@ def faces() -> Recipe:
     order = np.random.default_rng(0).permutation(200)  # the first hundred are the faces
     patches = torch.from_numpy(skimage.data.lfw_subset()[order, np.newaxis]).float()
     images = torch.nn.functional.interpolate(4 * patches - 2, 64, mode="bilinear")
-    network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=2).train()
+    # The running statistics stay fixed, since ONNX and PyTorch update the variance differently.
+    network = timm.create_model("resnet18.a1_in1k", pretrained=True, num_classes=2).eval()
     task = networks.Task(network, images.repeat(1, 3, 1, 1).numpy(), np.where(order < 100, 1, 0))
-    return Recipe(task, batch=8, epochs=2, options={"lr": 3e-4})
+    # Rounding sends the two runs apart, and a falling rate lets both settle.
+    return Recipe(task, batch=8, epochs=3, options={"lr": 1e-4, "cosine_steps": 60})
 
 
 def text() -> Recipe:
@@ -55,12 +58,12 @@ def text() -> Recipe:
     )
     rows = np.reshape(tokens[: lines * (length + 1)], (lines, length + 1))
     rows = np.random.default_rng(0).permutation(rows)
-    # The two runs would draw different masks, so there is no dropout.
+    # This is in evaluation mode, since the two runs would draw different masks for dropout.
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        name, dtype=torch.float32, attn_pdrop=0, embd_pdrop=0, resid_pdrop=0, use_cache=False
+        name, dtype=torch.float32, use_cache=False
     )
     network = TensorsOnly(model, lambda it, ids: it(ids, attention_mask=ids >= 0).logits)
-    task = networks.Task(network.train(), rows[:, :-1].copy(), rows[:, 1:].copy())
+    task = networks.Task(network, rows[:, :-1].copy(), rows[:, 1:].copy())
     return Recipe(task, 4, 2, {"lr": 2e-3, "lora": 8, "only": "*.c_attn.weight"})
 
 
@@ -107,8 +110,7 @@ def compare(name: str, dnnc: Any, flags: list[str], folder: Path) -> bool:
 
     def held_out_in_pytorch() -> tuple[float, str]:
         with torch.no_grad():
-            logits = network.eval()(torch.from_numpy(data[trained:]).flatten(0, 1))
-        network.train()
+            logits = network(torch.from_numpy(data[trained:]).flatten(0, 1))
         return score(logits, np.concatenate(labels[trained:]))
 
     source = folder / "pretrained.onnx"
@@ -121,12 +123,16 @@ def compare(name: str, dnnc: Any, flags: list[str], folder: Path) -> bool:
         add_lora(network, session.get_parameters())
     learners = [it for it in network.parameters() if it.requires_grad]
     optimizer = torch.optim.AdamW(learners, lr=recipe.options["lr"], fused=True)
-    for batch in [*range(trained)] * recipe.epochs:
+    last = recipe.options.get("cosine_steps", math.inf)
+    for step, batch in enumerate([*range(trained)] * recipe.epochs):
+        optimizer.param_groups[0]["lr"] = (
+            recipe.options["lr"] * math.cos(step / last * math.pi / 2) ** 2
+        )
         session.step({"data": data[batch]}, labels[batch])
         optimizer.zero_grad()
         cross_entropy(network(torch.from_numpy(data[batch])), labels[batch]).backward()
         optimizer.step()
-    session.save(folder / MODEL_FILE, for_inference=True)
+    session.save(folder / MODEL_FILE)
     logits = np.concatenate(
         [run_reference(folder, {"data": it})["logits"] for it in data[trained:]]
     )

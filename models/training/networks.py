@@ -133,7 +133,7 @@ def seeded(make: Callable[..., Task], **sizes: Any) -> Task:
 
 
 def export(network: Any, data: Array, path: Path) -> None:
-    """Keeps BatchNorm and dropout, and each parameter under its own name. The input is `data`."""
+    """Keeps the network's mode, and each parameter under its own name. The input is `data`."""
     before = {name: value.clone() for name, value in network.state_dict().items()}
     if isinstance(network, Pondering):
         _write_pondering(path, before)
@@ -147,12 +147,11 @@ def export(network: Any, data: Array, path: Path) -> None:
             output_names=["logits"],
             opset_version=17,
             dynamo=False,
-            training=torch.onnx.TrainingMode.TRAINING,
+            training=torch.onnx.TrainingMode.PRESERVE,
             do_constant_folding=False,
         )
-    # Tracing has run the network, and so moved the running statistics, in the file too.
     network.load_state_dict(before)
-    _set_initializers(path, before)
+    _mend_export(path, before, network.training)
 
 
 def _write_pondering(path: Path, state: dict[str, Any]) -> None:
@@ -164,11 +163,17 @@ def _write_pondering(path: Path, state: dict[str, Any]) -> None:
     onnx.save(model, path)
 
 
-def _set_initializers(path: Path, state: dict[str, Any]) -> None:
+def _mend_export(path: Path, state: dict[str, Any], trains: bool) -> None:
+    """Tracing has moved the running statistics. It also leaves attention's dropout switched off."""
     import onnx
 
     model = onnx.load(path)
     for tensor in model.graph.initializer:
         if "running_" in tensor.name:
             tensor.CopyFrom(onnx.numpy_helper.from_array(state[tensor.name].numpy(), tensor.name))
+    idle = [it for it in model.graph.node if it.op_type == "Dropout" and len(it.input) == 2]
+    if trains and idle:
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.array(True), "trains"))
+        for node in idle:
+            node.input.append("trains")
     onnx.save(model, path)

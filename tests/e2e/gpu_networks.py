@@ -17,6 +17,7 @@ def convolutions(net: Network) -> None:
     y = net.node("Relu", net.conv(x, 12, 6, 3, 3, pads=[1, 1, 1, 1]))
     y = net.conv(y, 12, 1, 3, 3, group=12, pads=[1, 1, 1, 1])
     net.outputs += [net.conv(y, 19, 12, 1, 1), net.conv(x, 9, 2, 3, 2, group=3, strides=[2, 1])]
+    net.outputs.append(net.conv(x, 7, 6, 3, 2, strides=[3, 2]))  # No windows overlap: no Winograd.
     net.output("MaxPool", y, kernel_shape=[3, 2], strides=[2, 2], ceil_mode=1)
     net.output("GlobalAveragePool", y)
     net.output("MaxPool", x, kernel_shape=[2, 2], pads=[1, 0, 0, 1])

@@ -11,6 +11,7 @@ from random_graphs.builds import BUILDS
 
 from gradients.differences import Case, Checker, backward_graph, model_of
 from gradients.graphs import random_case
+from gradients.layers import random_layer
 from gradients.sabotage import FAULTS, is_caught
 from gradients.suite import suite_cases
 
@@ -37,9 +38,13 @@ def main() -> int:
     commands = parser.add_subparsers(dest="command", required=True)
     suite = commands.add_parser("suite", help="the differentiable cases of ONNX's suite")
     suite.add_argument("patterns", nargs="*", help="of names, such as 'conv*'")
-    graphs = commands.add_parser("graphs", help="random graphs with control flow")
-    graphs.add_argument("--first", type=int, default=0, help="seed")
-    graphs.add_argument("--count", type=int, default=2000)
+    for name, what, count in (
+        ("graphs", "small random graphs with control flow", 2000),
+        ("layers", "large random convolutions with norms", 100),
+    ):
+        campaign = commands.add_parser(name, help=what)
+        campaign.add_argument("--first", type=int, default=0, help="seed")
+        campaign.add_argument("--count", type=int, default=count)
     commands.add_parser("sabotage", help="whether the checks catch wrong rules")
     options = parser.parse_args()
     if options.command == "sabotage":
@@ -49,7 +54,8 @@ def main() -> int:
     if options.command == "suite":
         cases = sorted(suite_cases(*options.patterns), key=lambda it: sorted(it.opsets.items()))
     else:
-        cases = map(random_case, range(options.first, options.first + options.count))
+        make = random_case if options.command == "graphs" else random_layer
+        cases = map(make, range(options.first, options.first + options.count))
     checked, failed, operators = 0, 0, set()
     for batch in batches(cases):
         complaints = Checker(BUILDS[options.build]).complaints(batch)

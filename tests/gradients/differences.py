@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -124,7 +125,7 @@ def backward_graph(case: Case) -> onnx.GraphProto:
     graph.CopyFrom(case.graph)
     graph.ClearField("output")
 
-    def node(operator: str, *inputs: str, **attributes: int) -> str:
+    def node(operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"{case.name}/{len(graph.node)}"
         graph.node.append(
             helper.make_node(operator, inputs, [name], None, None, None, **attributes)
@@ -144,7 +145,7 @@ def backward_graph(case: Case) -> onnx.GraphProto:
     loss = node("Concat", *terms, axis=0)
     others = [port.name for port in graph.input if port.name not in case.sources]
     names = [f"{source}/gradient" for source in case.sources]
-    named = {"xs": case.sources, "y": loss, **({"zs": others} if others else {})}
+    named: dict[str, Any] = {"xs": case.sources, "y": loss, **({"zs": others} if others else {})}
     inputs = [*case.sources, *others]
     graph.node.append(helper.make_node("Gradient", inputs, names, None, None, TRAINING, **named))
     graph.output.extend(map(helper.make_empty_tensor_value_info, names))
@@ -224,7 +225,7 @@ class Checker:
             list(map(loss_of, cases, shares(ahead, counts), shares(behind, counts)))
             for ahead, behind in zip(results[::2], results[1::2], strict=True)
         ]
-        return np.array(changes).reshape(runs, most, -1) / (2 * STEP)
+        return np.asarray(np.reshape(changes, (runs, most, -1)) / (2 * STEP))
 
     def complaints(self, cases: Sequence[Case]) -> dict[str, str]:
         """By the names of the cases that are wrong, or that do not run."""

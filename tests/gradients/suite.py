@@ -32,7 +32,7 @@ SETTINGS = {
 # Operators whose results in float64 are others, or that a small step does not change.
 WITHOUT_DIFFERENCES = {
     *("Bernoulli", "BitCast", "Cast", "CastLike", "DequantizeLinear", "QuantizeLinear"),
-    "Gradient",
+    *("Gradient", "TreeEnsemble"),
 }
 # Cases whose inputs lie where the slope is infinite. Their operators have others.
 SINGULAR = {"test_acosh_example", "test_mvn_zero_variance"}
@@ -66,6 +66,10 @@ def off_the_kinks(array: Array, seed: int) -> Array:
     return np.asarray(array * (1 - noise) + (np.abs(array) < 1) * noise**2, np.float32)
 
 
+def narrowed(array: Array) -> Array:
+    return array.astype(np.float32) if array.dtype == np.float64 else array
+
+
 def case_of(folder: Path) -> Case | None:
     model = onnx.load(folder / "model.onnx")
     graph = model.graph
@@ -80,13 +84,18 @@ def case_of(folder: Path) -> Case | None:
             return None
     add_prefix(graph, f"{folder.name}_")
     (request, *_) = requests_of(folder)
+    for port in graph.input:  # some operators have cases only in float64
+        if port.type.tensor_type.elem_type == TensorProto.DOUBLE:
+            port.type.tensor_type.elem_type = TensorProto.FLOAT
     outputs = [
         (port, array)
-        for port, array in zip(graph.output, request.outputs, strict=True)
+        for port, array in zip(graph.output, map(narrowed, request.outputs), strict=True)
         if array.dtype == np.float32
     ]
     settings = settings_in(graph)
-    inputs = {port.name: array for port, array in zip(graph.input, request.inputs, strict=True)}
+    inputs = {
+        port.name: narrowed(array) for port, array in zip(graph.input, request.inputs, strict=True)
+    }
     floats = [it.name for it in graph.input if it.type.tensor_type.elem_type == TensorProto.FLOAT]
     sources = [name for name in floats if name not in settings and np.isfinite(inputs[name]).all()]
     if not sources or not outputs or any(np.isnan(array).any() for _, array in outputs):

@@ -31,7 +31,7 @@ def large_layers() -> Sequence[Case]:
         written_case(
             "winograd",
             """g (float[n, 40, 13, 18] x, float[36, 40, 3, 3] w) => (float[n, 36, 13, 17] y) {
-                c = Conv <pads = [1, 0, 1, 1]> (x, w)  y = Tanh(c) }""",
+                c = Conv <pads = [1, 1, 1, 0]> (x, w)  y = Tanh(c) }""",
             *({"x": normal(n, 40, 13, 18), "w": filters(36, 40, 3, 3)} for n in (3, 1)),
         ),
         written_case(
@@ -93,7 +93,7 @@ def large_layers() -> Sequence[Case]:
 
 def long_loops() -> Sequence[Case]:
     """The first has a known number of trips. The data stop the second, at or between segments."""
-    cell = {"h": normal(2, 3), "w": filters(3, 3) / 2}
+    cell: dict[str, Array] = {"h": normal(2, 3), "w": filters(3, 3) / 2}
     return [
         written_case(
             "scan",

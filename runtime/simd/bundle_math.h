@@ -99,6 +99,24 @@ VECTOR_FUNCTION vfloat v_exp(vfloat x) {
 #endif
 }
 
+// e^x, or 0 where x is below `least`, which is at least -80. Without subnormals, one factor of
+// 2^(n - 1) is enough.
+VECTOR_FUNCTION vfloat v_exp_above(vfloat x, float least) {
+    const vmask is_tiny = (vmask)(x < v_splat(least));
+#if defined(LACKS_FMA) || defined(HAS_SCALING)
+    return v_exp(v_select(is_tiny, v_splat(-INFINITY), x));
+#else
+    x = v_at_most(x, v_splat(89.0f));
+    const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER + 126);
+    const vfloat r = v_fma(shifted - v_splat(ROUNDER + 126), v_splat(-0.693147182f), x);
+    vfloat p = v_horner(v_splat(2.762919778e-3f), r, 1.673743119e-2f);
+    p = v_horner(v_horner(p, r, 8.333677590e-2f), r, 3.333304128e-1f);
+    p = v_horner(v_horner(v_horner(p, r, 9.999998690e-1f), r, 2.0f), r, 2.0f);
+    const vfloat power = p * AS_FLOATS(AS_INTS(AS_UNSIGNED(AS_MASK(shifted)) << 23));
+    return AS_FLOATS(AS_MASK(power) & ~is_tiny);
+#endif
+}
+
 // As 1 / (v_exp(-x) + 1), in two thirds of the instructions. Beside the 1, the power needs no
 // subnormals, and one that would give a subnormal result may be infinite.
 VECTOR_FUNCTION vfloat v_sigmoid(vfloat x) {

@@ -169,7 +169,21 @@ static const char *sigmoid_text(Printer *printer, Expr *exponent) {
                                      : format("v_sigmoid(-%s)", vector_text_of(printer, exponent));
 }
 
+// The test in exp(x < least ? -inf : x), if it leaves no subnormal results; or NULL.
+static const Expr *cut_off_of(const Expr *e) {
+    const Expr *choice = e->op == OP_EXP && e->args[0]->op == OP_SELECT ? e->args[0] : NULL;
+    const Expr *test = choice && choice->args[1] == lowest(TYPE_F32) ? choice->args[0] : NULL;
+    return test && test->op == OP_LESS && test->args[0] == choice->args[2] &&
+                   is_constant(test->args[1]) && test->args[1]->value.real >= -80
+               ? test
+               : NULL;
+}
+
 static const char *native_text(Printer *printer, Expr *e) {
+    const Expr *cut_off = e->flags & IS_HALF ? NULL : cut_off_of(e);
+    if (cut_off)
+        return format("v_exp_above(%s, %s)", argument(printer, cut_off->args[0]),
+                      scalar_argument(printer, cut_off->args[1]));
     if (logistic_operand(e) && e->type == TYPE_F32 && !(e->flags & IS_HALF))
         return sigmoid_text(printer, logistic_operand(e));
     if (e->op == OP_LOAD)

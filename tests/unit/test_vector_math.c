@@ -15,6 +15,7 @@ typedef enum {
     COS,
     TANH,
     SIGMOID,
+    EXP_ABOVE,
     ERF,
     TAN,
     ASIN,
@@ -41,6 +42,7 @@ static TARGET __attribute__((noinline)) float approximate(Function function, flo
     case COS: return v_cos(v)[LANES - 1];
     case TANH: return v_tanh(v)[LANES - 1];
     case SIGMOID: return v_sigmoid(v)[LANES - 1];
+    case EXP_ABOVE: return v_exp_above(v, -64)[LANES - 1];
     case TAN: return v_tan(v)[LANES - 1];
     case ASIN: return v_asin(v)[LANES - 1];
     case ACOS: return v_acos(v)[LANES - 1];
@@ -82,6 +84,14 @@ static void expect_accuracy(Function function, double (*exact)(double), double r
 
 ISA_TEST(exp_is_accurate) {
     expect_accuracy(EXP, exp, 2e-7);
+}
+
+static double exp_above(double x) {
+    return x < -64 ? 0 : exp(x);
+}
+
+ISA_TEST(exp_with_a_cut_off_is_accurate) {
+    expect_accuracy(EXP_ABOVE, exp_above, 5e-7);
 }
 
 ISA_TEST(sigmoid_is_accurate_down_to_the_subnormals) {

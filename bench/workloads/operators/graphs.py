@@ -98,7 +98,7 @@ def weights(*shape: int, seed: int = 1) -> Array:
 
 def weight_codes(*shape: int, dtype: str = "int8") -> Array:
     """Of seven bits, so that ONNX Runtime's products cannot saturate on any processor."""
-    return (uniform(shape, 2) * 128 - (64 if dtype == "int8" else 0)).astype(dtype)
+    return np.asarray(uniform(shape, 2) * 128 - (64 if dtype == "int8" else 0), dtype)
 
 
 @dataclass(frozen=True, eq=False)

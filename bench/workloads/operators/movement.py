@@ -112,7 +112,7 @@ def gathers() -> Iterator[Case]:
     yield Case(op("ScatterND", table, distinct_rows(ROWS, 1), updates))
     cache, token = floats(1, 12, LENGTH, 64), floats(1, 12, 1, 64)
     yield Case(op("TensorScatter", cache, token, integers(1, below=200)), opset=24)
-    yield Case(op("OneHot", integers(ROWS, below=100), 100, np.float32([0, 1])))
+    yield Case(op("OneHot", integers(ROWS, below=100), 100, np.array([0, 1], np.float32)))
     yield Case(op("NonZero", flags(*TABLE)))
     yield Case(op("Compress", table, flags(ROWS), axis=0), "of rows")
     yield Case(op("Compress", table, flags(Size("elements", 100000, 1000000))), "of elements")

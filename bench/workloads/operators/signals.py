@@ -1,6 +1,7 @@
 """Operators on images and sounds: pools, resampling, regions and Fourier transforms."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def pools() -> Iterator[Case]:
         yield Case(op(name, floats(BATCH, 512, LENGTH), kernel_shape=[4], strides=[4]), "1-D")
         volume = floats(BATCH, 8, 8, HEIGHT, WIDTH)
         yield Case(op(name, volume, kernel_shape=[2] * 3, strides=[2] * 3), "3-D")
-    halving = {"kernel_shape": [2, 2], "strides": [2, 2]}
+    halving: dict[str, Any] = {"kernel_shape": [2, 2], "strides": [2, 2]}
     yield Case(op("MaxPool", x, results=2, kernel_shape=[2, 2], strides=[2, 2]), "with indices")
     yield Case(op("MaxPool", codes(*IMAGE), kernel_shape=[2, 2], strides=[2, 2]), "uint8")
     yield Case(op("com.microsoft.NhwcMaxPool", codes(BATCH, HEIGHT, WIDTH, 64), **halving))
@@ -61,17 +62,21 @@ def pools() -> Iterator[Case]:
 def resizes() -> Iterator[Case]:
     x, photo = floats(BATCH, 16, HEIGHT, WIDTH), floats(*PHOTO)
     for mode in ("nearest", "linear", "cubic"):
-        yield Case(op("Resize", x, None, np.float32([1, 1, 2, 2]), mode=mode), f"{mode} x2")
+        yield Case(
+            op("Resize", x, None, np.array([1, 1, 2, 2], np.float32), mode=mode), f"{mode} x2"
+        )
         # At 150, some pixels lie halfway between two, and ONNX Runtime's rounding picks either.
         side = 128 if mode == "nearest" else 150
         yield Case(
             op("Resize", photo, None, None, [1, 3, side, side], mode=mode), f"{mode} smaller"
         )
-    smaller = np.float32([1, 1, 0.25, 0.25])
+    smaller = np.array([1, 1, 0.25, 0.25], np.float32)
     yield Case(op("Resize", photo, None, smaller, mode="linear", antialias=1), "antialias")
     channels_last = floats(BATCH, HEIGHT, WIDTH, 16)
-    yield Case(op("Resize", channels_last, None, np.float32([1, 2, 2, 1]), mode="linear"), "NHWC")
-    yield Case(op("Upsample", x, np.float32([1, 1, 2, 2])), opset=9)
+    yield Case(
+        op("Resize", channels_last, None, np.array([1, 2, 2, 1], np.float32), mode="linear"), "NHWC"
+    )
+    yield Case(op("Upsample", x, np.array([1, 1, 2, 2], np.float32)), opset=9)
 
 
 def flow(shape: tuple[int, ...], _: bool) -> Array:
@@ -119,7 +124,9 @@ def samplers() -> Iterator[Case]:
     yield Case(op("MaxRoiPool", features, regions, pooled_shape=[7, 7]))
     batches = integers(REGIONS, below=1, dtype="int32")
     crops = boxes(REGIONS, 4, side=0.9)
-    yield Case(op("com.microsoft.CropAndResize", features, crops, batches, np.int32([7, 7])))
+    yield Case(
+        op("com.microsoft.CropAndResize", features, crops, batches, np.array([7, 7], np.int32))
+    )
     candidates, scores = boxes(1, ROWS, 4, side=640), floats(1, 4, ROWS, low=0, high=1, seed=1)
     yield Case(op("NonMaxSuppression", candidates, scores, [100], 0.5, 0.25))
 

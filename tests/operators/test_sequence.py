@@ -75,6 +75,34 @@ def test_loops_append_read_and_shrink(tmp_path):
     verify(tmp_path, model, *[{"n": int64(n), "x": normal(k)} for n, k in [(0, 2), (1, 1), (4, 3)]])
 
 
+def test_mapping_elements_that_keep_their_varying_shapes(tmp_path):
+    model = parse("""
+        g (seq(float[?,?]) ragged, float[3] v)
+            => (seq(float[?,?]) sums, seq(int32[?,?]) wholes, float[?,?] joined) {
+            sums, wholes = SequenceMap (ragged, v)
+                <body = m (float[?,?] u, float[3] w) => (float[?,?] sum, int32[?,?] whole) {
+                    top = ReduceMax <keepdims = 0> (w)
+                    sum = Add (u, top)
+                    whole = Cast <to = 6> (sum)
+                }>
+            joined = ConcatFromSequence <axis = 0> (sums)
+        }""")
+    feeds = [
+        {"ragged": [normal(rows, width) for rows in heights], "v": normal(3)}
+        for heights, width in [((3, 0, 1, 20), 19), ((2,), 1), ((1, 30, 0, 1, 2, 1), 5)]
+    ]
+    verify(tmp_path, model, *feeds)
+
+
+def test_mapping_no_elements_or_empty_ones(tmp_path):
+    model = parse("""
+        g (seq(float[?]) ragged) => (seq(float[?]) negated) {
+            negated = SequenceMap (ragged) <body = m (float[?] u) => (float[?] w) { w = Neg (u) }>
+        }""")
+    runs = [[], [normal(0), normal(0)], [normal(5), normal(0), normal(70)]]
+    verify(tmp_path, model, *[({"ragged": it}, [[-x for x in it]]) for it in runs])
+
+
 def test_an_inner_loop_reads_a_sequence_that_starts_empty(tmp_path):
     model = parse("""
         g (int64 n, float[2] x) => (seq(float[2]) totals) <bool yes = {1}> {

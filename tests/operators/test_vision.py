@@ -122,6 +122,17 @@ def test_aligned_corners_of_a_length_that_is_not_whole(tmp_path):
     check(tmp_path, model, (inputs, [floats(0, 4)[None], floats(*np.linspace(0, 4, 7))[None]]))
 
 
+def test_nearest_resize_takes_the_lower_pixel_when_exactly_halfway(tmp_path):
+    node = helper.make_node("Resize", ["x", "", "", "sizes"], ["y"])
+    runs = []
+    for width in (560, 896):
+        # The ceiling of (i + 1/2) * width / 150 - 1, in integers.
+        pixels = ((2 * np.arange(150) + 1) * width - 1) // 300
+        runs.append(({"x": floats(*range(width))}, [floats(*pixels)]))
+    model = make_model([node], runs[0][0], ["y"], {"sizes": ints(150)}, shapes={"x": ["width"]})
+    check(tmp_path, model, *runs)
+
+
 def test_nearest_resize_of_opset_10_rounds_up_when_it_shrinks(tmp_path):
     nodes = Nodes()
     nodes.add("Resize", normal(1, 2, 5, 7), Known(floats(1, 1, 0.6, 1.5)))

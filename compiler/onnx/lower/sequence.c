@@ -206,6 +206,32 @@ static Tensor *slab_element(const Sequence *sequence, Expr *position) {
     return map(shape, load(sequence->slab, DIMS(place)));
 }
 
+static Tensor *element_sizes(const Sequence *sequence) {
+    Dims rows = DIMS(packed_count(sequence));
+    Expr *size = integer(1);
+    for (int axis = 0; axis < sequence->pattern.rank; axis++)
+        size = mul(size, table_extent(sequence->shapes, index_over(rows).at[0], axis));
+    return map(rows, size);
+}
+
+Expr *largest_element(const Sequence *sequence) {
+    Tensor *sizes = element_sizes(sequence);
+    Tensor *most = reduce(OP_MAX, NO_DIMS, sizes->shape, load(sizes, reduction_over(sizes->shape)));
+    // With the slab as a bound, the workspace would hold a whole slab for each padded row.
+    return as_extent(maximum(load(most, NO_DIMS), integer(0)), NULL);
+}
+
+Tensor *slab_from_rows(const Sequence *layout, Tensor *rows) {
+    Tensor *starts = scan(OP_ADD, element_sizes(layout), integer(0), true, false);
+    Dims i = index_over(rows->shape);
+    Expr *place = add(load(starts, DIMS(i.at[0])), i.at[1]);
+    Expr *total = layout->slab->shape.at[0];
+    // Each row overwrites the padding of those before it.
+    Tensor *room = map(DIMS(add(total, rows->shape.at[1])), number(rows->type, 0));
+    Tensor *joined = scatter(REPLACE, room, DIMS(place), rows, axis_range(0, 2, 2));
+    return slice_axis(joined, 0, integer(0), total);
+}
+
 Tensor *sequence_at(const Sequence *sequence, Expr *position) {
     Expr *in_list = sub(position, packed_count(sequence));
     if (is_constant(in_list) && in_list->lo >= 0 && in_list->lo < sequence->list.count)

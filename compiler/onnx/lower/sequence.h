@@ -45,6 +45,12 @@ Sequence *sequence_from_parts(Type type, Pattern pattern, Tensor **parts);
 Tensor *sequence_at(const Sequence *sequence, Expr *position);
 Sequence *sequence_slice(const Sequence *sequence, Expr *from, Expr *to);
 
+// The size of the largest element in a slab whose rank is known.
+Expr *largest_element(const Sequence *sequence);
+
+// A slab that is laid out as that of `layout`, from a padded row for each element.
+Tensor *slab_from_rows(const Sequence *layout, Tensor *rows);
+
 Sequence *sequence_append(const Sequence *sequence, Tensor *element);
 Sequence *sequence_join(const Sequence *a, const Sequence *b);
 

@@ -235,14 +235,18 @@ static Tensor *build_scan(Call *call) {
 
 // ---- SequenceMap
 
-static Step map_element(void *context, Expr *position, Values mapped) {
-    const Call *call = context;
+static Values arguments_at(const Call *call, Expr *position) {
     Values arguments = {0};
     for (int i = 0; i < call->inputs.count; i++) {
         const Sequence *sequence = input_value(call, i)->sequence;
         PUSH(arguments, tensor_value(sequence ? sequence_at(sequence, position) : input(call, i)));
     }
-    Values outputs = lower_graph_attribute(call, "body", arguments);
+    return arguments;
+}
+
+static Step map_element(void *context, Expr *position, Values mapped) {
+    const Call *call = context;
+    Values outputs = lower_graph_attribute(call, "body", arguments_at(call, position));
     Step step = {0};
     FOR_EACH (output, outputs) {
         Tensor *element = expect_tensor(output);
@@ -276,6 +280,70 @@ static Values declared_results(const Call *call) {
     return results;
 }
 
+// Whether the first input is a slab, and each result has the shape of its element.
+static bool keeps_slab_layout(const Call *call) {
+    const Sequence *layout = sequence_input(call, 0);
+    if (!layout->slab || layout->list.count)
+        return false;
+    enter_region();
+    Values arguments = arguments_at(call, new_extent(NULL));
+    Values outputs = lower_graph_attribute(call, "body", arguments);
+    leave_region();
+    ASSERT(arguments.at);
+    Pattern common = arguments.at[0]->tensor->shape;
+    FOR_EACH (output, outputs)
+        common = join_patterns(common, expect_tensor(output)->shape);
+    return is_uniform(common);
+}
+
+typedef struct {
+    const Call *call;
+    Expr *width;
+} PaddedMap;
+
+static Step map_to_rows(void *context, Expr *position, Values carried) {
+    const PaddedMap *padded = context;
+    Values outputs =
+        lower_graph_attribute(padded->call, "body", arguments_at(padded->call, position));
+    Step step = {carried};
+    FOR_EACH (output, outputs) {
+        Tensor *flat = reshape(output->tensor, DIMS(element_count(output->tensor->shape)));
+        PUSH(step.stacked, padded_to_length(flat, padded->width));
+    }
+    return step;
+}
+
+// A slab that grows is copied on every trip. So the results are padded and stacked, unless that
+// would take far more memory.
+static Values map_into_slabs(Call *call, Expr *length) {
+    enum { MOST_GROWTH = 4 };
+    const Sequence *layout = sequence_input(call, 0);
+    Dims flat = layout->slab->shape;
+    PaddedMap padded = {call, largest_element(layout)};
+
+    Region *stacking = enter_region();
+    Values stacks = lower_loop(length, NULL, (Values){0}, map_to_rows, &padded);
+    FOR_EACH (stack, stacks)
+        PUSH(stacking->yields, slab_from_rows(layout, stack->tensor));
+    leave_region();
+
+    Region *appending = enter_region();
+    Values grown = lower_loop(length, NULL, empty_results(call), map_element, call);
+    FOR_EACH (value, grown) {
+        Tensors parts = sequence_parts(value->sequence, layout->pattern);
+        ASSERT(parts.at);
+        PUSH(appending->yields, slice_axis(parts.at[0], 0, integer(0), flat.at[0]));
+    }
+    leave_region();
+
+    Expr *fits = at_most(mul(length, padded.width), times(flat.at[0], MOST_GROWTH));
+    Tensors slabs = build_if(fits, stacking, appending);
+    Values results = {0};
+    FOR_EACH (slab, slabs)
+        PUSH(results, sequence_value(slab_sequence(slab, layout->shapes, layout->pattern)));
+    return results;
+}
+
 static Tensor *build_sequence_map(Call *call) {
     Expr *length = sequence_length(sequence_input(call, 0));
     bool shares_body = true;
@@ -287,6 +355,8 @@ static Tensor *build_sequence_map(Call *call) {
     }
     if (is_value(length, 0))
         return set_outputs(call, declared_results(call));
+    if (shares_body && keeps_slab_layout(call))
+        return set_outputs(call, map_into_slabs(call, length));
     if (shares_body || !is_value(length, sequence_input(call, 0)->list.count))
         return set_outputs(call, lower_loop(length, NULL, empty_results(call), map_element, call));
     // A list of several ranks needs a body for each element.

@@ -177,6 +177,8 @@ static Tensor *concat_slab(Tensor *slab, Tensor *shapes, Pattern pattern, int ax
     Tensor *sizes = take_index(shapes, 1, integer(1 + axis));
     Dims shape = shared_shape(shapes, pattern, axis);
     shape.at[axis] = as_extent(total_of(sizes), NULL);
+    if (is_value(element_count(dims_slice(shape, 0, axis)), 1))
+        return map(shape, load(slab, DIMS(flatten_index(index_over(shape), shape))));
     Cuts cuts = cuts_from_sizes(sizes, shape.at[axis]);
     Dims i = index_over(shape);
     Expr *start = load(cuts.starts, DIMS(i.at[axis]));

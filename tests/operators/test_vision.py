@@ -107,6 +107,8 @@ def test_resize(tmp_path):
         )
     smooth = {"mode": "linear", "antialias": 1, "exclude_outside": 1, "axes": [2, 3]}
     nodes.add("Resize", image, None, None, ints(14, 3), **smooth)
+    nodes.add("Resize", image, None, None, Known(ints(1, 2, 4, 5)), mode="linear")
+    nodes.add("Resize", Open(normal(3, 9, 8)), None, None, Known(ints(2, 4, 5)), mode="linear")
     crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 5.0}
     roi = floats(0, 0, -0.1, 0.2, 1, 1, 0.7, 1)
     nodes.add("Resize", image.value, Known(roi), None, Known(ints(1, 2, 6, 9)), **crop)

@@ -307,6 +307,20 @@ static bool changes_nothing(const Stretch *stretch) {
            is_value(stretch->crop_end, 1);
 }
 
+// An open batch that is resized to a given size seldom changes, yet it takes a pass. If the whole
+// result has a given size, that pass goes last, where its cost does not grow with the input.
+static void postpone_open_batch(Stretches stretches) {
+    FOR_EACH (stretch, stretches)
+        if (!is_constant(stretch.to))
+            return;
+    if (stretches.count < 3 || stretches.at[0].axis != 0 || is_constant(stretches.at[0].from))
+        return;
+    Stretch batch = stretches.at[0];
+    for (int i = 1; i < stretches.count; i++)
+        stretches.at[i - 1] = stretches.at[i];
+    LAST(stretches) = batch;
+}
+
 static Tensor *build_resize(Call *call) {
     if (call->row->variant) // Upsample has not changed since it was deprecated
         call->opset = MIN(call->opset, 10);
@@ -314,6 +328,8 @@ static Tensor *build_resize(Call *call) {
     Filter filter = filter_attribute(call, FILTER_NEAREST);
     bool crops = read_alignment(call) == CROP;
     Stretches stretches = read_stretches(call, x->shape, crops);
+    if (filter != FILTER_NEAREST)
+        postpone_open_batch(stretches);
     FOR_EACH (stretch, stretches) {
         if (changes_nothing(&stretch))
             continue;

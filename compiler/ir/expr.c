@@ -299,6 +299,8 @@ Expr *axis_variable(int position, Expr *extent) {
 }
 
 Expr *lane_variable(Expr *count) {
+    if (is_variable(count, VARIABLE_FIXED))
+        count->variable->counts_lanes = true;
     return counter(VARIABLE_LANE, 2 * MAX_RANK, count);
 }
 

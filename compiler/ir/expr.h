@@ -47,9 +47,10 @@ typedef struct {
     int64_t typical;  // what to assume of a size when tuning, if not the default
     bool is_selector; // it picks a slice of weights, and every value in its range is valid
     bool is_vector, is_half;
-    bool is_sum;      // of float32 terms, which a loop adds one by one
-    bool is_external; // the runtime has it under exactly its name, so no statement declares it
-    bool is_data;     // it came from a tensor, so arithmetic on it may overflow
+    bool counts_lanes; // of a partial vector
+    bool is_sum;       // of float32 terms, which a loop adds one by one
+    bool is_external;  // the runtime has it under exactly its name, so no statement declares it
+    bool is_data;      // it came from a tensor, so arithmetic on it may overflow
 } Variable;
 
 enum {

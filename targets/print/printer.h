@@ -31,6 +31,7 @@ typedef struct Printer {
     const Table *short_indices, *dividers; // the kernel's; may be NULL
 
     Table variables;    // variable or local array -> name
+    Table printed;      // the variables whose names have been asked for
     Table buffer_names; // buffer -> name, where that is not its own
     Table name_counts;  // by hint
     LIST(int *) raised; // those counts, once for each name that is in scope

@@ -305,6 +305,8 @@ const char *scalar_text_of(Printer *printer, Expr *e) {
     const char *name = printer->lane_loop ? table_get(&printer->lane_loop->bound, e) : NULL;
     if (name)
         return name;
+    if (e->op == OP_VARIABLE)
+        table_add(&printer->printed, e);
     name = e->op == OP_VARIABLE ? table_get(&printer->variables, e) : name_of(printer, e);
     if (name && e->flags & IS_VECTOR)
         return format(e->type == TYPE_BOOL ? "v_mask_lane(%s, lane)"

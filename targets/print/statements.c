@@ -301,5 +301,10 @@ void print_stmts(Printer *printer, Stmts stmts) {
         count_statement(printer, stmt, &(Names){0}, printer->statement);
         print_stmt(printer, stmt);
     }
+    // A partial vector's count is declared for its lanes, but only some operations need it.
+    FOR_EACH (stmt, stmts)
+        if (stmt->kind == STMT_DECLARE && stmt->target->variable->counts_lanes &&
+            !table_get(&printer->printed, stmt->target))
+            print_line(printer, "(void)%s;", scalar_text_of(printer, stmt->target));
     printer->block = block.outer;
 }

@@ -26,17 +26,17 @@ def test_blocks_of_depth_add_up(tmp_path, flags):
 
 
 def test_very_many_blocks_keep_their_accuracy(tmp_path):
-    def data_set(batch, last=0.7):
-        x = np.full((batch, 9000, 14), 0.7, np.float32)
-        x.flat[-1:] = last
-        rows = x.reshape(-1, 14).astype(np.float64)
-        return {"x": x}, [(rows.T @ rows).astype(np.float32)]
+    def data_set(depth, last=0.7):
+        x = np.full((24, depth), 0.7, np.float32)
+        x[-1, -1] = last
+        rows = x.astype(np.float64)
+        return {"x": x, "w": x.T.copy()}, [(rows @ rows.T).astype(np.float32)]
 
-    node = helper.make_node("Einsum", ["x", "x"], ["y"], equation="nki,nkj->ij")
-    model = make_model([node], data_set(1)[0], ["y"], shapes={"x": ["n", 9000, 14]})
-    flags = ["--isa", "sse2"]
+    node = helper.make_node("MatMul", ["x", "w"], ["y"])
+    model = make_model([node], data_set(1)[0], ["y"], shapes={"x": [24, "k"], "w": ["k", 24]})
+    flags = ["--isa", "sse2", "--dim", "k=9000..2000000"]
     check(
-        tmp_path, model, data_set(200), data_set(1), data_set(0), data_set(2, np.inf), flags=flags
+        tmp_path, model, data_set(1_100_000), data_set(9000), data_set(18_001, np.inf), flags=flags
     )
     dnnc(tmp_path / "model.onnx", *flags, "-o", tmp_path / "out")
     assert "lost" in model_source(tmp_path / "out")

@@ -4,28 +4,33 @@
 #include "digits_runtime.h"
 #include "digits_avx2.h"
 
-// ---- conv3x3_batchnorm_relu_winograd_products_0
+// ---- conv3x3_batchnorm_relu_maxpool_0
 
 // The task's part of float32[1, 1, 10, 10]
-STAGE k0_pad(const float *restrict in0, float *restrict out0) {
-    for (int64_t i0 = 0; i0 < 10; i0++) {
-        const int64_t at0 = i0 * 8;
-        const int64_t at1 = i0 - 1;
-        const bool holds0 = (0 <= at1) && (at1 < 8);
-        const int64_t at2 = i0 * 10;
-        v_store(out0 + at2, v_load_where(in0 + (at0 - 9),
+STAGE k0_pad(const float *restrict in0, float *restrict out0, int64_t block0) {
+    const int64_t at0 = block0 * 2;
+    const int64_t stop0 = min_int(at0 + 5, 10);
+    for (int64_t i0 = max_int(at0 - 1, 0); i0 < stop0; i0++) {
+        const int64_t at1 = i0 * 8;
+        const int64_t at2 = i0 - 1;
+        const bool holds0 = (0 <= at2) && (at2 < 8);
+        const int64_t at3 = block0 * (-20) + i0 * 10;
+        v_store(out0 + (at3 + 10), v_load_where(in0 + (at1 - 9),
                 (v_first(holds0 ? LANES : 0) & (~v_first(1)))));
-        v_store_first(out0 + (at2 + 8),
-            v_load_where(in0 + (at0 - 1),
+        v_store_first(out0 + (at3 + 18),
+            v_load_where(in0 + (at1 - 1),
                 (v_first(holds0 ? LANES : 0) & v_first(1)) & v_first(2)), 2);
     }
 }
 
 // The task's part of float32[1, 8, 8, 8], reduced over [3, 3]
 STAGE k0_conv3x3_batchnorm_relu(const float *restrict in0, const float *restrict weights0,
-        const float *restrict weights1, float *restrict out0) {
-    for (int64_t y0 = 0; y0 < 8; y0++) {
-        const int64_t base0 = y0 * 10;
+        const float *restrict weights1, float *restrict out0, int64_t block0) {
+    const int64_t at0 = block0 * 2;
+    const int64_t stop0 = max_int(at0 - 1, 0) * (-1) + min_int(at0 + 3, 8);
+    for (int64_t y0 = 0; y0 < stop0; y0++) {
+        const int64_t at1 = max_int(at0 - 1, 0);
+        const int64_t base0 = block0 * (-20) + at1 * 10 + y0 * 10;
         vfloat sum0 = v_splat(0.0f);
         vfloat sum1 = v_splat(0.0f);
         vfloat sum2 = v_splat(0.0f);
@@ -36,424 +41,219 @@ STAGE k0_conv3x3_batchnorm_relu(const float *restrict in0, const float *restrict
         vfloat sum7 = v_splat(0.0f);
         for (int64_t k0 = 0; k0 < 3; k0++) {
             for (int64_t k1 = 0; k1 < 3; k1++) {
-                const int64_t at0 = base0 + k0 * 10 + k1;
+                const int64_t at2 = base0 + k0 * 10 + k1;
                 const vfloat w0 = v_load(weights0 + (k0 * 24 + k1 * 8));
-                sum0 = v_fma(v_splat(in0[at0]), w0, sum0);
-                sum1 = v_fma(v_splat(in0[at0 + 1]), w0, sum1);
-                sum2 = v_fma(v_splat(in0[at0 + 2]), w0, sum2);
-                sum3 = v_fma(v_splat(in0[at0 + 3]), w0, sum3);
-                sum4 = v_fma(v_splat(in0[at0 + 4]), w0, sum4);
-                sum5 = v_fma(v_splat(in0[at0 + 5]), w0, sum5);
-                sum6 = v_fma(v_splat(in0[at0 + 6]), w0, sum6);
-                sum7 = v_fma(v_splat(in0[at0 + 7]), w0, sum7);
+                sum0 = v_fma(v_splat(in0[at2 + 10]), w0, sum0);
+                sum1 = v_fma(v_splat(in0[at2 + 11]), w0, sum1);
+                sum2 = v_fma(v_splat(in0[at2 + 12]), w0, sum2);
+                sum3 = v_fma(v_splat(in0[at2 + 13]), w0, sum3);
+                sum4 = v_fma(v_splat(in0[at2 + 14]), w0, sum4);
+                sum5 = v_fma(v_splat(in0[at2 + 15]), w0, sum5);
+                sum6 = v_fma(v_splat(in0[at2 + 16]), w0, sum6);
+                sum7 = v_fma(v_splat(in0[at2 + 17]), w0, sum7);
             }
         }
         const vfloat w0 = v_load(weights1);
-        v_store(out0 + (y0 * 64), v_at_least(sum0 + w0, v_splat(0.0f)));
-        v_store(out0 + (y0 * 64 + 8), v_at_least(sum1 + w0, v_splat(0.0f)));
-        v_store(out0 + (y0 * 64 + 16), v_at_least(sum2 + w0, v_splat(0.0f)));
-        v_store(out0 + (y0 * 64 + 24), v_at_least(sum3 + w0, v_splat(0.0f)));
-        v_store(out0 + (y0 * 64 + 32), v_at_least(sum4 + w0, v_splat(0.0f)));
-        v_store(out0 + (y0 * 64 + 40), v_at_least(sum5 + w0, v_splat(0.0f)));
-        v_store(out0 + (y0 * 64 + 48), v_at_least(sum6 + w0, v_splat(0.0f)));
-        v_store(out0 + (y0 * 64 + 56), v_at_least(sum7 + w0, v_splat(0.0f)));
+        v_store(out0 + (block0 * (-128) + at1 * 64 + y0 * 64 + 64),
+            v_at_least(sum0 + w0, v_splat(0.0f)));
+        v_store(out0 + (block0 * (-128) + at1 * 64 + y0 * 64 + 72),
+            v_at_least(sum1 + w0, v_splat(0.0f)));
+        v_store(out0 + (block0 * (-128) + at1 * 64 + y0 * 64 + 80),
+            v_at_least(sum2 + w0, v_splat(0.0f)));
+        v_store(out0 + (block0 * (-128) + at1 * 64 + y0 * 64 + 88),
+            v_at_least(sum3 + w0, v_splat(0.0f)));
+        v_store(out0 + (block0 * (-128) + at1 * 64 + y0 * 64 + 96),
+            v_at_least(sum4 + w0, v_splat(0.0f)));
+        v_store(out0 + (block0 * (-128) + at1 * 64 + y0 * 64 + 104),
+            v_at_least(sum5 + w0, v_splat(0.0f)));
+        v_store(out0 + (block0 * (-128) + at1 * 64 + y0 * 64 + 112),
+            v_at_least(sum6 + w0, v_splat(0.0f)));
+        v_store(out0 + (block0 * (-128) + at1 * 64 + y0 * 64 + 120),
+            v_at_least(sum7 + w0, v_splat(0.0f)));
     }
 }
 
-// The task's part of float32[1, 2, 2, 6, 6, 8]
-STAGE k0_winograd(const float *restrict in0, float *restrict out0) {
-    for (int64_t i0 = 0; i0 < 2; i0++) {
-        for (int64_t i1 = 0; i1 < 2; i1++) {
-            const int64_t at0 = i0 * 4;
-            const bool holds0 = 0 <= (at0 - 1);
-            const int64_t at1 = i1 * 4;
-            const bool holds1 = 0 <= (at1 - 1);
-            const vfloat x0 = (holds0 && holds1) ? v_load(in0 + (i0 * 256 + i1 * 32 - 72))
-                : v_splat(0.0f);
-            const vfloat x1 = holds0 ? v_load(in0 + (i0 * 256 + i1 * 32 - 56)) : v_splat(0.0f);
-            const vfloat x2 = holds0 ? v_load(in0 + (i0 * 256 + i1 * 32 - 40)) : v_splat(0.0f);
-            const vfloat t0 = x2 - x1;
-            const vfloat x3 = v_load(in0 + (i0 * 256 + i1 * 32 + 72));
-            const vfloat t1 = (holds1 ? v_load(in0 + (i0 * 256 + i1 * 32 + 56)) : v_splat(0.0f)) -
-                x3;
-            const vfloat x4 = v_load(in0 + (i0 * 256 + i1 * 32 + 88));
-            const vfloat t2 = x4 - x3;
-            const vfloat t3 = v_fma(t1, v_splat(4.0f), t2);
-            const vfloat x5 = v_load(in0 + (i0 * 256 + i1 * 32 + 200));
-            const vfloat t4 = (holds1 ? v_load(in0 + (i0 * 256 + i1 * 32 + 184))
-                : v_splat(0.0f)) - x5;
-            const vfloat x6 = v_load(in0 + (i0 * 256 + i1 * 32 + 216));
-            const vfloat t5 = x6 - x5;
-            const vfloat t6 = v_fma(t4, v_splat(4.0f), t5);
-            const vfloat t7 = t6 - t3;
-            v_store(out0 + (i0 * 576 + i1 * 288),
-                v_fma(v_fma(x0 - x1, v_splat(4.0f), t0) - t3, v_splat(4.0f), t7));
-            const vfloat t8 = v_fma(x1, v_splat(-4.0f), x2);
-            const vfloat x7 = holds0 ? v_load(in0 + (i0 * 256 + i1 * 32 - 64)) : v_splat(0.0f);
-            const vfloat x8 = holds0 ? v_load(in0 + (i0 * 256 + i1 * 32 - 48)) : v_splat(0.0f);
-            const vfloat t9 = v_fma(x7, v_splat(-4.0f), x8);
-            const vfloat t10 = v_fma(x3, v_splat(-4.0f), x4);
-            const vfloat x9 = v_load(in0 + (i0 * 256 + i1 * 32 + 64));
-            const vfloat x10 = v_load(in0 + (i0 * 256 + i1 * 32 + 80));
-            const vfloat t11 = v_fma(x9, v_splat(-4.0f), x10);
-            const vfloat t12 = t10 + t11;
-            const vfloat t13 = v_fma(x5, v_splat(-4.0f), x6);
-            const vfloat x11 = v_load(in0 + (i0 * 256 + i1 * 32 + 192));
-            const vfloat x12 = v_load(in0 + (i0 * 256 + i1 * 32 + 208));
-            const vfloat t14 = v_fma(x11, v_splat(-4.0f), x12);
-            const vfloat t15 = t13 + t14;
-            const vfloat t16 = t15 - t12;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 8), v_fma((t8 + t9) - t12, v_splat(4.0f), t16));
-            const vfloat t17 = t10 - t11;
-            const vfloat t18 = t13 - t14;
-            const vfloat t19 = t18 - t17;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 16), v_fma((t8 - t9) - t17, v_splat(4.0f), t19));
-            const vfloat t20 = x8 - x7;
-            const vfloat t21 = x10 - x9;
-            const vfloat t22 = v_fma(t21, v_splat(2.0f), t2);
-            const vfloat t23 = x12 - x11;
-            const vfloat t24 = v_fma(t23, v_splat(2.0f), t5);
-            const vfloat t25 = t24 - t22;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 24),
-                v_fma(v_fma(t20, v_splat(2.0f), t0) - t22, v_splat(4.0f), t25));
-            const vfloat t26 = v_fma(t21, v_splat(-2.0f), t2);
-            const vfloat t27 = v_fma(t23, v_splat(-2.0f), t5);
-            const vfloat t28 = t27 - t26;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 32),
-                v_fma(v_fma(t20, v_splat(-2.0f), t0) - t26, v_splat(4.0f), t28));
-            const bool holds2 = (at1 + 4) < 8;
-            const vfloat x13 = (holds0 && holds2) ? v_load(in0 + (i0 * 256 + i1 * 32 - 32))
-                : v_splat(0.0f);
-            const vfloat t29 = (holds2 ? v_load(in0 + (i0 * 256 + i1 * 32 + 96))
-                : v_splat(0.0f)) - x10;
-            const vfloat t30 = v_fma(t21, v_splat(-4.0f), t29);
-            const vfloat t31 = (holds2 ? v_load(in0 + (i0 * 256 + i1 * 32 + 224))
-                : v_splat(0.0f)) - x12;
-            const vfloat t32 = v_fma(t23, v_splat(-4.0f), t31);
-            const vfloat t33 = t32 - t30;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 40),
-                v_fma(v_fma(t20, v_splat(-4.0f), x13 - x8) - t30, v_splat(4.0f), t33));
-            const vfloat t34 = v_fma(t3, v_splat(-4.0f), t6);
-            const vfloat x14 = v_load(in0 + (i0 * 256 + i1 * 32 + 8));
-            const vfloat t35 = (holds1 ? v_load(in0 + (i0 * 256 + i1 * 32 - 8)) : v_splat(0.0f)) -
-                x14;
-            const vfloat x15 = v_load(in0 + (i0 * 256 + i1 * 32 + 24));
-            const vfloat t36 = x15 - x14;
-            const vfloat t37 = v_fma(t35, v_splat(4.0f), t36);
-            const vfloat x16 = v_load(in0 + (i0 * 256 + i1 * 32 + 136));
-            const vfloat t38 = (holds1 ? v_load(in0 + (i0 * 256 + i1 * 32 + 120))
-                : v_splat(0.0f)) - x16;
-            const vfloat x17 = v_load(in0 + (i0 * 256 + i1 * 32 + 152));
-            const vfloat t39 = x17 - x16;
-            const vfloat t40 = v_fma(t38, v_splat(4.0f), t39);
-            const vfloat t41 = v_fma(t37, v_splat(-4.0f), t40);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 48), t34 + t41);
-            const vfloat t42 = v_fma(t12, v_splat(-4.0f), t15);
-            const vfloat t43 = v_fma(x14, v_splat(-4.0f), x15);
-            const vfloat x18 = v_load(in0 + (i0 * 256 + i1 * 32));
-            const vfloat x19 = v_load(in0 + (i0 * 256 + i1 * 32 + 16));
-            const vfloat t44 = v_fma(x18, v_splat(-4.0f), x19);
-            const vfloat t45 = t43 + t44;
-            const vfloat t46 = v_fma(x16, v_splat(-4.0f), x17);
-            const vfloat x20 = v_load(in0 + (i0 * 256 + i1 * 32 + 128));
-            const vfloat x21 = v_load(in0 + (i0 * 256 + i1 * 32 + 144));
-            const vfloat t47 = v_fma(x20, v_splat(-4.0f), x21);
-            const vfloat t48 = t46 + t47;
-            const vfloat t49 = v_fma(t45, v_splat(-4.0f), t48);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 56), t42 + t49);
-            const vfloat t50 = v_fma(t17, v_splat(-4.0f), t18);
-            const vfloat t51 = t43 - t44;
-            const vfloat t52 = t46 - t47;
-            const vfloat t53 = v_fma(t51, v_splat(-4.0f), t52);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 64), t50 + t53);
-            const vfloat t54 = v_fma(t22, v_splat(-4.0f), t24);
-            const vfloat t55 = x19 - x18;
-            const vfloat t56 = v_fma(t55, v_splat(2.0f), t36);
-            const vfloat t57 = x21 - x20;
-            const vfloat t58 = v_fma(t57, v_splat(2.0f), t39);
-            const vfloat t59 = v_fma(t56, v_splat(-4.0f), t58);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 72), t54 + t59);
-            const vfloat t60 = v_fma(t26, v_splat(-4.0f), t27);
-            const vfloat t61 = v_fma(t55, v_splat(-2.0f), t36);
-            const vfloat t62 = v_fma(t57, v_splat(-2.0f), t39);
-            const vfloat t63 = v_fma(t61, v_splat(-4.0f), t62);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 80), t60 + t63);
-            const vfloat t64 = v_fma(t30, v_splat(-4.0f), t32);
-            const vfloat t65 = (holds2 ? v_load(in0 + (i0 * 256 + i1 * 32 + 32))
-                : v_splat(0.0f)) - x19;
-            const vfloat t66 = v_fma(t55, v_splat(-4.0f), t65);
-            const vfloat t67 = (holds2 ? v_load(in0 + (i0 * 256 + i1 * 32 + 160))
-                : v_splat(0.0f)) - x21;
-            const vfloat t68 = v_fma(t57, v_splat(-4.0f), t67);
-            const vfloat t69 = v_fma(t66, v_splat(-4.0f), t68);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 88), t64 + t69);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 96), t34 - t41);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 104), t42 - t49);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 112), t50 - t53);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 120), t54 - t59);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 128), t60 - t63);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 136), t64 - t69);
-            const vfloat t70 = t40 - t37;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 144), v_fma(t70, v_splat(2.0f), t7));
-            const vfloat t71 = t48 - t45;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 152), v_fma(t71, v_splat(2.0f), t16));
-            const vfloat t72 = t52 - t51;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 160), v_fma(t72, v_splat(2.0f), t19));
-            const vfloat t73 = t58 - t56;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 168), v_fma(t73, v_splat(2.0f), t25));
-            const vfloat t74 = t62 - t61;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 176), v_fma(t74, v_splat(2.0f), t28));
-            const vfloat t75 = t68 - t66;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 184), v_fma(t75, v_splat(2.0f), t33));
-            v_store(out0 + (i0 * 576 + i1 * 288 + 192), v_fma(t70, v_splat(-2.0f), t7));
-            v_store(out0 + (i0 * 576 + i1 * 288 + 200), v_fma(t71, v_splat(-2.0f), t16));
-            v_store(out0 + (i0 * 576 + i1 * 288 + 208), v_fma(t72, v_splat(-2.0f), t19));
-            v_store(out0 + (i0 * 576 + i1 * 288 + 216), v_fma(t73, v_splat(-2.0f), t25));
-            v_store(out0 + (i0 * 576 + i1 * 288 + 224), v_fma(t74, v_splat(-2.0f), t28));
-            v_store(out0 + (i0 * 576 + i1 * 288 + 232), v_fma(t75, v_splat(-2.0f), t33));
-            const bool holds3 = (at0 + 4) < 8;
-            const vfloat x22 = (holds3 && holds1) ? v_load(in0 + (i0 * 256 + i1 * 32 + 248))
-                : v_splat(0.0f);
-            const vfloat x23 = holds3 ? v_load(in0 + (i0 * 256 + i1 * 32 + 264)) : v_splat(0.0f);
-            const vfloat x24 = holds3 ? v_load(in0 + (i0 * 256 + i1 * 32 + 280)) : v_splat(0.0f);
-            const vfloat t76 = x24 - x23;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 240),
-                v_fma(t70, v_splat(-4.0f), v_fma(x22 - x23, v_splat(4.0f), t76) - t40));
-            const vfloat t77 = v_fma(x23, v_splat(-4.0f), x24);
-            const vfloat x25 = holds3 ? v_load(in0 + (i0 * 256 + i1 * 32 + 256)) : v_splat(0.0f);
-            const vfloat x26 = holds3 ? v_load(in0 + (i0 * 256 + i1 * 32 + 272)) : v_splat(0.0f);
-            const vfloat t78 = v_fma(x25, v_splat(-4.0f), x26);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 248),
-                v_fma(t71, v_splat(-4.0f), (t77 + t78) - t48));
-            v_store(out0 + (i0 * 576 + i1 * 288 + 256),
-                v_fma(t72, v_splat(-4.0f), (t77 - t78) - t52));
-            const vfloat t79 = x26 - x25;
-            v_store(out0 + (i0 * 576 + i1 * 288 + 264),
-                v_fma(t73, v_splat(-4.0f), v_fma(t79, v_splat(2.0f), t76) - t58));
-            v_store(out0 + (i0 * 576 + i1 * 288 + 272),
-                v_fma(t74, v_splat(-4.0f), v_fma(t79, v_splat(-2.0f), t76) - t62));
-            const vfloat x27 = (holds3 && holds2) ? v_load(in0 + (i0 * 256 + i1 * 32 + 288))
-                : v_splat(0.0f);
-            v_store(out0 + (i0 * 576 + i1 * 288 + 280),
-                v_fma(t75, v_splat(-4.0f), v_fma(t79, v_splat(-4.0f), x27 - x26) - t68));
+// The task's part of float32[1, 8, 10, 10]
+STAGE k0_pad_2(const float *restrict in0, float *restrict out0, int64_t block0) {
+    const int64_t at0 = block0 * 2;
+    const int64_t stop0 = at0 + 4;
+    for (int64_t i0 = at0; i0 < stop0; i0++) {
+        for (int64_t i1 = 0; i1 < 10; i1++) {
+            const int64_t at1 = i1 * 8;
+            const int64_t at2 = i0 - 1;
+            const int64_t at3 = i1 - 1;
+            v_store(out0 + (block0 * (-160) + i0 * 80 + at1),
+                ((0 <= at2) && (at2 < 8) && ((0 <= at3) && (at3 < 8)))
+                ? v_load(in0 + (block0 * (-128) + i0 * 64 + at1 - 8)) : v_splat(0.0f));
         }
     }
 }
 
-// The task's part of float32[1, 2, 2, 6, 6, 16], reduced over [8]
-STAGE k0_products(const float *restrict in0, const float *restrict weights0, float *restrict out0) {
-    for (int64_t i0 = 0; i0 < 6; i0++) {
-        for (int64_t i1 = 0; i1 < 6; i1++) {
-            const int64_t base0 = i0 * 48 + i1 * 8;
-            const int64_t base1 = i0 * 768 + i1 * 128;
-            vfloat sum0 = v_splat(0.0f);
-            vfloat sum1 = v_splat(0.0f);
-            vfloat sum2 = v_splat(0.0f);
-            vfloat sum3 = v_splat(0.0f);
-            vfloat sum4 = v_splat(0.0f);
-            vfloat sum5 = v_splat(0.0f);
-            vfloat sum6 = v_splat(0.0f);
-            vfloat sum7 = v_splat(0.0f);
-            for (int64_t k0 = 0; k0 < 8; k0++) {
-                const int64_t at0 = k0 * 16;
-                PREFETCH(&weights0[i0 * 768 + i1 * 128 + at0 + 128]);
-                const int64_t at1 = base0 + k0;
-                const float x0 = in0[at1];
-                const vfloat w0 = v_load(weights0 + (base1 + at0));
+// The task's part of float32[1, 16, 8, 8], reduced over [3, 3, 8]
+STAGE k0_conv3x3_batchnorm_relu_2(const float *restrict in0, const float *restrict weights0,
+        const float *restrict weights1, float *restrict out0) {
+    for (int64_t m0 = 0; m0 < 2; m0++) {
+        const int64_t base0 = m0 * 48;
+        const int64_t at0 = m0 * 3;
+        const int64_t at1 = at0 + 1;
+        const int64_t base1 = (at1 % 4) * 16 + (at1 / 4) * 80;
+        const int64_t at2 = at0 + 2;
+        const int64_t base2 = (at2 % 4) * 16 + (at2 / 4) * 80;
+        vfloat sum0 = v_splat(0.0f);
+        vfloat sum1 = v_splat(0.0f);
+        vfloat sum2 = v_splat(0.0f);
+        vfloat sum3 = v_splat(0.0f);
+        vfloat sum4 = v_splat(0.0f);
+        vfloat sum5 = v_splat(0.0f);
+        vfloat sum6 = v_splat(0.0f);
+        vfloat sum7 = v_splat(0.0f);
+        vfloat sum8 = v_splat(0.0f);
+        vfloat sum9 = v_splat(0.0f);
+        vfloat sum10 = v_splat(0.0f);
+        vfloat sum11 = v_splat(0.0f);
+        for (int64_t k0 = 0; k0 < 3; k0++) {
+            for (int64_t k1 = 0; k1 < 3; k1++) {
+                for (int64_t k2 = 0; k2 < 8; k2++) {
+                    const int64_t at3 = k0 * 80;
+                    const int64_t at4 = k1 * 8;
+                    const int64_t at5 = base0 + at3 + at4 + k2;
+                    const float x0 = in0[at5];
+                    const vfloat w0 = v_load(weights0 + (k0 * 384 + k1 * 128 + k2 * 16));
+                    sum0 = v_fma(v_splat(x0), w0, sum0);
+                    const vfloat w1 = v_load(weights0 + (k0 * 384 + k1 * 128 + k2 * 16 + 8));
+                    sum1 = v_fma(v_splat(x0), w1, sum1);
+                    const float x1 = in0[at5 + 8];
+                    sum2 = v_fma(v_splat(x1), w0, sum2);
+                    sum3 = v_fma(v_splat(x1), w1, sum3);
+                    const int64_t at6 = base1 + at3 + at4 + k2;
+                    const float x2 = in0[at6];
+                    sum4 = v_fma(v_splat(x2), w0, sum4);
+                    sum5 = v_fma(v_splat(x2), w1, sum5);
+                    const float x3 = in0[at6 + 8];
+                    sum6 = v_fma(v_splat(x3), w0, sum6);
+                    sum7 = v_fma(v_splat(x3), w1, sum7);
+                    const int64_t at7 = base2 + at3 + at4 + k2;
+                    const float x4 = in0[at7];
+                    sum8 = v_fma(v_splat(x4), w0, sum8);
+                    sum9 = v_fma(v_splat(x4), w1, sum9);
+                    const float x5 = in0[at7 + 8];
+                    sum10 = v_fma(v_splat(x5), w0, sum10);
+                    sum11 = v_fma(v_splat(x5), w1, sum11);
+                }
+            }
+        }
+        const vfloat w0 = v_load(weights1);
+        v_store(out0 + (m0 * 96), v_at_least(sum0 + w0, v_splat(0.0f)));
+        const vfloat w1 = v_load(weights1 + 8);
+        v_store(out0 + (m0 * 96 + 8), v_at_least(sum1 + w1, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 16), v_at_least(sum2 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 24), v_at_least(sum3 + w1, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 32), v_at_least(sum4 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 40), v_at_least(sum5 + w1, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 48), v_at_least(sum6 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 56), v_at_least(sum7 + w1, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 64), v_at_least(sum8 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 72), v_at_least(sum9 + w1, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 80), v_at_least(sum10 + w0, v_splat(0.0f)));
+        v_store(out0 + (m0 * 96 + 88), v_at_least(sum11 + w1, v_splat(0.0f)));
+    }
+    vfloat sum0 = v_splat(0.0f);
+    vfloat sum1 = v_splat(0.0f);
+    vfloat sum2 = v_splat(0.0f);
+    vfloat sum3 = v_splat(0.0f);
+    vfloat sum4 = v_splat(0.0f);
+    vfloat sum5 = v_splat(0.0f);
+    vfloat sum6 = v_splat(0.0f);
+    vfloat sum7 = v_splat(0.0f);
+    for (int64_t k0 = 0; k0 < 3; k0++) {
+        for (int64_t k1 = 0; k1 < 3; k1++) {
+            for (int64_t k2 = 0; k2 < 8; k2++) {
+                const int64_t at0 = k0 * 80 + k1 * 8 + k2;
+                const float x0 = in0[at0 + 112];
+                const vfloat w0 = v_load(weights0 + (k0 * 384 + k1 * 128 + k2 * 16));
                 sum0 = v_fma(v_splat(x0), w0, sum0);
-                const vfloat w1 = v_load(weights0 + (base1 + at0 + 8));
+                const vfloat w1 = v_load(weights0 + (k0 * 384 + k1 * 128 + k2 * 16 + 8));
                 sum1 = v_fma(v_splat(x0), w1, sum1);
-                const float x1 = in0[at1 + 288];
+                const float x1 = in0[at0 + 120];
                 sum2 = v_fma(v_splat(x1), w0, sum2);
                 sum3 = v_fma(v_splat(x1), w1, sum3);
-                const float x2 = in0[at1 + 576];
+                const float x2 = in0[at0 + 128];
                 sum4 = v_fma(v_splat(x2), w0, sum4);
                 sum5 = v_fma(v_splat(x2), w1, sum5);
-                const float x3 = in0[at1 + 864];
+                const float x3 = in0[at0 + 136];
                 sum6 = v_fma(v_splat(x3), w0, sum6);
                 sum7 = v_fma(v_splat(x3), w1, sum7);
             }
-            v_store(out0 + (i0 * 96 + i1 * 16), sum0);
-            v_store(out0 + (i0 * 96 + i1 * 16 + 8), sum1);
-            v_store(out0 + (i0 * 96 + i1 * 16 + 576), sum2);
-            v_store(out0 + (i0 * 96 + i1 * 16 + 584), sum3);
-            v_store(out0 + (i0 * 96 + i1 * 16 + 1152), sum4);
-            v_store(out0 + (i0 * 96 + i1 * 16 + 1160), sum5);
-            v_store(out0 + (i0 * 96 + i1 * 16 + 1728), sum6);
-            v_store(out0 + (i0 * 96 + i1 * 16 + 1736), sum7);
         }
     }
-}
-
-// The task's part of float32[1, 16, 8, 8]
-STAGE k0_conv3x3_batchnorm_relu_2(const float *restrict in0, const float *restrict weights0,
-        float *restrict out0) {
-    for (int64_t i0 = 0; i0 < 2; i0++) {
-        for (int64_t i1 = 0; i1 < 2; i1++) {
-            for (int64_t c0 = 0; c0 < 16; c0 += 8) {
-                const vfloat x0 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 336));
-                const vfloat x1 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 352));
-                const vfloat t0 = x0 + x1;
-                const vfloat x2 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 304));
-                const vfloat x3 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 320));
-                const vfloat t1 = x2 + x3;
-                const vfloat t2 = (t0 + t1) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 288));
-                const vfloat x4 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 432));
-                const vfloat x5 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 448));
-                const vfloat t3 = x4 + x5;
-                const vfloat x6 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 400));
-                const vfloat x7 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 416));
-                const vfloat t4 = x6 + x7;
-                const vfloat t5 = (t3 + t4) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 384));
-                const vfloat t6 = t2 + t5;
-                const vfloat x8 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 144));
-                const vfloat x9 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 160));
-                const vfloat t7 = x8 + x9;
-                const vfloat x10 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 112));
-                const vfloat x11 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 128));
-                const vfloat t8 = x10 + x11;
-                const vfloat t9 = (t7 + t8) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 96));
-                const vfloat x12 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 240));
-                const vfloat x13 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 256));
-                const vfloat t10 = x12 + x13;
-                const vfloat x14 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 208));
-                const vfloat x15 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 224));
-                const vfloat t11 = x14 + x15;
-                const vfloat t12 = (t10 + t11) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 192));
-                const vfloat t13 = t9 + t12;
-                const vfloat x16 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 48));
-                const vfloat x17 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 64));
-                const vfloat t14 = x16 + x17;
-                const vfloat x18 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 16));
-                const vfloat x19 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 32));
-                const vfloat t15 = x18 + x19;
-                const vfloat t16 = (t6 + t13) +
-                    ((t14 + t15) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0)));
-                const vfloat w0 = v_load(weights0 + c0);
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0), v_at_least(t16 + w0, v_splat(0.0f)));
-                const vfloat t17 = x0 - x1;
-                const vfloat t18 = x2 - x3;
-                const vfloat t19 = v_fma(t17, v_splat(2.0f), t18);
-                const vfloat t20 = x4 - x5;
-                const vfloat t21 = x6 - x7;
-                const vfloat t22 = v_fma(t20, v_splat(2.0f), t21);
-                const vfloat t23 = t19 + t22;
-                const vfloat t24 = x8 - x9;
-                const vfloat t25 = x10 - x11;
-                const vfloat t26 = v_fma(t24, v_splat(2.0f), t25);
-                const vfloat t27 = x12 - x13;
-                const vfloat t28 = x14 - x15;
-                const vfloat t29 = v_fma(t27, v_splat(2.0f), t28);
-                const vfloat t30 = t26 + t29;
-                const vfloat t31 = x16 - x17;
-                const vfloat t32 = x18 - x19;
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 16),
-                    v_at_least(((t23 + t30) + v_fma(t31, v_splat(2.0f), t32)) + w0, v_splat(0.0f)));
-                const vfloat t33 = v_fma(t0, v_splat(4.0f), t1);
-                const vfloat t34 = v_fma(t3, v_splat(4.0f), t4);
-                const vfloat t35 = t33 + t34;
-                const vfloat t36 = v_fma(t7, v_splat(4.0f), t8);
-                const vfloat t37 = v_fma(t10, v_splat(4.0f), t11);
-                const vfloat t38 = t36 + t37;
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 32),
-                    v_at_least(((t35 + t38) + v_fma(t14, v_splat(4.0f), t15)) + w0, v_splat(0.0f)));
-                const vfloat t39 = v_fma(t17, v_splat(8.0f), t18) +
-                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 368));
-                const vfloat t40 = v_fma(t20, v_splat(8.0f), t21) +
-                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 464));
-                const vfloat t41 = t39 + t40;
-                const vfloat t42 = v_fma(t24, v_splat(8.0f), t25) +
-                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 176));
-                const vfloat t43 = v_fma(t27, v_splat(8.0f), t28) +
-                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 272));
-                const vfloat t44 = t42 + t43;
-                const vfloat t45 = v_fma(t31, v_splat(8.0f), t32) +
-                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 80));
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 48),
-                    v_at_least(((t41 + t44) + t45) + w0, v_splat(0.0f)));
-                const vfloat t46 = t2 - t5;
-                const vfloat t47 = t9 - t12;
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 128),
-                    v_at_least(v_fma(t46, v_splat(2.0f), t47) + w0, v_splat(0.0f)));
-                const vfloat t48 = t19 - t22;
-                const vfloat t49 = t26 - t29;
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 144),
-                    v_at_least(v_fma(t48, v_splat(2.0f), t49) + w0, v_splat(0.0f)));
-                const vfloat t50 = t33 - t34;
-                const vfloat t51 = t36 - t37;
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 160),
-                    v_at_least(v_fma(t50, v_splat(2.0f), t51) + w0, v_splat(0.0f)));
-                const vfloat t52 = t39 - t40;
-                const vfloat t53 = t42 - t43;
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 176),
-                    v_at_least(v_fma(t52, v_splat(2.0f), t53) + w0, v_splat(0.0f)));
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 256),
-                    v_at_least(v_fma(t6, v_splat(4.0f), t13) + w0, v_splat(0.0f)));
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 272),
-                    v_at_least(v_fma(t23, v_splat(4.0f), t30) + w0, v_splat(0.0f)));
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 288),
-                    v_at_least(v_fma(t35, v_splat(4.0f), t38) + w0, v_splat(0.0f)));
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 304),
-                    v_at_least(v_fma(t41, v_splat(4.0f), t44) + w0, v_splat(0.0f)));
-                const vfloat x20 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 528));
-                const vfloat x21 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 544));
-                const vfloat t54 = x20 + x21;
-                const vfloat x22 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 496));
-                const vfloat x23 = v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 512));
-                const vfloat t55 = x22 + x23;
-                const vfloat t56 = v_fma(t46, v_splat(8.0f), t47) +
-                    ((t54 + t55) + v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 480)));
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 384),
-                    v_at_least(t56 + w0, v_splat(0.0f)));
-                const vfloat t57 = x20 - x21;
-                const vfloat t58 = x22 - x23;
-                const vfloat t59 = (v_fma(t48, v_splat(8.0f), t49) +
-                    v_fma(t57, v_splat(2.0f), t58)) + w0;
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 400), v_at_least(t59, v_splat(0.0f)));
-                const vfloat t60 = (v_fma(t50, v_splat(8.0f), t51) +
-                    v_fma(t54, v_splat(4.0f), t55)) + w0;
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 416), v_at_least(t60, v_splat(0.0f)));
-                const vfloat t61 = v_fma(t57, v_splat(8.0f), t58) +
-                    v_load(in0 + (i0 * 1152 + i1 * 576 + c0 + 560));
-                v_store(out0 + (i0 * 512 + i1 * 64 + c0 + 432),
-                    v_at_least((v_fma(t52, v_splat(8.0f), t53) + t61) + w0, v_splat(0.0f)));
-            }
-        }
-    }
+    const vfloat w0 = v_load(weights1);
+    v_store(out0 + 192, v_at_least(sum0 + w0, v_splat(0.0f)));
+    const vfloat w1 = v_load(weights1 + 8);
+    v_store(out0 + 200, v_at_least(sum1 + w1, v_splat(0.0f)));
+    v_store(out0 + 208, v_at_least(sum2 + w0, v_splat(0.0f)));
+    v_store(out0 + 216, v_at_least(sum3 + w1, v_splat(0.0f)));
+    v_store(out0 + 224, v_at_least(sum4 + w0, v_splat(0.0f)));
+    v_store(out0 + 232, v_at_least(sum5 + w1, v_splat(0.0f)));
+    v_store(out0 + 240, v_at_least(sum6 + w0, v_splat(0.0f)));
+    v_store(out0 + 248, v_at_least(sum7 + w1, v_splat(0.0f)));
 }
 
 // The task's part of float32[1, 16, 4, 4], reduced over [2, 2]
-STAGE k0_maxpool(const float *restrict in0, float *restrict out0) {
-    for (int64_t i0 = 0; i0 < 4; i0++) {
-        for (int64_t c0 = 0; c0 < 16; c0 += 8) {
-            vfloat sum0 = v_splat(-INFINITY);
-            vfloat sum1 = v_splat(-INFINITY);
-            vfloat sum2 = v_splat(-INFINITY);
-            vfloat sum3 = v_splat(-INFINITY);
-            for (int64_t k0 = 0; k0 < 2; k0++) {
-                sum0 = v_max(sum0, v_load(in0 + (i0 * 256 + c0 + k0 * 128)));
-                sum0 = v_max(sum0, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 16)));
-                sum1 = v_max(sum1, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 32)));
-                sum1 = v_max(sum1, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 48)));
-                sum2 = v_max(sum2, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 64)));
-                sum2 = v_max(sum2, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 80)));
-                sum3 = v_max(sum3, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 96)));
-                sum3 = v_max(sum3, v_load(in0 + (i0 * 256 + c0 + k0 * 128 + 112)));
-            }
-            const vfloat total0 = sum0;
-            v_store(out0 + (i0 * 64 + c0), total0);
-            const vfloat total1 = sum1;
-            v_store(out0 + (i0 * 64 + c0 + 16), total1);
-            const vfloat total2 = sum2;
-            v_store(out0 + (i0 * 64 + c0 + 32), total2);
-            const vfloat total3 = sum3;
-            v_store(out0 + (i0 * 64 + c0 + 48), total3);
+STAGE k0_maxpool(const float *restrict in0, float *restrict out0, int64_t block0) {
+    for (int64_t c0 = 0; c0 < 16; c0 += 8) {
+        vfloat sum0 = v_splat(-INFINITY);
+        vfloat sum1 = v_splat(-INFINITY);
+        vfloat sum2 = v_splat(-INFINITY);
+        vfloat sum3 = v_splat(-INFINITY);
+        for (int64_t k0 = 0; k0 < 2; k0++) {
+            sum0 = v_max(sum0, v_load(in0 + (c0 + k0 * 128)));
+            sum0 = v_max(sum0, v_load(in0 + (c0 + k0 * 128 + 16)));
+            sum1 = v_max(sum1, v_load(in0 + (c0 + k0 * 128 + 32)));
+            sum1 = v_max(sum1, v_load(in0 + (c0 + k0 * 128 + 48)));
+            sum2 = v_max(sum2, v_load(in0 + (c0 + k0 * 128 + 64)));
+            sum2 = v_max(sum2, v_load(in0 + (c0 + k0 * 128 + 80)));
+            sum3 = v_max(sum3, v_load(in0 + (c0 + k0 * 128 + 96)));
+            sum3 = v_max(sum3, v_load(in0 + (c0 + k0 * 128 + 112)));
         }
+        const vfloat total0 = sum0;
+        v_store(out0 + (block0 * 64 + c0), total0);
+        const vfloat total1 = sum1;
+        v_store(out0 + (block0 * 64 + c0 + 16), total1);
+        const vfloat total2 = sum2;
+        v_store(out0 + (block0 * 64 + c0 + 32), total2);
+        const vfloat total3 = sum3;
+        v_store(out0 + (block0 * 64 + c0 + 48), total3);
     }
 }
 
+// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu',
+// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu',
+// MaxPool '/pool/MaxPool': [1, 1, 8, 8] -> [1, 16, 4, 4]
+KERNEL conv3x3_batchnorm_relu_maxpool_0(const int64_t *args, int64_t task, char *scratch) {
+    const float *restrict in0 = POINTER(args[0]);
+    const float *restrict weights0 = POINTER(args[1]);
+    const float *restrict weights1 = POINTER(args[2]);
+    const float *restrict weights2 = POINTER(args[3]);
+    const float *restrict weights3 = POINTER(args[4]);
+    float *restrict out0 = POINTER(args[5]);
+    float *restrict pad_result = (void *)(scratch + 0);
+    float *restrict conv3x3_batchnorm_relu_result = (void *)(scratch + 256);
+    float *restrict pad_2_result = (void *)(scratch + 1280);
+    float *restrict conv3x3_batchnorm_relu_2_result = (void *)(scratch + 2560);
+    (void)args, (void)task, (void)scratch;
+    const int64_t block0 = task;
+    k0_pad(in0, pad_result, block0);
+    k0_conv3x3_batchnorm_relu(pad_result, weights0, weights1, conv3x3_batchnorm_relu_result,
+        block0);
+    k0_pad_2(conv3x3_batchnorm_relu_result, pad_2_result, block0);
+    k0_conv3x3_batchnorm_relu_2(pad_2_result, weights2, weights3, conv3x3_batchnorm_relu_2_result);
+    k0_maxpool(conv3x3_batchnorm_relu_2_result, out0, block0);
+}
+
+// ---- gemm_softmax_1
+
 // The task's part of float32[1, 10], reduced over [4, 4, 16]
-STAGE k0_gemm(const float *restrict in0, const float *restrict weights0,
+STAGE k1_gemm(const float *restrict in0, const float *restrict weights0,
         const float *restrict weights1, float *restrict out0) {
     vfloat sum0 = v_splat(0.0f);
     vfloat sum1 = v_splat(0.0f);
@@ -472,37 +272,6 @@ STAGE k0_gemm(const float *restrict in0, const float *restrict weights0,
     v_store_first(out0 + 8, sum1 + v_load_first(weights1 + 8, 2), 2);
 }
 
-// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu',
-// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu',
-// MaxPool '/pool/MaxPool', Gemm '/dense/Gemm': [1, 1, 8, 8] -> [1, 10]
-KERNEL conv3x3_batchnorm_relu_winograd_products_0(const int64_t *args, int64_t task,
-        char *scratch) {
-    const float *restrict in0 = POINTER(args[0]);
-    const float *restrict weights0 = POINTER(args[1]);
-    const float *restrict weights1 = POINTER(args[2]);
-    const float *restrict weights2 = POINTER(args[3]);
-    const float *restrict weights3 = POINTER(args[4]);
-    const float *restrict weights4 = POINTER(args[5]);
-    const float *restrict weights5 = POINTER(args[6]);
-    float *restrict out0 = POINTER(args[7]);
-    float *restrict pad_result = (void *)(scratch + 0);
-    float *restrict conv3x3_batchnorm_relu_result = (void *)(scratch + 448);
-    float *restrict winograd_result = (void *)(scratch + 2496);
-    float *restrict products_result = (void *)(scratch + 7104);
-    float *restrict conv3x3_batchnorm_relu_2_result = (void *)(scratch + 16320);
-    float *restrict maxpool_result = (void *)(scratch + 20416);
-    (void)args, (void)task, (void)scratch;
-    k0_pad(in0, pad_result);
-    k0_conv3x3_batchnorm_relu(pad_result, weights0, weights1, conv3x3_batchnorm_relu_result);
-    k0_winograd(conv3x3_batchnorm_relu_result, winograd_result);
-    k0_products(winograd_result, weights2, products_result);
-    k0_conv3x3_batchnorm_relu_2(products_result, weights3, conv3x3_batchnorm_relu_2_result);
-    k0_maxpool(conv3x3_batchnorm_relu_2_result, maxpool_result);
-    k0_gemm(maxpool_result, weights4, weights5, out0);
-}
-
-// ---- softmax_1
-
 // The task's part of float32[1, 1], reduced over [10]
 STAGE k1_softmax_max(const float *restrict in0, float *restrict out0) {
     vfloat sum0 = v_splat(-INFINITY);
@@ -514,9 +283,9 @@ STAGE k1_softmax_max(const float *restrict in0, float *restrict out0) {
 
 // The task's part of float32[1, 10]
 STAGE k1_softmax_exp(const float *restrict in0, const float *restrict in1, float *restrict out0) {
-    const float x0 = in0[0];
-    v_store(out0, v_exp(v_load(in1) - v_splat(x0)));
-    v_store_first(out0 + 8, v_exp(v_load_first(in1 + 8, 2) - v_splat(x0)), 2);
+    const float x0 = in1[0];
+    v_store(out0, v_exp(v_load(in0) - v_splat(x0)));
+    v_store_first(out0 + 8, v_exp(v_load_first(in0 + 8, 2) - v_splat(x0)), 2);
 }
 
 // The task's part of float32[1, 1], reduced over [10]
@@ -535,35 +304,39 @@ STAGE k1_softmax_scale(const float *restrict in0, const float *restrict in1, flo
     v_store_first(out0 + 8, v_load_first(in0 + 8, 2) * v_splat(x0), 2);
 }
 
-// Softmax '/softmax/Softmax': [1, 10] -> [1, 10]
-KERNEL softmax_1(const int64_t *args, int64_t task, char *scratch) {
+// Gemm '/dense/Gemm', Softmax '/softmax/Softmax': [1, 16, 4, 4] -> [1, 10]
+KERNEL gemm_softmax_1(const int64_t *args, int64_t task, char *scratch) {
     const float *restrict in0 = POINTER(args[0]);
-    float *restrict out0 = POINTER(args[1]);
-    float *restrict softmax_max_result = (void *)(scratch + 0);
-    float *restrict softmax_exp_result = (void *)(scratch + 64);
-    float *restrict softmax_sum_result = (void *)(scratch + 128);
+    const float *restrict weights0 = POINTER(args[1]);
+    const float *restrict weights1 = POINTER(args[2]);
+    float *restrict out0 = POINTER(args[3]);
+    float *restrict gemm_result = (void *)(scratch + 0);
+    float *restrict softmax_max_result = (void *)(scratch + 64);
+    float *restrict softmax_exp_result = (void *)(scratch + 128);
+    float *restrict softmax_sum_result = (void *)(scratch + 192);
     (void)args, (void)task, (void)scratch;
-    k1_softmax_max(in0, softmax_max_result);
-    k1_softmax_exp(softmax_max_result, in0, softmax_exp_result);
+    k1_gemm(in0, weights0, weights1, gemm_result);
+    k1_softmax_max(gemm_result, softmax_max_result);
+    k1_softmax_exp(gemm_result, softmax_max_result, softmax_exp_result);
     k1_softmax_sum(softmax_exp_result, softmax_sum_result);
     k1_softmax_scale(softmax_exp_result, softmax_sum_result, out0);
 }
 
 static const digits_launch_site sites[] = {
-    {.step.name = "conv3x3_batchnorm_relu_winograd_products_0",
+    {.step.name = "conv3x3_batchnorm_relu_maxpool_0",
      .step.nodes = "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', "
       "Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', "
-      "Relu '/relu2/Relu', MaxPool '/pool/MaxPool', Gemm '/dense/Gemm'",
-     .step.flops = 54500, .step.bytes = 35536, .kernel = 0},
-    {.step.name = "softmax_1",
-     .step.nodes = "Softmax '/softmax/Softmax'",
-     .step.flops = 40, .step.bytes = 80, .kernel = 1},
+      "Relu '/relu2/Relu', MaxPool '/pool/MaxPool'",
+     .step.flops = 158596, .step.bytes = 6272, .kernel = 0},
+    {.step.name = "gemm_softmax_1",
+     .step.nodes = "Gemm '/dense/Gemm', Softmax '/softmax/Softmax'",
+     .step.flops = 5160, .step.bytes = 17488, .kernel = 1},
     {.step.name = NULL},
 };
 
 enum {
-    STEP_conv3x3_batchnorm_relu_winograd_products_0,
-    STEP_softmax_1,
+    STEP_conv3x3_batchnorm_relu_maxpool_0,
+    STEP_gemm_softmax_1,
     STEP_COUNT
 };
 
@@ -573,19 +346,18 @@ enum {
 // The weights' offsets in bytes. They may be scaled, padded and reordered for the kernels.
 #define DIGITS_WEIGHT_conv1_weight 0 // float32[1, 3, 3, 8]
 #define DIGITS_WEIGHT_norm1_bias 320 // float32[8]
-#define DIGITS_WEIGHT_conv2_weight 384 // float32[6, 6, 1, 8, 16]
-#define DIGITS_WEIGHT_norm2_bias 18816 // float32[16]
-#define DIGITS_WEIGHT_dense_weight 18880 // float32[1, 4, 4, 16, 16]
-#define DIGITS_WEIGHT_dense_bias 35264 // float32[10]
+#define DIGITS_WEIGHT_conv2_weight 384 // float32[1, 3, 3, 8, 16]
+#define DIGITS_WEIGHT_norm2_bias 4992 // float32[16]
+#define DIGITS_WEIGHT_dense_weight 5056 // float32[1, 4, 4, 16, 16]
+#define DIGITS_WEIGHT_dense_bias 21440 // float32[10]
 
 // Offsets in the workspace. Tensors that are never needed at the same time share memory.
-#define DIGITS_BUFFER_conv3x3_batchnorm_relu_winograd_products_0 0 // float32[1, 10]
+#define DIGITS_BUFFER_conv3x3_batchnorm_relu_maxpool_0 0 // float32[1, 16, 4, 4]
 
 static const digits_kernel kernels[] = {
-    {.name = "conv3x3_batchnorm_relu_winograd_products_0",
-     .function = conv3x3_batchnorm_relu_winograd_products_0, .buffer_count = 8,
-     .has_scratch = true},
-    {.name = "softmax_1", .function = softmax_1, .buffer_count = 2, .has_scratch = true},
+    {.name = "conv3x3_batchnorm_relu_maxpool_0", .function = conv3x3_batchnorm_relu_maxpool_0,
+     .buffer_count = 6, .has_scratch = true},
+    {.name = "gemm_softmax_1", .function = gemm_softmax_1, .buffer_count = 4, .has_scratch = true},
     {.name = NULL},
 };
 
@@ -594,20 +366,20 @@ static digits_status network(digits_context *run) {
     int64_t output_probabilities0 = 0;
     // Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu',
     // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu',
-    // MaxPool '/pool/MaxPool', Gemm '/dense/Gemm'
-    LAUNCH(STEP_conv3x3_batchnorm_relu_winograd_products_0, 1, INPUT(image), WEIGHT(conv1_weight),
-        WEIGHT(norm1_bias), WEIGHT(conv2_weight), WEIGHT(norm2_bias), WEIGHT(dense_weight),
-        WEIGHT(dense_bias), BUFFER(conv3x3_batchnorm_relu_winograd_products_0));
+    // MaxPool '/pool/MaxPool'
+    LAUNCH(STEP_conv3x3_batchnorm_relu_maxpool_0, 4, INPUT(image), WEIGHT(conv1_weight),
+        WEIGHT(norm1_bias), WEIGHT(conv2_weight), WEIGHT(norm2_bias),
+        BUFFER(conv3x3_batchnorm_relu_maxpool_0));
     TRY(digits_locate_output(run, 0, &output_probabilities0));
-    // Softmax '/softmax/Softmax'
-    LAUNCH(STEP_softmax_1, 1, BUFFER(conv3x3_batchnorm_relu_winograd_products_0),
-        output_probabilities0);
+    // Gemm '/dense/Gemm', Softmax '/softmax/Softmax'
+    LAUNCH(STEP_gemm_softmax_1, 1, BUFFER(conv3x3_batchnorm_relu_maxpool_0), WEIGHT(dense_weight),
+        WEIGHT(dense_bias), output_probabilities0);
     return DIGITS_OK;
 }
 
 static void plan(const int64_t *largest, int64_t *bytes) {
     (void)largest;
-    bytes[0] = 21440;
+    bytes[0] = 3584;
 }
 
 static const digits_port inputs[] = {
@@ -638,11 +410,11 @@ const digits_program digits_compiled = {
     .sites = sites,
     .site_count = STEP_COUNT,
     .weights = digits_weights,
-    .weights_bytes = 35328,
-    .fingerprint = 0xdd1b1ad462fa1b84U,
+    .weights_bytes = 21504,
+    .fingerprint = 0x6125f26df1365b37U,
     .sets = {
         {.name = "avx2", .kernels = kernels, .plan = plan, .run = network, .kernel_count = 2,
-         .site_count = 2, .fixed_bytes = 64},
+         .site_count = 2, .fixed_bytes = 1024},
     },
     .set_count = 1,
     .slot_count = 0,

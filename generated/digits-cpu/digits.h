@@ -19,7 +19,7 @@ extern "C" {
 #define DIGITS_OUT_PROBABILITIES_COUNT 10
 
 // Enough for `context_memory`.
-#define DIGITS_CONTEXT_BYTES(threads) (2304 + (size_t)(threads) * 21568)
+#define DIGITS_CONTEXT_BYTES(threads) (3264 + (size_t)(threads) * 3712)
 
 // Runs the model once. Tensors are row-major, and a capacity counts elements. Afterwards
 // digits_output gives each output's shape, and digits_error the cause of a failure.

@@ -22,6 +22,52 @@ static const digits_launch_site sites[] = {
     {.step.name = "softmax_4",
      .step.nodes = "Softmax '/softmax/Softmax'",
      .step.flops = 40, .step.bytes = 80, .kernel = 4},
+    {.step.name = "small_conv3x3_batchnorm_relu_0",
+     .step.nodes = "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', "
+      "Relu '/relu1/Relu'",
+     .step.flops = 9216, .step.bytes = 2912, .kernel = 0},
+    {.step.name = "small_conv3x3_batchnorm_relu_1",
+     .step.nodes = "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', "
+      "Relu '/relu2/Relu'",
+     .step.flops = 147456, .step.bytes = 10816, .kernel = 1},
+    {.step.name = "small_maxpool_2",
+     .step.nodes = "MaxPool '/pool/MaxPool'",
+     .step.flops = 1024, .step.bytes = 5120, .kernel = 2},
+    {.step.name = "small_gemm_3",
+     .step.nodes = "Gemm '/dense/Gemm'",
+     .step.flops = 5120, .step.bytes = 17488, .kernel = 3},
+    {.step.name = "small_softmax_4",
+     .step.nodes = "Softmax '/softmax/Softmax'",
+     .step.flops = 40, .step.bytes = 80, .kernel = 4},
+    {.step.name = "direct_conv3x3_batchnorm_relu_0",
+     .step.nodes = "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', "
+      "Relu '/relu1/Relu'",
+     .step.flops = 9216, .step.bytes = 2912, .kernel = 0},
+    {.step.name = "direct_conv3x3_batchnorm_relu_1",
+     .step.nodes = "Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', "
+      "Relu '/relu2/Relu'",
+     .step.flops = 147456, .step.bytes = 10816, .kernel = 1},
+    {.step.name = "direct_maxpool_2",
+     .step.nodes = "MaxPool '/pool/MaxPool'",
+     .step.flops = 1024, .step.bytes = 5120, .kernel = 2},
+    {.step.name = "direct_gemm_3",
+     .step.nodes = "Gemm '/dense/Gemm'",
+     .step.flops = 5120, .step.bytes = 17728, .kernel = 3},
+    {.step.name = "direct_gemm_joined_4",
+     .step.nodes = "Gemm '/dense/Gemm'",
+     .step.flops = 80, .step.bytes = 400, .kernel = 4},
+    {.step.name = "direct_softmax_5",
+     .step.nodes = "Softmax '/softmax/Softmax'",
+     .step.flops = 10, .step.bytes = 44, .kernel = 5},
+    {.step.name = "direct_softmax_6",
+     .step.nodes = "Softmax '/softmax/Softmax'",
+     .step.flops = 10, .step.bytes = 84, .kernel = 6},
+    {.step.name = "direct_softmax_7",
+     .step.nodes = "Softmax '/softmax/Softmax'",
+     .step.flops = 10, .step.bytes = 44, .kernel = 7},
+    {.step.name = "direct_softmax_8",
+     .step.nodes = "Softmax '/softmax/Softmax'",
+     .step.flops = 10, .step.bytes = 84, .kernel = 8},
     {.step.name = "cpu_conv3x3_batchnorm_relu_maxpool_gemm_0",
      .step.nodes = "Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', "
       "Relu '/relu1/Relu', Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', "
@@ -36,6 +82,20 @@ enum {
     STEP_maxpool_2,
     STEP_gemm_3,
     STEP_softmax_4,
+    STEP_small_conv3x3_batchnorm_relu_0,
+    STEP_small_conv3x3_batchnorm_relu_1,
+    STEP_small_maxpool_2,
+    STEP_small_gemm_3,
+    STEP_small_softmax_4,
+    STEP_direct_conv3x3_batchnorm_relu_0,
+    STEP_direct_conv3x3_batchnorm_relu_1,
+    STEP_direct_maxpool_2,
+    STEP_direct_gemm_3,
+    STEP_direct_gemm_joined_4,
+    STEP_direct_softmax_5,
+    STEP_direct_softmax_6,
+    STEP_direct_softmax_7,
+    STEP_direct_softmax_8,
     STEP_cpu_conv3x3_batchnorm_relu_maxpool_gemm_0,
     STEP_COUNT
 };
@@ -55,10 +115,22 @@ enum {
 #define DIGITS_BUFFER_maxpool_2 4096 // float32[1, 16, 4, 4]
 #define DIGITS_BUFFER_gemm_3 0 // float32[1, 10]
 #define DIGITS_BUFFER_probabilities 64 // float32[1, 10]
+#define DIGITS_BUFFER_small_conv3x3_batchnorm_relu_0 4096 // float32[1, 8, 8, 8]
+#define DIGITS_BUFFER_small_conv3x3_batchnorm_relu_1 0 // float32[1, 16, 8, 8]
+#define DIGITS_BUFFER_small_maxpool_2 4096 // float32[1, 16, 4, 4]
+#define DIGITS_BUFFER_small_gemm_3 0 // float32[1, 10]
+#define DIGITS_BUFFER_direct_conv3x3_batchnorm_relu_0 4096 // float32[1, 8, 8, 8]
+#define DIGITS_BUFFER_direct_conv3x3_batchnorm_relu_1 0 // float32[1, 16, 8, 8]
+#define DIGITS_BUFFER_direct_maxpool_2 4096 // float32[1, 16, 4, 4]
+#define DIGITS_BUFFER_gemm 0 // float32[1, 10, 8]
+#define DIGITS_BUFFER_direct_gemm_3 320 // float32[1, 10]
+#define DIGITS_BUFFER_direct_softmax_5 64 // float32[1, 1]
+#define DIGITS_BUFFER_direct_softmax_6 0 // float32[1, 10]
+#define DIGITS_BUFFER_direct_softmax_7 128 // float32[1, 1]
 #define DIGITS_BUFFER_probabilities_v2 256 // float32[1, 10]
 
 static const digits_kernel kernels[] = {
-    {.name = "conv3x3_batchnorm_relu_0", .buffer_count = 4, .group_size = 64, .local_bytes = 1920},
+    {.name = "conv3x3_batchnorm_relu_0", .buffer_count = 4, .group_size = 64, .local_bytes = 2560},
     {.name = "conv3x3_batchnorm_relu_1", .buffer_count = 4, .group_size = 64, .local_bytes = 6208},
     {.name = "maxpool_2", .buffer_count = 2},
     {.name = "gemm_3", .buffer_count = 4, .group_size = 256, .local_bytes = 4096},
@@ -70,7 +142,7 @@ static digits_status network(digits_context *run) {
     (void)run;
     TRY(digits_upload(run, 0, BUFFER(image)));
     // Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'
-    LAUNCH(STEP_conv3x3_batchnorm_relu_0, 8, BUFFER(image), WEIGHT(conv1_weight),
+    LAUNCH(STEP_conv3x3_batchnorm_relu_0, 4, BUFFER(image), WEIGHT(conv1_weight),
         WEIGHT(norm1_bias), BUFFER(conv3x3_batchnorm_relu_0));
     // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'
     LAUNCH(STEP_conv3x3_batchnorm_relu_1, 16, BUFFER(conv3x3_batchnorm_relu_0),
@@ -90,6 +162,105 @@ static digits_status network(digits_context *run) {
 static void plan(const int64_t *largest, int64_t *bytes) {
     (void)largest;
     bytes[0] = 0;
+}
+
+static void scratch_needs(const int64_t *largest, int64_t *bytes, int64_t *tasks) {
+    (void)largest, (void)bytes, (void)tasks;
+}
+
+static const digits_kernel small_kernels[] = {
+    {.name = "small_conv3x3_batchnorm_relu_0", .buffer_count = 4, .group_size = 64,
+     .local_bytes = 1920},
+    {.name = "small_conv3x3_batchnorm_relu_1", .buffer_count = 4, .group_size = 64,
+     .local_bytes = 6208},
+    {.name = "small_maxpool_2", .buffer_count = 2},
+    {.name = "small_gemm_3", .buffer_count = 4, .group_size = 64, .local_bytes = 1024},
+    {.name = "small_softmax_4", .buffer_count = 2, .group_size = 64, .local_bytes = 300},
+    {.name = NULL},
+};
+
+static digits_status small_network(digits_context *run) {
+    (void)run;
+    TRY(digits_upload(run, 0, BUFFER(image)));
+    // Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'
+    LAUNCH(STEP_small_conv3x3_batchnorm_relu_0, 8, BUFFER(image), WEIGHT(conv1_weight),
+        WEIGHT(norm1_bias), BUFFER(small_conv3x3_batchnorm_relu_0));
+    // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'
+    LAUNCH(STEP_small_conv3x3_batchnorm_relu_1, 16, BUFFER(small_conv3x3_batchnorm_relu_0),
+        WEIGHT(conv2_weight), WEIGHT(norm2_bias), BUFFER(small_conv3x3_batchnorm_relu_1));
+    // MaxPool '/pool/MaxPool'
+    LAUNCH(STEP_small_maxpool_2, 256, BUFFER(small_conv3x3_batchnorm_relu_1),
+        BUFFER(small_maxpool_2));
+    // Gemm '/dense/Gemm'
+    LAUNCH(STEP_small_gemm_3, 2, BUFFER(small_maxpool_2), WEIGHT(dense_weight),
+        WEIGHT(dense_bias), BUFFER(small_gemm_3));
+    TRY(digits_check_output(run, 0));
+    // Softmax '/softmax/Softmax'
+    LAUNCH(STEP_small_softmax_4, 1, BUFFER(small_gemm_3), BUFFER(probabilities));
+    TRY(digits_download(run, 0, BUFFER(probabilities)));
+    return DIGITS_OK;
+}
+
+static void small_plan(const int64_t *largest, int64_t *bytes) {
+    (void)largest;
+    bytes[0] = 0;
+}
+
+static void small_scratch_needs(const int64_t *largest, int64_t *bytes, int64_t *tasks) {
+    (void)largest, (void)bytes, (void)tasks;
+}
+
+static const digits_kernel direct_kernels[] = {
+    {.name = "direct_conv3x3_batchnorm_relu_0", .buffer_count = 4},
+    {.name = "direct_conv3x3_batchnorm_relu_1", .buffer_count = 4},
+    {.name = "direct_maxpool_2", .buffer_count = 2},
+    {.name = "direct_gemm_3", .buffer_count = 3},
+    {.name = "direct_gemm_joined_4", .buffer_count = 3},
+    {.name = "direct_softmax_5", .buffer_count = 2},
+    {.name = "direct_softmax_6", .buffer_count = 3},
+    {.name = "direct_softmax_7", .buffer_count = 2},
+    {.name = "direct_softmax_8", .buffer_count = 3},
+    {.name = NULL},
+};
+
+static digits_status direct_network(digits_context *run) {
+    (void)run;
+    TRY(digits_upload(run, 0, BUFFER(image)));
+    // Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu'
+    LAUNCH(STEP_direct_conv3x3_batchnorm_relu_0, 128, BUFFER(image), WEIGHT(conv1_weight),
+        WEIGHT(norm1_bias), BUFFER(direct_conv3x3_batchnorm_relu_0));
+    // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu'
+    LAUNCH(STEP_direct_conv3x3_batchnorm_relu_1, 256, BUFFER(direct_conv3x3_batchnorm_relu_0),
+        WEIGHT(conv2_weight), WEIGHT(norm2_bias), BUFFER(direct_conv3x3_batchnorm_relu_1));
+    // MaxPool '/pool/MaxPool'
+    LAUNCH(STEP_direct_maxpool_2, 256, BUFFER(direct_conv3x3_batchnorm_relu_1),
+        BUFFER(direct_maxpool_2));
+    // Gemm '/dense/Gemm'
+    LAUNCH(STEP_direct_gemm_3, 24, BUFFER(direct_maxpool_2), WEIGHT(dense_weight), BUFFER(gemm));
+    // Gemm '/dense/Gemm'
+    LAUNCH(STEP_direct_gemm_joined_4, 10, BUFFER(gemm), WEIGHT(dense_bias), BUFFER(direct_gemm_3));
+    // Softmax '/softmax/Softmax'
+    LAUNCH(STEP_direct_softmax_5, 1, BUFFER(direct_gemm_3), BUFFER(direct_softmax_5));
+    // Softmax '/softmax/Softmax'
+    LAUNCH(STEP_direct_softmax_6, 10, BUFFER(direct_gemm_3), BUFFER(direct_softmax_5),
+        BUFFER(direct_softmax_6));
+    // Softmax '/softmax/Softmax'
+    LAUNCH(STEP_direct_softmax_7, 1, BUFFER(direct_softmax_6), BUFFER(direct_softmax_7));
+    TRY(digits_check_output(run, 0));
+    // Softmax '/softmax/Softmax'
+    LAUNCH(STEP_direct_softmax_8, 10, BUFFER(direct_softmax_6), BUFFER(direct_softmax_7),
+        BUFFER(probabilities));
+    TRY(digits_download(run, 0, BUFFER(probabilities)));
+    return DIGITS_OK;
+}
+
+static void direct_plan(const int64_t *largest, int64_t *bytes) {
+    (void)largest;
+    bytes[0] = 0;
+}
+
+static void direct_scratch_needs(const int64_t *largest, int64_t *bytes, int64_t *tasks) {
+    (void)largest, (void)bytes, (void)tasks;
 }
 
 static const digits_kernel cpu_kernels[] = {
@@ -114,6 +285,12 @@ static digits_status cpu_network(digits_context *run) {
 static void cpu_plan(const int64_t *largest, int64_t *bytes) {
     (void)largest;
     bytes[0] = 11072;
+}
+
+static void cpu_scratch_needs(const int64_t *largest, int64_t *bytes, int64_t *tasks) {
+    (void)largest, (void)bytes, (void)tasks;
+    bytes[0] = 11072;
+    tasks[0] = 1;
 }
 
 static const digits_port inputs[] = {
@@ -156,12 +333,19 @@ const digits_program digits_compiled = {
     .weights_bytes = 21760,
     .fingerprint = 0x8f14590533eebe36U,
     .sets = {
-        {.name = "gpu", .kernels = kernels, .plan = plan, .run = network, .kernel_count = 5,
+        {.name = "gpu", .kernels = kernels, .plan = plan, .run = network,
+         .scratch_needs = scratch_needs, .kernel_count = 5, .site_count = 5, .fixed_bytes = 6144},
+        {.name = "small", .kernels = small_kernels, .plan = small_plan, .run = small_network,
+         .scratch_needs = small_scratch_needs, .kernel_count = 5, .first_site = 5,
          .site_count = 5, .fixed_bytes = 6144},
+        {.name = "direct", .kernels = direct_kernels, .plan = direct_plan, .run = direct_network,
+         .scratch_needs = direct_scratch_needs, .kernel_count = 9, .first_site = 10,
+         .site_count = 9, .fixed_bytes = 6144},
         {.name = "cpu", .kernels = cpu_kernels, .plan = cpu_plan, .run = cpu_network,
-         .kernel_count = 1, .first_site = 5, .site_count = 1, .fixed_bytes = 320},
+         .scratch_needs = cpu_scratch_needs, .kernel_count = 1, .first_site = 19, .site_count = 1,
+         .fixed_bytes = 320},
     },
-    .set_count = 2,
+    .set_count = 4,
     .slot_count = 0,
     .pool_block_count = 0,
 };

@@ -1,5 +1,5 @@
 // What the kernels expect of C and of the vector header, in OpenCL C 1.2. The runtime defines
-// CPU_KERNELS to build the kernels for CPU devices instead of those for GPUs.
+// KERNEL_SET to choose among the sets, and CPU_KERNELS too if that is the one for CPU devices.
 #pragma OPENCL FP_CONTRACT OFF
 #ifdef cl_khr_fp64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
@@ -27,6 +27,33 @@ typedef ulong uint64_t;
 #else
 #define FMA(a, b, c) fma(a, b, c)
 #endif
+
+// Divisions of 32-bit indices. `divider` is divider_for(b); the fast forms need a >= 0.
+SCALAR_FUNCTION int fast_div_by(int a, int b, long divider) {
+    (void)b;
+    return (int)(mul_hi(2 * (uint)a, (uint)divider) >> (uint)(divider >> 32));
+}
+
+SCALAR_FUNCTION int floor_div_by(int a, int b, long divider) {
+    const int sign = b ? a >> 31 : 0;
+    return fast_div_by(a ^ sign, b, divider) ^ sign;
+}
+
+SCALAR_FUNCTION int fast_mod_by(int a, int b, long divider) {
+    return b ? a - fast_div_by(a, b, divider) * b : 0;
+}
+
+SCALAR_FUNCTION int floor_mod_by(int a, int b, long divider) {
+    return b ? (int)((uint)a - (uint)floor_div_by(a, b, divider) * (uint)b) : 0;
+}
+
+SCALAR_FUNCTION int floor_div_int32(int a, int b) {
+    return b ? a / b - (a % b != 0 && (a < 0) != (b < 0)) : 0;
+}
+
+SCALAR_FUNCTION int floor_mod_int32(int a, int b) {
+    return !b ? 0 : a % b != 0 && (a < 0) != (b < 0) ? a % b + b : a % b;
+}
 
 // The scratch begins with a counter of tasks, which is zero between kernels.
 #define GROUP_SCRATCH (scratch + 64 + get_group_id(0) * scratch_bytes)
@@ -131,6 +158,24 @@ VECTOR_FUNCTION int lanes_among(int64_t count) {
 #define v_load_float16_aligned(from) vloada_half4(0, (__global const half *)(from))
 #define v_store_float16_aligned(to, v) vstorea_half4(v, 0, (__global half *)(to))
 
+// A word holds four int8. Whole vectors of them are packed weights, and so are aligned.
+#define load_word(from) as_int(vload4(0, from))
+#define load_word_aligned(from) (*(__global const int *)(from))
+#define v_load_words(from) (*(__global const vint *)(from))
+
+// Adds to each lane of `sum` the four products of that lane's bytes.
+VECTOR_FUNCTION vint v_dot(vint data, vint weights, vint sum) {
+#if defined(__opencl_c_integer_dot_product_input_4x8bit_packed) && !defined(CPU_KERNELS)
+#define DOT(lane) dot_4x8packed_ss_int(as_uint(data.lane), as_uint(weights.lane))
+    const vint products = (vint)(DOT(x), DOT(y), DOT(z), DOT(w));
+#else
+#define BYTE(words, i) (AS_INTS(AS_UNSIGNED(words) << (24 - 8 * (i))) >> 24)
+#define DOT(i) (BYTE(data, i) * BYTE(weights, i))
+    const vint products = DOT(0) + DOT(1) + DOT(2) + DOT(3);
+#endif
+    return AS_INTS(AS_UNSIGNED(sum) + AS_UNSIGNED(products));
+}
+
 // Under --fp16, a GPU stages and multiplies float16 if it can. The sums of whole steps are float32.
 #if defined(cl_khr_fp16) && !defined(CPU_KERNELS)
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
@@ -192,6 +237,11 @@ VECTOR_FUNCTION void v_store_first(__global float *to, vfloat v, int64_t count) 
                 to[lane] = v_lane(v, lane);
 }
 
+// `sums` and `values` hold the bits of doubles. Only a CPU device, with 16 lanes, uses these.
+#define ADD_DOUBLES(sums, factor, values)                                                          \
+    ((sums) = as_int16((factor)*as_double8(values) + as_double8(sums)))
+#define STORE_DOUBLES(first, sums) vstore8(as_double8(sums), 0, &(first))
+
 // Scalar arithmetic that C lacks or leaves undefined. This file is both C and OpenCL C, and the
 // compiler folds constants with it, so that all three agree on every bit.
 #ifndef BUNDLE_SCALAR_H
@@ -229,6 +279,15 @@ SCALAR_FUNCTION uint64_t unsigned_div(uint64_t a, uint64_t b) {
 
 SCALAR_FUNCTION uint64_t unsigned_mod(uint64_t a, uint64_t b) {
     return b ? a % b : 0;
+}
+
+// What replaces a division of numbers below 2^31 by d: a multiplier in the low half, and a shift in
+// the high. A divisor of zero gives quotients of zero.
+SCALAR_FUNCTION int64_t divider_for(int64_t d) {
+    int shift = 0;
+    while (shift < 31 && ((int64_t)1 << shift) < d)
+        shift++;
+    return d > 0 ? (int64_t)shift << 32 | (((int64_t)1 << (31 + shift)) + d - 1) / d : 0;
 }
 
 // A NaN wins.
@@ -280,7 +339,7 @@ SCALAR_FUNCTION int32_t round_within(float x, float low, float high) {
 }
 
 SCALAR_FUNCTION int64_t truncate_float(float x) {
-    return TRUNCATE(x);
+    return (float_bits(x) & 0x7fffffff) < float_bits(0x1p63f) ? (int64_t)x : TRUNCATE(x);
 }
 
 #if !defined(__OPENCL_C_VERSION__) || defined(cl_khr_fp64)
@@ -448,6 +507,12 @@ LANE_FOLD(v_lane_product, STEP_PRODUCT)
 LANE_FOLD(v_lane_min, STEP_MIN)
 LANE_FOLD(v_lane_max, STEP_MAX)
 
+#ifndef HAS_ANY
+VECTOR_FUNCTION bool v_any(vmask mask) {
+    return v_lane_sum(v_select(mask, v_splat(1), v_splat(0))) > 0;
+}
+#endif
+
 // One step of Horner's rule.
 VECTOR_FUNCTION vfloat v_horner(vfloat sum, vfloat x, float coefficient) {
     return v_fma(sum, x, v_splat(coefficient));
@@ -457,8 +522,8 @@ VECTOR_FUNCTION vfloat v_horner(vfloat sum, vfloat x, float coefficient) {
 VECTOR_FUNCTION vfloat v_exp(vfloat x) {
     // At the lower bound both factors are zero, which spares masked scores a slow underflow.
     x = v_clamp(x, -176.0f, 90.0f);
-    const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER);
-    const vfloat n = shifted - v_splat(ROUNDER);
+    const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER + 254);
+    const vfloat n = shifted - v_splat(ROUNDER + 254);
 #ifdef LACKS_FMA
     // The first part of ln(2) has only nine bits, so that its product is exact.
     const vfloat r = v_fma(n, v_splat(2.12194440e-4f), v_fma(n, v_splat(-0.693359375f), x));
@@ -471,10 +536,43 @@ VECTOR_FUNCTION vfloat v_exp(vfloat x) {
 #ifdef HAS_SCALING
     return v_power_times(n, p); // p 2^n, which may be subnormal or infinite
 #else
-    // Two factors reach the subnormals and infinity.
-    const vmask biased = (AS_MASK(shifted) & 0x7fffff) - 0x400000 + 254;
-    const vmask half_of_it = (biased >> 1) & 255;
-    return p * AS_FLOATS(half_of_it << 23) * AS_FLOATS(((biased - half_of_it) & 255) << 23);
+    // Two factors reach the subnormals and infinity. The low bits hold their exponents' sum.
+    return p * AS_FLOATS(AS_UNSIGNED(shifted) >> 1 << 23) *
+           AS_FLOATS((AS_UNSIGNED(shifted) << 23) - (AS_UNSIGNED(shifted) >> 1 << 23));
+#endif
+}
+
+// e^x, or 0 where x is below `least`, which is at least -80. Without subnormals, one factor of
+// 2^(n - 1) is enough.
+VECTOR_FUNCTION vfloat v_exp_above(vfloat x, float least) {
+    const vmask is_tiny = (vmask)(x < v_splat(least));
+#if defined(LACKS_FMA) || defined(HAS_SCALING)
+    return v_exp(v_select(is_tiny, v_splat(-INFINITY), x));
+#else
+    x = v_at_most(x, v_splat(89.0f));
+    const vfloat shifted = v_horner(x, v_splat(1.44269504f), ROUNDER + 126);
+    const vfloat r = v_fma(shifted - v_splat(ROUNDER + 126), v_splat(-0.693147182f), x);
+    vfloat p = v_horner(v_splat(2.762919778e-3f), r, 1.673743119e-2f);
+    p = v_horner(v_horner(p, r, 8.333677590e-2f), r, 3.333304128e-1f);
+    p = v_horner(v_horner(v_horner(p, r, 9.999998690e-1f), r, 2.0f), r, 2.0f);
+    const vfloat power = p * AS_FLOATS(AS_INTS(AS_UNSIGNED(AS_MASK(shifted)) << 23));
+    return AS_FLOATS(AS_MASK(power) & ~is_tiny);
+#endif
+}
+
+// As 1 / (v_exp(-x) + 1), in two thirds of the instructions. Beside the 1, the power needs no
+// subnormals, and one that would give a subnormal result may be infinite.
+VECTOR_FUNCTION vfloat v_sigmoid(vfloat x) {
+#if defined(LACKS_FMA) || defined(HAS_SCALING)
+    return v_splat(1) / (v_exp(-x) + v_splat(1));
+#else
+    x = v_clamp(x, -89.0f, 88.0f);
+    const vfloat shifted = v_horner(x, v_splat(-1.44269504f), ROUNDER + 127);
+    const vfloat r = v_fma(shifted - v_splat(ROUNDER + 127), v_splat(0.693147182f), x);
+    vfloat p = v_horner(v_splat(1.381459889e-3f), r, -8.368715596e-3f);
+    p = v_horner(v_horner(p, r, 4.166838795e-2f), r, -1.666652064e-1f);
+    p = v_horner(v_horner(v_horner(p, r, 4.999999345e-1f), r, -1.0f), r, 1.0f);
+    return v_splat(1) / v_horner(p, AS_FLOATS(AS_INTS(AS_UNSIGNED(AS_MASK(shifted)) << 23)), 1.0f);
 #endif
 }
 
@@ -516,6 +614,7 @@ VECTOR_FUNCTION vfloat v_erf(vfloat x) {
 #define v_ceil(x) ceil(x)
 #define v_rint(x) rint(x)
 #define v_pow(x, y) pow(x, y)
+#define v_fmod(x, y) fmod(x, y)
 
 // PoCL 3 gets the small angles of a vector wrong if another of its lanes is huge.
 #define PERIODIC_FUNCTION(name, function)                                                          \
@@ -562,10 +661,6 @@ VECTOR_FUNCTION vfloat v_log1p(vfloat x) {
     const vfloat sum = x + v_splat(1);
     const vfloat lost = (x - (sum - v_splat(1))) / sum;
     return v_log(sum) + v_select(v_fabs(lost) < v_splat(INFINITY), lost, v_splat(0));
-}
-
-VECTOR_FUNCTION bool v_any(vmask mask) {
-    return v_lane_sum(v_select(mask, v_splat(1), v_splat(0))) > 0;
 }
 
 // sin(x + quarters pi/2), with x = n pi/2 + r. Large arguments need more of pi than is kept here.
@@ -688,6 +783,20 @@ VECTOR_FUNCTION vfloat v_ceil(vfloat x) {
     return -v_floor(-x);
 }
 
+// Exact, like libm's, which gets the large quotients. A rounded one is at most 1 too large.
+VECTOR_FUNCTION vfloat v_fmod(vfloat x, vfloat y) {
+    const vfloat a = v_fabs(x);
+    const vfloat b = v_fabs(y);
+    const vfloat quotient = a / b;
+    vfloat rest = v_exact_fma(-v_rint(quotient), b, a);
+    rest = v_odd(v_select(rest < v_splat(0), rest + b, rest), x);
+    const vmask is_usual = (quotient < v_splat(0x1p22f)) & (b < v_splat(0x1p126f));
+    if (v_any(~is_usual))
+        for (int lane = 0; lane < LANES; lane++)
+            rest[lane] = is_usual[lane] ? rest[lane] : fmodf(x[lane], y[lane]);
+    return rest;
+}
+
 // 2^(y log2 |x|), as in v_log and v_exp. In double precision, the result is all but correctly
 // rounded, and so exact wherever a float can hold it. Rare operands go to libm.
 VECTOR_FUNCTION vfloat v_pow(vfloat x, vfloat y) {
@@ -767,20 +876,20 @@ VECTOR_FUNCTION vint v_round_within(vfloat x, vfloat low, vfloat high) {
     return v_round(v_at_most(v_at_least(low, x), high));
 }
 
-#define INT_LANE_FOLD(name, formula)                                                               \
+#define INT_STEP_SUM(other) v = AS_INTS(AS_UNSIGNED(v) + AS_UNSIGNED(other));
+#define INT_STEP_PRODUCT(other) v = AS_INTS(AS_UNSIGNED(v) * AS_UNSIGNED(other));
+#define INT_STEP_MIN(other) v = v_int_min(v, other);
+#define INT_STEP_MAX(other) v = v_int_max(v, other);
+#define INT_LANE_FOLD(name, step)                                                                  \
     VECTOR_FUNCTION int32_t name(vint v) {                                                         \
-        int32_t a = v_int_lane(v, 0);                                                              \
-        for (int lane = 1; lane < LANES; lane++) {                                                 \
-            const int32_t b = v_int_lane(v, lane);                                                 \
-            a = (int32_t)(formula);                                                                \
-        }                                                                                          \
-        return a;                                                                                  \
+        FOLD_STEPS(step)                                                                           \
+        return v_int_lane(v, 0);                                                                   \
     }
 
-INT_LANE_FOLD(v_int_lane_sum, (uint32_t)a + (uint32_t)b)
-INT_LANE_FOLD(v_int_lane_product, (uint32_t)a *(uint32_t)b)
-INT_LANE_FOLD(v_int_lane_min, min_int32(a, b))
-INT_LANE_FOLD(v_int_lane_max, max_int32(a, b))
+INT_LANE_FOLD(v_int_lane_sum, INT_STEP_SUM)
+INT_LANE_FOLD(v_int_lane_product, INT_STEP_PRODUCT)
+INT_LANE_FOLD(v_int_lane_min, INT_STEP_MIN)
+INT_LANE_FOLD(v_int_lane_max, INT_STEP_MAX)
 
 VECTOR_FUNCTION vfloat v_round_bfloat16(vfloat x) {
     const vuint bits = AS_UNSIGNED(x);
@@ -822,17 +931,254 @@ typedef float real_t;
 #define ENCODE_BFLOAT16(x) narrow_encode(x, FORMAT_BFLOAT16)
 #define DECODE_BFLOAT16(x) narrow_decode(x, FORMAT_BFLOAT16)
 
+#ifndef HAS_PARTIAL_INTEGERS
 PARTIAL_ACCESS(uint8, uint8_t, vint, int32, v_int_lane, , )
 PARTIAL_ACCESS(int8, int8_t, vint, int32, v_int_lane, , )
+PARTIAL_ACCESS(int32, int32_t, vint, int32, v_int_lane, , )
+#endif
 PARTIAL_ACCESS(uint16, uint16_t, vint, int32, v_int_lane, , )
 PARTIAL_ACCESS(int16, int16_t, vint, int32, v_int_lane, , )
-PARTIAL_ACCESS(int32, int32_t, vint, int32, v_int_lane, , )
 PARTIAL_ACCESS(float16, uint16_t, vfloat, real, v_lane, ENCODE_FLOAT16, DECODE_FLOAT16)
 PARTIAL_ACCESS(bfloat16, uint16_t, vfloat, real, v_lane, ENCODE_BFLOAT16, DECODE_BFLOAT16)
 
 #endif
 
-#ifndef CPU_KERNELS
+// Functions that move values between lanes, and the rarer conversions. This is both C and OpenCL C.
+// In C, every pattern is a constant once its function is inlined, so it becomes a few shuffles.
+#ifndef BUNDLE_LANES_H
+#define BUNDLE_LANES_H
+
+#ifdef __OPENCL_C_VERSION__
+
+#define LANE_INDEX ((vint)(LANE_NUMBERS))
+#define v_to_int(v) VECTOR(convert_int)(v)
+#define v_truncated_quotient(a, b) ((a) / (b))
+#define UNROLLED
+#define INDEPENDENT
+
+#define LOAD_EVERY(suffix, element, vector, whole)                                                 \
+    VECTOR_FUNCTION vector v_load_every##suffix(GLOBAL const element *from, int stride,            \
+                                                int64_t count) {                                   \
+        ALIGNED whole lanes[LANES];                                                                \
+        for (int lane = 0; lane < LANES; lane++)                                                   \
+            lanes[lane] = lane < lanes_among(count) ? from[lane * stride] : 0;                     \
+        return v_load(lanes);                                                                      \
+    }
+
+VECTOR_FUNCTION vfloat v_load_every_where(GLOBAL const float *from, int stride, vmask mask) {
+    ALIGNED float lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = v_mask_lane(mask, lane) ? from[lane * stride] : 0.0f;
+    return v_load(lanes);
+}
+
+#define INTERLEAVE(first, count)                                                                   \
+    do {                                                                                           \
+        __typeof__(first) *words = &(first), copy[count * LANES];                                  \
+        for (int i = 0; i < count * LANES; i++)                                                    \
+            copy[i] = words[i];                                                                    \
+        for (int i = 0; i < count * LANES; i++)                                                    \
+            words[i] = copy[i % count * LANES + i / count];                                        \
+    } while (0)
+#define TRANSPOSE(first) INTERLEAVE(first, LANES)
+#define TRANSPOSE_IN_MEMORY TRANSPOSE
+
+#else
+
+#define LANE_INDEX ((vint){LANE_NUMBERS})
+#define v_to_int(v) __builtin_convertvector(v, vint)
+
+// These stand before a loop: one of few trips, and one of short trips of which none reads what
+// another writes.
+#define UNROLLED _Pragma("GCC unroll 16")
+#ifdef __clang__
+#define INDEPENDENT
+#else
+#define INDEPENDENT _Pragma("GCC ivdep") _Pragma("GCC unroll 4")
+#endif
+
+// No processor divides vectors of integers, but a quotient of doubles truncates to the same.
+VECTOR_FUNCTION vint v_truncated_quotient(vint a, vint b) {
+    ALIGNED int32_t top[LANES], bottom[LANES];
+    v_store_int32(top, a);
+    v_store_int32(bottom, b);
+    for (int lane = 0; lane < LANES; lane++)
+        top[lane] = (int32_t)((double)top[lane] / bottom[lane]);
+    return v_load_int32(top);
+}
+
+// Each lane takes the one that `places` names among those of `a` and then `b`, modulo their number.
+#define SHUFFLED_LANE(lane, a, b, places)                                                          \
+    ((places)[lane] & LANES ? b : a)[(places)[lane] & (LANES - 1)]
+VECTOR_FUNCTION vfloat v_shuffle(vfloat a, vfloat b, vint places) {
+#ifdef __clang__
+    return (vfloat){EACH_LANE(SHUFFLED_LANE, a, b, places)};
+#else
+    return __builtin_shuffle(a, b, places);
+#endif
+}
+
+// Every stride-th lane of `stride` vectors, which are two to four. The last begins with `overlap`
+// lanes that the one before has too.
+VECTOR_FUNCTION vfloat v_thin(const vfloat *parts, int stride, int overlap) {
+    const vint places =
+        LANE_INDEX * stride + ((LANE_INDEX * stride >= (stride - 1) * LANES) & overlap);
+    const vfloat first = v_shuffle(parts[0], parts[1], places);
+    if (stride == 2)
+        return first;
+    return v_shuffle(first, v_shuffle(parts[2], parts[stride - 1], places),
+                     LANE_INDEX + ((places >= 2 * LANES) & LANES));
+}
+
+// Reads `count` elements that lie 2, 3 or 4 apart, or backwards if `stride` is -1. It touches
+// nothing beyond the first and the last of them. The other lanes are zero.
+#define LOAD_EVERY(suffix, element, vector, whole)                                                 \
+    VECTOR_FUNCTION vector v_load_every##suffix(const element *from, int stride, int64_t count) {  \
+        if (stride < 0)                                                                            \
+            return (vector)v_shuffle((vfloat)v_load_first##suffix(from + 1 - count, count),        \
+                                     v_splat(0), (int32_t)count - 1 - LANE_INDEX);                 \
+        /* Few sets can load a part of a vector of bytes. */                                       \
+        const int overlap = sizeof *from == 1 && count == LANES ? stride - 1 : 0;                  \
+        vfloat parts[4] = {0};                                                                     \
+        _Pragma("GCC unroll 4") for (int i = 0; i < stride; i++) {                                 \
+            const int64_t start = i * LANES - (i == stride - 1) * overlap;                         \
+            const int64_t left = (count - 1) * stride + 1 - start;                                 \
+            parts[i] =                                                                             \
+                (vfloat)v_load_first##suffix(from + start, min_int(max_int(left, 0), LANES));      \
+        }                                                                                          \
+        return (vector)(overlap ? v_thin(parts, stride, stride - 1) : v_thin(parts, stride, 0));   \
+    }
+
+// Likewise, for the lanes of a mask and a positive stride.
+VECTOR_FUNCTION vfloat v_load_every_where(const float *from, int stride, vmask mask) {
+    vfloat parts[4] = {0};
+#pragma GCC unroll 4
+    for (int i = 0; i < stride; i++) {
+        const vint places = LANE_INDEX + i * LANES;
+        const vint readers =
+            v_int_select(places % stride == 0, places / stride, v_int_splat(LANES));
+        parts[i] = v_load_where(from + i * LANES,
+                                AS_MASK(v_shuffle(AS_FLOATS(mask), v_splat(0), readers)));
+    }
+    return v_thin(parts, stride, 0);
+}
+
+typedef float vwords __attribute__((vector_size(4 * LANES), may_alias));
+
+// Interleaves `count` vectors, a power of two, which lie `step` apart. It moves `unit` lanes at a
+// time, within each run of `width`. Each round is a perfect shuffle.
+VECTOR_FUNCTION void zip(vwords *v, int count, int step, int unit, int width) {
+    const vint place = LANE_INDEX & (width - 1);
+    const vint zipped = (LANE_INDEX & (-width | (unit - 1))) + (place >> 1 & -unit) +
+                        (((place & unit) != 0) & LANES);
+    vfloat rows[LANES];
+#pragma GCC unroll 2
+    for (int done = 1; done < count; done *= 2) {
+#pragma GCC unroll 4
+        for (int i = 0; i < count; i++)
+            rows[i] =
+                v_shuffle(v[i / 2 * step], v[(i + count) / 2 * step], zipped + i % 2 * width / 2);
+#pragma GCC unroll 4
+        for (int i = 0; i < count; i++)
+            v[i * step] = rows[i];
+    }
+}
+
+// Takes the first lanes of two to four vectors, then their second lanes, and so on.
+VECTOR_FUNCTION void interleave(void *vectors, int count) {
+    vwords *v = vectors;
+    vfloat rows[3];
+    if (count == 3) {
+#pragma GCC unroll 3
+        for (int i = 0; i < 3; i++) {
+            const vint source = (LANE_INDEX + i * LANES) % 3, lane = (LANE_INDEX + i * LANES) / 3;
+            const vfloat pairs = v_shuffle(v[0], v[1], lane + ((source == 1) & LANES));
+            rows[i] = v_shuffle(pairs, v[2], v_int_select(source == 2, lane + LANES, LANE_INDEX));
+        }
+        v[0] = rows[0], v[1] = rows[1], v[2] = rows[2];
+    } else {
+        zip(v, count, 1, 1, LANES);
+    }
+}
+
+// Shuffles within four lanes are the cheapest, so small squares are transposed and then exchanged.
+VECTOR_FUNCTION void transpose(void *vectors) {
+    vwords *v = vectors;
+#pragma GCC unroll 4
+    for (int i = 0; i < LANES; i += 4)
+        zip(v + i, 4, 1, 1, 4);
+#pragma GCC unroll 4
+    for (int i = 0; i < 4; i++)
+        zip(v + i, LANES / 4, 4, 4, LANES);
+}
+
+// That is long, so the kernels that gain little from keeping a square in registers share one copy.
+static TARGET __attribute__((noinline, unused)) void transpose_in_memory(void *vectors) {
+    transpose(vectors);
+}
+
+// `first` is the first element of a local array of 32-bit values.
+#define INTERLEAVE(first, count) interleave(&(first), count)
+#define TRANSPOSE(first) transpose(&(first))
+#define TRANSPOSE_IN_MEMORY(first) transpose_in_memory(&(first))
+
+#endif
+
+LOAD_EVERY(, float, vfloat, float)
+LOAD_EVERY(_uint8, uint8_t, vint, int32_t)
+LOAD_EVERY(_int8, int8_t, vint, int32_t)
+LOAD_EVERY(_int32, int32_t, vint, int32_t)
+
+// An index as a vector: start + stride * lane. The stride is below 2^16 in size.
+VECTOR_FUNCTION vint v_int_ramp(int64_t start, int32_t stride) {
+    return AS_INTS(AS_UNSIGNED(v_int_splat((int32_t)start)) + AS_UNSIGNED(LANE_INDEX * stride));
+}
+
+VECTOR_FUNCTION vfloat v_ramp(int64_t start, int32_t stride) {
+    if (-(1 << 30) < start && start < 1 << 30)
+        return v_to_float(v_int_ramp(start, stride));
+    ALIGNED float lanes[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        lanes[lane] = (float)(start + (int64_t)stride * lane);
+    return v_load_private(lanes);
+}
+
+// The low 32 bits of truncate_float. Multiples of 2^32 are taken away first, which is exact.
+VECTOR_FUNCTION vint v_truncate(vfloat x) {
+    const vfloat wrap = v_splat(0x1p32f);
+    if (!v_any(AS_MASK(v_fabs(x)) >= AS_MASK(v_splat(0x1p31f)))) // which includes NaN
+        return v_to_int(x);
+    x = v_select(v_fabs(x) < v_splat(0x1p55f), x, v_splat(0));
+    x = x - v_rint(x * v_splat(0x1p-32f)) * wrap;
+    return v_to_int(v_select(x < v_splat(0x1p31f), x, x - wrap));
+}
+
+// As floor_div and floor_mod.
+VECTOR_FUNCTION vint v_int_div(vint a, vint b) {
+    const vmask is_special = (b == 0) | (b == -1);
+    const vint divisor = v_int_select(is_special, v_int_splat(1), b);
+    const vint quotient = v_truncated_quotient(a, divisor);
+    const vmask is_above = (quotient * divisor != a) & ((a ^ b) < 0);
+    return v_int_select(is_special, AS_INTS(AS_UNSIGNED(a) * AS_UNSIGNED(b)), quotient + is_above);
+}
+
+VECTOR_FUNCTION vint v_int_mod(vint a, vint b) {
+    return AS_INTS(AS_UNSIGNED(a) - AS_UNSIGNED(v_int_div(a, b)) * AS_UNSIGNED(b)) & (b != 0);
+}
+
+// The mask of one lane, or of none if there is no such lane.
+VECTOR_FUNCTION vmask v_only(int64_t lane) {
+    return LANE_INDEX == v_int_splat((uint64_t)lane < LANES ? (int32_t)lane : -1);
+}
+
+#define v_load_bool(from) (v_load_uint8(from) != 0)
+#define v_load_first_bool(from, count) (v_load_first_uint8(from, count) != 0)
+#define v_store_bool(to, mask) v_store_uint8(to, (mask)&1)
+#define v_store_first_bool(to, mask, count) v_store_first_uint8(to, (mask)&1, count)
+
+#endif
+
+#if KERNEL_SET == 0 // gpu
 
 // ---- conv3x3_batchnorm_relu_0
 
@@ -840,25 +1186,22 @@ PARTIAL_ACCESS(bfloat16, uint16_t, vfloat, real, v_lane, ENCODE_BFLOAT16, DECODE
 // [1, 1, 8, 8] -> [1, 8, 8, 8]
 __attribute__((reqd_work_group_size(64, 1, 1)))
 __kernel void conv3x3_batchnorm_relu_0(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *weights0_memory, long weights0_offset,
-        __global char *weights1_memory, long weights1_offset,
-        __global char *out0_memory, long out0_offset) {
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory +
-        weights0_offset);
-    __global const float *restrict weights1 = (__global const float *)(weights1_memory +
-        weights1_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
-    __local ALIGNED float shared_float32[480];
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global const char *restrict weights1_memory, long weights1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    __local ALIGNED float shared_float32[640];
     const int32_t item = get_local_id(0);
     const int32_t task = get_group_id(0);
     (void)tasks, (void)task;
     const int32_t tile0 = task;
     const int32_t block0 = tile0;
-    const int32_t slice0 = item / 32;
     const int32_t at0 = item / 4;
-    const int32_t row0 = at0 % 8;
+    const int32_t row0 = at0;
     const int32_t at1 = item % 4;
     const int32_t column0 = at1;
     vfloat sum0 = v_splat(0.0f);
@@ -866,37 +1209,39 @@ __kernel void conv3x3_batchnorm_relu_0(long tasks,
     const int32_t at3 = item % 16;
     const int32_t at4 = at3 % 3;
     const int32_t at5 = at3 / 3;
-    const int32_t at6 = block0 * 8 + at2 + at4 + at5 * 8;
-    const int32_t at7 = block0 + at5 - 1;
-    const bool holds0 = (0 <= at7) && (at7 < 8);
-    const int32_t at8 = at2 + at4;
-    const bool holds1 = at3 < 9;
-    float rows0 = (holds0 && (0 <= (at8 - 1)) && holds1) ? in0[at6 - 9] : 0.0f;
-    float rows1 = (holds0 && ((at8 + 3) < 8) && holds1) ? in0[at6 - 5] : 0.0f;
+    const int32_t at6 = block0 * 16 + at2 + at4 + at5 * 8;
+    const int32_t at7 = block0 * 2 + at5;
+    const int32_t at8 = at7 - 1;
+    const bool holds0 = (0 <= at8) && (at8 < 8);
+    const int32_t at9 = at2 + at4;
+    const bool holds1 = 0 <= (at9 - 1);
+    const bool holds2 = at3 < 9;
+    float rows0 = (holds0 && holds1 && holds2) ? in0[at6 - 9] : 0.0f;
+    const bool holds3 = (at9 + 3) < 8;
+    float rows1 = (holds0 && holds3 && holds2) ? in0[at6 - 5] : 0.0f;
+    const bool holds4 = at7 < 8;
+    float rows2 = (holds4 && holds1 && holds2) ? in0[at6 - 1] : 0.0f;
+    float rows3 = (holds4 && holds3 && holds2) ? in0[at6 + 3] : 0.0f;
     vfloat columns0 = (at0 < 9) ? v_load_aligned(weights0 + (at0 * 16 + min_int32(at1, 1) * 4))
         : v_splat(0.0f);
-    const int32_t at9 = at3 + at2 * 20;
-    shared_float32[at9] = rows0;
-    shared_float32[at9 + 80] = rows1;
-    v_store_local(shared_float32 + (at1 * 4 + at0 * 20 + 160), columns0);
+    const int32_t at10 = at3 + at2 * 20;
+    shared_float32[at10] = rows0;
+    shared_float32[at10 + 80] = rows1;
+    shared_float32[at10 + 160] = rows2;
+    shared_float32[at10 + 240] = rows3;
+    v_store_local(shared_float32 + (at1 * 4 + at0 * 20 + 320), columns0);
     barrier(CLK_LOCAL_MEM_FENCE);
-    for (int32_t k0 = 0; k0 < 8; k0++) {
-        const vfloat b0 = v_load_local(shared_float32 +
-            (slice0 * 160 + column0 * 4 + k0 * 20 + 160));
-        const float a0 = shared_float32[slice0 * 8 + row0 * 20 + k0];
+    for (int32_t k0 = 0; k0 < 16; k0++) {
+        const vfloat b0 = v_load_local(shared_float32 + (column0 * 4 + k0 * 20 + 320));
+        const float a0 = shared_float32[row0 * 20 + k0];
         sum0 = v_fma(v_splat(a0), b0, sum0);
     }
     barrier(CLK_LOCAL_MEM_FENCE);
-    v_store_local(shared_float32 + (item * 4), sum0);
-    barrier(CLK_LOCAL_MEM_FENCE);
-    if (slice0 == 0) {
-        sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + 128));
-        if ((column0 * 4) < 8) {
-            const vfloat total0 = sum0;
-            const int32_t at10 = column0 * 4;
-            v_store_aligned(out0 + (block0 * 64 + row0 * 8 + at10),
-                v_at_least(total0 + v_load_aligned(weights1 + at10), v_splat(0.0f)));
-        }
+    if ((column0 * 4) < 8) {
+        const vfloat total0 = sum0;
+        const int32_t at11 = column0 * 4;
+        v_store_aligned(out0 + (block0 * 128 + row0 * 8 + at11),
+            v_at_least(total0 + v_load_aligned(weights1 + at11), v_splat(0.0f)));
     }
 }
 
@@ -906,16 +1251,14 @@ __kernel void conv3x3_batchnorm_relu_0(long tasks,
 // [1, 8, 8, 8] -> [1, 16, 8, 8]
 __attribute__((reqd_work_group_size(64, 1, 1)))
 __kernel void conv3x3_batchnorm_relu_1(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *weights0_memory, long weights0_offset,
-        __global char *weights1_memory, long weights1_offset,
-        __global char *out0_memory, long out0_offset) {
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory +
-        weights0_offset);
-    __global const float *restrict weights1 = (__global const float *)(weights1_memory +
-        weights1_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global const char *restrict weights1_memory, long weights1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
     __local ALIGNED float shared_float32[1552];
     const int32_t item = get_local_id(0);
     const int32_t task = get_group_id(0);
@@ -993,10 +1336,10 @@ __kernel void conv3x3_batchnorm_relu_1(long tasks,
 
 // MaxPool '/pool/MaxPool': [1, 16, 8, 8] -> [1, 16, 4, 4]
 __kernel void maxpool_2(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *out0_memory, long out0_offset) {
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
+        __global const char *restrict in0_memory, long in0_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
     if (get_global_id(0) >= (size_t)tasks)
         return;
     const int32_t task = get_global_id(0);
@@ -1019,16 +1362,14 @@ __kernel void maxpool_2(long tasks,
 // Gemm '/dense/Gemm': [1, 16, 4, 4] -> [1, 10]
 __attribute__((reqd_work_group_size(256, 1, 1)))
 __kernel void gemm_3(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *weights0_memory, long weights0_offset,
-        __global char *weights1_memory, long weights1_offset,
-        __global char *out0_memory, long out0_offset) {
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory +
-        weights0_offset);
-    __global const float *restrict weights1 = (__global const float *)(weights1_memory +
-        weights1_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global const char *restrict weights1_memory, long weights1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
     __local ALIGNED float shared_float32[1024];
     const int32_t item = get_local_id(0);
     const int32_t task = get_group_id(0);
@@ -1067,13 +1408,13 @@ __kernel void gemm_3(long tasks,
 // Softmax '/softmax/Softmax': [1, 10] -> [1, 10]
 __attribute__((reqd_work_group_size(128, 1, 1)))
 __kernel void softmax_4(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *out0_memory, long out0_offset) {
+        __global const char *restrict in0_memory, long in0_offset,
+        __global char *restrict out0_memory, long out0_offset) {
     __local ALIGNED float stage0[1];
     __local ALIGNED float stage1[10];
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
     __local ALIGNED float shared_float32[128];
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
     const int32_t item = get_local_id(0);
     const int32_t task = get_group_id(0);
     (void)tasks, (void)task;
@@ -1132,7 +1473,553 @@ __kernel void softmax_4(long tasks,
     }
 }
 
-#else
+#elif KERNEL_SET == 1 // small
+
+// ---- small_conv3x3_batchnorm_relu_0
+
+// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu':
+// [1, 1, 8, 8] -> [1, 8, 8, 8]
+__attribute__((reqd_work_group_size(64, 1, 1)))
+__kernel void small_conv3x3_batchnorm_relu_0(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global const char *restrict weights1_memory, long weights1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    __local ALIGNED float shared_float32[480];
+    const int32_t item = get_local_id(0);
+    const int32_t task = get_group_id(0);
+    (void)tasks, (void)task;
+    const int32_t tile0 = task;
+    const int32_t block0 = tile0;
+    const int32_t slice0 = item / 32;
+    const int32_t at0 = item / 4;
+    const int32_t row0 = at0 % 8;
+    const int32_t at1 = item % 4;
+    const int32_t column0 = at1;
+    vfloat sum0 = v_splat(0.0f);
+    const int32_t at2 = item / 16;
+    const int32_t at3 = item % 16;
+    const int32_t at4 = at3 % 3;
+    const int32_t at5 = at3 / 3;
+    const int32_t at6 = block0 * 8 + at2 + at4 + at5 * 8;
+    const int32_t at7 = block0 + at5 - 1;
+    const bool holds0 = (0 <= at7) && (at7 < 8);
+    const int32_t at8 = at2 + at4;
+    const bool holds1 = at3 < 9;
+    float rows0 = (holds0 && (0 <= (at8 - 1)) && holds1) ? in0[at6 - 9] : 0.0f;
+    float rows1 = (holds0 && ((at8 + 3) < 8) && holds1) ? in0[at6 - 5] : 0.0f;
+    vfloat columns0 = (at0 < 9) ? v_load_aligned(weights0 + (at0 * 16 + min_int32(at1, 1) * 4))
+        : v_splat(0.0f);
+    const int32_t at9 = at3 + at2 * 20;
+    shared_float32[at9] = rows0;
+    shared_float32[at9 + 80] = rows1;
+    v_store_local(shared_float32 + (at1 * 4 + at0 * 20 + 160), columns0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    for (int32_t k0 = 0; k0 < 8; k0++) {
+        const vfloat b0 = v_load_local(shared_float32 +
+            (slice0 * 160 + column0 * 4 + k0 * 20 + 160));
+        const float a0 = shared_float32[slice0 * 8 + row0 * 20 + k0];
+        sum0 = v_fma(v_splat(a0), b0, sum0);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    v_store_local(shared_float32 + (item * 4), sum0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 == 0) {
+        sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + 128));
+        if ((column0 * 4) < 8) {
+            const vfloat total0 = sum0;
+            const int32_t at10 = column0 * 4;
+            v_store_aligned(out0 + (block0 * 64 + row0 * 8 + at10),
+                v_at_least(total0 + v_load_aligned(weights1 + at10), v_splat(0.0f)));
+        }
+    }
+}
+
+// ---- small_conv3x3_batchnorm_relu_1
+
+// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu':
+// [1, 8, 8, 8] -> [1, 16, 8, 8]
+__attribute__((reqd_work_group_size(64, 1, 1)))
+__kernel void small_conv3x3_batchnorm_relu_1(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global const char *restrict weights1_memory, long weights1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    __local ALIGNED float shared_float32[1552];
+    const int32_t item = get_local_id(0);
+    const int32_t task = get_group_id(0);
+    (void)tasks, (void)task;
+    const int32_t tile0 = task;
+    const int32_t block0 = tile0;
+    const int32_t at0 = item / 16;
+    const int32_t slice0 = at0;
+    const int32_t row0 = (item / 4) % 4;
+    const int32_t column0 = item % 4;
+    vfloat sum0 = v_splat(0.0f);
+    const int32_t at1 = item % 16;
+    const int32_t at2 = (at1 / 2) % 3;
+    const int32_t at3 = at1 / 6;
+    const int32_t at4 = (block0 / 2) + at3 - 1;
+    const int32_t at5 = at0 + (block0 % 2) * 4 + at2 - 1;
+    vfloat rows0 = ((0 <= at4) && (at4 < 8) && ((0 <= at5) && (at5 < 8)))
+        ? v_load_aligned(in0 + (block0 * 32 + at0 * 8 + (item % 2) * 4 + at2 * 8 + at3 * 64 - 72))
+        : v_splat(0.0f);
+    vfloat columns0 = v_load_aligned(weights0 + (item * 4));
+    vfloat columns1 = v_load_aligned(weights0 + (item * 4 + 256));
+    vfloat columns2 = v_load_aligned(weights0 + (item * 4 + 512));
+    vfloat columns3 = v_load_aligned(weights0 + (item * 4 + 768));
+    for (int32_t step0 = 0; step0 < 2; step0++) {
+        v_store_local(shared_float32 + (at0 * 68 + at1 * 4), rows0);
+        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 272), columns0);
+        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 592), columns1);
+        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 912), columns2);
+        v_store_local(shared_float32 + ((item % 4) * 4 + (item / 4) * 20 + 1232), columns3);
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if ((step0 + 1) < 2) {
+            const int32_t next0 = step0 + 1;
+            const int32_t at6 = (at1 / 2) + next0 * 8;
+            const int32_t at7 = at6 % 3;
+            const int32_t at8 = at6 / 3;
+            const int32_t at9 = (block0 / 2) + at8 - 1;
+            const int32_t at10 = at0 + (block0 % 2) * 4 + at7 - 1;
+            const int32_t at11 = next0 * 64;
+            const bool holds0 = (0 <= at9) && (at9 < 8) && ((0 <= at10) && (at10 < 8)) &&
+                ((at1 * 4 + at11) < 72);
+            rows0 = holds0 ? v_load_aligned(in0 +
+                (block0 * 32 + at0 * 8 + (item % 2) * 4 + at7 * 8 + at8 * 64 - 72)) : v_splat(0.0f);
+            const int32_t at12 = (item / 4) + at11;
+            columns0 = (at12 < 72) ? v_load_aligned(weights0 + (item * 4 + next0 * 1024))
+                : v_splat(0.0f);
+            columns1 = ((at12 + 16) < 72)
+                ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 256)) : v_splat(0.0f);
+            columns2 = ((at12 + 32) < 72)
+                ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 512)) : v_splat(0.0f);
+            columns3 = ((at12 + 48) < 72)
+                ? v_load_aligned(weights0 + (item * 4 + next0 * 1024 + 768)) : v_splat(0.0f);
+        }
+        for (int32_t k0 = 0; k0 < 16; k0++) {
+            const vfloat b0 = v_load_local(shared_float32 +
+                (slice0 * 320 + column0 * 4 + k0 * 20 + 272));
+            const float a0 = shared_float32[slice0 * 16 + row0 * 68 + k0];
+            sum0 = v_fma(v_splat(a0), b0, sum0);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    v_store_local(shared_float32 + (item * 4), sum0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 == 0) {
+        for (int32_t s0 = 1; s0 < 4; s0++) {
+            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s0 * 64));
+        }
+        const vfloat total0 = sum0;
+        const int32_t at6 = column0 * 4;
+        v_store_aligned(out0 + (block0 * 64 + row0 * 16 + at6),
+            v_at_least(total0 + v_load_aligned(weights1 + at6), v_splat(0.0f)));
+    }
+}
+
+// ---- small_maxpool_2
+
+// MaxPool '/pool/MaxPool': [1, 16, 8, 8] -> [1, 16, 4, 4]
+__kernel void small_maxpool_2(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    const int32_t block0 = task / 64;
+    const int32_t block1 = (task / 16) % 4;
+    const int32_t block2 = task % 16;
+    float sum0 = -INFINITY;
+    for (int32_t k0 = 0; k0 < 2; k0++) {
+        const int32_t at0 = block0 * 256 + block1 * 32 + block2 + k0 * 128;
+        sum0 = max_float(sum0, in0[at0]);
+        sum0 = max_float(sum0, in0[at0 + 16]);
+    }
+    const float total0 = sum0;
+    out0[block0 * 64 + block1 * 16 + block2] = total0;
+}
+
+// ---- small_gemm_3
+
+// Gemm '/dense/Gemm': [1, 16, 4, 4] -> [1, 10]
+__attribute__((reqd_work_group_size(64, 1, 1)))
+__kernel void small_gemm_3(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global const char *restrict weights1_memory, long weights1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    __local ALIGNED float shared_float32[256];
+    const int32_t item = get_local_id(0);
+    const int32_t task = get_group_id(0);
+    (void)tasks, (void)task;
+    const int32_t slice0 = item / 2;
+    const int32_t tile0 = task;
+    const int32_t unit0 = min_int32((item % 2) + tile0 * 2, 2);
+    vfloat sum0 = v_splat(0.0f);
+    for (int32_t k0 = slice0; k0 < 256; k0 += 32) {
+        sum0 = v_fma(v_splat(in0[k0]), v_load_aligned(weights0 + (unit0 * 4 + k0 * 16)), sum0);
+    }
+    v_store_local(shared_float32 + (item * 4), sum0);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 < 8) {
+        for (int32_t s0 = 1; s0 < 4; s0++) {
+            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s0 * 64));
+        }
+        v_store_local(shared_float32 + (item * 4), sum0);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (slice0 == 0) {
+        for (int32_t s0 = 1; s0 < 8; s0++) {
+            sum0 = sum0 + v_load_local(shared_float32 + (item * 4 + s0 * 8));
+        }
+        if (((item % 2) + tile0 * 2) < 3) {
+            const int32_t count0 = min_int32(unit0 * (-4) + 10, 4);
+            const vfloat total0 = sum0;
+            v_store_first(out0 + (unit0 * 4),
+                total0 + v_load_first(weights1 + (unit0 * 4), count0), count0);
+        }
+    }
+}
+
+// ---- small_softmax_4
+
+// Softmax '/softmax/Softmax': [1, 10] -> [1, 10]
+__attribute__((reqd_work_group_size(64, 1, 1)))
+__kernel void small_softmax_4(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __local ALIGNED float stage0[1];
+    __local ALIGNED float stage1[10];
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __local ALIGNED float shared_float32[64];
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    const int32_t item = get_local_id(0);
+    const int32_t task = get_group_id(0);
+    (void)tasks, (void)task;
+    { // softmax_max
+        // The task's part of float32[1, 1], reduced over [10]
+        const int32_t slice0 = item % 4;
+        float sum0 = -INFINITY;
+        for (int32_t k0 = slice0; k0 < 10; k0 += 4) {
+            sum0 = max_float(sum0, in0[k0]);
+        }
+        shared_float32[item] = sum0;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (slice0 == 0) {
+            for (int32_t s0 = 1; s0 < 4; s0++) {
+                sum0 = max_float(sum0, shared_float32[item + s0]);
+            }
+            if ((item / 4) < 1) {
+                const float total0 = sum0;
+                stage0[0] = total0;
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    { // softmax_exp
+        // The task's part of float32[1, 10]
+        for (int32_t unit0 = item; unit0 < 10; unit0 += 64) {
+            stage1[unit0] = exp(in0[unit0] - stage0[0]);
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    { // softmax_sum
+        // The task's part of float32[1, 1], reduced over [10]
+        const int32_t slice1 = item % 4;
+        float sum1 = 0.0f;
+        for (int32_t k0 = slice1; k0 < 10; k0 += 4) {
+            sum1 = sum1 + stage1[k0];
+        }
+        shared_float32[item] = sum1;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        if (slice1 == 0) {
+            for (int32_t s0 = 1; s0 < 4; s0++) {
+                sum1 = sum1 + shared_float32[item + s0];
+            }
+            if ((item / 4) < 1) {
+                const float total0 = sum1;
+                stage0[0] = 1.0f / total0;
+            }
+        }
+        barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    { // softmax_scale
+        // The task's part of float32[1, 10]
+        for (int32_t unit0 = item; unit0 < 10; unit0 += 64) {
+            out0[unit0] = stage1[unit0] * stage0[0];
+        }
+    }
+}
+
+#elif KERNEL_SET == 2 // direct
+
+// ---- direct_conv3x3_batchnorm_relu_0
+
+// Conv '/conv1/Conv', BatchNormalization '/norm1/BatchNormalization', Relu '/relu1/Relu':
+// [1, 1, 8, 8] -> [1, 8, 8, 8]
+__kernel void direct_conv3x3_batchnorm_relu_0(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global const char *restrict weights1_memory, long weights1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    const int32_t block0 = task / 2;
+    const int32_t block1 = task % 2;
+    const int32_t row0 = block0;
+    vfloat sum0 = v_splat(0.0f);
+    for (int32_t k0 = 0; k0 < 3; k0++) {
+        for (int32_t k1 = 0; k1 < 3; k1++) {
+            const vfloat b0 = v_load_aligned(weights0 + (block1 * 4 + k0 * 48 + k1 * 16));
+            const int32_t at0 = (row0 / 8) + k0 - 1;
+            const int32_t at1 = (row0 % 8) + k1 - 1;
+            const float a0 = ((0 <= at0) && (at0 < 8) && ((0 <= at1) && (at1 < 8)))
+                ? in0[row0 + k0 * 8 + k1 - 9] : 0.0f;
+            sum0 = v_fma(v_splat(a0), b0, sum0);
+        }
+    }
+    const vfloat total0 = sum0;
+    v_store_aligned(out0 + (block1 * 4 + row0 * 8),
+        v_at_least(total0 + v_load_aligned(weights1 + (block1 * 4)), v_splat(0.0f)));
+}
+
+// ---- direct_conv3x3_batchnorm_relu_1
+
+// Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu':
+// [1, 8, 8, 8] -> [1, 16, 8, 8]
+__kernel void direct_conv3x3_batchnorm_relu_1(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global const char *restrict weights1_memory, long weights1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    const int32_t block0 = task / 4;
+    const int32_t block1 = task % 4;
+    const int32_t row0 = block0;
+    vfloat sum0 = v_splat(0.0f);
+    for (int32_t k0 = 0; k0 < 3; k0++) {
+        for (int32_t k1 = 0; k1 < 3; k1++) {
+            for (int32_t k2 = 0; k2 < 8; k2++) {
+                const vfloat b0 = v_load_aligned(weights0 +
+                    (block1 * 4 + k0 * 384 + k1 * 128 + k2 * 16));
+                const int32_t at0 = (row0 / 8) + k0 - 1;
+                const int32_t at1 = (row0 % 8) + k1 - 1;
+                const float a0 = ((0 <= at0) && (at0 < 8) && ((0 <= at1) && (at1 < 8)))
+                    ? in0[row0 * 8 + k0 * 64 + k1 * 8 + k2 - 72] : 0.0f;
+                sum0 = v_fma(v_splat(a0), b0, sum0);
+            }
+        }
+    }
+    const vfloat total0 = sum0;
+    v_store_aligned(out0 + (block1 * 4 + row0 * 16),
+        v_at_least(total0 + v_load_aligned(weights1 + (block1 * 4)), v_splat(0.0f)));
+}
+
+// ---- direct_maxpool_2
+
+// MaxPool '/pool/MaxPool': [1, 16, 8, 8] -> [1, 16, 4, 4]
+__kernel void direct_maxpool_2(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    const int32_t block0 = task / 64;
+    const int32_t block1 = (task / 16) % 4;
+    const int32_t block2 = task % 16;
+    float sum0 = -INFINITY;
+    for (int32_t k0 = 0; k0 < 2; k0++) {
+        const int32_t at0 = block0 * 256 + block1 * 32 + block2 + k0 * 128;
+        sum0 = max_float(sum0, in0[at0]);
+        sum0 = max_float(sum0, in0[at0 + 16]);
+    }
+    const float total0 = sum0;
+    out0[block0 * 64 + block1 * 16 + block2] = total0;
+}
+
+// ---- direct_gemm_3
+
+// Gemm '/dense/Gemm': [1, 16, 4, 4] -> [1, 10, 8]
+__kernel void direct_gemm_3(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    const int32_t block0 = task / 3;
+    const int32_t block1 = task % 3;
+    vfloat sum0 = v_splat(0.0f);
+    for (int32_t k0 = 0; k0 < 4; k0++) {
+        for (int32_t k1 = 0; k1 < 4; k1++) {
+            for (int32_t k2 = 0; k2 < 2; k2++) {
+                const vfloat b0 = v_load_aligned(weights0 +
+                    (block0 * 32 + block1 * 4 + k0 * 1024 + k1 * 256 + k2 * 16));
+                const float a0 = in0[block0 * 2 + k0 * 64 + k1 * 16 + k2];
+                sum0 = v_fma(v_splat(a0), b0, sum0);
+            }
+        }
+    }
+    const int32_t count0 = min_int32(block1 * (-4) + 10, 4);
+    const vfloat total0 = sum0;
+    v_store_first(out0 + (block0 * 10 + block1 * 4), total0, count0);
+}
+
+// ---- direct_gemm_joined_4
+
+// Gemm '/dense/Gemm': [1, 10, 8] -> [1, 10]
+__kernel void direct_gemm_joined_4(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    const int32_t block0 = task;
+    float sum0 = 0.0f;
+    sum0 = sum0 + in0[block0];
+    sum0 = sum0 + in0[block0 + 10];
+    sum0 = sum0 + in0[block0 + 20];
+    sum0 = sum0 + in0[block0 + 30];
+    sum0 = sum0 + in0[block0 + 40];
+    sum0 = sum0 + in0[block0 + 50];
+    sum0 = sum0 + in0[block0 + 60];
+    sum0 = sum0 + in0[block0 + 70];
+    const float total0 = sum0;
+    out0[block0] = total0 + weights0[block0];
+}
+
+// ---- direct_softmax_5
+
+// Softmax '/softmax/Softmax': [1, 10] -> [1, 1]
+__kernel void direct_softmax_5(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    float sum0 = -INFINITY;
+    sum0 = max_float(sum0, in0[0]);
+    sum0 = max_float(sum0, in0[1]);
+    sum0 = max_float(sum0, in0[2]);
+    sum0 = max_float(sum0, in0[3]);
+    sum0 = max_float(sum0, in0[4]);
+    sum0 = max_float(sum0, in0[5]);
+    sum0 = max_float(sum0, in0[6]);
+    sum0 = max_float(sum0, in0[7]);
+    sum0 = max_float(sum0, in0[8]);
+    sum0 = max_float(sum0, in0[9]);
+    const float total0 = sum0;
+    out0[0] = total0;
+}
+
+// ---- direct_softmax_6
+
+// Softmax '/softmax/Softmax': [1, 10], [1, 1] -> [1, 10]
+__kernel void direct_softmax_6(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict in1_memory, long in1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *in1 = (__global const float *)(in1_memory + in1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    const int32_t block0 = task;
+    out0[block0] = exp(in0[block0] - in1[0]);
+}
+
+// ---- direct_softmax_7
+
+// Softmax '/softmax/Softmax': [1, 10] -> [1, 1]
+__kernel void direct_softmax_7(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    float sum0 = 0.0f;
+    sum0 = sum0 + in0[0];
+    sum0 = sum0 + in0[1];
+    sum0 = sum0 + in0[2];
+    sum0 = sum0 + in0[3];
+    sum0 = sum0 + in0[4];
+    sum0 = sum0 + in0[5];
+    sum0 = sum0 + in0[6];
+    sum0 = sum0 + in0[7];
+    sum0 = sum0 + in0[8];
+    sum0 = sum0 + in0[9];
+    const float total0 = sum0;
+    out0[0] = 1.0f / total0;
+}
+
+// ---- direct_softmax_8
+
+// Softmax '/softmax/Softmax': [1, 10], [1, 1] -> [1, 10]
+__kernel void direct_softmax_8(long tasks,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict in1_memory, long in1_offset,
+        __global char *restrict out0_memory, long out0_offset) {
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *in1 = (__global const float *)(in1_memory + in1_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
+    if (get_global_id(0) >= (size_t)tasks)
+        return;
+    const int32_t task = get_global_id(0);
+    (void)task;
+    const int32_t block0 = task;
+    out0[block0] = in0[block0] * in1[0];
+}
+
+#elif KERNEL_SET == 3 // cpu
 
 // ---- cpu_conv3x3_batchnorm_relu_maxpool_gemm_0
 
@@ -1347,14 +2234,14 @@ STAGE cpu_k0_softmax_scale(__global const float *in0, __global const float *in1,
 // Conv '/conv2/Conv', BatchNormalization '/norm2/BatchNormalization', Relu '/relu2/Relu',
 // MaxPool '/pool/MaxPool', Gemm '/dense/Gemm', Softmax '/softmax/Softmax': [1, 1, 8, 8] -> [1, 10]
 __kernel void cpu_conv3x3_batchnorm_relu_maxpool_gemm_0(long tasks,
-        __global char *in0_memory, long in0_offset,
-        __global char *weights0_memory, long weights0_offset,
-        __global char *weights1_memory, long weights1_offset,
-        __global char *weights2_memory, long weights2_offset,
-        __global char *weights3_memory, long weights3_offset,
-        __global char *weights4_memory, long weights4_offset,
-        __global char *weights5_memory, long weights5_offset,
-        __global char *out0_memory, long out0_offset,
+        __global const char *restrict in0_memory, long in0_offset,
+        __global const char *restrict weights0_memory, long weights0_offset,
+        __global const char *restrict weights1_memory, long weights1_offset,
+        __global const char *restrict weights2_memory, long weights2_offset,
+        __global const char *restrict weights3_memory, long weights3_offset,
+        __global const char *restrict weights4_memory, long weights4_offset,
+        __global const char *restrict weights5_memory, long weights5_offset,
+        __global char *restrict out0_memory, long out0_offset,
         __global char *scratch, long scratch_bytes) {
     __global float *pad_result = (__global float *)(GROUP_SCRATCH + 0);
     __global float *conv3x3_batchnorm_relu_result = (__global float *)(GROUP_SCRATCH + 448);
@@ -1365,20 +2252,14 @@ __kernel void cpu_conv3x3_batchnorm_relu_maxpool_gemm_0(long tasks,
     __global float *softmax_max_result = (__global float *)(GROUP_SCRATCH + 10880);
     __global float *softmax_exp_result = (__global float *)(GROUP_SCRATCH + 10944);
     __global float *softmax_sum_result = (__global float *)(GROUP_SCRATCH + 11008);
-    __global const float *restrict in0 = (__global const float *)(in0_memory + in0_offset);
-    __global const float *restrict weights0 = (__global const float *)(weights0_memory +
-        weights0_offset);
-    __global const float *restrict weights1 = (__global const float *)(weights1_memory +
-        weights1_offset);
-    __global const float *restrict weights2 = (__global const float *)(weights2_memory +
-        weights2_offset);
-    __global const float *restrict weights3 = (__global const float *)(weights3_memory +
-        weights3_offset);
-    __global const float *restrict weights4 = (__global const float *)(weights4_memory +
-        weights4_offset);
-    __global const float *restrict weights5 = (__global const float *)(weights5_memory +
-        weights5_offset);
-    __global float *restrict out0 = (__global float *)(out0_memory + out0_offset);
+    __global const float *in0 = (__global const float *)(in0_memory + in0_offset);
+    __global const float *weights0 = (__global const float *)(weights0_memory + weights0_offset);
+    __global const float *weights1 = (__global const float *)(weights1_memory + weights1_offset);
+    __global const float *weights2 = (__global const float *)(weights2_memory + weights2_offset);
+    __global const float *weights3 = (__global const float *)(weights3_memory + weights3_offset);
+    __global const float *weights4 = (__global const float *)(weights4_memory + weights4_offset);
+    __global const float *weights5 = (__global const float *)(weights5_memory + weights5_offset);
+    __global float *out0 = (__global float *)(out0_memory + out0_offset);
     FOR_EACH_TASK(int64_t, task) {
         cpu_k0_pad(in0, pad_result);
         cpu_k0_conv3x3_batchnorm_relu(pad_result, weights0, weights1,

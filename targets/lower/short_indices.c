@@ -152,7 +152,7 @@ static Expr *magnitude(Shortener *shortener, Expr *e) {
 static bool try_to_shorten(Shortener *shortener, Expr *e, bool is_covered) {
     Expr *most = magnitude(shortener, e);
     if (!most || value_at_probe(most) > shortener->most_at_probe ||
-        coefficient_sum(most) > LARGEST_INDEX / 16)
+        coefficient_sum(most) > LARGEST_INDEX / 16.0)
         return false;
     table_add(&shortener->kernel->short_indices, e);
     if (!is_covered)

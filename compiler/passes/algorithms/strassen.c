@@ -8,6 +8,7 @@
 // A row's partner is its neighbour in the same example, so examples never affect one another.
 #include "compiler/ir/evaluate.h"
 #include "compiler/passes/algorithms/algorithms.h"
+#include "compiler/support/text.h"
 
 #include <math.h>
 
@@ -131,10 +132,9 @@ static void apply_strassen(const void *choice) {
     become_map(node, node->value);
 }
 
-// Each weight is added to those in the other half of the depth and of the columns, and gets errors
-// of their size. So those must be about as large, which a sample of each row and column tells.
-static bool has_even_halves(const Matrices *it, bool of_columns) {
-    enum { SAMPLES = 32, MOST_RATIO = 32 };
+// For each row or each column of the weights, the sum of a sample, or of its magnitudes.
+static const float *sampled_sums(const Matrices *it, bool of_columns, bool of_magnitudes) {
+    enum { SAMPLES = 32 };
     int64_t half = of_columns ? it->half_columns : it->half_depth;
     int64_t across = 2 * (of_columns ? it->half_depth : it->half_columns);
     Dims shape = DIMS(integer(2 * half)), samples = DIMS(integer(SAMPLES));
@@ -142,11 +142,34 @@ static bool has_even_halves(const Matrices *it, bool of_columns) {
     Expr *sample = divide(times(reduction_over(samples).at[0], across), integer(SAMPLES));
     Expr *weight = formula_at(it, it->node->factor, NULL, integer(0), of_columns ? line : sample,
                               of_columns ? sample : line);
-    const float *sizes = tensor_data(reduce(OP_ADD, shape, samples, unary(OP_ABS, weight)));
+    return tensor_data(
+        reduce(OP_ADD, shape, samples, of_magnitudes ? unary(OP_ABS, weight) : weight));
+}
+
+// Each weight is added to those in the other half of the depth and of the columns, and gets errors
+// of their size. So those must be about as large.
+static bool has_even_halves(const Matrices *it, bool of_columns) {
+    enum { MOST_RATIO = 32 };
+    int64_t half = of_columns ? it->half_columns : it->half_depth;
+    const float *sizes = sampled_sums(it, of_columns, true);
     for (int64_t i = 0; i < 2 * half; i++)
         if (!isfinite(sizes[i]) || sizes[i] > MOST_RATIO * sizes[(i + half) % (2 * half)])
             return false;
     return true;
+}
+
+// Equal columns give equal direct sums, and an ArgMax or a Softmax may depend on that tie. Here
+// each column would round in its own way.
+static bool has_equal_columns(const Matrices *it) {
+    const float *sums = sampled_sums(it, true, false), *sizes = sampled_sums(it, true, true);
+    Table seen = {0};
+    for (int64_t i = 0; i < 2 * it->half_columns; i++) {
+        const char *key = format("%a %a", sums[i], sizes[i]);
+        if (table_get_named(&seen, key))
+            return true;
+        table_set_named(&seen, key, key);
+    }
+    return false;
 }
 
 static double estimate_cycles(const Matrices *it, const Machine *machine) {
@@ -180,6 +203,7 @@ void offer_strassen(Node *node, const Machine *machine, Offer *best) {
     Matrices *it = NEW(Matrices);
     *it = (Matrices){node, axis, rows, depth->lo / 2, shape.at[axis]->lo / 2};
     double cycles = estimate_cycles(it, machine);
-    if (cycles < best->cycles && has_even_halves(it, false) && has_even_halves(it, true))
+    if (cycles < best->cycles && has_even_halves(it, false) && has_even_halves(it, true) &&
+        !has_equal_columns(it))
         *best = (Offer){cycles, apply_strassen, it};
 }

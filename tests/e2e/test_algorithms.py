@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 from networks import Network
+from onnx.helper import make_node
 from support import check, dnnc, normal
 
 QUICK_BUILD = os.environ | {"CFLAGS": "-O0"}
@@ -132,6 +133,15 @@ def test_attention_has_no_subnormal_weights(tmp_path):
     sharp = np.linspace(-80, 0, 60, dtype=np.float32).reshape(20, 3).T.copy()
     check(tmp_path, net.model(), {"x0": masked, "x1": normal(2, 20, 5), "x2": sharp})
     assert dump(net.write(tmp_path / "dumped"), "powers").count("< -64") == 1
+
+
+def test_quantised_attention_has_no_subnormal_weights(tmp_path):
+    net = Network()
+    mixed = net.node("MatMul", net.node("Softmax", net.input(2, 9, 20)), net.input(2, 20, 5))
+    net.nodes.append(make_node("DynamicQuantizeLinear", [mixed], ["codes", "scale", "zero"]))
+    net.outputs.append("codes")
+    net.output("Sqrt", "scale")  # as a normalisation after the next layer does
+    assert dump(net.write(tmp_path), "powers").count("< -64") == 1
 
 
 def test_windows_inside_and_at_the_edges_of_an_open_image(tmp_path):

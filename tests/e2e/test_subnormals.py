@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+from networks import Network
 from onnx.helper import make_node
 from support import check, dnnc, make_model, normal, run, saved
 
@@ -40,6 +41,26 @@ def test_huge_inputs_and_huge_scales_still_meet_their_weights(tmp_path):
     huge = np.zeros((4, 32), np.float32)
     huge[:, 0] = 3e38
     check(tmp_path, two_layers(first, second, 1e38), {"x": normal(4, 32)}, {"x": huge})
+
+
+def test_tiny_probabilities_reach_a_logarithm_or_a_scale(tmp_path):
+    net = Network()
+    classes = np.repeat(np.eye(5, dtype=np.float32), 4, axis=0)
+    net.output(
+        "Log", net.node("MatMul", net.node("Softmax", net.input(3, 20)), net.constant(classes))
+    )
+    # This softmax runs across the product's sums, so all the terms of one may be tiny.
+    across = net.node("MatMul", net.node("Softmax", net.input(20, 20), axis=0), net.input(20, 5))
+    rows = np.exp(np.linspace(80, 0, 20, dtype=np.float32))[:, None]
+    net.output("Mul", across, net.constant(rows))
+    hidden = net.node(
+        "Relu",
+        net.node("MatMul", net.input(20, 20), net.constant(np.eye(20, dtype=np.float32) * 2)),
+    )
+    net.output("Log", net.node("MatMul", hidden, net.constant(np.maximum(classes, TINY))))
+    sharp = np.tile(np.linspace(-80, 0, 20, dtype=np.float32), (20, 1))
+    inputs = [sharp[:3], sharp.T.copy(), normal(20, 5), np.eye(20, dtype=np.float32)]
+    check(tmp_path, net.model(), dict(zip(net.shapes, inputs, strict=True)))
 
 
 def halving(count):

@@ -52,6 +52,7 @@ typedef struct {
     Table needs;           // the Need of each tensor, as a count
     Table products;
     bool trains; // so the state is the parameters
+    bool ignores_quantisation;
 } Analysis;
 
 // A constant that is yet to be computed is judged by its sources, which costs no evaluation.
@@ -145,12 +146,26 @@ static Need need_of_operand(const Expr *e, int position, Need need) {
     }
 }
 
+// The scale of a dynamic quantisation, which is 1 if the two ends of its range are equal.
+static bool is_dynamic_scale(const Expr *e) {
+    const Expr *test = e->op == OP_SELECT ? e->args[0] : NULL;
+    return test && test->op == OP_EQUAL && !is_constant(test->args[0]) &&
+           !is_constant(test->args[1]) && is_value(e->args[1], 1) && e->args[2]->op == OP_DIV;
+}
+
+// A quantisation makes zero of anything tiny.
+static bool quantises(const Expr *e) {
+    return e->op == OP_RINT || e->op == OP_ROUND_WITHIN || is_dynamic_scale(e);
+}
+
 // `parts` gains the need of each part, plus one so that it also tells which have been visited.
 static void pass_need(Analysis *analysis, Expr *e, Need need, Table *parts) {
     if (!(e->flags & (HAS_LOAD | HAS_ACCUMULATOR)) || !raise_need(parts, e, (int)need + 1))
         return;
     if (e->op == OP_LOAD)
         raise_need(&analysis->needs, e->tensor, (int)need);
+    if (analysis->ignores_quantisation && quantises(e))
+        return;
     for (int i = 0; i < e->count; i++)
         pass_need(analysis, e->args[i], need_of_operand(e, i, need), parts);
 }
@@ -197,8 +212,8 @@ static void visit_backwards(Analysis *analysis, const Region *region) {
     }
 }
 
-Table find_exact_products(const Graph *graph) {
-    Analysis analysis = {.trains = graph->training};
+static Table find_products(const Graph *graph, bool ignores_quantisation) {
+    Analysis analysis = {.trains = graph->training, .ignores_quantisation = ignores_quantisation};
     Nodes nodes = all_nodes(graph->body);
     FOR_EACH (node, nodes)
         if (makes_mask(&analysis, node))
@@ -207,4 +222,12 @@ Table find_exact_products(const Graph *graph) {
         raise_need(&analysis.needs, graph->body->yields.at[state.output], NEEDS_VALUES);
     visit_backwards(&analysis, graph->body);
     return analysis.products;
+}
+
+Table find_exact_products(const Graph *graph) {
+    return find_products(graph, false);
+}
+
+Table find_products_with_tiny_terms(const Graph *graph) {
+    return find_products(graph, true);
 }

@@ -9,3 +9,6 @@
 
 // The set of the results of such contractions. An ordinary network has none.
 Table find_exact_products(const Graph *graph);
+
+// Those of them whose readers could tell a tiny sum from zero. A quantisation could not.
+Table find_products_with_tiny_terms(const Graph *graph);

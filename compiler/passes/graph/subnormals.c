@@ -1,7 +1,9 @@
 // Training lets the weights of unused channels decay until they are subnormal, and many processors
 // take a hundred cycles for each multiplication by one. Such a weight becomes zero if the same sum
 // has one of ordinary size, and if the product's data come from an earlier layer: the caller's own
-// numbers may be of any size, or infinite. docs/precision.md gives the bound on what that changes.
+// numbers may be of any size, or infinite. A product that must stay exact keeps all its weights.
+// docs/precision.md gives the bound on what that changes.
+#include "compiler/passes/graph/exactness.h"
 #include "compiler/passes/graph/hidden.h"
 #include "compiler/passes/passes.h"
 
@@ -53,18 +55,23 @@ static void zero_small_weights(Node *node) {
     node->factor = choose(is_dwarfed, like(size, 0), node->factor);
 }
 
-static bool flush_weights_of(Node *node, void *hidden) {
-    if (!has_weights(node) || !is_kernel(node))
+typedef struct {
+    Table hidden, exact;
+} Survey;
+
+static bool flush_weights_of(Node *node, void *context) {
+    const Survey *survey = context;
+    if (!has_weights(node) || !is_kernel(node) || table_get(&survey->exact, result_of(node)))
         return true;
     if (has_subnormal_weights(node->term))
         choose_factor(node);
-    if (!widens_factor(node) && reads_only_hidden(hidden, node->term) &&
+    if (!widens_factor(node) && reads_only_hidden(&survey->hidden, node->term) &&
         has_subnormal_weights(node->factor))
         zero_small_weights(node);
     return true;
 }
 
 void zero_subnormal_weights(Graph *graph) {
-    Table hidden = find_hidden_tensors(graph);
-    visit_nodes(graph->body, flush_weights_of, &hidden);
+    visit_nodes(graph->body, flush_weights_of,
+                &(Survey){find_hidden_tensors(graph), find_products_with_tiny_terms(graph)});
 }

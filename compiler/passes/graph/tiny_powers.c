@@ -1,12 +1,14 @@
 // Attention often weighs a token by e^-100 or so, because of a mask or because it is sharp. Such a
 // weight is subnormal, which slows many processors a hundredfold, and is dwarfed by the largest
 // weight of its row. So where a softmax only feeds products, its powers below e^-64 become zero.
+// A product that must stay exact keeps them: a logarithm, say, would tell them from zero.
 //
 //     largest = reduce max of x       sums    = 1 / reduce + of powers
 //     powers  = exp(x - largest)      weights = powers * sums
+#include "compiler/passes/graph/exactness.h"
 #include "compiler/passes/passes.h"
 
-// Whether `e` loads the largest of the values that `x` takes along one of the node's axes. That of
+// Whether `e` loads the largest of the values that `x` takes along the node's last axis. That of
 // a row that is masked whole may be 0.
 static bool is_largest_of(const Node *node, Expr *x, const Expr *e) {
     const Node *reduction = e->op == OP_LOAD ? e->tensor->producer : NULL;
@@ -19,11 +21,9 @@ static bool is_largest_of(const Node *node, Expr *x, const Expr *e) {
         return false;
     Expr *term = substitute_index(reduction->term, load_index(e));
     Dims shape = result_of(node)->shape;
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (shape.at[axis] == reduction->extents.at[0] && !uses_axis(e, axis) &&
-            substitute_axis(term, MAX_RANK, index_over(shape).at[axis]) == x)
-            return true;
-    return false;
+    int last = shape.rank - 1;
+    return last >= 0 && shape.at[last] == reduction->extents.at[0] && !uses_axis(e, last) &&
+           substitute_axis(term, MAX_RANK, index_over(shape).at[last]) == x;
 }
 
 static bool makes_powers(const Node *node) {
@@ -72,12 +72,14 @@ Expr *with_tiny_powers(const Node *node) {
 
 void zero_tiny_powers(Graph *graph) {
     Table users = count_users(graph->body);
+    Table exact = find_products_with_tiny_terms(graph);
     Nodes nodes = all_nodes(graph->body);
     FOR_EACH (node, nodes) {
         Tensor *weights =
             node->kind == NODE_CONTRACT && node->term->op == OP_LOAD ? node->term->tensor : NULL;
         Tensor *powers = weights && weights->producer ? normalized_powers(weights->producer) : NULL;
         if (!powers || table_count(&users, weights) != 1 || table_count(&users, powers) != 2 ||
+            table_get(&exact, result_of(node)) ||
             !uses_axis(node->term->args[weights->shape.rank - 1], MAX_RANK))
             continue;
         Expr *shifted = powers->producer->value->args[0];

@@ -1,6 +1,7 @@
 // PyTorch's losses. Each gives the sum of its terms and their number, and the runtime divides, so
 // that batches of any sizes add up to one mean. Their gradients are written out, since those are
 // simpler and more exact than what differentiation would find.
+#include "compiler/onnx/lower/strict.h"
 #include "compiler/onnx/ops/common.h"
 #include "compiler/training/parts.h"
 
@@ -32,18 +33,24 @@ static bool is_unary(const Onnx__NodeProto *node, const char *name) {
     return node && node->n_input == 1 && same_text(qualified_name(node), name);
 }
 
+static bool keeps_elements(const Onnx__NodeProto *node) {
+    return node && node->n_input &&
+           holds_text(split("Identity Cast Flatten Reshape Squeeze Unsqueeze", " "),
+                      qualified_name(node));
+}
+
 Objective choose_objective(const Model *model, const TrainingOptions *options, Strings *notes) {
     const Onnx__GraphProto *graph = model->proto->graph;
     Objective objective = {options->loss, named_value(graph, options->output), options->class_axis,
                            options->example_labels};
     const Onnx__NodeProto *last = producer_of(graph, objective.value_name);
-    for (size_t i = 0; i < graph->n_node && is_unary(last, "Identity"); i++)
+    for (size_t i = 0; i < graph->n_node && keeps_elements(last); i++)
         last = producer_of(graph, last->input[0]);
     if ((options->loss == LOSS_CROSS_ENTROPY && is_unary(last, "Softmax")) ||
         (options->loss == LOSS_BCE && is_unary(last, "Sigmoid"))) {
         PUSH(*notes, format("'%s' holds probabilities, so the loss takes the logits before %s",
                             objective.value_name, describe_node(last)));
-        objective.value_name = last->input[0];
+        objective.activation = last;
     }
     return objective;
 }
@@ -121,9 +128,30 @@ static int class_axis_of(const Objective *objective, Dims shape) {
                : usual;
 }
 
-static Tensor *cross_entropy(Objective *objective, Tensor *logits) {
+static Tensor *logits_of(const Objective *objective, const Scope *scope) {
+    return find_value(scope, objective->activation->input[0])->tensor;
+}
+
+// The classes are what the model's own Softmax chooses between.
+static int class_axis_after_softmax(const Objective *objective, const Scope *scope, Dims shape) {
+    const Onnx__NodeProto *node = objective->activation;
+    Dims own = logits_of(objective, scope)->shape;
+    bool joins_axes = opset_of(scope, node) < 13;
+    int64_t given = node->n_attribute ? node->attribute[0]->i : joins_axes && own.rank > 1 ? 1 : -1;
+    int first = normalize_axis(given, own.rank);
+    int axis = dims_equal(own, shape) ? first : class_axis_of(objective, shape);
+    require(
+        equal(shape.at[axis], joins_axes ? element_count(dims_from(own, first)) : own.at[first]),
+        "%s is not over the classes of the output; name its input as --loss KIND:OUTPUT",
+        describe_node(node));
+    return axis;
+}
+
+static Tensor *cross_entropy(Objective *objective, const Scope *scope, Tensor *logits) {
     Dims shape = logits->shape;
-    int axis = class_axis_of(objective, shape);
+    int axis = objective->activation && !objective->class_axis
+                   ? class_axis_after_softmax(objective, scope, shape)
+                   : class_axis_of(objective, shape);
     Dims places = dims_remove(shape, axis);
     Expr *classes = shape.at[axis];
     objective->graph->training->program.info.class_count = is_constant(classes) ? classes->lo : 0;
@@ -199,8 +227,9 @@ Seed add_loss(Objective *objective, const Scope *scope) {
     Cursor outside = *cursor();
     *cursor() = (Cursor){outside.region, "loss"};
     PUSH(cursor()->origins, "the loss");
-    Tensor *value = widened(given);
-    Tensor *seed = objective->kind == LOSS_CROSS_ENTROPY ? cross_entropy(objective, value)
+    Tensor *value =
+        widened(objective->activation ? reshape(logits_of(objective, scope), given->shape) : given);
+    Tensor *seed = objective->kind == LOSS_CROSS_ENTROPY ? cross_entropy(objective, scope, value)
                    : objective->kind == LOSS_OUTPUT      ? own_loss(objective, value)
                                                          : elementwise_loss(objective, value);
     *cursor() = outside;

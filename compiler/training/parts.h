@@ -48,6 +48,7 @@ typedef struct {
     const char *value_name; // in the model
     const int *class_axis;
     Integers example_labels;
+    const Onnx__NodeProto *activation; // a last Softmax or Sigmoid, whose input the loss takes
     Graph *graph;
     Expr *examples;
     Tensor *labels; // made on first use

@@ -80,8 +80,10 @@ static Expr *count_examples(const Graph *graph) {
             set_typical_value(first,
                               first->hi < MAX_EXTENT ? first->hi : MAX(TYPICAL_BATCH, first->lo));
     }
-    Dims shape = graph->inputs.count ? graph->inputs.at[0].tensor->shape : NO_DIMS;
-    return shape.rank ? shape.at[0] : integer(1);
+    FOR_EACH (port, graph->inputs)
+        if (port.tensor->shape.rank)
+            return port.tensor->shape.at[0];
+    return integer(1);
 }
 
 static void begin_graph(Builder *builder) {

@@ -183,14 +183,17 @@ class TrainingSession:
     ) -> list[Epoch]:
         """Trains until `epochs` are done, counting any steps so far, as `dnnc train` does.
 
-        Each array's first axis counts the examples. A scalar serves every batch. The batch is
-        by default 32, or what the model fixes.
+        Each array's first axis counts the examples. A scalar serves every batch. An input of
+        floats takes numbers of any type. The batch is by default 32, or what the model fixes.
         """
         arrays = {name: np.asarray(array) for name, array in inputs.items()}
         given = [*arrays.values(), *([] if labels is None else [labels := np.asarray(labels)])]
         if len(counts := {len(array) for array in given if array.ndim}) != 1:
             raise InvalidArgument(f"the arrays must count the same examples, not {sorted(counts)}")
         (count,) = counts
+        if not count:
+            raise InvalidArgument("the arrays are empty")
+        floats = {it.name: it.dtype for it in self._inputs if it.dtype.kind == "f"}
         unit = self._fixed_batch() or 1
         held = math.ceil(max(int(count * validate + 0.5), validate > 0) / unit) * unit
         used = (count - held) // unit * unit  # of each epoch's examples
@@ -202,6 +205,7 @@ class TrainingSession:
 
         def take(action: Any, positions: Array) -> StepResult:
             part = {name: it[positions] if it.ndim else it for name, it in arrays.items()}
+            part = {name: np.asarray(it, floats.get(name)) for name, it in part.items()}
             return self._in_parts(action, part, None if labels is None else labels[positions])
 
         with self._turn() as trainer:
@@ -307,6 +311,8 @@ class TrainingSession:
                 array = array.astype(port.dtype, copy=False)
             if array.ndim + 1 == port.port.rank:
                 array = array[..., np.newaxis]
+            elif array.ndim == port.port.rank + 1 and array.shape[-1] == 1:
+                array = array[..., 0]
             return self._arrays(inputs) + port.to_ports(array)
 
     def _fixed_batch(self) -> int | None:

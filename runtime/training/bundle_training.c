@@ -114,13 +114,21 @@ static bundle_status read_results(bundle_context *run, ResultLine *lines) {
     return bundle_read(run, run->slots[SLOT_RESULTS], (int64_t)RESULT_COUNT * RESULT_BYTES, lines);
 }
 
+// A scalar input serves the whole batch.
+static int64_t examples_in(const bundle_tensor *batch) {
+    for (int i = 0; i < bundle_compiled.info.input_count; i++)
+        if (batch[i].rank)
+            return batch[i].shape[0];
+    return 1;
+}
+
 // Runs an action that computes the loss, and adds its batch to `sums`.
 static bundle_status add_batch(bundle_context *run, int action, const bundle_tensor *batch,
                                bundle_progress *sums) {
     ResultLine lines[RESULT_COUNT];
     TRY(bundle_act(run, action, batch));
     TRY(read_results(run, lines));
-    sums->examples += bundle_compiled.info.input_count && batch->rank ? batch->shape[0] : 1;
+    sums->examples += examples_in(batch);
     sums->terms += (int64_t)lines[RESULT_TERMS].value;
     sums->correct += (int64_t)lines[RESULT_CORRECT].value;
     sums->loss += lines[RESULT_LOSS].value;

@@ -113,6 +113,50 @@ def test_accumulated_parts_give_the_gradient_of_the_whole(session):
     assert_allclose(result.loss, value, rtol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("loss", "ending"),
+    [
+        ("cross-entropy", "p = Softmax(y) q = Cast <to = 11> (p) out = Flatten(q)"),
+        (
+            "bce",
+            "u = Unsqueeze(y, one) p = Sigmoid(u) q = Squeeze(p, one) out = Cast <to = 11> (q)",
+        ),
+    ],
+)
+def test_the_logits_are_found_behind_casts_and_reshapes(loss, ending):
+    text = f"g (float[n, 7] x) => (double[n, 5] out) {{ {LAYERS} {ending} }}"
+    session = dnnc.TrainingSession(parse(text, weights=START | {"one": int64([1])}), loss)
+    value, slopes = gradients(START, loss, *batch(loss, 6))
+    assert_allclose(session.accumulate(*batch(loss, 6)).loss, value, rtol=1e-5)
+    assert_close(session.get_gradients(), slopes)
+
+
+def test_the_classes_lie_along_the_softmax():
+    text = "g (float[n, 3, 3] x) => (float[n, 3, 3] y) { z = Mul(x, w) y = Softmax <axis = 1> (z) }"
+    model = parse(text, weights={"w": normal(3, 3)})
+    inputs, labels = {"x": normal(2, 3, 3)}, int64([[0, 2, 2], [1, 0, 1]])
+    chances = np.take_along_axis(reference(model, inputs)[0], labels[:, None], axis=1)
+    loss = dnnc.TrainingSession(model, "cross-entropy").evaluate(inputs, labels).loss
+    assert_allclose(loss, -np.log(chances).mean(), rtol=1e-5)
+
+
+def test_a_scalar_input_does_not_count_the_examples():
+    text = f"""g (float t, float[n, 7] x) => (float loss) {{
+        {LAYERS} z = Mul(y, t) e = Exp(z) loss = ReduceMean(e) }}"""
+    session = dnnc.TrainingSession(parse(text, weights=START), "output")
+    inputs, _ = batch("output", 9)
+    for part in np.split(inputs["x"], [2]):
+        session.accumulate({"t": np.float32(1), "x": part})
+    assert_close(session.get_gradients(), gradients(START, "output", inputs, None)[1])
+
+
+def test_fit_takes_arrays_as_the_command_does(session):
+    inputs, labels = batch("cross-entropy", 6)
+    (epoch,) = session.fit({"x": inputs["x"].astype(np.float64)}, labels[:, None])
+    value, _ = gradients(START, "cross-entropy", inputs, labels)
+    assert_allclose(epoch.training.loss, value, rtol=1e-5)
+
+
 def test_a_refused_step_changes_nothing(session, tmp_path):
     inputs, labels = batch("cross-entropy", 6)
     session.step(inputs, labels)

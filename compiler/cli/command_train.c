@@ -43,10 +43,16 @@ static void expect_separate_files(const TrainOptions *train) {
     for (int i = 0; i < COUNT_OF(written); i++) {
         if (!written[i])
             continue;
+        if (is_folder(written[i]))
+            fail("cannot write '%s': it is a folder", written[i]);
         make_folders(path_folder(written[i]));
+        if (!path_exists(written[i]))
+            expect_room(written[i], 1);
         for (int earlier = 0; earlier < i; earlier++)
             if (is_one_place(written[i], written[earlier]))
                 bad_usage("'%s' is given for two different files", written[i]);
+        if (is_one_place(written[i], data_path(train->trained.path)))
+            bad_usage("'%s' is kept for the trained model's external data", written[i]);
         FOR_EACH (source, sources)
             if (is_same_file(source, written[i]))
                 bad_usage("that would overwrite '%s', which is being read", source);
@@ -143,6 +149,8 @@ static void merge_or_keep(Merge work, bool is_temporary) {
         kept = path_join(path_folder(folder), format("trained-%s.safetensors", path_name(folder)));
         rename_path(work.checkpoint->path, kept);
     }
+    if (cause.kind == FAILURE_UNSUPPORTED) // merging again would not help
+        fail_as(cause.kind, "%s. The trained values are in '%s'", cause.message, kept);
     fail_as(cause.kind, "%s. The training is not lost: give `dnnc merge` --checkpoint '%s'",
             cause.message, kept);
 }

@@ -3,9 +3,11 @@
 #include "compiler/onnx/read/dataflow.h"
 #include "compiler/support/text.h"
 #include "compiler/training/parts.h"
+#include "runtime/training/bundle_checkpoint.h"
 
 #include <fnmatch.h>
 #include <math.h>
+#include <string.h>
 
 // How the nodes use one initializer.
 typedef struct {
@@ -200,6 +202,16 @@ static Tensor *read_named_tensor(Model *model, const Onnx__TensorProto *proto) {
     return reading.tensor;
 }
 
+// A checkpoint holds initializers under their own names, beside entries of its own.
+static void expect_free_name(const char *name, const Table *initializers) {
+    const char *suffix = strrchr(name, '.');
+    bool is_adapter = suffix && (same_text(suffix, LORA_LEFT) || same_text(suffix, LORA_RIGHT)) &&
+                      table_get_named(initializers, format("%.*s", (int)(suffix - name), name));
+    if (is_adapter || same_text(name, "__metadata__") || starts_with(name, CHECKPOINT_PREFIX))
+        unsupported("a checkpoint has another use for the name '%s'; rename that initializer",
+                    name);
+}
+
 Learners find_learners(Model *model, const TrainingOptions *options) {
     const Onnx__GraphProto *graph = model->proto->graph;
     Survey survey;
@@ -211,6 +223,7 @@ Learners find_learners(Model *model, const TrainingOptions *options) {
     Table seen = {0};
     for (size_t i = 0; i < graph->n_initializer; i++) {
         const char *name = or_empty(graph->initializer[i]->name);
+        expect_free_name(name, &usages);
         int type = graph->initializer[i]->data_type;
         if ((type != TYPE_F32 && type != TYPE_F64 && type != TYPE_F16 && type != TYPE_BF16) ||
             holds_text(model->fed_inputs, name))

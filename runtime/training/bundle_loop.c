@@ -3,7 +3,6 @@
 #define _DEFAULT_SOURCE
 #include "runtime/training/bundle_loop.h"
 #include "runtime/training/bundle_checkpoint.h"
-#include "runtime/training/bundle_npy.h"
 
 #include <math.h>
 #include <signal.h>

@@ -3,6 +3,7 @@
 #define BUNDLE_LOOP_H
 
 #include "runtime/core/bundle_training.h"
+#include "runtime/training/bundle_npy.h"
 
 #include <stdbool.h>
 
@@ -36,7 +37,7 @@ void loop_show_progress(const char *line);
 typedef struct {
     int port_count;
     const char *const *paths;
-    bundle_tensor *files; // mapped
+    NpyArray *files;      // mapped
     bundle_tensor *batch; // as the ports take it
     int64_t count;
     int64_t fixed_batch; // the only number of examples that the model takes, or 0

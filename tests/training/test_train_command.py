@@ -177,13 +177,64 @@ def test_a_fixed_batch_is_taken_in_parts_by_both_loops():
         (np.where(np.arange(COUNT) == 17, 3, LABELS), "example 17 has the label 3, which is out"),
         (LABELS - 1, "has the label -1"),
         (LABELS[:-1], "'bad.npy' has 49 labels, but 'x.npy' has 50 examples"),
-        (LABELS.astype(np.float32), "needs the classes as integers"),
+        (LABELS * 0 + 0.5, "example 0 has 0.5, but 'labels' takes 64-bit integers"),
+        (np.eye(3)[LABELS], "If they are one-hot"),
+        (LABELS[0], "each example needs a label"),
         (np.stack([LABELS] * 2, axis=1), "bad.npy: the labels' shape does not fit"),
     ],
 )
 def test_bad_labels(labels, complaint):
     np.save("bad.npy", labels)
     assert complaint in refusal("--labels", "bad.npy")
+
+
+def test_files_in_other_orders_and_types_give_the_same_model():
+    expected = trained()
+    np.save("x.npy", np.asfortranarray(IMAGES))
+    np.save("y.npy", LABELS.astype(">i8"))
+    assert trained() == expected
+    np.save("x.npy", IMAGES.astype(">f8"))
+    np.save("y.npy", LABELS.astype(np.float32)[:, None])
+    assert trained() == expected
+
+
+def test_a_chart_that_cannot_be_written_is_refused_before_training():
+    os.mkdir("charts")
+    assert "'charts': it is a folder" in refusal("--chart", "charts")
+
+
+def test_a_batch_outside_the_dims_is_refused():
+    assert "makes 'n' 16, but --dim allows 1 to 4" in refusal("--dim", "n=1..4", status=2)
+
+
+def test_integers_are_narrowed_only_if_they_fit():
+    text = "g (int32[n] x) => (float[n, 3] y) { y = Gather(table, x) }"
+    onnx.save(parse(text, weights={"table": normal(3, 3)}), "model.onnx")
+    np.save("x.npy", LABELS.astype(np.int32))
+    expected = trained()
+    np.save("x.npy", LABELS)
+    assert trained() == expected
+    np.save("x.npy", np.where(np.arange(COUNT) == 7, 2**32, LABELS))
+    assert "example 7 has 4294967296, but 'x' takes 32-bit integers" in refusal()
+
+
+@pytest.mark.parametrize("name", ["dnnc.history", "__metadata__", "dense.lora_left"])
+def test_names_that_a_checkpoint_uses_are_refused(name):
+    model = onnx.load("model.onnx")
+    model.graph.initializer[-1].name = model.graph.node[-1].input[2] = name
+    onnx.save(model, "model.onnx")
+    assert f"another use for the name '{name}'" in refusal()
+
+
+def test_a_weight_that_outgrows_float16_is_not_written():
+    text = "g (float[n] x) => (float[n] y) { wide = Cast <to = 1> (w) y = Mul(x, wide) }"
+    onnx.save(parse(text, weights={"w": np.ones(1, np.float16)}), "model.onnx")
+    np.save("x.npy", np.ones(4))
+    np.save("y.npy", np.full(4, 1e6 + 1))
+    flags = ["--loss", "mse", "--optimizer", "sgd", "--lr", 0.5, "--checkpoint", "run.safetensors"]
+    message = refusal(*flags)
+    assert "'w' has reached 1e+06" in message
+    assert "values are in 'run.safetensors'" in message
 
 
 def test_bad_examples():
@@ -202,6 +253,7 @@ def test_bad_examples():
         ("-o model.onnx", "would overwrite 'model.onnx'"),
         ("--checkpoint y.npy", "would overwrite 'y.npy'"),
         ("--chart refused.onnx", "two different files"),
+        ("--chart refused.onnx.data", "kept for the trained model's external data"),
         ("--loss mse:z", "has no output 'z'"),
     ],
 )

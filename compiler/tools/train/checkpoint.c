@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
@@ -116,14 +117,18 @@ static Bytes *trained_bytes(Model *model, const Checkpoint *checkpoint,
     if (stored->type == TYPE_F32)
         return bytes;
     void *converted = allocate(bytes->count, 1);
-    for (int64_t i = 0, count = static_count(stored); i < count; i++)
-        scalar_write(stored->type, converted, i,
-                     scalar_cast(stored->type, TYPE_F32, (Scalar){.real = values[i]}));
+    for (int64_t i = 0, count = static_count(stored); i < count; i++) {
+        Scalar value = scalar_cast(stored->type, TYPE_F32, (Scalar){.real = values[i]});
+        if (isinf(value.real) && !isinf(values[i]))
+            unsupported("'%s' has reached %g, which its type %s cannot hold", name, values[i],
+                        type_name(stored->type));
+        scalar_write(stored->type, converted, i, value);
+    }
     bytes->at = converted;
     return bytes;
 }
 
-static const char *data_path(const char *path) {
+const char *data_path(const char *path) {
     return format("%s.data", path);
 }
 
@@ -143,7 +148,8 @@ void expect_room(const char *path, int64_t bytes) {
     struct statvfs disk;
     if (access(path_folder(path), W_OK) || statvfs(path_folder(path), &disk))
         fail("cannot write '%s': %s", path, strerror(errno));
-    if (disk.f_blocks && (double)disk.f_bfree * (double)disk.f_frsize < (double)bytes)
+    fsblkcnt_t blocks = geteuid() ? disk.f_bavail : disk.f_bfree; // some are kept for root
+    if (disk.f_blocks && (double)blocks * (double)disk.f_frsize < (double)bytes)
         fail("cannot write '%s', which needs %s: %s", path, format_bytes(bytes), strerror(ENOSPC));
 }
 

@@ -20,6 +20,9 @@ typedef struct {
     bool is_for_inference;
 } Destination;
 
+// Where the external data of a trained model go.
+const char *data_path(const char *path);
+
 // Fails if the folder's disk has less room than `path` needs.
 void expect_room(const char *path, int64_t bytes);
 

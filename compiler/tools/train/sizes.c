@@ -4,9 +4,9 @@
 
 #include <inttypes.h>
 
-static bundle_tensor read_header(const char *path) {
+static NpyArray read_header(const char *path) {
     Bytes file = read_file(path);
-    bundle_tensor array = {0};
+    NpyArray array = {0};
     const char *fault = view_npy(file.at, file.count, &array);
     if (fault)
         fail("%s: %s", path, fault);
@@ -71,7 +71,7 @@ static DimBound batch_range(Batching batching, int64_t examples) {
     return (DimBound){NULL, is_even ? most : 1, most};
 }
 
-static void expect_fit(ModelInput input, const bundle_tensor *array, const char *path) {
+static void expect_fit(ModelInput input, const NpyArray *array, const char *path) {
     const Onnx__TensorShapeProto *shape = shape_of(input);
     int extra = array->rank - (int)shape->n_dim;
     bool fits = extra == 0 || extra == 1;
@@ -93,7 +93,7 @@ static void expect_fit(ModelInput input, const bundle_tensor *array, const char 
 void fit_to_examples(CompileOptions *options, const Model *model, InputFiles files,
                      Batching batching) {
     ModelInputs inputs = model_inputs(model);
-    LIST(bundle_tensor) arrays = {0};
+    LIST(NpyArray) arrays = {0};
     DimBound batch = {0};
     int64_t only_batch = 0;
     FOR_EACH (input, inputs) {
@@ -103,7 +103,7 @@ void fit_to_examples(CompileOptions *options, const Model *model, InputFiles fil
                     input.name);
         if (path && has_default(input) && !holds_text(options->fed_inputs, input.name))
             PUSH(options->fed_inputs, input.name);
-        PUSH(arrays, path && shape_of(input) ? read_header(path) : (bundle_tensor){0});
+        PUSH(arrays, path && shape_of(input) ? read_header(path) : (NpyArray){0});
         if (!LAST(arrays).data)
             continue;
         expect_fit(input, &LAST(arrays), path);
@@ -125,8 +125,7 @@ void fit_to_examples(CompileOptions *options, const Model *model, InputFiles fil
                        axis ? array.shape[axis] : batch.lo, axis ? array.shape[axis] : batch.hi);
     }
     options->bounds = bounds;
-    bundle_tensor labels =
-        batching.labels_path ? read_header(batching.labels_path) : (bundle_tensor){0};
+    NpyArray labels = batching.labels_path ? read_header(batching.labels_path) : (NpyArray){0};
     for (int axis = 1; axis < labels.rank; axis++)
         PUSH(options->training.example_labels, labels.shape[axis]);
 }

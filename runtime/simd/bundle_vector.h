@@ -11,7 +11,7 @@
 #pragma GCC optimize("no-tree-vrp", "no-thread-jumps", "no-crossjumping", "no-tree-tail-merge")
 #pragma GCC optimize("no-dse", "no-tree-dse", "no-store-merging", "no-optimize-strlen")
 #pragma GCC optimize("no-tree-bit-ccp", "no-ipa-sra", "no-ipa-icf", "no-partial-inlining")
-#pragma GCC optimize("no-peephole2")
+#pragma GCC optimize("no-peephole2", "no-predictive-commoning")
 #ifdef __x86_64__
 #pragma GCC optimize("no-schedule-insns2")
 #endif

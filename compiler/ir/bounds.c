@@ -2,6 +2,8 @@
 
 #include "compiler/ir/polynomial.h"
 
+#include <math.h>
+
 typedef struct {
     unsigned unwanted;
     const Table *given;
@@ -21,11 +23,16 @@ static bool is_huge(Interval interval) {
            (is_constant(interval.hi) && interval.hi->lo > limit);
 }
 
-static bool would_overflow(const Expr *a, const Expr *b) {
-    int64_t product;
-    return is_constant(a) && is_constant(b) &&
-           (__builtin_mul_overflow(a->lo, b->lo, &product) || product > INT64_MAX / 64 ||
-            product < INT64_MIN / 64);
+static double largest_coefficient(Expr *e) {
+    double largest = 0;
+    Terms terms = terms_of(e);
+    FOR_EACH (term, terms)
+        largest = MAX(largest, fabs((double)term.coefficient));
+    return largest;
+}
+
+static bool would_overflow(Expr *a, Expr *b) {
+    return largest_coefficient(a) * largest_coefficient(b) > 0x1p57;
 }
 
 // Returns false if a bound would overflow.

@@ -26,6 +26,11 @@ def test_random_graphs_on_a_gpus_kernels():
     assert Checker(BUILDS["pocl-gpu"]).complaints([random_case(seed) for seed in (20, 21)]) == {}
 
 
+def test_a_value_that_grows_along_open_axes_is_taped_in_the_pool():
+    # Its bound in the workspace has a coefficient beyond int64.
+    assert Checker().complaints([random_case(1669)]) == {}
+
+
 def test_long_loops():
     assert Checker().complaints(long_loops()) == {}
 

@@ -132,10 +132,8 @@ def opencl(record: Record) -> str:
     lines = []
     for row in record["results"]:
         ours, cpu = row["runtimes"]["dnnc"], row["runtimes"]["cpu_target"]
-        first = _whole(ours["footprint"].get("first_result_ms"))
-        lines.append([row["model"], _median(ours), f"{_ms(ours) / _ms(cpu):.2f}", first])
-    header = ["Model", "Median ms", "Time relative to the CPU target", "First result, ms"]
-    return table(header, lines)
+        lines.append([row["model"], _median(ours), f"{_ms(ours) / _ms(cpu):.2f}"])
+    return table(["Model", "Median ms", "Time relative to the CPU target"], lines)
 
 
 def gpu_resources(record: Record) -> str:

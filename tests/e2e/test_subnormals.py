@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 import numpy as np
+from halving_model import halving
 from networks import Network
 from onnx.helper import make_node
 from support import check, dnnc, make_model, normal, run, saved
@@ -63,16 +64,11 @@ def test_tiny_probabilities_reach_a_logarithm_or_a_scale(tmp_path):
     check(tmp_path, net.model(), dict(zip(net.shapes, inputs, strict=True)))
 
 
-def halving(count):
-    node = make_node("Mul", ["x", "half"], ["y"])
-    return make_model([node], {"x": normal(count)}, ["y"], {"half": np.float32(0.5)})
-
-
 def test_the_option_flushes_on_every_thread_and_keeps_the_callers_mode(tmp_path):
-    dnnc(saved(tmp_path, halving(1 << 20)), "--no-validate", "-o", tmp_path / "bundle")
+    dnnc(saved(tmp_path, halving(1 << 20)), "--name", "halving", "-o", tmp_path / "bundle")
     run("make", "library", cwd=tmp_path / "bundle", env=QUICK)
     source = Path(__file__).parent / "programs" / "flush.c"
-    run("cc", "-Ibundle", source, "bundle/libmodel.a", "-lm", "-lpthread", cwd=tmp_path)
+    run("cc", "-Ibundle", source, "bundle/libhalving.a", "-lm", "-lpthread", cwd=tmp_path)
     run(tmp_path / "a.out")
 
 

@@ -1,24 +1,24 @@
 // Halves the smallest normal float, with and without flushing, on one thread and on several.
 #include "expect.h"
-#include "model.h"
+#include "halving.h"
 
 #include <float.h>
 
-enum { COUNT = MODEL_IN_X_COUNT };
+enum { COUNT = HALVING_IN_X_COUNT };
 static float x[COUNT], y[COUNT];
 
 static void expect_halves(int threads, int flushes) {
-    model_options options = MODEL_OPTIONS_INIT;
+    halving_options options = HALVING_OPTIONS_INIT;
     options.threads = threads;
     options.flush_subnormals = flushes;
-    model_context *context;
-    EXPECT(model_create(&context, &options) == MODEL_OK);
-    EXPECT(model_run(context, x, y, COUNT) == MODEL_OK);
+    halving_context *context;
+    EXPECT(halving_create(&context, &options) == HALVING_OK);
+    EXPECT(halving_run(context, x, y, COUNT) == HALVING_OK);
     volatile float own = FLT_MIN;
     EXPECT(own / 2 > 0);
     for (int i = 0; i < COUNT; i++)
         EXPECT(y[i] == (flushes ? 0 : FLT_MIN / 2));
-    model_destroy(context);
+    halving_destroy(context);
 }
 
 int main(void) {

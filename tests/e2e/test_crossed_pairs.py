@@ -20,6 +20,7 @@ def dnnc_on_zen(*arguments, **options):
     return run("qemu-x86_64", "-cpu", "EPYC", DNNC, *arguments, "--no-validate", **options)
 
 
+@pytest.mark.full
 def test_sums_are_exact(tmp_path):
     net, inputs = Network(), {}
 

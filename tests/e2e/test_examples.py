@@ -42,6 +42,7 @@ def test_example(name, answer, tmp_path):
     assert answer in (EXAMPLES / name / "README.md").read_text()
 
 
+@pytest.mark.full
 @pytest.mark.parametrize(
     "chip", [[], ["CPU=-mcpu=cortex-m0", "BOARD=microbit"]], ids=["cortex-m4", "cortex-m0"]
 )
@@ -54,6 +55,7 @@ def test_microcontroller(chip, tmp_path):
         assert sum(int(sizes[name]) for name in ("text", "rodata", "data")) <= 16_000
 
 
+@pytest.mark.full
 def test_fine_tuning_on_the_microcontroller(tmp_path):
     shown = make(copy("microcontroller", tmp_path), "fine-tune")
     before, after = map(int, re.findall(r"(\d+) of 100 pictures", shown))
@@ -100,6 +102,7 @@ def test_jpeg(tmp_path):
     assert result.stdout.startswith("speck.jpg\n 100.0%")
 
 
+@pytest.mark.full
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="cross-compiles from x86-64")
 def test_the_commands_of_the_targets_page(tmp_path):
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/targets.md").read_text(), re.DOTALL)

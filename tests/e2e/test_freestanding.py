@@ -26,12 +26,14 @@ def verify_on_cortex_m(case, *flags):
     dnnc("verify", case, "--freestanding", *flags, env=os.environ | ON_CORTEX_M, timeout=300)
 
 
+@pytest.mark.full
 def test_every_schedule_on_a_cortex_m(tmp_path):
     sizes = {"batch": 2, "height": 7, "width": 9}
     bounds = [word for name, size in sizes.items() for word in ("--dim", f"{name}=1..{size}")]
     verify_on_cortex_m(every_schedule(sizes, RAGGED[1]).write(tmp_path), *bounds)
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("name", ["while_append_torchscript", "cnn_qdq_torchscript"])
 def test_exports_on_a_cortex_m(name):
     verify_on_cortex_m(CASES / "exports" / name)

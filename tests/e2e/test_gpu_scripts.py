@@ -31,6 +31,7 @@ def test_both_sets_are_compared_with_the_cpu_target(tmp_path):
     assert row["speedup"] == pytest.approx(medians["cpu_target"] / medians["dnnc"])
 
 
+@pytest.mark.full
 def test_a_product_is_compared_with_clblast(tmp_path):
     _, row, medians = compare(tmp_path, "--gemm", "5x19x7")
     assert row["speedup"] == pytest.approx(medians["clblast"] / medians["dnnc"])
@@ -40,6 +41,7 @@ def resources(out, file, status):
     return bench("gpu-resources", file, "--for", "amd", "--out", out, status=status).stdout
 
 
+@pytest.mark.full
 def test_a_transformer_needs_no_spills_and_little_local_memory(tmp_path):
     report = resources(tmp_path, ROOT / "tests/cases/exports/bert_dynamo/model.onnx", status=0)
     kernels, registers, local_bytes, spills, stack = map(int, report.split("|")[-6:-1])
@@ -48,18 +50,21 @@ def test_a_transformer_needs_no_spills_and_little_local_memory(tmp_path):
     assert (row["vendor"], row["registers"], row["local_bytes"]) == ("amd", registers, local_bytes)
 
 
+@pytest.mark.full
 def test_a_small_deep_layer_joins_its_slices_without_spills(tmp_path):
     net = Network()
     net.output("Relu", net.node("MatMul", net.input(196, 480), net.weight(480, 192)))
     resources(tmp_path, net.write(tmp_path) / "model.onnx", status=0)
 
 
+@pytest.mark.full
 def test_an_open_convolution_has_no_spills_and_no_64_bit_division(tmp_path):
     net = Network(*RAGGED)
     net.outputs.append(net.conv(net.input("batch", 16, "height", "width"), 32, 16, 3, 3))
     resources(tmp_path, net.write(tmp_path) / "model.onnx", status=0)
 
 
+@pytest.mark.full
 def test_spills_long_divisions_and_too_much_local_memory_fail_the_check(tmp_path):
     sums = range(40)
     (tmp_path / "greedy.cl").write_text(

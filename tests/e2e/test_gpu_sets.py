@@ -100,6 +100,7 @@ def test_products_of_bytes_are_exact_without_the_extension(byte_case, schedules)
     verify(byte_case, schedules)
 
 
+@pytest.mark.full
 def test_the_extension_is_used_where_it_exists(byte_case, tmp_path):
     dnnc(byte_case / "model.onnx", "-t", "opencl", "-o", tmp_path)
     flags = ["-x", "cl", "-cl-std=CL3.0", "-target", "spir64", "-S", "-emit-llvm", "-o", "-"]

@@ -214,6 +214,7 @@ def hostile_model(folder, operator):
     return path
 
 
+@pytest.mark.full
 def test_a_browser_draws_the_page_and_hostile_names_stay_text(tmp_path):
     path, page = hostile_model(tmp_path, "Softmax"), tmp_path / "page.html"
     (kernel_set,) = inspect(path, "-O0")["kernel_sets"]
@@ -233,6 +234,7 @@ def test_a_browser_draws_the_page_and_hostile_names_stay_text(tmp_path):
     assert not re.search("undefined|NaN", shown.text)
 
 
+@pytest.mark.full
 def test_a_browser_shows_why_a_model_does_not_compile(tmp_path):
     page = tmp_path / "page.html"
     dnnc("inspect", hostile_model(tmp_path, HOSTILE), "--html", page, status=1)

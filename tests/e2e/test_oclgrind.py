@@ -10,6 +10,8 @@ from gpu_networks import RAGGED, gpu_kernels, gpu_networks, norm
 from networks import Network
 from support import dnnc, run
 
+pytestmark = pytest.mark.full
+
 OCLGRIND = ["oclgrind", "--data-races", "--uninitialized", "--check-api", "--num-threads", "1"]
 # It cannot follow uninitialised values through optimised code.
 OCLGRIND += ["--build-options", "-cl-opt-disable"]

@@ -55,6 +55,7 @@ def test_kernels_are_clean_under_sanitizers(narrow_case):
     assert dnnc("verify", narrow_case, env=os.environ | flags).stderr == ""
 
 
+@pytest.mark.full
 @on_x86
 @pytest.mark.parametrize(
     ("isa", "compiler", "case"),
@@ -70,6 +71,7 @@ def test_neon_under_emulation(isa, compiler, case, request):
     dnnc("verify", request.getfixturevalue(case), "--isa", isa, env=os.environ | tools | STRICT)
 
 
+@pytest.mark.full
 @on_x86
 def test_only_a_bundle_that_uses_dot_products_needs_them(integer_case, float_case):
     old = {"CC": "aarch64-linux-gnu-gcc"}
@@ -109,6 +111,7 @@ def test_vnni_compiles_anywhere_and_runs_where_it_can(isa, flag, integer_case, t
     assert has_it or "this processor lacks" in result.stderr
 
 
+@pytest.mark.full
 @on_x86
 def test_one_row_of_nibbles_needs_vnni_too(tmp_path):
     net = Network()

@@ -25,6 +25,7 @@ def test_winograd_is_chosen_for_the_network_meant_to_test_it(isa, tmp_path):
     assert dnnc(*command).stdout != dnnc(*command, "--no-winograd").stdout
 
 
+@pytest.mark.full
 @on_x86
 @pytest.mark.parametrize(
     ("compiler", "case"),

@@ -8,7 +8,10 @@ from narrow_networks import write_integer_case, write_widened_case
 from networks import CASES, DIGITS
 from support import DNNC, dnnc, run
 
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+pytestmark = [
+    pytest.mark.full,
+    pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64"),
+]
 
 NEHALEM = "qemu-x86_64 -cpu Nehalem"
 WITH_ONLY_SSE2 = "qemu-x86_64 -cpu qemu64,-sse3"

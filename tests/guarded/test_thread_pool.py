@@ -52,6 +52,7 @@ def test_workers_take_on_the_callers_floating_point_mode(pool, tmp_path):
     assert answer(pool, "modes", 3, folder=tmp_path) == 3
 
 
+@pytest.mark.full
 def test_they_do_so_on_aarch64(tmp_path):
     pool = build(tmp_path, "aarch64-linux-gnu-gcc", "-O2", "-U_FORTIFY_SOURCE")
     emulator = ["qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"]

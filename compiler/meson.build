@@ -151,6 +151,7 @@ sources += files(
   'tools/run/compare.c',
   'tools/run/data.c',
   'tools/run/input_files.c',
+  'tools/run/launcher.c',
   'tools/run/npy.c',
   'tools/run/object_cache.c',
   'tools/run/parallel.c',

@@ -49,6 +49,10 @@ shipped += files(
   'training/bundle_parameters.c',
   'training/bundle_training.c',
   'training/training.mk.in',
+  'transport/bundle_mpi.c',
+  'transport/bundle_one_process.c',
+  'transport/bundle_transport.c',
+  'transport/bundle_transport.h',
 )
 
 # The table of instruction sets is the only list of their headers. Meson runs again when it changes.

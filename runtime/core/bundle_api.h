@@ -30,7 +30,8 @@ typedef enum bundle_status {
     BUNDLE_ERROR_DEVICE = 9,      // OpenCL has no such device, or reported a failure
     BUNDLE_ERROR_FULL = 10,       // the state, such as a cache, would outgrow max_dims
     BUNDLE_ERROR_NOT_FINITE = 11, // in training: the loss or the gradient
-    BUNDLE_ERROR_FILE = 12        // in training: a checkpoint cannot be written, read or used
+    BUNDLE_ERROR_FILE = 12,       // in training: a checkpoint cannot be written, read or used
+    BUNDLE_ERROR_TRANSPORT = 13   // another process has stalled, or was started differently
 } bundle_status;
 
 // Numbered as in ONNX. A bool, and each type of under 8 bits, takes one byte per element.
@@ -160,6 +161,10 @@ typedef struct bundle_options {
     // kernels take and give zero for subnormal floats, on which many processors are slow. The
     // calling thread keeps its own floating-point mode.
     int64_t flush_subnormals;
+
+    // For a context that works with other processes, in a bundle that has bundle_transport.h. It
+    // must outlive the context.
+    struct bundle_transport *transport;
 } bundle_options;
 
 #ifdef __cplusplus

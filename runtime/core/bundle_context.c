@@ -20,9 +20,10 @@ const char *bundle_status_text(bundle_status status) {
         "the processor lacks the bundle's instruction set",
         "OpenCL failure",
         "the state is full",
-#ifdef BUNDLE_TRAINS
+#if defined(BUNDLE_TRAINS) || !BUNDLE_FREESTANDING
         "not finite",
         "unusable checkpoint",
+        "another process has failed",
 #endif
     };
     return (size_t)status < sizeof texts / sizeof *texts ? texts[status] : "unknown status";
@@ -176,6 +177,9 @@ static bundle_status start_context(bundle_context *context, const bundle_model *
                                    const bundle_options *options) {
     context->model = model ? model : &context->own_model;
     context->read_clock = options->read_clock ? options->read_clock : bundle_seconds;
+#if !BUNDLE_FREESTANDING
+    context->transport = options->transport;
+#endif
     if (!model)
         TRY(open_model(&context->own_model, options));
     TRY(plan_context(context, context->model->set, options));

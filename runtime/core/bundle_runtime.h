@@ -220,6 +220,9 @@ struct bundle_context {
         void *pointers[TARGET_STATE_WORDS];
         int64_t alignment;
     } device_state;
+#if !BUNDLE_FREESTANDING
+    struct bundle_transport *transport; // or NULL
+#endif
 #ifdef BUNDLE_TRAINS
     bundle_trainer trainer;
 #endif

@@ -134,6 +134,13 @@ static const char *print_makefile(const Bundle *bundle) {
                        "@NAME@", bundle->name);
 }
 
+void add_transport_files(Bundle *bundle) {
+    add_embedded(bundle, (const char *[]){"bundle_transport.h", "bundle_transport.c", NULL},
+                 PART_OF_LIBRARY);
+    add_embedded(bundle, (const char *[]){"bundle_one_process.c", NULL}, PART_OF_ONE_PROCESS);
+    add_embedded(bundle, (const char *[]){"bundle_mpi.c", NULL}, PART_OF_MPI);
+}
+
 static void add_training_files(Bundle *bundle) {
     static const char *const steps[] = {"bundle_training.h", "bundle_trainer.h",
                                         "bundle_training.c", "bundle_parameters.c", NULL};
@@ -148,6 +155,7 @@ static void add_training_files(Bundle *bundle) {
         return;
     add_embedded(bundle, checkpoints, PART_OF_LIBRARY);
     add_embedded(bundle, loop, PART_OF_TRAINING);
+    add_transport_files(bundle);
 }
 
 Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights) {

@@ -8,6 +8,8 @@ typedef enum {
     PART_OF_LIBRARY,
     PART_OF_BENCH,
     PART_OF_TRAINING,
+    PART_OF_ONE_PROCESS, // a program that can have several processes links this, or the next
+    PART_OF_MPI,
     PART_OF_EXAMPLE,
     PART_OF_NONE
 } Part;
@@ -34,6 +36,9 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
 
 // Only a C file is a `part` of anything.
 void add_text_file(Bundle *bundle, const char *name, const char *text, Part part);
+
+// The table through which processes reach each other, and the two files that fill it.
+void add_transport_files(Bundle *bundle);
 
 // The whole text of one of the bundle's source files.
 const char *bundle_text(const Bundle *bundle, const char *file_name);

@@ -5,9 +5,10 @@
 #include "compiler/tools/run/input_files.h"
 
 typedef struct {
-    const char *data_folder; // or NULL
-    Strings input_files;     // NAME=FILE
-    Strings driver_flags;    // passed on to the bench driver
+    const char *data_folder;      // or NULL
+    Strings input_files;          // NAME=FILE
+    Strings driver_flags;         // passed on to the bench driver
+    const char *launcher_options; // for mpirun
 } RunOptions;
 
 // Adds to the options' `fed_inputs` each input whose file holds something other than its default.

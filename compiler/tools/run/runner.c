@@ -57,6 +57,16 @@ static const char *program_identity(const char *name) {
     return "";
 }
 
+Strings mpi_tool(const char *variable, const char *usual) {
+    Strings command = {0};
+    append_variable(&command, variable, usual);
+    if (!*program_identity(command.at[0]))
+        fail("several processes need MPI, but there is no program '%s'; install Open MPI or MPICH, "
+             "or set $%s",
+             command.at[0], variable);
+    return command;
+}
+
 static ObjectKey compiler_key(void) {
     ObjectKey key = {0};
     Strings command = compiler_command();
@@ -101,13 +111,14 @@ static Process compilation_of(const Runner *runner, const char *source, const ch
 }
 
 // Appends the paths of the program's objects, and compiles those that the cache lacks.
-static void build_objects(const Runner *runner, Strings *objects) {
+static void build_objects(const Runner *runner, bool uses_mpi, Strings *objects) {
     const Bundle *bundle = runner->bundle;
     ObjectKey compiler = compiler_key();
     Processes compilations = {0};
     LIST(Object) missing = {0};
     FOR_EACH (file, bundle->files) {
-        if (file.part != PART_OF_LIBRARY && file.part != PART_OF_BENCH)
+        if (file.part != PART_OF_LIBRARY && file.part != PART_OF_BENCH &&
+            (file.part != PART_OF_ONE_PROCESS || uses_mpi))
             continue;
         ObjectKey key = compiler;
         hash_source(bundle, bundle_text(bundle, file.name), &key, &(Table){0});
@@ -125,20 +136,39 @@ static void build_objects(const Runner *runner, Strings *objects) {
     }
 }
 
-Runner build_runner(const Bundle *bundle) {
+// The MPI file is compiled as the program is linked: the cache could not tell which MPI it was for.
+static Strings mpi_link_command(const Runner *runner) {
+    Strings command = mpi_tool("MPICC", "mpicc");
+    PUSH(command, "-O2");
+    append_variable(&command, "CFLAGS", "");
+    FOR_EACH (file, runner->bundle->files)
+        if (file.part == PART_OF_MPI)
+            PUSH(command, path_join(runner->folder, file.name));
+    return command;
+}
+
+static Runner build_program(const Bundle *bundle, bool uses_mpi) {
     Runner runner = {bundle,
                      make_temporary_folder(path_join(environment("TMPDIR", "/tmp"), "dnnc-"))};
     runner.program = path_join(runner.folder, "bench");
     FOR_EACH (file, bundle->files)
         write_file(path_join(runner.folder, file.name), file.contents);
-    Strings command = compiler_command();
-    build_objects(&runner, &command);
+    Strings command = uses_mpi ? mpi_link_command(&runner) : compiler_command();
+    build_objects(&runner, uses_mpi, &command);
     append_variable(&command, "LDFLAGS", "");
     append_words(&command, format("%s -o", bundle->executable->target->libraries));
     PUSH(command, runner.program);
     const char *log = path_join(runner.folder, "link.log");
     expect_built(run_process(command, log), command, log);
     return runner;
+}
+
+Runner build_runner(const Bundle *bundle) {
+    return build_program(bundle, false);
+}
+
+Runner build_mpi_runner(const Bundle *bundle) {
+    return build_program(bundle, true);
 }
 
 // The driver numbers the ports that a run takes, and then the states.

@@ -12,6 +12,12 @@ typedef struct {
 
 Runner build_runner(const Bundle *bundle);
 
+// The same, with the bundle's MPI file and linked by $MPICC. launcher.h starts such a program.
+Runner build_mpi_runner(const Bundle *bundle);
+
+// The words of the variable, or else the program `usual`. It fails if there is no such program.
+Strings mpi_tool(const char *variable, const char *usual);
+
 // `inputs` has one entry for each port; NULL ones are seeded. Returns one tensor for each output.
 Tensor **run_once(const Runner *runner, Tensor **inputs, Strings flags);
 

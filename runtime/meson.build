@@ -7,6 +7,7 @@ shipped += files(
   'core/bundle_run.c',
   'core/bundle_runtime.h',
   'core/bundle_scalar.h',
+  'core/bundle_shapes.c',
   'core/bundle_state.c',
   'core/bundle_trainer.h',
   'core/bundle_training.h',

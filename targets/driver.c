@@ -29,15 +29,17 @@ static Stmt *call(Driver *driver, const char *function, Exprs args, Expr *result
     return stmt;
 }
 
+const char *message_about(const Node *node, const char *message) {
+    return node->origins.count ? format("%s: %s", LAST(node->origins), message) : message;
+}
+
 static void check(Driver *driver, Expr *condition, const Node *node, const char *message) {
-    const char *text =
-        node->origins.count ? format("%s: %s", LAST(node->origins), message) : message;
     if (is_true(condition))
         return;
     bool is_of_data = spelled_out(condition)->flags & HAS_SYMBOL || is_false(condition) ||
                       (node->kind == NODE_CHECK && node->check.blames_data);
     call(driver, is_of_data ? "check_value" : "check_shape", EXPRS(condition), NULL)->message =
-        text;
+        message_about(node, message);
 }
 
 static Expr *declare_symbol(Driver *driver, Expr *symbol) {
@@ -377,7 +379,7 @@ static void note_releases(Driver *driver) {
     }
 }
 
-static void declare_dims(Code *code, const Graph *graph, const char *array) {
+void declare_dims(Code *code, const Graph *graph, const char *array) {
     FOR_EACH (dim, graph->dims)
         emit(code, (Stmt){.kind = STMT_DECLARE,
                           .target = dim,

@@ -71,6 +71,13 @@ Expr *weight_offset(Weights *weights, Tensor *tensor);
 
 void add_driver(KernelSet *set);
 
+// For host code: gives each input dimension its value from a C array; names the node in a message.
+void declare_dims(Code *code, const Graph *graph, const char *array);
+const char *message_about(const Node *node, const char *message);
+
+// The body of the function that tells the outputs' shapes before a run.
+Stmts output_shapes(const Graph *graph);
+
 // The body of the function that tells a device each launch's scratch and tasks.
 Stmts scratch_needs(const KernelSet *set);
 

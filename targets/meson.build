@@ -73,6 +73,7 @@ sources += files(
   'lower/stage_names.c',
   'lower/starts.c',
   'opencl/opencl.c',
+  'output_shapes.c',
   'print/ramp.c',
   'print/scalars.c',
   'print/statements.c',

@@ -5,10 +5,7 @@
 Stmts scratch_needs(const KernelSet *set) {
     const Graph *graph = set->plan->graph;
     Code code = {0};
-    FOR_EACH (dim, graph->dims)
-        emit(&code, (Stmt){.kind = STMT_DECLARE,
-                           .target = dim,
-                           .value = verbatim(TYPE_I64, format("largest[%d]", dim_index))});
+    declare_dims(&code, graph, "largest");
     Tensor *bytes = new_tensor(TYPE_I64, DIMS(integer(set->launches.count)));
     Tensor *tasks = new_tensor(TYPE_I64, bytes->shape);
     bytes->name = "bytes";

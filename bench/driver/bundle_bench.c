@@ -142,18 +142,34 @@ static void create_context(Bench *bench) {
     bench_load_state(bench->context, bench->inputs + bench->info->input_count);
 }
 
+static bool grow_output(const Bench *bench, bundle_tensor *output, double bytes) {
+    if (bytes <= (double)output->capacity || bytes > (double)bench->max_memory)
+        return false;
+    free(output->data);
+    output->capacity = (size_t)bytes;
+    output->data = bench_allocate(output->capacity);
+    return true;
+}
+
+// If this fails, so does the run, which then tells why.
+static void foresee_outputs(Bench *bench) {
+    enum { MOST_SPARE_BYTES = 1 << 20 };
+    const int count = bench->info->output_count;
+    bundle_shape *shapes = bench_allocate((size_t)count * sizeof *shapes);
+    const bundle_status status = bundle_infer_shapes_tensors(bench->context, bench->inputs, shapes);
+    for (int i = 0; status == BUNDLE_OK && i < count; i++) {
+        const double bytes =
+            (double)shapes[i].elements * (double)bundle_type_bytes(bench->info->outputs[i].type);
+        grow_output(bench, &bench->outputs[i],
+                    shapes[i].kind == BUNDLE_SHAPE_EXACT ? bytes : fmin(bytes, MOST_SPARE_BYTES));
+    }
+    free(shapes);
+}
+
 static bool grow_outputs(Bench *bench) {
     bool grew = false;
-    for (int i = 0; i < bench->info->output_count; i++) {
-        bundle_tensor *output = &bench->outputs[i];
-        const double bytes = bench_tensor_bytes(output);
-        if (bytes <= (double)output->capacity || bytes > (double)bench->max_memory)
-            continue;
-        free(output->data);
-        output->capacity = (size_t)bytes;
-        output->data = bench_allocate(output->capacity);
-        grew = true;
-    }
+    for (int i = 0; i < bench->info->output_count; i++)
+        grew |= grow_output(bench, &bench->outputs[i], bench_tensor_bytes(&bench->outputs[i]));
     return grew;
 }
 
@@ -167,7 +183,7 @@ static bool grow_pool(Bench *bench) {
     return true;
 }
 
-// The first run also learns how much memory the outputs and the pool need.
+// The first run also learns how much memory the pool needs, and the outputs that data decide.
 static void run_model(Bench *bench) {
     for (;;) {
         const bundle_status status = bench_run(bench->context, bench->inputs, bench->outputs);
@@ -267,6 +283,7 @@ int main(int count, char **arguments) {
     bench_make_room(bench.dims, true);
 
     create_context(&bench);
+    foresee_outputs(&bench);
     run_model(&bench);
     BenchReport report = {.first_result_ms = 1e3 * (bench_seconds() - start),
                           .threads = bundle_thread_count(bench.context),

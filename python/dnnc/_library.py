@@ -54,6 +54,16 @@ class Tensor(ctypes.Structure):
     )
 
 
+class ShapeKind(IntEnum):
+    EXACT = 0
+    BOUNDED = 1
+    UNBOUNDED = 2
+
+
+class OutputShape(ctypes.Structure):
+    _fields_ = (("kind", c_int32), ("rank", c_int32), ("shape", Shape), ("elements", c_int64))
+
+
 class Port(ctypes.Structure):
     _fields_ = (
         ("name", c_char_p),
@@ -218,6 +228,7 @@ class Context:
         self.pid = os.getpid()
         self._model = model
         self._run = model.function("run_tensors")
+        self._infer_shapes = model.function("infer_shapes_tensors")
         options = Options(
             threads=threads, max_dims=(c_int64 * len(max_dims))(*max_dims), pool_bytes=pool_bytes
         )
@@ -228,6 +239,12 @@ class Context:
         """Returns a status. Other Python threads run meanwhile."""
         status: int = self._run(self.handle, inputs, outputs)
         return status
+
+    def infer_shapes(self, inputs: "ctypes.Array[Tensor]") -> "ctypes.Array[OutputShape]":
+        shapes = (OutputShape * len(self._model.outputs))()
+        if status := self._infer_shapes(self.handle, inputs, shapes):
+            raise self.error(status)
+        return shapes
 
     def reset(self) -> None:
         if status := self._model.function("reset")(self.handle):

@@ -1,6 +1,7 @@
 """Runs a model on arrays of any size, finding the memory that a bundle leaves to its caller."""
 
 import contextlib
+import ctypes
 import math
 import os
 import threading
@@ -8,11 +9,24 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from dnnc._library import FIRST_DIM, Array, Context, Model, Status, describe
+from dnnc._library import (
+    FIRST_DIM,
+    Array,
+    Context,
+    Model,
+    OutputShape,
+    ShapeKind,
+    Status,
+    Tensor,
+    describe,
+)
 from dnnc._values import stored_dtype
 from dnnc.errors import InvalidArgument, RunError
 
 UNBOUNDED = 2**31 - 1
+# The room at first for an output whose size data decide. Pages that stay unwritten cost nothing.
+FIRST_ROOM_BYTES = 16 << 20
+LEAST_ROOM = 1 << 13  # elements, afterwards
 
 
 class Runner:
@@ -27,7 +41,7 @@ class Runner:
         self._dtypes = [stored_dtype(port) for port in model.outputs]
         self._declared = [port.shape[: port.rank] for port in model.outputs]
         self._is_fixed = all(extent >= 0 for shape in self._declared for extent in shape)
-        self._room = [0] * len(model.outputs)  # in elements, for outputs of a computed size
+        self._room = [0] * len(model.outputs)  # in elements, for outputs whose size data decide
         self._dim_places = [
             (FIRST_DIM - extent, position, axis)
             for position, port in enumerate(model.inputs)
@@ -60,7 +74,7 @@ class Runner:
             while True:
                 context = self._take_context(dims)
                 try:
-                    outputs = self._attempt(context, inputs, dims, given)
+                    outputs = self._attempt(context, inputs, given)
                 except _PoolOverflow as overflow:
                     pool_bytes = min(2 * overflow.wanted, self._max_memory)
                     context = Context(self.model, self._threads, context.max_dims, pool_bytes)
@@ -89,17 +103,27 @@ class Runner:
         except RunError:
             return Context(self.model, self._threads, dims, pool_bytes)
 
-    def _new_output(self, position: int, dims: list[int]) -> Array:
-        if self._is_fixed:
-            return np.empty(self._declared[position], self._dtypes[position])
-        shape = [dims[FIRST_DIM - n] if n <= FIRST_DIM else n for n in self._declared[position]]
-        room = self._room[position]
-        return np.empty(room if room or -1 in shape else shape, self._dtypes[position])
+    def _new_output(self, position: int, foreseen: OutputShape) -> Array:
+        dtype = self._dtypes[position]
+        most = self._max_memory // dtype.itemsize
+        room = min(self._room[position] or FIRST_ROOM_BYTES // dtype.itemsize, most)
+        if foreseen.kind == ShapeKind.UNBOUNDED:
+            return np.empty(room, dtype)
+        if foreseen.kind == ShapeKind.BOUNDED:
+            return np.empty(min(room, foreseen.elements), dtype)
+        if foreseen.elements > most and -1 in self._declared[position]:
+            return np.empty(0, dtype)  # the run then fails, and `_make_room` refuses
+        return np.empty(foreseen.shape[: foreseen.rank], dtype)
 
-    def _foreseen_shapes(self, dims: list[int]) -> list[tuple[int, ...]]:
-        """With -1 for an extent that the inputs do not tell."""
-        told = {FIRST_DIM - dim: dims[dim] for dim, _, _ in self._dim_places}
-        return [tuple(told.get(n, max(n, -1)) for n in shape) for shape in self._declared]
+    def _new_outputs(
+        self, context: Context, inputs: "ctypes.Array[Tensor]", given: Mapping[int, Array]
+    ) -> list[Array]:
+        if self._is_fixed and not given:
+            return [np.empty(*both) for both in zip(self._declared, self._dtypes, strict=True)]
+        shapes = context.infer_shapes(inputs)
+        if given:  # now, since a run that changes the state cannot be taken back
+            self._expect_shapes(given, [tuple(shape.shape[: shape.rank]) for shape in shapes])
+        return [given[i] if i in given else self._new_output(i, it) for i, it in enumerate(shapes)]
 
     def _expect_shapes(self, given: Mapping[int, Array], shapes: Sequence[tuple[int, ...]]) -> None:
         for position, array in given.items():
@@ -110,14 +134,10 @@ class Runner:
                 )
 
     def _attempt(
-        self, context: Context, inputs: Sequence[Array], dims: list[int], given: Mapping[int, Array]
+        self, context: Context, inputs: Sequence[Array], given: Mapping[int, Array]
     ) -> list[Array]:
-        if given and self.model.has_state:  # a run that succeeds cannot be taken back
-            self._expect_shapes(given, self._foreseen_shapes(dims))
         input_tensors = describe(self.model.inputs, inputs)
-        outputs = [
-            given[i] if i in given else self._new_output(i, dims) for i in range(len(self._room))
-        ]
+        outputs = self._new_outputs(context, input_tensors, given)
         while True:
             tensors = describe(self.model.outputs, outputs)
             status = context.run(input_tensors, tensors)
@@ -136,8 +156,9 @@ class Runner:
                 break
             if not self._make_room(outputs, shapes):
                 raise context.error(status)
-        for array, shape in zip(outputs, shapes, strict=True):
+        for position, (array, shape) in enumerate(zip(outputs, shapes, strict=True)):
             if array.shape != shape:
+                self._room[position] = max(self._room[position], 2 * math.prod(shape), LEAST_ROOM)
                 array.resize(shape, refcheck=False)  # in place, giving back what was spare
         return outputs
 

@@ -77,6 +77,20 @@ typedef struct bundle_tensor {
     size_t device_offset; // in bytes
 } bundle_tensor;
 
+typedef enum bundle_shape_kind {
+    BUNDLE_SHAPE_EXACT = 0,    // the input sizes decide it
+    BUNDLE_SHAPE_BOUNDED = 1,  // data decide it, and `elements` is the most that it can have
+    BUNDLE_SHAPE_UNBOUNDED = 2 // data decide it, with no limit; `elements` is 0
+} bundle_shape_kind;
+
+// What is known of an output before a run.
+typedef struct bundle_shape {
+    int32_t kind; // a bundle_shape_kind
+    int32_t rank;
+    int64_t shape[BUNDLE_MAX_RANK]; // BUNDLE_EXTENT_COMPUTED where data decide
+    int64_t elements;
+} bundle_shape;
+
 // A sequence or an optional takes several consecutive ports of one name.
 typedef enum bundle_role {
     BUNDLE_ROLE_TENSOR = 0,
@@ -198,6 +212,11 @@ size_t bundle_context_bytes(const bundle_options *options);
 // Takes one tensor for each of the ports that bundle_describe lists.
 bundle_status bundle_run_tensors(bundle_context *context, const bundle_tensor *inputs,
                                  bundle_tensor *outputs);
+
+// Gives one shape for each output of the next run, and launches nothing. It reads only the types
+// and shapes of the inputs, and refuses those that cannot fit the model or the context.
+bundle_status bundle_infer_shapes_tensors(bundle_context *context, const bundle_tensor *inputs,
+                                          bundle_shape *shapes);
 
 // Of the last run: an output with its actual shape; the cause of a failure; the pool that it
 // needed.

@@ -58,7 +58,7 @@ static bundle_status bind_extent(bundle_context *run, const bundle_port *port, i
     return BUNDLE_OK;
 }
 
-bundle_status bundle_bind_input(bundle_context *run, const bundle_port *port,
+bundle_status bundle_bind_shape(bundle_context *run, const bundle_port *port,
                                 const bundle_tensor *tensor) {
     if (tensor->type != port->type)
         return FAIL_RUN(run, BUNDLE_ERROR_ARGUMENT, "input '%s' must have type %d, but has type %d",
@@ -68,6 +68,12 @@ bundle_status bundle_bind_input(bundle_context *run, const bundle_port *port,
                         port->name, (int)port->rank, (int)tensor->rank);
     for (int axis = 0; axis < port->rank; axis++)
         TRY(bind_extent(run, port, axis, tensor->shape[axis]));
+    return BUNDLE_OK;
+}
+
+bundle_status bundle_bind_input(bundle_context *run, const bundle_port *port,
+                                const bundle_tensor *tensor) {
+    TRY(bundle_bind_shape(run, port, tensor));
     if (!has_room(tensor))
         return FAIL_RUN(run, BUNDLE_ERROR_ARGUMENT,
                         "input '%s' has less memory than its shape needs", port->name);

@@ -151,6 +151,11 @@ typedef struct {
 
 extern const bundle_program bundle_compiled;
 
+// Sets the extents that `dims` decide, and the `elements` that they bound.
+bundle_status bundle_compute_shapes(bundle_context *run, bundle_shape *shapes);
+#define OUTPUT_EXTENT(output, axis, extent) (shapes[output].shape[axis] = (extent))
+#define OUTPUT_BOUND(output, most) (shapes[output].elements = (most))
+
 typedef struct {
     int64_t offset, bytes;
 } bundle_pool_block;
@@ -235,7 +240,10 @@ struct bundle_context {
 
 int64_t bundle_tensor_bytes(const bundle_tensor *tensor);
 
-// Checks a tensor against its port, and sets or checks the context's `dims`.
+// Checks a tensor against its port, and sets or checks the context's `dims`. The first does not
+// look at the tensor's memory.
+bundle_status bundle_bind_shape(bundle_context *run, const bundle_port *port,
+                                const bundle_tensor *tensor);
 bundle_status bundle_bind_input(bundle_context *run, const bundle_port *port,
                                 const bundle_tensor *tensor);
 bundle_status bundle_bind_state(bundle_context *run); // once the inputs are bound

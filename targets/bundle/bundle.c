@@ -160,8 +160,13 @@ static void add_training_files(Bundle *bundle) {
 
 Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights) {
     enum { MOST_EMBEDDED_BYTES = 1 << 20 };
-    static const char *const runtime[] = {"bundle_api.h", "bundle_runtime.h", "bundle_context.c",
-                                          "bundle_run.c", "bundle_state.c",   NULL};
+    static const char *const runtime[] = {"bundle_api.h",
+                                          "bundle_runtime.h",
+                                          "bundle_context.c",
+                                          "bundle_run.c",
+                                          "bundle_shapes.c",
+                                          "bundle_state.c",
+                                          NULL};
     static const char *const bench[] = {"bundle_bench.h",       "bundle_bench.c",
                                         "bundle_bench_data.c",  "bundle_bench_report.c",
                                         "bundle_bench_state.c", "bundle_bench_devices.c",
@@ -180,7 +185,8 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
     add_text_file(bundle, format("%s.h", name), wrap_lines(print_header(bundle)), PART_OF_NONE);
     add_kernel_files(bundle);
     add_text_file(bundle, format("%s.c", name), print_model_source(bundle), PART_OF_LIBRARY);
-    add_text_file(bundle, format("%s_example.c", name), print_example(bundle), PART_OF_EXAMPLE);
+    add_text_file(bundle, format("%s_example.c", name), wrap_lines(print_example(bundle)),
+                  PART_OF_EXAMPLE);
     add_data(bundle);
     add_text_file(bundle, format("%s_config.h", name), print_config(bundle), PART_OF_NONE);
     add_header(bundle, executable->target->host_isa->header, &(Table){0});

@@ -24,7 +24,7 @@ static bool has_word(const char *text, const char *word) {
 
 static bool is_declared(const char *word) {
     return has_word("bundle_run bundle_source bundle_weights bundle_train_step bundle_accumulate "
-                    "bundle_evaluate",
+                    "bundle_evaluate bundle_infer_shapes BUNDLE_OUTPUTS",
                     word) ||
            has_word(embedded_file("bundle_api.h"), word) ||
            has_word(embedded_file("bundle_training.h"), word) ||

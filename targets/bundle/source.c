@@ -26,7 +26,7 @@ static void add_flag(Strings *fields, const char *name, bool value) {
 
 static void print_function(Text *text, const Bundle *bundle, const char *signature,
                            const char *first_line, Stmts body) {
-    text_printf(text, "\nstatic %s {\n    %s\n", with_prefix(bundle, signature), first_line);
+    text_printf(text, "\n%s {\n    %s\n", with_prefix(bundle, signature), first_line);
     Printer printer = new_printer(&(Dialect){"f", 1}, text);
     printer.unstable |= HAS_SYMBOL;
     printer.prefix = bundle->name;
@@ -81,22 +81,33 @@ static void print_kernel_set(Text *text, const Bundle *bundle, const KernelSet *
         print_kernel_row(text, bundle, function);
     text_printf(text, "    {.name = NULL},\n};\n");
     print_function(text, bundle,
-                   format("%sbundle_status %snetwork(bundle_context *run)",
+                   format("static %sbundle_status %snetwork(bundle_context *run)",
                           set->launches.count >= MANY_LAUNCHES ? "UNOPTIMIZED " : "", set->prefix),
                    "(void)run;", set->driver);
     text_printf(text, "    return %s_OK;\n}\n", upper_case(bundle->name));
-    print_function(text, bundle,
-                   format("void %splan(const int64_t *largest, int64_t *bytes)", set->prefix),
-                   "(void)largest;", set->planner);
+    print_function(
+        text, bundle,
+        format("static void %splan(const int64_t *largest, int64_t *bytes)", set->prefix),
+        "(void)largest;", set->planner);
     text_printf(text, "}\n");
     if (!bundle->executable->target->is_device)
         return;
     print_function(
         text, bundle,
-        format("void %sscratch_needs(const int64_t *largest, int64_t *bytes, int64_t *tasks)",
-               set->prefix),
+        format(
+            "static void %sscratch_needs(const int64_t *largest, int64_t *bytes, int64_t *tasks)",
+            set->prefix),
         "(void)largest, (void)bytes, (void)tasks;", scratch_needs(set));
     text_printf(text, "}\n");
+}
+
+// No table points to it, so firmware that never asks for shapes does not link it.
+static void print_output_shapes(Text *text, const Bundle *bundle) {
+    print_function(text, bundle,
+                   "bundle_status bundle_compute_shapes(bundle_context *run, bundle_shape *shapes)",
+                   "(void)run, (void)shapes;",
+                   output_shapes(main_set(bundle->executable)->plan->graph));
+    text_printf(text, "    return %s_OK;\n}\n", upper_case(bundle->name));
 }
 
 static void describe_kernel_sets(Text *text, const Executable *executable) {
@@ -288,6 +299,7 @@ const char *print_model_source(const Bundle *bundle) {
     text_printf(&text, "%s", print_addresses(executable->addresses, name));
     FOR_EACH (set, executable->sets)
         print_kernel_set(&text, bundle, set);
+    print_output_shapes(&text, bundle);
     print_description(&text, bundle);
     text_printf(&text, "%s", print_typed_run(bundle));
     return wrap_lines(text_string(&text));

@@ -70,13 +70,24 @@ static const char *element_type(Parameter parameter) {
     return storage_type(parameter.port->tensor->type);
 }
 
-static const char *declaration_of(const Bundle *bundle, const char *function,
-                                  const Signature *signature) {
+static Strings leading_parameters(const Bundle *bundle, const Signature *signature) {
     Strings parts = {0};
     PUSH(parts, format("%s_context *context", bundle->name));
     FOR_EACH (dim, signature->dims)
         if (!dim.is_held)
             PUSH(parts, format("int64_t %s", dim.name));
+    return parts;
+}
+
+static const char *declaration_of_inference(const Bundle *bundle, const Signature *signature) {
+    return format("%s_status %s_infer_shapes(\n    %s,\n    %s_shape *shapes)", bundle->name,
+                  bundle->name, join(leading_parameters(bundle, signature), ",\n    "),
+                  bundle->name);
+}
+
+static const char *declaration_of(const Bundle *bundle, const char *function,
+                                  const Signature *signature) {
+    Strings parts = leading_parameters(bundle, signature);
     FOR_EACH (input, signature->inputs)
         PUSH(parts, format("const %s *%s", element_type(input), input.name));
     FOR_EACH (output, signature->outputs)
@@ -219,6 +230,10 @@ const char *print_header(const Bundle *bundle) {
     document_ports(&text, signature.inputs);
     document_ports(&text, signature.outputs);
     text_printf(&text, "%s;\n", declaration_of(bundle, "run", &signature));
+    text_printf(&text,
+                "\n// Gives the shape that each output above would have in such a run.\n"
+                "#define %s_OUTPUTS %d\n%s;\n",
+                prefix, signature.outputs.count, declaration_of_inference(bundle, &signature));
     if (graph->training)
         declare_training(&text, bundle);
     text_printf(&text, "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n");
@@ -235,21 +250,36 @@ static Strings input_extents(const Signature *signature, const Tensor *tensor) {
     return extents;
 }
 
+// Declares the array `given`, unless it would be empty.
+static void print_given(Text *text, const Bundle *bundle, const Signature *signature,
+                        bool has_data) {
+    if (!signature->inputs.count)
+        return;
+    text_printf(text, "    const %s_tensor given[] = {\n", bundle->name);
+    FOR_EACH (input, signature->inputs) {
+        const Tensor *tensor = input.port->tensor;
+        text_printf(
+            text, "        {.type = %s_%s, .rank = %d, .shape = {%s}%s},\n",
+            upper_case(bundle->name), upper_case(type_name(tensor->type)), tensor->shape.rank,
+            tensor->shape.rank ? join(input_extents(signature, tensor), ", ") : "0",
+            has_data ? format(", .data = (void *)%s, .capacity = SIZE_MAX", input.name) : "");
+    }
+    text_printf(text, "    };\n");
+}
+
+static const char *definition_of_inference(const Bundle *bundle, Signature signature) {
+    Text text = {0};
+    text_printf(&text, "\n%s {\n", declaration_of_inference(bundle, &signature));
+    print_given(&text, bundle, &signature, false);
+    text_printf(&text, "    return %s_infer_shapes_tensors(context, %s, shapes);\n}\n",
+                bundle->name, signature.inputs.count ? "given" : "NULL");
+    return text_string(&text);
+}
+
 static const char *definition_of(const Bundle *bundle, const char *function, Signature signature) {
     Text text = {0};
     text_printf(&text, "\n%s {\n", declaration_of(bundle, function, &signature));
-    if (signature.inputs.count)
-        text_printf(&text, "    const %s_tensor given[] = {\n", bundle->name);
-    FOR_EACH (input, signature.inputs) {
-        const Tensor *tensor = input.port->tensor;
-        text_printf(
-            &text,
-            "        {.type = %s_%s, .rank = %d, .shape = {%s}, .data = (void *)%s, "
-            ".capacity = SIZE_MAX},\n",
-            upper_case(bundle->name), upper_case(type_name(tensor->type)), tensor->shape.rank,
-            tensor->shape.rank ? join(input_extents(&signature, tensor), ", ") : "0", input.name);
-    }
-    text_printf(&text, "%s", signature.inputs.count ? "    };\n" : "");
+    print_given(&text, bundle, &signature, true);
     if (signature.outputs.count)
         text_printf(&text, "    %s_tensor wanted[] = {\n", bundle->name);
     FOR_EACH (output, signature.outputs)
@@ -270,6 +300,7 @@ const char *print_typed_run(const Bundle *bundle) {
     const Graph *graph = bundle->executable->graph;
     Strings functions = {0};
     PUSH(functions, definition_of(bundle, "run", signature_of(graph)));
+    PUSH(functions, definition_of_inference(bundle, signature_of(graph)));
     for (int i = 0; graph->training && i < COUNT_OF(batch_functions); i++)
         PUSH(functions, definition_of(bundle, batch_functions[i], batch_signature(graph)));
     return join(functions, "");
@@ -295,6 +326,7 @@ const char *print_example(const Bundle *bundle) {
                     ? "    const int64_t max_dims[] = {%s};\n    options.max_dims = max_dims;\n"
                     : "    (void)count, (void)words;%s\n",
                 join(dims, ", "));
+    const char *sizes = join(arguments, ", ");
     FOR_EACH (input, signature.inputs) {
         Strings extents = input_extents(&signature, input.port->tensor);
         text_printf(&setup, "    %s *%s = calloc((size_t)%s, sizeof *%s);\n", element_type(input),
@@ -303,17 +335,17 @@ const char *print_example(const Bundle *bundle) {
         PUSH(arguments, input.name);
     }
     FOR_EACH (output, signature.outputs) {
-        const char *room = output.has_capacity ? "ROOM"
-                                               : format("%s_%s_COUNT", upper_case(bundle->name),
-                                                        upper_case(output.name));
-        text_printf(&setup, "    %s *%s = calloc(%s, sizeof *%s);\n", element_type(output),
-                    output.name, room, output.name);
-        text_printf(&cleanup, "    free(%s);\n", output.name);
-        PUSH(arguments, output.has_capacity ? format("%s, ROOM", output.name) : output.name);
+        PUSH(arguments, format("outputs[%d]", output_index));
+        if (output.has_capacity)
+            PUSH(arguments, format("room[%d]", output_index));
+        else
+            text_printf(&setup, "    room[%d] = %s_%s_COUNT;\n", output_index,
+                        upper_case(bundle->name), upper_case(output.name));
     }
     const char *text = with_prefix(bundle, embedded_file("example.c.in"));
     text = replace_all(replace_all(text, "@NAME@", bundle->name), "@ARGUMENTS@",
                        join(arguments, ", "));
+    text = replace_all(text, "@SIZES@", sizes);
     return replace_all(replace_all(text, "@SETUP@\n", text_string(&setup)), "@CLEANUP@\n",
                        text_string(&cleanup));
 }

@@ -12,6 +12,7 @@ int main(void) {
                                       digits_context_create(&context, NULL, NULL),
                                       digits_run(NULL, values, values),
                                       digits_run_tensors(NULL, &tensor, &tensor),
+                                      digits_infer_shapes(NULL, NULL),
                                       digits_reset(NULL),
                                       digits_truncate_cache(NULL, 1),
                                       digits_save_state(NULL, &tensor),

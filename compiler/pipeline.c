@@ -1,5 +1,7 @@
 #include "compiler/pipeline.h"
 
+#include "compiler/onnx/read/input_shapes.h"
+#include "compiler/onnx/read/metadata.h"
 #include "compiler/passes/passes.h"
 #include "compiler/plan/tuning.h"
 #include "compiler/support/terminal.h"
@@ -221,6 +223,7 @@ static DimBounds with_implied_pins(const Graph *graph, DimBounds given) {
 Graph *import_with_state(Model *model, const CompileOptions *options) {
     model->assumed_opset = options->assumed_opset;
     model->fed_inputs = options->fed_inputs;
+    declare_input_shapes(model, options->input_shapes);
     if (trains(options))
         return import_for_training(model, options->bounds, &options->training);
     model->has_kv_cache = options->pairs_caches;
@@ -258,7 +261,8 @@ static void run_pipeline(void *context) {
     if (dumps(options, "tuning"))
         fputs(dump_decisions(), stdout);
     report_unused_choices();
-    compilation->result.bundle = make_bundle(executable, options->name, options->weights);
+    compilation->result.bundle =
+        make_bundle(executable, options->name, options->weights, read_metadata(compilation->model));
     if (!options->skips_validation)
         validate_bundle(compilation->result.bundle);
 }

@@ -12,8 +12,9 @@ typedef struct {
     const char *isa; // NULL for the best of this machine
     int cores;       // that tasks are sized for; 0 for a mix
     DimBounds bounds;
-    int assumed_opset;  // 0 for none
-    Strings fed_inputs; // they stay inputs, even if they have a default
+    int assumed_opset;    // 0 for none
+    Strings fed_inputs;   // they stay inputs, even if they have a default
+    Strings input_shapes; // each is INPUT=AXES
     WeightsHome weights;
     Strings state_pairs; // each is INPUT=OUTPUT
     bool pairs_caches;

@@ -7,6 +7,7 @@ sources += files(
   'bundle/freestanding.c',
   'bundle/kernels.c',
   'bundle/libclang.c',
+  'bundle/metadata.c',
   'bundle/names.c',
   'bundle/source.c',
   'bundle/training.c',

@@ -10,8 +10,12 @@ void command_inspect(const Options *options) {
         bad_usage("give --json or --html, not both");
     if (is_same_file(page, options->path) || is_same_file(page, options->profile_path))
         bad_usage("--html %s would overwrite a file that is being read", page);
+    if (options->reads_declarations && options->profile_path)
+        bad_usage("--profile needs the kernels, which --declared leaves out");
     FailureKind kind = FAILURE_INVALID;
-    Json *report = inspect_model(options->path, options->compile, &kind);
+    Json *report = options->reads_declarations
+                       ? inspect_declarations(options->path)
+                       : inspect_model(options->path, options->compile, &kind);
     const char *error = member_text(report, "error");
     if (options->profile_path && !error)
         add_profile(report, options->profile_path);

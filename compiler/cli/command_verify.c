@@ -35,6 +35,7 @@ static CompileOptions exact(CompileOptions options) {
                             .isa = options.isa,
                             .bounds = options.bounds,
                             .fed_inputs = options.fed_inputs,
+                            .input_shapes = options.input_shapes,
                             .assumed_opset = options.assumed_opset,
                             .weights = options.weights,
                             .state_pairs = options.state_pairs,

@@ -144,6 +144,8 @@ const Flag flags[] = {
      SWITCH(compile.is_freestanding)},
     {"--dim", "DIM=N|LO..HI", "compiling",
      "pin or bound a dimension, named by label or as INPUT:AXIS", add_bound},
+    {"--shape", "INPUT=AXES", "compiling", "declare an input's shape anew, as in x=batch,3,?,?",
+     PAIRS(compile.input_shapes)},
     {"--assume-opset", "N", "compiling",
      "read a model of a newer opset than dnnc knows as if it were N", set_assumed_opset},
     {"--feed", "NAME", "compiling", "keep an input that has a default value an input",
@@ -262,6 +264,8 @@ const Flag flags[] = {
      set_budget, FIELD(budget, double)},
 
     {"--json", NULL, "inspect operators", "print one JSON object", SWITCH(prints_json)},
+    {"--declared", NULL, "inspect", "tell only what the file declares, without compiling",
+     SWITCH(reads_declarations)},
     {"--html", "FILE", "inspect", "write a page with the fused graph and the memory plan",
      TEXT(page_path)},
     {"--profile", "FILE", "inspect", "add the times from `dnnc bench --profile --json`",

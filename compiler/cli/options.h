@@ -32,7 +32,7 @@ typedef struct {
     const char *new_tuning_path;
     double budget; // in seconds; 0 for the default
 
-    bool prints_json;
+    bool prints_json, reads_declarations;
     const char *page_path, *profile_path;
 } Options;
 

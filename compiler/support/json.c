@@ -112,6 +112,21 @@ void put_texts(Json *parent, const char *key, Strings texts) {
         put_text(array, NULL, text);
 }
 
+void put_integer(Json *parent, const char *key, int64_t value) {
+    put(parent, key, cJSON_CreateRaw(format("%lld", (long long)value)));
+}
+
+void put_bytes(Json *parent, const char *key, const void *bytes, size_t count) {
+    const char *text = memcpy(allocate(count + 1, 1), bytes, count);
+    Text raw = {0};
+    for (const char *part = text; part <= text + count; part += strlen(part) + 1) {
+        const char *in_quotes = print_json(cJSON_CreateString(as_utf8(part)), false);
+        text_printf(&raw, "%s", part == text ? "\"" : "\\u0000");
+        text_append(&raw, in_quotes + 1, strlen(in_quotes) - 2);
+    }
+    put(parent, key, cJSON_CreateRaw(format("%s\"", text_string(&raw))));
+}
+
 Json *json_first(const Json *array) {
     return cJSON_IsArray(array) ? array->child : NULL;
 }

@@ -30,6 +30,11 @@ void put_number(Json *parent, const char *key, double value);
 void put_text(Json *parent, const char *key, const char *text);
 void put_texts(Json *parent, const char *key, Strings texts);
 
+// For what cJSON cannot hold: every digit of an integer, and text with zero bytes in it. These
+// members can be printed, but not read back.
+void put_integer(Json *parent, const char *key, int64_t value);
+void put_bytes(Json *parent, const char *key, const void *bytes, size_t count);
+
 // A member that is absent or of another type gives NULL, or zero.
 Json *member(const Json *object, const char *key);
 const char *member_text(const Json *object, const char *key);

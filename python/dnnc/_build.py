@@ -128,11 +128,11 @@ def _as_file(model: Path | bytes, folder: Path) -> Path:
 
 
 def inspect(model: Path | bytes) -> Any:
-    """The report of `dnnc inspect`, from as little compiling as it allows."""
+    """What the file declares, as `dnnc inspect` reports it."""
     with tempfile.TemporaryDirectory(prefix="dnnc-") as temporary:
         path = _as_file(model, Path(temporary))
-        result = _run([find_program(), "inspect", path, "--json", "-O0", "--no-validate"])
-    if not result.stdout:  # there is a report even if the model needs options to compile
+        result = _run([find_program(), "inspect", path, "--json", "--declared"])
+    if result.returncode:
         raise _refusal(result)
     return json.loads(result.stdout)
 

@@ -136,6 +136,21 @@ typedef struct bundle_info {
     const bundle_state *states;
 } bundle_info;
 
+// One of the model's `metadata_props`, such as its class names or its vocabulary.
+typedef struct bundle_property {
+    const char *key, *value;
+    size_t value_bytes; // a zero byte follows them, but they may hold others
+} bundle_property;
+
+// What the model's file says about itself, byte for byte. An absent text is empty, never NULL.
+typedef struct bundle_metadata {
+    const char *producer_name, *producer_version, *domain, *description;
+    const char *graph_name, *graph_description;
+    int64_t version;
+    int32_t property_count;
+    const bundle_property *properties;
+} bundle_metadata;
+
 // Start from BUNDLE_OPTIONS_INIT. Zero always means the default, and NULL options mean all of them.
 typedef struct bundle_options {
     size_t size; // sizeof(bundle_options), so that fields can be added
@@ -193,6 +208,7 @@ typedef struct bundle_model bundle_model;
 typedef struct bundle_context bundle_context;
 
 const bundle_info *bundle_describe(void);
+const bundle_metadata *bundle_get_metadata(void);
 const char *bundle_status_text(bundle_status status);
 size_t bundle_type_bytes(int32_t type);
 

@@ -158,7 +158,8 @@ static void add_training_files(Bundle *bundle) {
     add_transport_files(bundle);
 }
 
-Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights) {
+Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights,
+                    Metadata metadata) {
     enum { MOST_EMBEDDED_BYTES = 1 << 20 };
     static const char *const runtime[] = {"bundle_api.h",
                                           "bundle_runtime.h",
@@ -188,6 +189,7 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
     add_text_file(bundle, format("%s_example.c", name), wrap_lines(print_example(bundle)),
                   PART_OF_EXAMPLE);
     add_data(bundle);
+    add_metadata_file(bundle, metadata);
     add_text_file(bundle, format("%s_config.h", name), print_config(bundle), PART_OF_NONE);
     add_header(bundle, executable->target->host_isa->header, &(Table){0});
     add_embedded(bundle, runtime, PART_OF_LIBRARY);

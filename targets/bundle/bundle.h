@@ -1,6 +1,7 @@
 // A bundle: the folder of sources and weights that a user builds and ships.
 #pragma once
 
+#include "compiler/ir/metadata.h"
 #include "targets/cpu/isa.h"
 #include "targets/executable.h"
 
@@ -32,7 +33,8 @@ typedef struct {
     Strings kernel_files; // see kernels.h; none if NAME.c holds the kernels itself
 } Bundle;
 
-Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights);
+Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights,
+                    Metadata metadata);
 
 // Only a C file is a `part` of anything.
 void add_text_file(Bundle *bundle, const char *name, const char *text, Part part);
@@ -65,6 +67,8 @@ const char *isa_header(const Bundle *bundle);
 
 // The settings that users see. NAME.h repeats them, so that it needs only NAME_api.h beside it.
 const char *print_public_settings(const Bundle *bundle);
+
+void add_metadata_file(Bundle *bundle, Metadata metadata);
 
 const char *print_config(const Bundle *bundle);
 const char *print_header(const Bundle *bundle);

@@ -112,8 +112,8 @@ static Tensor *input_tensor(Importer *importer, Role role, Type type, Dims shape
 static Tensor *import_tensor(Importer *importer, const Onnx__TypeProto__Tensor *type) {
     Type element = type_from_number(type->elem_type);
     if (!type->shape)
-        unsupported(
-            "the model does not give its rank; export it with a shape, even a symbolic one");
+        unsupported("the model does not give its rank; give it a shape with --shape, even one of "
+                    "open sizes");
     Dims shape = {0};
     bool is_past = importer->has_kv_cache && strstr(or_empty(importer->input->name), "past");
     for (size_t axis = 0; axis < type->shape->n_dim; axis++) {

@@ -106,6 +106,12 @@ static TypeDescription describe_nested_type(const Onnx__TypeProto *type, int dep
     if (type && type->tensor_type)
         return (TypeDescription){element_type(type->tensor_type->elem_type).name,
                                  type->tensor_type->shape};
+    if (type && type->map_type && depth < MAX_NESTING) {
+        TypeDescription values = describe_nested_type(
+            unpack_field(&onnx__type_proto__descriptor, type->map_type->value_type), depth + 1);
+        return (TypeDescription){
+            format("map(%s,%s)", element_type(type->map_type->key_type).name, values.name)};
+    }
     if (!type || !(type->sequence_type || type->optional_type) || depth == MAX_NESTING)
         return (TypeDescription){"unknown"};
     TypeDescription inner =

@@ -9,6 +9,9 @@
 // a file that is no model, and bad usage, fail.
 Json *inspect_model(const char *path, CompileOptions options, FailureKind *kind);
 
+// The part of that report which needs no lowering, and so takes no time.
+Json *inspect_declarations(const char *path);
+
 // Adds the times in a file that `dnnc bench --profile --json` wrote for the same build.
 void add_profile(Json *report, const char *path);
 

@@ -3,6 +3,7 @@
 #include "compiler/onnx/lower/inventory.h"
 #include "compiler/onnx/lower/lower.h"
 #include "compiler/onnx/read/inputs.h"
+#include "compiler/onnx/read/metadata.h"
 #include "compiler/tools/inspect/inspect.h"
 
 enum { REPORT_FORMAT = 1 };
@@ -129,6 +130,22 @@ static void put_opsets(Json *report, const Onnx__ModelProto *proto) {
     }
 }
 
+static void put_metadata(Json *report, Metadata metadata) {
+    Json *object = put_object(report, "metadata");
+    FOR_EACH (field, metadata.fields)
+        put_text(object, field.name, field.text);
+    if (metadata.has_version)
+        put_integer(object, "version", metadata.version);
+    else
+        put_null(object, "version");
+    Json *properties = put_array(object, "properties");
+    FOR_EACH (property, metadata.properties) {
+        Json *entry = put_object(properties, NULL);
+        put_text(entry, "key", property.key);
+        put_bytes(entry, "value", property.value.at, property.value.count);
+    }
+}
+
 static void put_operators(Json *report, const Inspection *it) {
     Json *array = put_array(report, "operators");
     Json *unsupported_names = put_array(report, "unsupported");
@@ -156,6 +173,7 @@ static void write_report(void *context) {
     const Inspection *it = ((const Writing *)context)->inspection;
     put_number(report, "ir_version", (double)it->model->proto->ir_version);
     put_opsets(report, it->model->proto);
+    put_metadata(report, read_metadata(it->model));
     put_ports(report, it);
     put_dimensions(report, it->graph);
     put_number(report, "nodes", (double)it->inventory.node_count);
@@ -171,6 +189,21 @@ static void write_report(void *context) {
         put_build(report, it->bundle);
 }
 
+static Json *new_report(const Inspection *it, const char *error) {
+    Json *report = new_json_object();
+    put_number(report, "format", REPORT_FORMAT);
+    put_text(report, "model", it->model->path);
+    put_text(report, "error", error);
+    with_context(it->model->path, write_report, &(Writing){report, it});
+    return report;
+}
+
+Json *inspect_declarations(const char *path) {
+    Inspection inspection = {read_model(path)};
+    with_context(path, list_contents, &inspection);
+    return new_report(&inspection, NULL);
+}
+
 Json *inspect_model(const char *path, CompileOptions options, FailureKind *kind) {
     options.name = options.name ? options.name : default_name(path, &options);
     Inspection inspection = {read_model(path), options};
@@ -181,10 +214,5 @@ Json *inspect_model(const char *path, CompileOptions options, FailureKind *kind)
         *kind = failure->kind;
     if (failure && failure->kind == FAILURE_USAGE)
         fail_as(failure->kind, "%s: %s", path, failure->message);
-    Json *report = new_json_object();
-    put_number(report, "format", REPORT_FORMAT);
-    put_text(report, "model", path);
-    put_text(report, "error", failure ? failure->message : NULL);
-    with_context(path, write_report, &(Writing){report, &inspection});
-    return report;
+    return new_report(&inspection, failure ? failure->message : NULL);
 }

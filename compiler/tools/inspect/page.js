@@ -88,10 +88,15 @@ function ports() {
   const list = (items, describe) =>
     items.map((it) => row(cell("code", it.name), cell("code faint", describe(it))));
   const portType = (port) => typeOf(port) + (port.state ? ", state" : "");
+  const { properties, ...fields } = report.metadata;
+  const brief = (text) => text.length > 80 ? `${text.slice(0, 80)}…` : text;
+  const metadata = [...Object.entries(fields), ...properties.map((it) => [it.key, it.value])]
+    .filter(([, value]) => value).map(([name, value]) => ({ name: brief(name), value }));
   return card("Interface", table([
     report.dimensions.length ? [title("Symbolic dimensions"), ...list(report.dimensions, range)] : [],
     [title("Inputs"), ...list(report.inputs, portType)],
     [title("Outputs"), ...list(report.outputs, portType)],
+    metadata.length ? [title("Metadata"), ...list(metadata, (it) => brief(`${it.value}`))] : [],
   ].flat()));
 }
 

@@ -67,6 +67,29 @@ static Rows port_rows(const Json *ports) {
     return rows;
 }
 
+// As JSON spells it, which keeps it on one line, and cut short between two characters.
+static const char *brief_value(const Json *value) {
+    enum { MOST_BYTES = 64 };
+    const char *text = print_json(value, false);
+    if (strlen(text) <= MOST_BYTES)
+        return text;
+    int length = MOST_BYTES;
+    while ((text[length] & 0xc0) == 0x80)
+        length--;
+    return format("%.*s...", length, text);
+}
+
+static Rows metadata_rows(const Json *metadata) {
+    Rows rows = {0};
+    for (const Json *field = metadata->child; field; field = field->next)
+        if (field->valuestring && *field->valuestring)
+            PUSH(rows, (Row){{replace_all(field->string, "_", " "), brief_value(field)}});
+    FOR_EACH_JSON (property, member(metadata, "properties"))
+        PUSH(rows,
+             (Row){{brief_value(member(property, "key")), brief_value(member(property, "value"))}});
+    return rows;
+}
+
 static Rows dimension_rows(const Json *report) {
     Rows rows = {0};
     FOR_EACH_JSON (dim, member(report, "dimensions")) {
@@ -180,6 +203,7 @@ const char *report_text(const Json *report) {
     text_printf(&text, "%s: %lld node%s, IR version %.0f%s\n", member_text(report, "model"),
                 (long long)nodes, plural(nodes), member_number(report, "ir_version"),
                 replace_all(join(opsets, ""), "\n", "?"));
+    print_table(&text, "Metadata", "ll", metadata_rows(member(report, "metadata")));
     print_table(&text, "Inputs", "lll", port_rows(member(report, "inputs")));
     // Before version 4 of the format every weight had to be an input too.
     if (member_number(report, "ir_version") >= 4)

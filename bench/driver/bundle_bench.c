@@ -1,6 +1,5 @@
 // Runs and times the model through its generic interface. `dnnc run`, `verify` and `bench` build
 // this very file, and `make bench` builds it where the bundle is deployed.
-#define _DEFAULT_SOURCE
 #include "bench/driver/bundle_bench.h"
 
 #include <math.h>
@@ -8,7 +7,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 static const char usage[] =
     "options:\n"
@@ -48,16 +46,10 @@ void bench_stop(int status, const char *format, ...) {
 }
 
 void *bench_allocate(size_t bytes) {
-    void *memory = NULL;
-    if (posix_memalign(&memory, 64, bytes ? bytes : 1))
+    void *memory = bundle_os_allocate(bytes);
+    if (!memory)
         bench_stop(1, "out of memory: could not get %zu bytes", bytes);
     return memset(memory, 0, bytes);
-}
-
-double bench_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 static long long parse_count(const char *text) {
@@ -132,10 +124,10 @@ static void create_context(Bench *bench) {
     bundle_destroy(bench->context);
     if (BUNDLE_FREESTANDING) {
         // The pool may have to outgrow the static memory.
-        free(bench->options.context_memory);
+        bundle_os_free(bench->options.context_memory);
         bench->options.context_bytes = bundle_context_bytes(&bench->options);
         bench->options.context_memory = bench_allocate(bench->options.context_bytes);
-        bench->options.read_clock = bench_seconds;
+        bench->options.read_clock = bundle_os_seconds;
     }
     if (bundle_create(&bench->context, &bench->options) != BUNDLE_OK)
         bench_stop(1, "%s", message);
@@ -145,7 +137,7 @@ static void create_context(Bench *bench) {
 static bool grow_output(const Bench *bench, bundle_tensor *output, double bytes) {
     if (bytes <= (double)output->capacity || bytes > (double)bench->max_memory)
         return false;
-    free(output->data);
+    bundle_os_free(output->data);
     output->capacity = (size_t)bytes;
     output->data = bench_allocate(output->capacity);
     return true;
@@ -163,7 +155,7 @@ static void foresee_outputs(Bench *bench) {
         grow_output(bench, &bench->outputs[i],
                     shapes[i].kind == BUNDLE_SHAPE_EXACT ? bytes : fmin(bytes, MOST_SPARE_BYTES));
     }
-    free(shapes);
+    bundle_os_free(shapes);
 }
 
 static bool grow_outputs(Bench *bench) {
@@ -175,7 +167,7 @@ static bool grow_outputs(Bench *bench) {
 
 static bool grow_pool(Bench *bench) {
     const size_t wanted = bundle_pool_bytes_wanted(bench->context);
-    const size_t most = (size_t)bench->max_memory;
+    const size_t most = (size_t)fmin((double)bench->max_memory, (double)(SIZE_MAX / 2));
     if (wanted > most)
         return false;
     bench->options.pool_bytes = wanted < most / 2 ? 2 * wanted : most;
@@ -206,9 +198,9 @@ static void run_model(Bench *bench) {
 
 static double seconds_of_run(Bench *bench) {
     bench_rewind_state(bench->context, bench->inputs + bench->info->input_count);
-    const double start = bench_seconds();
+    const double start = bundle_os_seconds();
     run_model(bench);
-    return bench_seconds() - start;
+    return bundle_os_seconds() - start;
 }
 
 static int compare_times(const void *a, const void *b) {
@@ -216,11 +208,11 @@ static int compare_times(const void *a, const void *b) {
 }
 
 static void time_runs(Bench *bench, BenchReport *report) {
-    const double warm_until = bench_seconds() + 0.2;
+    const double warm_until = bundle_os_seconds() + 0.2;
     double last;
     do {
         last = seconds_of_run(bench);
-    } while (bench_seconds() < warm_until);
+    } while (bundle_os_seconds() < warm_until);
     report->runs = bench->runs > 0 ? bench->runs : (long long)fmin(fmax(2 / last, 5), 100000);
     double *times = bench_allocate((size_t)fmin((double)report->runs, 1e15) * sizeof *times);
     for (long long i = 0; i < report->runs; i++)
@@ -229,7 +221,7 @@ static void time_runs(Bench *bench, BenchReport *report) {
     report->min_ms = times[0];
     report->median_ms = (times[(report->runs - 1) / 2] + times[report->runs / 2]) / 2;
     report->p99_ms = times[(99 * report->runs + 99) / 100 - 1];
-    free(times);
+    bundle_os_free(times);
 }
 
 // Each step's time is its median, which a busy machine disturbs less than its mean.
@@ -252,15 +244,15 @@ static void profile_runs(Bench *bench, BenchReport *report) {
         qsort(of_step, runs, sizeof *of_step, compare_times);
         report->step_seconds[step] = of_step[runs / 2];
     }
-    free(of_step);
-    free(by_run);
+    bundle_os_free(of_step);
+    bundle_os_free(by_run);
     if (!strcmp(bench->info->target, "cpu"))
         report->peak_gflops = bench_peak_gflops() * report->threads;
 }
 
 int main(int count, char **arguments) {
     (void)count;
-    const double start = bench_seconds();
+    const double start = bundle_os_seconds();
     const bundle_info *info = bundle_describe();
     Bench bench = {
         .options = BUNDLE_OPTIONS_INIT, .runs = -1, .max_memory = 4LL << 30, .info = info};
@@ -272,7 +264,7 @@ int main(int count, char **arguments) {
     for (int i = 0; i < info->dim_count; i++)
         bench.dims[i] = info->dims[i].min > 1 ? info->dims[i].min : 1;
     bench_empty_caches(bench.dims);
-    parse_arguments(&bench, arguments + 1);
+    parse_arguments(&bench, bundle_os_arguments(arguments) + 1);
     if (bench.lists_devices && !bench_print_devices(bench.prints_json))
         bench_stop(1, "this bundle finds no OpenCL device");
     if (bench.lists_devices)
@@ -285,7 +277,7 @@ int main(int count, char **arguments) {
     create_context(&bench);
     foresee_outputs(&bench);
     run_model(&bench);
-    BenchReport report = {.first_result_ms = 1e3 * (bench_seconds() - start),
+    BenchReport report = {.first_result_ms = 1e3 * (bundle_os_seconds() - start),
                           .threads = bundle_thread_count(bench.context),
                           .context_bytes = bundle_context_bytes(&bench.options)};
     if (bench.outputs_path) {
@@ -301,14 +293,14 @@ int main(int count, char **arguments) {
     }
 
     bundle_destroy(bench.context);
-    free(bench.options.context_memory);
+    bundle_os_free(bench.options.context_memory);
     for (int i = 0; i < input_count; i++)
-        free(bench.inputs[i].data);
+        bundle_os_free(bench.inputs[i].data);
     for (int i = 0; i < output_count; i++)
-        free(bench.outputs[i].data);
-    free(report.step_seconds);
-    free(bench.inputs);
-    free(bench.outputs);
-    free(bench.dims);
+        bundle_os_free(bench.outputs[i].data);
+    bundle_os_free(report.step_seconds);
+    bundle_os_free(bench.inputs);
+    bundle_os_free(bench.outputs);
+    bundle_os_free(bench.dims);
     return !bench_flush_output();
 }

@@ -4,6 +4,7 @@
 
 #include "runtime/core/bundle_api.h"
 #include "runtime/core/bundle_config.h"
+#include "runtime/os/bundle_os.h"
 
 #include <stdbool.h>
 #include <stdio.h>
@@ -12,8 +13,9 @@
 __attribute__((noreturn))
 #endif
 void bench_stop(int status, const char *format, ...);
-void *bench_allocate(size_t bytes); // zeroed, and aligned as a careful caller would
-double bench_seconds(void);
+
+// Zeroed, and aligned as a careful caller would. It is freed with bundle_os_free.
+void *bench_allocate(size_t bytes);
 
 // What is timed: a run, or in a bundle that trains, a step.
 #ifdef BUNDLE_TRAINS

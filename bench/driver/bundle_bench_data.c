@@ -20,7 +20,7 @@ static void allocate_data(bundle_tensor *tensor) {
 
 void bench_read_inputs(const char *path, bundle_tensor *inputs, int64_t *dims) {
     const bundle_info *info = bundle_describe();
-    FILE *file = fopen(path, "rb");
+    FILE *file = bundle_os_open(path, "rb");
     if (!file)
         bench_stop(1, "cannot read %s", path);
     for (BenchTensorHeader header; fread(&header, sizeof header, 1, file) == 1;) {
@@ -127,7 +127,7 @@ void bench_seed_inputs(bundle_tensor *inputs, const int64_t *dims) {
 }
 
 void bench_write_outputs(const char *path, const bundle_tensor *outputs) {
-    FILE *file = fopen(path, "wb");
+    FILE *file = bundle_os_open(path, "wb");
     bool written = file;
     const bundle_info *info = bundle_describe();
     for (int i = 0; written && i < info->output_count + info->state_count; i++) {

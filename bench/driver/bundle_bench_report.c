@@ -29,9 +29,9 @@ double bench_peak_gflops(void) {
     volatile float seed = 0.5F;
     double best = 0;
     for (int i = 0; i < TRIES; i++) {
-        const double start = bench_seconds();
+        const double start = bundle_os_seconds();
         seed = multiply_and_add(STEPS, seed) > 0 ? 0.5F : 0.25F;
-        best = fmax(best, 2e-9 * 12 * LANES * STEPS / (bench_seconds() - start));
+        best = fmax(best, 2e-9 * 12 * LANES * STEPS / (bundle_os_seconds() - start));
     }
     return best;
 }

@@ -38,6 +38,6 @@ bundle_status bench_run(bundle_context *context, const bundle_tensor *inputs,
     batch[count] =
         bundle_describe_training()->labels ? seeded_labels(context, inputs) : (bundle_tensor){0};
     const bundle_status status = bundle_train_step_tensors(context, batch, NULL);
-    free(batch[count].data);
+    bundle_os_free(batch[count].data);
     return status;
 }

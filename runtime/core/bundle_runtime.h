@@ -20,6 +20,12 @@
 #error "Build without -ffinite-math-only: models rely on infinities and NaNs."
 #endif
 
+#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "This bundle is for a little-endian processor."
+#elif defined(_MSC_VER) && !defined(__clang__)
+#error "Build these sources with clang-cl. A program built with cl can then link to them."
+#endif
+
 #if __STDC_VERSION__ < 201112L && !defined(_Static_assert)
 #define _Static_assert(holds, message) extern char bundle_assertion[(holds) ? 1 : -1]
 #endif
@@ -189,7 +195,7 @@ enum {
 struct bundle_model {
     const bundle_kernel_set *set; // the first, unless the target chooses another when it loads
     const char *weights;          // on the host
-    void *mapping;                // of the weights file, if the model made one
+    const char *mapping;          // of the weights file, if the model made one
     size_t mapping_bytes;
     void *allocation;
     void *device_state[BUNDLE_FREESTANDING ? 1 : 8];
@@ -223,7 +229,7 @@ struct bundle_context {
     char message[MESSAGE_BYTES];
     union {
         void *pointers[TARGET_STATE_WORDS];
-        int64_t alignment;
+        int64_t words[BUNDLE_FREESTANDING ? 1 : TARGET_STATE_WORDS]; // as much on 32 bits as on 64
     } device_state;
 #if !BUNDLE_FREESTANDING
     struct bundle_transport *transport; // or NULL
@@ -273,7 +279,7 @@ bundle_status bundle_open_weights(bundle_model *model, const bundle_options *opt
 void bundle_close_weights(bundle_model *model);
 
 // Without a system, the only conversions are %s, %d and %lld.
-#ifdef __GNUC__
+#if defined(__GNUC__) && !defined(_WIN32)
 __attribute__((format(printf, 4, 5)))
 #endif
 bundle_status

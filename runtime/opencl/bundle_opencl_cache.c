@@ -1,15 +1,11 @@
 // Compiled programs on disk, one file each. A file is named by a hash of the device, the driver,
 // the options and the source, and is checked before a driver sees it, since drivers trust binaries.
-#define _DEFAULT_SOURCE
 #include "runtime/opencl/bundle_opencl.h"
+#include "runtime/os/bundle_os.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define ENTRY_MAGIC "DNNCPROG"
 #define ENTRY_SUFFIX ".program"
@@ -51,17 +47,26 @@ static void find_folder(char *folder, const bundle_device *about, const bundle_o
     static const char *const homes[][2] = {
         {"DNNC_CACHE", "/opencl"},
         {"XDG_CACHE_HOME", "/dnnc/opencl"},
+#if defined(_WIN32)
+        {"LOCALAPPDATA", "/dnnc/opencl"},
+#elif defined(__APPLE__)
+        {"HOME", "/Library/Caches/dnnc/opencl"},
+#else
         {"HOME", "/.cache/dnnc/opencl"},
+#endif
     };
-    const char *home = bundle_cl_setting(options->program_cache, "DNNC_PROGRAM_CACHE");
-    const char *below = "";
-    if (home ? !strcmp(home, "off") : driver_caches_better(about))
-        return;
-    for (size_t i = 0; !home && i < sizeof homes / sizeof *homes; i++) {
-        home = bundle_cl_setting(NULL, homes[i][0]);
-        below = homes[i][1];
+    const char *given = options->program_cache;
+    size_t length = given && *given
+                        ? (size_t)snprintf(folder, CACHE_PATH_BYTES, "%s", given)
+                        : bundle_os_variable("DNNC_PROGRAM_CACHE", folder, CACHE_PATH_BYTES);
+    const bool is_off = length ? !strcmp(folder, "off") : driver_caches_better(about);
+    for (size_t i = 0; !is_off && !length && i < sizeof homes / sizeof *homes; i++) {
+        length = bundle_os_variable(homes[i][0], folder, CACHE_PATH_BYTES);
+        if (length && length < CACHE_PATH_BYTES)
+            length +=
+                (size_t)snprintf(folder + length, CACHE_PATH_BYTES - length, "%s", homes[i][1]);
     }
-    if (home && snprintf(folder, CACHE_PATH_BYTES, "%s%s", home, below) >= CACHE_PATH_BYTES)
+    if (is_off || length >= CACHE_PATH_BYTES)
         *folder = '\0';
 }
 
@@ -90,39 +95,30 @@ static EntryHeader header_for(const bundle_cl_entry *entry, const void *binary, 
     return header;
 }
 
-// From malloc, or NULL.
-static unsigned char *read_binary(const bundle_cl_entry *entry, FILE *file, size_t *bytes) {
-    struct stat status;
-    EntryHeader header;
-    if (fstat(fileno(file), &status) || fread(&header, sizeof header, 1, file) != 1 ||
-        !header.bytes || header.bytes != (uint64_t)status.st_size - sizeof header)
-        return NULL;
-    *bytes = (size_t)header.bytes;
-    unsigned char *binary = malloc(*bytes);
-    if (binary && fread(binary, *bytes, 1, file) == 1) {
-        const EntryHeader expected = header_for(entry, binary, *bytes);
-        if (!memcmp(&header, &expected, sizeof header))
-            return binary;
-    }
-    free(binary);
-    return NULL;
+static bool is_whole_entry(const bundle_cl_entry *entry, const char *contents, size_t bytes) {
+    if (bytes <= sizeof(EntryHeader))
+        return false;
+    const EntryHeader expected =
+        header_for(entry, contents + sizeof expected, bytes - sizeof expected);
+    return !memcmp(contents, &expected, sizeof expected);
 }
 
 cl_program bundle_cl_read_entry(const bundle_cl_entry *entry, const bundle_cl_model *model) {
     char path[ENTRY_PATH_BYTES];
     entry_path(path, entry, "");
-    FILE *file = *entry->folder ? fopen(path, "rb") : NULL;
-    if (!file)
-        return NULL;
     size_t bytes = 0;
-    unsigned char *binary = read_binary(entry, file, &bytes);
-    futimens(fileno(file), NULL); // the least recently used go first
-    fclose(file);
-    cl_program program =
-        binary ? clCreateProgramWithBinary(model->context, 1, &model->device.id, &bytes,
-                                           (const unsigned char *[]){binary}, NULL, NULL)
-               : NULL;
-    free(binary);
+    const char *contents = *entry->folder ? bundle_os_map(path, &bytes) : NULL;
+    if (!contents)
+        return NULL;
+    bundle_os_touch(path); // the least recently used go first
+    cl_program program = NULL;
+    if (is_whole_entry(entry, contents, bytes)) {
+        const unsigned char *binary = (const unsigned char *)contents + sizeof(EntryHeader);
+        const size_t binary_bytes = bytes - sizeof(EntryHeader);
+        program = clCreateProgramWithBinary(model->context, 1, &model->device.id, &binary_bytes,
+                                            &binary, NULL, NULL);
+    }
+    bundle_os_unmap(contents, bytes);
     return program;
 }
 
@@ -156,8 +152,8 @@ static void make_cache_folders(const char *folder) {
     char path[CACHE_PATH_BYTES] = "";
     for (size_t i = 0; folder[i]; i++) {
         path[i] = folder[i];
-        if (folder[i + 1] == '/' || !folder[i + 1])
-            mkdir(path, 0700);
+        if (strchr(PATH_SEPARATORS, folder[i + 1])) // which finds the terminator too
+            bundle_os_make_folder(path);
     }
 }
 
@@ -167,57 +163,54 @@ static bool is_entry_name(const char *name) {
     return digits == 32 && !strncmp(name + digits, ENTRY_SUFFIX, strlen(ENTRY_SUFFIX));
 }
 
-static bool remove_oldest_if_full(DIR *folder) {
-    char oldest[ENTRY_PATH_BYTES] = "";
-    time_t oldest_time = 0;
-    int64_t total = 0;
-    rewinddir(folder);
-    for (const struct dirent *file; (file = readdir(folder));) {
-        struct stat status;
-        if (!is_entry_name(file->d_name) || fstatat(dirfd(folder), file->d_name, &status, 0))
-            continue;
-        total += status.st_size;
-        if (!*oldest || status.st_mtime < oldest_time) {
-            snprintf(oldest, sizeof oldest, "%s", file->d_name);
-            oldest_time = status.st_mtime;
-        }
+typedef struct {
+    const char *folder;
+    int64_t bytes, oldest_time;
+    char oldest[ENTRY_PATH_BYTES];
+} CacheSurvey;
+
+static void survey_file(const bundle_os_file *file, void *context) {
+    CacheSurvey *survey = context;
+    if (!is_entry_name(file->name))
+        return;
+    survey->bytes += file->bytes;
+    if (!*survey->oldest || file->changed < survey->oldest_time) {
+        snprintf(survey->oldest, sizeof survey->oldest, "%s/%s", survey->folder, file->name);
+        survey->oldest_time = file->changed;
     }
-    return total > MOST_CACHE_BYTES && !unlinkat(dirfd(folder), oldest, 0);
 }
 
-static void trim_cache(const char *path) {
-    DIR *folder = opendir(path);
-    if (!folder)
-        return;
-    while (remove_oldest_if_full(folder))
-        continue;
-    closedir(folder);
+static bool remove_oldest_if_full(const char *folder) {
+    CacheSurvey survey = {.folder = folder};
+    bundle_os_list(folder, survey_file, &survey);
+    return survey.bytes > MOST_CACHE_BYTES && bundle_os_remove(survey.oldest);
 }
 
-// The file appears whole or not at all, however many processes write it at once.
-static void write_binary(const bundle_cl_entry *entry, const void *binary, size_t bytes) {
-    char path[ENTRY_PATH_BYTES];
-    char draft[ENTRY_PATH_BYTES];
-    entry_path(path, entry, "");
-    entry_path(draft, entry, ".XXXXXX");
-    const int file = mkstemp(draft);
-    if (file < 0)
-        return;
+static bool write_binary(FILE *file, const bundle_cl_entry *entry, cl_program program,
+                         cl_device_id device) {
+    size_t bytes = 0;
+    unsigned char *binary = export_binary(program, device, &bytes);
+    if (!binary)
+        return false;
     const EntryHeader header = header_for(entry, binary, bytes);
-    const bool is_whole = write(file, &header, sizeof header) == (ssize_t)sizeof header &&
-                          write(file, binary, bytes) == (ssize_t)bytes;
-    if (close(file) || !is_whole || rename(draft, path))
-        unlink(draft);
+    const bool is_written =
+        fwrite(&header, sizeof header, 1, file) && fwrite(binary, bytes, 1, file);
+    free(binary);
+    return is_written;
 }
 
 void bundle_cl_write_entry(const bundle_cl_entry *entry, cl_program program, cl_device_id device) {
+    char path[ENTRY_PATH_BYTES];
+    char draft[ENTRY_PATH_BYTES];
+    entry_path(path, entry, "");
+    entry_path(draft, entry, ".partial");
     make_cache_folders(entry->folder);
-    if (!*entry->folder || access(entry->folder, W_OK))
+    FILE *file = *entry->folder ? bundle_os_open_draft(draft) : NULL;
+    if (!file)
         return;
-    size_t bytes = 0;
-    unsigned char *binary = export_binary(program, device, &bytes);
-    if (binary)
-        write_binary(entry, binary, bytes);
-    free(binary);
-    trim_cache(entry->folder);
+    if (!write_binary(file, entry, program, device) || !bundle_os_publish_draft(file, draft, path))
+        bundle_os_remove(draft);
+    fclose(file);
+    while (remove_oldest_if_full(entry->folder))
+        continue;
 }

@@ -1,33 +1,19 @@
 // Device memory: ranges of addresses over buffers, and the copies in and out of them.
-#define _DEFAULT_SOURCE
 #include "runtime/opencl/bundle_opencl.h"
+#include "runtime/os/bundle_os.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 // A buffer cannot be empty, so each ends with this much that nothing uses.
 enum { SPARE_BYTES = 64 };
-
-// On a CPU device, large pages spare the kernels most of their TLB misses.
-static void *large_pages(const bundle_cl_device *device, size_t bytes) {
-    void *memory = NULL;
-#ifdef MADV_HUGEPAGE
-    const size_t page = (size_t)2 << 20;
-    if (!device->is_wide_cpu || bytes < page || posix_memalign(&memory, page, bytes))
-        return NULL;
-    madvise(memory, bytes, MADV_HUGEPAGE);
-#else
-    (void)device, (void)bytes;
-#endif
-    return memory;
-}
 
 // Drivers find a buffer's memory when it is first used. A write makes them fail here, not in a run.
 static cl_int create_part(bundle_cl_part *part, const bundle_cl_model *model,
                           cl_command_queue queue, size_t bytes, const char *contents) {
     static const char zeros[SPARE_BYTES] = {0};
-    part->host_memory = large_pages(&model->device, bytes + SPARE_BYTES);
+    if (model->device.is_wide_cpu)
+        part->host_memory = bundle_os_allocate_large_pages(bytes + SPARE_BYTES);
     // Without ALLOC_HOST_PTR, some drivers map even unified memory by copying it.
     const bool may_be_mapped = !contents && model->device.memory == MEMORY_UNIFIED;
     const cl_mem_flags flags = (contents ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE) |
@@ -86,7 +72,7 @@ void bundle_cl_free(bundle_cl_range *range) {
     for (int i = 0; i < range->count; i++) {
         if (range->parts[i].buffer)
             clReleaseMemObject(range->parts[i].buffer);
-        free(range->parts[i].host_memory);
+        bundle_os_free(range->parts[i].host_memory);
     }
     free(range->parts);
 }

@@ -4,10 +4,6 @@
 
 #include <stdarg.h>
 
-#if defined(__BYTE_ORDER__) && __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
-#error "This bundle is for a little-endian processor."
-#endif
-
 // Defined beside the weights. It has 63 bytes to spare, since C99 cannot ask for an alignment.
 extern char bundle_static_memory[];
 extern const size_t bundle_static_bytes;

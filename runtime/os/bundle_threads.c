@@ -1,91 +1,24 @@
 // Each thread is dealt a run of neighbouring tasks, so that it tends to meet the data that it made
 // in the kernel before; when that is done, it takes from the far end of the others' runs. The
 // caller waits only for tasks, never for threads, so one that the system has paused delays nothing.
-#define _GNU_SOURCE
 #include "runtime/os/bundle_threads.h"
 
-#include <fcntl.h>
-#include <sched.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { SPINS_PER_YIELD = 256, SPINS_BEFORE_SLEEP = 1 << 14, PATH_BYTES = 1024 };
+enum { SPINS_PER_YIELD = 256, SPINS_BEFORE_SLEEP = 1 << 14 };
 
 typedef struct {
     uint64_t tasks; // the next in the low half, the end in the high half
     bundle_threads *pool;
     int index;
-    pthread_t handle;
+    bundle_os_thread thread;
 } Worker;
 
 _Static_assert(sizeof(Worker) <= THREAD_HEADER_BYTES, "a worker must fit before its scratch");
 
-// Empty if the file cannot be read.
-static char *read_text(char *text, size_t capacity, const char *folder, const char *name) {
-    char path[PATH_BYTES];
-    const bool fits = snprintf(path, sizeof path, "%s/%s", folder, name) < PATH_BYTES;
-    const int file = fits ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-    const ssize_t length = file < 0 ? 0 : read(file, text, capacity - 1);
-    if (file >= 0)
-        close(file);
-    text[length > 0 ? length : 0] = '\0';
-    return text;
-}
-
-// The processors that one control group's quota amounts to, rounded up.
-static long long group_limit(const char *folder) {
-    char text[64];
-    char *rest;
-    long long quota = strtoll(read_text(text, sizeof text, folder, "cpu.max"), &rest, 10);
-    if (!*text) { // version 1
-        quota = strtoll(read_text(text, sizeof text, folder, "cpu.cfs_quota_us"), NULL, 10);
-        rest = read_text(text, sizeof text, folder, "cpu.cfs_period_us");
-    }
-    const long long period = strtoll(rest, NULL, 10);
-    return quota > 0 && period > 0 ? (quota - 1) / period + 1 : MOST_THREADS;
-}
-
-// Every group above ours limits us too. A container may see only the last few, at the mount.
-static long long hierarchy_limit(const char *mount, const char *group, long long limit) {
-    char folder[PATH_BYTES];
-    snprintf(folder, sizeof folder, "%s%.*s", mount, (int)strcspn(group, "\n"), group);
-    for (;;) {
-        const long long own = group_limit(folder);
-        limit = own < limit ? own : limit;
-        char *slash = strrchr(folder + strlen(mount), '/');
-        if (!slash)
-            return limit;
-        *slash = '\0';
-    }
-}
-
-// The lines of /proc/self/cgroup read NUMBER:CONTROLLERS:GROUP. Version 2 names no controllers.
-static int container_limit(void) {
-    char text[4 * PATH_BYTES];
-    read_text(text, sizeof text, "/proc/self", "cgroup");
-    const char *unified = strstr(text, "::/");
-    long long limit = hierarchy_limit("/sys/fs/cgroup", unified ? unified + 2 : "", MOST_THREADS);
-    for (const char *name = text; (name = strstr(name, "cpu")); name++) {
-        const char *group = strchr(name, ':');
-        if (group && name > text && strchr(":,", name[-1]) && strchr(":,", name[3])) {
-            limit = hierarchy_limit("/sys/fs/cgroup/cpu", group + 1, limit);
-            limit = hierarchy_limit("/sys/fs/cgroup/cpu,cpuacct", group + 1, limit);
-        }
-    }
-    return (int)limit;
-}
-
 int bundle_usable_threads(void) {
-    long count = sysconf(_SC_NPROCESSORS_ONLN);
-#ifdef CPU_COUNT
-    cpu_set_t allowed;
-    if (!sched_getaffinity(0, sizeof allowed, &allowed))
-        count = CPU_COUNT(&allowed);
-#endif
-    const int limit = container_limit();
-    return count < 1 ? 1 : count > limit ? limit : (int)count;
+    const int64_t count = bundle_os_processors();
+    return count < 1 ? 1 : count > MOST_THREADS ? MOST_THREADS : (int)count;
 }
 
 static Worker *worker_at(const bundle_threads *pool, int index) {
@@ -99,7 +32,7 @@ static int spin_step(const bundle_threads *pool) {
 
 static void relax(int spins) {
     if (spins % SPINS_PER_YIELD == 0)
-        sched_yield();
+        bundle_os_yield();
 #if defined(__x86_64__) || defined(__i386__)
     __builtin_ia32_pause();
 #elif defined(__aarch64__)
@@ -121,13 +54,13 @@ static int64_t claim(Worker *worker, bool from_end) {
 
 // The child of a fork has none of the workers, and their lock may be taken for good.
 static bool has_workers(const bundle_threads *pool) {
-    return getpid() == pool->process;
+    return bundle_os_process() == pool->process;
 }
 
-static void wake_all(bundle_threads *pool, pthread_cond_t *condition) {
-    pthread_mutex_lock(&pool->lock);
-    pthread_cond_broadcast(condition);
-    pthread_mutex_unlock(&pool->lock);
+static void wake_all(bundle_threads *pool, bundle_os_event event) {
+    bundle_os_lock(&pool->monitor);
+    bundle_os_wake_all(&pool->monitor, event);
+    bundle_os_unlock(&pool->monitor);
 }
 
 #if defined(__x86_64__)
@@ -213,7 +146,7 @@ static void work(Worker *self) {
     }
     if (done && __atomic_sub_fetch(&pool->unfinished, done, __ATOMIC_SEQ_CST) == 0 &&
         __atomic_load_n(&pool->caller_sleeps, __ATOMIC_SEQ_CST))
-        wake_all(pool, &pool->finished);
+        wake_all(pool, ON_FINISHED_JOB);
 }
 
 static void await_tasks(bundle_threads *pool) {
@@ -222,12 +155,12 @@ static void await_tasks(bundle_threads *pool) {
             return;
         relax(spins);
     }
-    pthread_mutex_lock(&pool->lock);
+    bundle_os_lock(&pool->monitor);
     __atomic_store_n(&pool->caller_sleeps, true, __ATOMIC_SEQ_CST);
     while (__atomic_load_n(&pool->unfinished, __ATOMIC_SEQ_CST))
-        pthread_cond_wait(&pool->finished, &pool->lock);
+        bundle_os_wait(&pool->monitor, ON_FINISHED_JOB);
     __atomic_store_n(&pool->caller_sleeps, false, __ATOMIC_SEQ_CST);
-    pthread_mutex_unlock(&pool->lock);
+    bundle_os_unlock(&pool->monitor);
 }
 
 static unsigned await_job(bundle_threads *pool, unsigned seen) {
@@ -237,28 +170,28 @@ static unsigned await_job(bundle_threads *pool, unsigned seen) {
             return generation;
         relax(spins);
     }
-    pthread_mutex_lock(&pool->lock);
+    bundle_os_lock(&pool->monitor);
     __atomic_fetch_add(&pool->sleepers, 1, __ATOMIC_SEQ_CST);
     unsigned generation;
     while ((generation = __atomic_load_n(&pool->generation, __ATOMIC_SEQ_CST)) == seen)
-        pthread_cond_wait(&pool->wake, &pool->lock);
+        bundle_os_wait(&pool->monitor, ON_NEW_JOB);
     __atomic_fetch_sub(&pool->sleepers, 1, __ATOMIC_SEQ_CST);
-    pthread_mutex_unlock(&pool->lock);
+    bundle_os_unlock(&pool->monitor);
     return generation;
 }
 
 static void announce_job(bundle_threads *pool) {
     __atomic_fetch_add(&pool->generation, 1, __ATOMIC_SEQ_CST);
     if (__atomic_load_n(&pool->sleepers, __ATOMIC_SEQ_CST) && has_workers(pool))
-        wake_all(pool, &pool->wake);
+        wake_all(pool, ON_NEW_JOB);
 }
 
-static void *serve(void *argument) {
+static void serve(void *argument) {
     Worker *self = argument;
     for (unsigned seen = 0;;) {
         seen = await_job(self->pool, seen);
         if (__atomic_load_n(&self->pool->stopping, __ATOMIC_ACQUIRE))
-            return NULL;
+            return;
         work(self);
     }
 }
@@ -267,16 +200,15 @@ void bundle_threads_start(bundle_threads *pool, int count, char *memory, size_t 
     *pool = (bundle_threads){
         .count = count, .started = 1, .stride = THREAD_HEADER_BYTES + scratch_bytes};
     pool->memory = memory;
-    pool->process = getpid();
+    pool->process = bundle_os_process();
     pool->is_crowded = count > 1 && count > bundle_usable_threads();
-    pthread_mutex_init(&pool->lock, NULL);
-    pthread_cond_init(&pool->wake, NULL);
-    pthread_cond_init(&pool->finished, NULL);
+    bundle_os_create_monitor(&pool->monitor);
     for (int i = 0; i < count; i++)
         *worker_at(pool, i) = (Worker){.pool = pool, .index = i};
     while (pool->started < count) {
         Worker *worker = worker_at(pool, pool->started);
-        if (pthread_create(&worker->handle, NULL, serve, worker))
+        worker->thread = (bundle_os_thread){.function = serve, .argument = worker};
+        if (!bundle_os_start_thread(&worker->thread))
             break;
         pool->started++;
     }
@@ -288,10 +220,8 @@ void bundle_threads_stop(bundle_threads *pool) {
     __atomic_store_n(&pool->stopping, true, __ATOMIC_RELEASE);
     announce_job(pool);
     for (int i = 1; i < pool->started; i++)
-        pthread_join(worker_at(pool, i)->handle, NULL);
-    pthread_cond_destroy(&pool->finished);
-    pthread_cond_destroy(&pool->wake);
-    pthread_mutex_destroy(&pool->lock);
+        bundle_os_join_thread(&worker_at(pool, i)->thread);
+    bundle_os_destroy_monitor(&pool->monitor);
 }
 
 static void run_job(bundle_threads *pool, bundle_function *function, const int64_t *args,

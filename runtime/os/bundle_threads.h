@@ -5,9 +5,7 @@
 #define BUNDLE_THREADS_H
 
 #include "runtime/core/bundle_runtime.h"
-
-#include <pthread.h>
-#include <sys/types.h>
+#include "runtime/os/bundle_os_threads.h"
 
 // What decides how a thread's arithmetic rounds, and whether it flushes tiny numbers to zero.
 #if defined(__x86_64__) || defined(__aarch64__)
@@ -21,9 +19,8 @@ typedef struct {
     char *memory; // for each thread, THREAD_HEADER_BYTES and then its scratch
     size_t stride;
     int count, started; // both include the caller
-    pthread_mutex_t lock;
-    pthread_cond_t wake, finished;
-    pid_t process; // that started the workers
+    bundle_os_monitor monitor;
+    int process; // that started the workers
     int sleepers;
     bool is_crowded, caller_sleeps, stopping, backwards;
     bool flushes_subnormals; // during each job
@@ -42,7 +39,6 @@ typedef struct {
     char gap2[64];
 } bundle_threads;
 
-// How many threads the process can really run at once, within its affinity and its CPU quota.
 int bundle_usable_threads(void);
 
 // A thread that cannot be started only leaves more for the others.

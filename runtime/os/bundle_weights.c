@@ -1,14 +1,10 @@
 // Finds the weights: in the program, in the caller's memory, or in a file, which is mapped.
 // The last two are checked, since damaged weights would give wrong results and no error.
-#define _DEFAULT_SOURCE
 #include "runtime/core/bundle_checksum.h"
+#include "runtime/os/bundle_os.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 enum {
     CHECKED_BYTES_PER_TASK = 1 << 20,
@@ -82,35 +78,23 @@ bundle_status bundle_open_weights(bundle_model *model, const bundle_options *opt
         return use_weights(model, options->weights, options->weights_bytes, "the memory given",
                            options);
     const char *path = options->weights_path ? options->weights_path : bundle_compiled.weights_file;
-    const int file = open(path, O_RDONLY | O_CLOEXEC);
-    struct stat status;
-    void *mapping = MAP_FAILED;
-    if (file >= 0 && !fstat(file, &status))
-        mapping = status.st_size
-                      ? mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, file, 0)
-                      : NULL;
-    const int error = errno;
-    if (file >= 0)
-        close(file);
-    if (mapping == MAP_FAILED)
+    model->mapping = bundle_os_map(path, &model->mapping_bytes);
+    if (!model->mapping)
         return FAIL_CREATION(options, BUNDLE_ERROR_WEIGHTS, "cannot read %s: %s", path,
-                             strerror(error));
-    model->mapping = mapping;
-    model->mapping_bytes = mapping ? (size_t)status.st_size : 0;
-    return use_weights(model, mapping, model->mapping_bytes, path, options);
+                             strerror(errno));
+    return use_weights(model, model->mapping, model->mapping_bytes, path, options);
 }
 
 #ifdef BUNDLE_TRAINS
 void bundle_evict_weights(const bundle_model *model, int64_t offset, int64_t bytes) {
-    const int64_t page = sysconf(_SC_PAGESIZE);
-    const int64_t start = offset + (int64_t)sizeof(bundle_weights_header);
     if (model->mapping)
-        madvise((char *)model->mapping + start / page * page, (size_t)bytes, MADV_DONTNEED);
+        bundle_os_evict(model->mapping, sizeof(bundle_weights_header) + (size_t)offset,
+                        (size_t)bytes);
 }
 #endif
 
 void bundle_close_weights(bundle_model *model) {
     if (model->mapping)
-        munmap(model->mapping, model->mapping_bytes);
+        bundle_os_unmap(model->mapping, model->mapping_bytes);
     model->mapping = NULL;
 }

@@ -3,6 +3,15 @@
 #ifndef BUNDLE_AVX_H
 #define BUNDLE_AVX_H
 
+// GCC cannot align Windows' stack beyond 16 bytes, yet moves wider vectors to it as if it had (its
+// bug 54412). So the assembler is told to make every such move an unaligned one, which is as fast.
+#if defined(_WIN32) && !defined(__clang__)
+#define UNALIGN(aligned, unaligned)                                                                \
+    ".macro " aligned " operands:vararg\n" unaligned " \\operands\n.endm\n"
+__asm__(UNALIGN("vmovaps", "vmovups") UNALIGN("vmovapd", "vmovupd") UNALIGN("vmovdqa", "vmovdqu")
+            UNALIGN("vmovdqa32", "vmovdqu32") UNALIGN("vmovdqa64", "vmovdqu64"));
+#endif
+
 // The compilers' builtins for these differ; the instructions do not.
 #define HAS_BOUNDS
 VECTOR_FUNCTION vfloat v_at_least(vfloat x, vfloat bound) {

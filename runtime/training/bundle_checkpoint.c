@@ -1,18 +1,13 @@
 // Saves and loads checkpoints. Saving writes a file beside the old one, and then renames it.
 // Loading checks the whole file before it changes anything.
-#define _DEFAULT_SOURCE
 #include "runtime/training/bundle_checkpoint.h"
 #include "runtime/core/bundle_runtime.h"
+#include "runtime/os/bundle_os.h"
 #include "runtime/training/bundle_json.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 // One tensor of the file. The history has no position.
 typedef struct {
@@ -115,8 +110,8 @@ static bundle_status write_contents(bundle_context *context, FILE *file,
     uint64_t checksum = 0;
     fwrite(&header_bytes, sizeof header_bytes, 1, file);
     print_header(file, steps, extras, checksum);
-    fprintf(file, "%*s", (int)(8 - ftello(file) % 8), "");
-    header_bytes = (uint64_t)ftello(file) - sizeof header_bytes;
+    fprintf(file, "%*s", (int)(8 - ftell(file) % 8), "");
+    header_bytes = (uint64_t)ftell(file) - sizeof header_bytes;
     Entry entry;
     for (int i = 0; !ferror(file) && get_entry(&entry, i, extras, steps); i++) {
         const size_t count = (size_t)entry.parameter.count;
@@ -133,27 +128,6 @@ static bundle_status write_contents(bundle_context *context, FILE *file,
     return BUNDLE_OK;
 }
 
-// One name serves every writer, so a kill leaves at most one such file. A writer that waited for
-// the lock may find that the file has been renamed meanwhile.
-static FILE *open_partial(const char *path) {
-    for (;;) {
-        const int file = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
-        if (file < 0)
-            return NULL;
-        struct stat own;
-        struct stat named;
-        while (flock(file, LOCK_EX) && errno == EINTR)
-            continue;
-        const bool is_ours =
-            !fstat(file, &own) && !stat(path, &named) && own.st_ino == named.st_ino;
-        FILE *stream = is_ours && !ftruncate(file, 0) ? fdopen(file, "wb") : NULL;
-        if (!stream)
-            close(file);
-        if (is_ours)
-            return stream;
-    }
-}
-
 bundle_status bundle_save_checkpoint(bundle_context *context, const char *path,
                                      const bundle_extras *extras) {
     const bundle_extras none = {0};
@@ -164,14 +138,13 @@ bundle_status bundle_save_checkpoint(bundle_context *context, const char *path,
     char partial[strlen(path) + sizeof ".partial"];
     snprintf(partial, sizeof partial, "%s.partial", path);
     float *buffer = malloc((size_t)largest_count() * sizeof *buffer);
-    FILE *file = buffer ? open_partial(partial) : NULL;
+    FILE *file = buffer ? bundle_os_open_draft(partial) : NULL;
     bundle_status status = file ? write_contents(context, file, extras, buffer) : BUNDLE_OK;
-    if (status == BUNDLE_OK &&
-        (!file || ferror(file) || fflush(file) || fsync(fileno(file)) || rename(partial, path)))
+    if (status == BUNDLE_OK && (!file || !bundle_os_publish_draft(file, partial, path)))
         status =
             FAIL_RUN(context, BUNDLE_ERROR_FILE, "cannot write '%s': %s", path, strerror(errno));
     if (file && status != BUNDLE_OK)
-        unlink(partial);
+        bundle_os_remove(partial);
     if (file)
         fclose(file);
     free(buffer);
@@ -295,7 +268,9 @@ static bundle_status load_bytes(Checkpoint it, const char *bytes, int64_t size,
         memcpy(&length, bytes, sizeof length);
     if (size <= 8 || length > (uint64_t)size - 8)
         return REFUSE(&it, "%s", "is truncated, or is not a safetensors file");
-    char *header = strndup(bytes + 8, (size_t)length);
+    char *header = calloc((size_t)length + 1, 1);
+    if (header)
+        memcpy(header, bytes + 8, (size_t)length);
     float *buffer = malloc((size_t)largest_count() * sizeof *buffer);
     it.header = header;
     it.metadata = find_member(header, "", "__metadata__");
@@ -314,20 +289,12 @@ bundle_status bundle_load_checkpoint(bundle_context *context, const char *path,
     const bundle_extras none = {0};
     extras = extras ? extras : &none;
     TRY(expect_path_and_notes(context, path, extras));
-    struct stat file = {0};
-    const int descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    void *bytes = descriptor < 0 || fstat(descriptor, &file) ? MAP_FAILED
-                  : file.st_size
-                      ? mmap(NULL, (size_t)file.st_size, PROT_READ, MAP_PRIVATE, descriptor, 0)
-                      : NULL;
-    const int error = S_ISDIR(file.st_mode) ? EISDIR : errno;
-    if (descriptor >= 0)
-        close(descriptor);
-    if (bytes == MAP_FAILED)
-        return FAIL_RUN(context, BUNDLE_ERROR_FILE, "cannot read '%s': %s", path, strerror(error));
-    const bundle_status status = load_bytes((Checkpoint){.context = context, .path = path}, bytes,
-                                            bytes ? file.st_size : 0, extras);
-    if (bytes)
-        munmap(bytes, (size_t)file.st_size);
+    size_t size = 0;
+    const char *bytes = bundle_os_map(path, &size);
+    if (!bytes)
+        return FAIL_RUN(context, BUNDLE_ERROR_FILE, "cannot read '%s': %s", path, strerror(errno));
+    const bundle_status status =
+        load_bytes((Checkpoint){.context = context, .path = path}, bytes, (int64_t)size, extras);
+    bundle_os_unmap(bytes, size);
     return status;
 }

@@ -1,16 +1,13 @@
 // The training loop. Which examples a step takes follows from the seed and the step's number alone,
 // so a checkpoint needs no more than that number to resume with the same bits.
-#define _DEFAULT_SOURCE
 #include "runtime/training/bundle_loop.h"
+#include "runtime/os/bundle_os.h"
+#include "runtime/os/bundle_process.h"
 #include "runtime/training/bundle_checkpoint.h"
 
 #include <math.h>
-#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
-#include <time.h>
-#include <unistd.h>
 
 enum { MOST_NOTES = 16, NOTE_BYTES = 32 };
 
@@ -32,16 +29,10 @@ typedef struct {
     double next_save, next_report;
 } Loop;
 
-static volatile sig_atomic_t received_signal;
+static _Atomic int received_signal;
 
 static void receive_signal(int number) {
     received_signal = number;
-}
-
-static double seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
 static int64_t smaller(int64_t a, int64_t b) {
@@ -130,10 +121,9 @@ static void describe_run(Loop *loop) {
     loop->extras.history_columns = HISTORY_COLUMNS;
     loop->extras.history_rows = loop->steps;
     // Only the steps that are taken get memory.
-    loop->extras.history =
-        mmap(NULL, (size_t)loop->steps * HISTORY_COLUMNS * sizeof(float), PROT_READ | PROT_WRITE,
-             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (loop->extras.history == MAP_FAILED)
+    const uint64_t bytes = (uint64_t)loop->steps * HISTORY_COLUMNS * sizeof(float);
+    loop->extras.history = bytes < SIZE_MAX ? bundle_os_reserve((size_t)bytes) : NULL;
+    if (!loop->extras.history)
         loop_stop(1, "out of memory for the history of %lld steps", (long long)loop->steps);
 }
 
@@ -243,17 +233,17 @@ static void report_progress(Loop *loop, int64_t done, double seconds_per_step) {
              "########################", WIDTH - filled, "", (long long)done,
              (long long)loop->steps, row_of(loop, done - 1)[HISTORY_LOSS], left / 60, left % 60);
     loop_show_progress(line);
-    loop->next_report = seconds() + 0.1;
+    loop->next_report = bundle_os_seconds() + 0.1;
 }
 
 // By default, saving takes a twentieth of the time at most.
 static void save_checkpoint(Loop *loop) {
-    const double start = seconds();
+    const double start = bundle_os_seconds();
     if (!loop->options.checkpoint_path)
         return;
     expect_success(loop->context, bundle_save_checkpoint(
                                       loop->context, loop->options.checkpoint_path, &loop->extras));
-    loop->next_save = seconds() + fmax(1, 20 * (seconds() - start));
+    loop->next_save = bundle_os_seconds() + fmax(1, 20 * (bundle_os_seconds() - start));
 }
 
 static void give_up(Loop *loop, int64_t step, bundle_status status) {
@@ -294,7 +284,7 @@ static void train_and_record(Loop *loop, int64_t step) {
 static void run_steps(Loop *loop) {
     const LoopOptions *options = &loop->options;
     const int64_t first = bundle_get_progress(loop->context).steps;
-    const double start = seconds();
+    const double start = bundle_os_seconds();
     if (first && !options->is_quiet)
         printf("resuming after step %lld\n", (long long)first);
     for (int64_t step = first; step < loop->steps; step++) {
@@ -305,10 +295,10 @@ static void run_steps(Loop *loop) {
                                step / loop->steps_per_epoch);
         }
         train_and_record(loop, step);
-        const double now = seconds();
+        const double now = bundle_os_seconds();
         if (now >= loop->next_report)
             report_progress(loop, step + 1, (now - start) / (double)(step + 1 - first));
-        if (!received_signal && options->parent && getppid() != options->parent)
+        if (!received_signal && options->parent && bundle_os_parent() != options->parent)
             exit(1);
         const bool is_due = options->checkpoint_steps ? (step + 1) % options->checkpoint_steps == 0
                                                       : now >= loop->next_save;
@@ -322,7 +312,7 @@ static void run_steps(Loop *loop) {
 
 int main(int count, char **arguments) {
     static Loop loop;
-    loop.options = loop_parse_arguments(arguments + (count > 0));
+    loop.options = loop_parse_arguments(bundle_os_arguments(arguments) + (count > 0));
     const LoopOptions *options = &loop.options;
     loop.examples = loop_open_examples(options->input_paths);
     plan_batches(&loop);
@@ -331,14 +321,12 @@ int main(int count, char **arguments) {
     loop.dims = loop_allocate((size_t)bundle_describe()->dim_count, sizeof *loop.dims);
     loop_reserve_batch(&loop.examples, loop.micro_batch, loop.dims);
     loop.context = create_context(&loop);
-    if (options->checkpoint_path && !access(options->checkpoint_path, F_OK))
+    if (options->checkpoint_path && bundle_os_exists(options->checkpoint_path))
         expect_success(loop.context, bundle_load_checkpoint(loop.context, options->checkpoint_path,
                                                             &loop.extras));
-    signal(SIGXFSZ, SIG_IGN); // a limit on the size of files then fails like a full disk
-    if (options->checkpoint_path) {
-        signal(SIGINT, receive_signal);
-        signal(SIGTERM, receive_signal);
-    }
+    bundle_os_survive_file_limits();
+    if (options->checkpoint_path)
+        bundle_os_catch_interrupts(receive_signal);
     run_steps(&loop);
     if (options->result_path)
         expect_success(loop.context,

@@ -23,10 +23,11 @@ typedef struct {
 
 LoopOptions loop_parse_arguments(char **arguments);
 
-#ifdef __GNUC__
-__attribute__((noreturn, format(printf, 2, 3)))
+#if defined(__GNUC__) && !defined(_WIN32)
+__attribute__((format(printf, 2, 3)))
 #endif
-void loop_stop(int status, const char *format, ...);
+__attribute__((noreturn)) void
+loop_stop(int status, const char *format, ...);
 void *loop_allocate(size_t count, size_t size); // zeroed
 
 // Replaces the line that the last call wrote, if standard error is a terminal.

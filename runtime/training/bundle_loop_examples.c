@@ -3,17 +3,13 @@
 //
 // A file with one axis more than its input holds a whole input for each example. A scalar serves
 // every batch. Elements are converted to the type of their port, if that can hold them.
-#define _DEFAULT_SOURCE
 #include "runtime/core/bundle_scalar.h"
+#include "runtime/os/bundle_os.h"
 #include "runtime/training/bundle_checkpoint.h"
 #include "runtime/training/bundle_loop.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <math.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 static bool is_labels(int position) {
     return position == bundle_describe()->input_count;
@@ -97,15 +93,10 @@ static uint64_t converted(int32_t type, const NpyArray *file, int64_t position) 
 // ---- The files
 
 static NpyArray map_file(const char *path) {
-    struct stat status;
-    const int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0 || fstat(file, &status))
+    size_t size = 0;
+    const void *bytes = bundle_os_map(path, &size);
+    if (!bytes)
         loop_stop(1, "cannot read '%s': %s", path, strerror(errno));
-    const size_t size = S_ISREG(status.st_mode) ? (size_t)status.st_size : 0;
-    const void *bytes = size ? mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0) : "";
-    if (bytes == MAP_FAILED)
-        loop_stop(1, "cannot read '%s': %s", path, strerror(errno));
-    close(file);
     NpyArray array = {0};
     const char *fault = view_npy(bytes, size, &array);
     if (fault)

@@ -1,5 +1,6 @@
 // The training program's command line, and its messages.
-#define _DEFAULT_SOURCE
+#include "runtime/os/bundle_os.h"
+#include "runtime/os/bundle_process.h"
 #include "runtime/training/bundle_loop.h"
 
 #include <errno.h>
@@ -7,8 +8,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 static const char usage[] =
     "Trains the model, and writes a checkpoint, which `dnnc merge` turns into an ONNX file.\n"
@@ -28,11 +27,9 @@ static const char *error_path;
 
 void loop_show_progress(const char *line) {
     static bool shows_line;
-    const char *terminal = getenv("TERM");
-    if ((!*line && !shows_line) || !isatty(STDERR_FILENO) || !terminal || !strcmp(terminal, "dumb"))
+    const int width = *line || shows_line ? bundle_os_terminal_width() : 0;
+    if (!width)
         return;
-    struct winsize size = {0};
-    const int width = !ioctl(STDERR_FILENO, TIOCGWINSZ, &size) && size.ws_col ? size.ws_col : 80;
     fprintf(stderr, "\r\033[K%.*s", width - 1, line);
     shows_line = *line;
 }
@@ -46,7 +43,7 @@ void loop_stop(int status, const char *format, ...) {
     for (char *c = message; *c; c++)
         *c = ((unsigned char)*c < ' ' && *c != '\n') || *c == 127 ? '?' : *c;
     loop_show_progress("");
-    FILE *file = error_path ? fopen(error_path, "w") : NULL;
+    FILE *file = error_path ? bundle_os_open(error_path, "w") : NULL;
     const bool is_written = file && fputs(message, file) >= 0;
     if (!file || fclose(file) || !is_written)
         fprintf(stderr, "%s\n", message);

@@ -123,15 +123,17 @@ static const char *print_makefile(const Bundle *bundle) {
         text, "@LIBRARY_FLAGS@",
         is_freestanding
             ? "-std=c99 -ffreestanding -fno-math-errno -ffunction-sections -fdata-sections"
-            : "-fPIC");
+            : "$(PIC)");
     text =
         replace_all(text, " @KERNEL_FLAGS@",
                     bundle->kernel_files.count ? format(" %s", separate_kernels_flag(bundle)) : "");
     text = replace_all(text, "@SHARED_PARTS@", is_freestanding ? "$(OBJECTS:.o=.c)" : "$(OBJECTS)");
     text = replace_all(text, "@LIBRARY_OBJECTS@", objects_of(bundle, PART_OF_LIBRARY));
     text = replace_all(text, "@BENCH_OBJECTS@", objects_of(bundle, PART_OF_BENCH));
-    return replace_all(replace_all(text, "@LIBRARIES@", bundle->executable->target->libraries),
-                       "@NAME@", bundle->name);
+    const char *libraries =
+        replace_all(replace_all(bundle->executable->target->libraries, "-lpthread", "$(THREADS)"),
+                    "-lOpenCL", "$(OPENCL)");
+    return replace_all(replace_all(text, "@LIBRARIES@", libraries), "@NAME@", bundle->name);
 }
 
 void add_transport_files(Bundle *bundle) {
@@ -146,9 +148,9 @@ static void add_training_files(Bundle *bundle) {
                                         "bundle_training.c", "bundle_parameters.c", NULL};
     static const char *const checkpoints[] = {"bundle_checkpoint.h", "bundle_json.h",
                                               "bundle_checkpoint.c", NULL};
-    static const char *const loop[] = {"bundle_loop.h",         "bundle_npy.h",
-                                       "bundle_loop.c",         "bundle_loop_examples.c",
-                                       "bundle_loop_options.c", NULL};
+    static const char *const loop[] = {
+        "bundle_loop.h",         "bundle_npy.h",     "bundle_loop.c",    "bundle_loop_examples.c",
+        "bundle_loop_options.c", "bundle_process.h", "bundle_process.c", NULL};
     add_embedded(bundle, steps, PART_OF_LIBRARY);
     add_embedded(bundle, (const char *[]){"bundle_bench_training.c", NULL}, PART_OF_BENCH);
     if (bundle->executable->target->is_freestanding)
@@ -156,6 +158,22 @@ static void add_training_files(Bundle *bundle) {
     add_embedded(bundle, checkpoints, PART_OF_LIBRARY);
     add_embedded(bundle, loop, PART_OF_TRAINING);
     add_transport_files(bundle);
+}
+
+static void add_system_files(Bundle *bundle) {
+    static const char *const systems[] = {"bundle_posix.c", "bundle_windows.c", NULL};
+    static const char *const users[] = {"bundle_system.c", "bundle_checksum.h", "bundle_weights.c",
+                                        NULL};
+    add_embedded(bundle, (const char *[]){"bundle_os.h", "bundle_windows.h", NULL}, PART_OF_NONE);
+    if (!bundle->executable->target->is_freestanding) {
+        add_embedded(bundle, users, PART_OF_LIBRARY);
+        add_embedded(bundle, systems, PART_OF_LIBRARY);
+        return;
+    }
+    // Only the bench driver needs a system. Firmware builds leave out its files by their names.
+    for (const char *const *name = systems; *name; name++)
+        add_text_file(bundle, with_prefix(bundle, replace_all(*name, "bundle_", "bundle_bench_")),
+                      with_prefix(bundle, embedded_file(*name)), PART_OF_BENCH);
 }
 
 Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights,
@@ -172,8 +190,6 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
                                         "bundle_bench_data.c",  "bundle_bench_report.c",
                                         "bundle_bench_state.c", "bundle_bench_devices.c",
                                         "bundle_bench_text.c",  NULL};
-    static const char *const system[] = {"bundle_system.c", "bundle_checksum.h", "bundle_weights.c",
-                                         NULL};
     bool is_freestanding = executable->target->is_freestanding;
     weights = is_freestanding ? WEIGHTS_EMBEDDED : weights;
     if (executable->graph->training)
@@ -193,8 +209,7 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
     add_text_file(bundle, format("%s_config.h", name), print_config(bundle), PART_OF_NONE);
     add_header(bundle, executable->target->host_isa->header, &(Table){0});
     add_embedded(bundle, runtime, PART_OF_LIBRARY);
-    if (!is_freestanding)
-        add_embedded(bundle, system, PART_OF_LIBRARY);
+    add_system_files(bundle);
     add_embedded(bundle, executable->target->runtime_files, PART_OF_LIBRARY);
     add_embedded(bundle, bench, PART_OF_BENCH);
     if (training_of(bundle))

@@ -25,8 +25,14 @@ static void print_parameters(Printer *printer, const Kernel *kernel) {
 }
 
 Target *cpu_target(const char *isa, bool vectorizes) {
-    static const char *const files[] = {"bundle_cpu.c", "bundle_processor.h", "bundle_threads.c",
-                                        "bundle_threads.h", NULL};
+    static const char *const files[] = {"bundle_cpu.c",
+                                        "bundle_processor.h",
+                                        "bundle_threads.c",
+                                        "bundle_threads.h",
+                                        "bundle_os_threads.h",
+                                        "bundle_posix_threads.c",
+                                        "bundle_windows_threads.c",
+                                        NULL};
     const InstructionSet *set = isa ? find_isa(isa) : native_isa();
     Machine *machine = NEW(Machine);
     *machine = as_processor(set->machine);

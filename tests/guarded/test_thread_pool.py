@@ -14,7 +14,7 @@ HANG = 300
 
 def build(folder, *compiler):
     wraps = [f"-Wl,--wrap={name}" for name in ("open", "pthread_create", "sched_getaffinity")]
-    sources = HERE / "pool.c", ROOT / "runtime/os/bundle_threads.c"
+    sources = HERE / "pool.c", *ROOT.glob("runtime/os/*_threads.c")
     run(*compiler, "-I", ROOT, *sources, *wraps, "-pthread", "-lm", "-o", folder / "pool")
     return folder / "pool"
 

@@ -9,6 +9,7 @@ python.install_sources(
   'dnnc/_program.py',
   'dnnc/_runner.py',
   'dnnc/_session.py',
+  'dnnc/_tools.py',
   'dnnc/_trainer.py',
   'dnnc/_training.py',
   'dnnc/_values.py',
@@ -17,3 +18,21 @@ python.install_sources(
   'dnnc/py.typed',
   pure: false,
   subdir: 'dnnc')
+
+# PyPI's libclang comes without clang's own headers. These are the few that validation reads, under
+# the names that they have in any version.
+foreach name : [
+  'opencl-c-base.h', 'stdbool.h', 'stddef.h', 'stdint.h',
+  '__stddef_header_macro.h', '__stddef_max_align_t.h',
+  '__stddef_null.h', '__stddef_offsetof.h', '__stddef_ptrdiff_t.h', '__stddef_size_t.h',
+  '__stddef_wchar_t.h',
+]
+  if import('fs').exists(clang_resources / 'include' / name)
+    install_data(clang_resources / 'include' / name, install_dir: program_folder / 'clang/include')
+  endif
+endforeach
+
+if get_option('opencl_loader') != ''
+  install_subdir(get_option('opencl_loader'), install_dir: program_folder / 'opencl',
+    strip_directory: true)
+endif

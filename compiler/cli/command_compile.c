@@ -4,6 +4,7 @@
 #include "compiler/cli/depfile.h"
 #include "compiler/onnx/read/inputs.h"
 #include "compiler/support/terminal.h"
+#include "compiler/tools/run/runner.h"
 #include "compiler/tools/train/report.h"
 #include "targets/bundle/amalgamation.h"
 
@@ -25,6 +26,8 @@ static void write_products(const Options *options, const Bundle *bundle, const c
     FOR_EACH (source, sources)
         if (is_same_file(source, options->depfile))
             fail_as(FAILURE_USAGE, "--depfile would overwrite '%s', which is being read", source);
+    if (options->builds_shared)
+        bundle = with_shared_library(bundle);
     show_progress("writing %s", folder);
     (options->amalgamates ? write_amalgamation : write_bundle)(bundle, folder);
     clear_progress();
@@ -39,6 +42,10 @@ static void print_next_steps(FILE *out, const Options *options, const Bundle *bu
     if (options->amalgamates) {
         fprintf(out, "next: include %s.h, compile %s.c and %s_runtime.c, and link with %s\n", name,
                 name, name, bundle->executable->target->libraries);
+        return;
+    }
+    if (options->builds_shared) {
+        fprintf(out, "next: include %s.h, and link with lib%s.so\n", name, name);
         return;
     }
     const char *make = as_terminal_text(format("make -C %s", as_shell_word(folder)));
@@ -69,6 +76,8 @@ static void print_defaults(FILE *out, const Model *model) {
 }
 
 void command_compile(const Options *options) {
+    if (options->builds_shared && options->amalgamates)
+        fail_as(FAILURE_USAGE, "--amalgamate writes only sources, so it cannot go with --shared");
     CompileOptions compile_options = options->compile;
     if (!compile_options.name)
         compile_options.name = default_name(options->path, &compile_options);

@@ -16,11 +16,13 @@ static void print_entry(Text *page, const char *term, const char *value, const c
 
 static void print_environment(Text *page) {
     static const char *const variables[][2] = {
-        {"CC, CFLAGS, LDFLAGS", "how the commands that run a model build it"},
+        {"CC, CPPFLAGS, CFLAGS, LDFLAGS", "how the commands that run a model build it"},
         {"DNNC_CACHE", "where builds are cached; by default $XDG_CACHE_HOME/dnnc or ~/.cache/dnnc"},
+        {"DNNC_CLANG_RESOURCES", "the folder whose include/ has the headers of $DNNC_LIBCLANG"},
         {"DNNC_DEVICE, DNNC_SCHEDULES", "the defaults of --device and --schedules"},
         {"DNNC_EMULATOR", "a command, such as qemu-aarch64, that runs what a cross compiler built"},
         {"DNNC_LIBCLANG", "the libclang that checks generated code, if not the usual one"},
+        {"DNNC_OPENCL_LOADER", "the libOpenCL.so.1 to link with, in place of -lOpenCL"},
         {"DNNC_PROGRAM_CACHE", "a folder for compiled OpenCL kernels, or off"},
         {"NO_COLOR", "turns colour off"},
     };

@@ -180,6 +180,8 @@ const Flag flags[] = {
      TEXT(output_folder)},
     {"--amalgamate", NULL, "compile",
      "write only NAME.h, NAME.c, NAME_runtime.c and any weights file", SWITCH(amalgamates)},
+    {"--shared", NULL, "compile", "also build libNAME.so, with $CC and without make",
+     SWITCH(builds_shared)},
     {"--depfile", "FILE", "compile", "list the files that were read, as a rule for Make or Ninja",
      TEXT(depfile)},
 

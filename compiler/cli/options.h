@@ -17,7 +17,7 @@ typedef struct {
     CompileOptions compile;
     const char *tuning_path; // the parser reads it into `compile`
     const char *output_folder;
-    bool amalgamates;
+    bool amalgamates, builds_shared;
     const char *depfile;
 
     RunOptions run;

@@ -5,6 +5,7 @@ import signal
 import sys
 
 from dnnc._build import find_program
+from dnnc._tools import environment
 
 
 def main() -> None:
@@ -12,7 +13,7 @@ def main() -> None:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
-    os.execv(program, [program, *sys.argv[1:]])
+    os.execve(program, [program, *sys.argv[1:]], environment())
 
 
 if __name__ == "__main__":

@@ -15,7 +15,6 @@ import json
 import os
 import platform
 import re
-import shlex
 import shutil
 import subprocess
 import tempfile
@@ -27,6 +26,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
+from dnnc import _tools
 from dnnc.errors import CompileError, InvalidArgument
 
 NAME = "dnnc_python"
@@ -103,12 +103,15 @@ def _sources_in(depfile: Path) -> list[str]:
     return sources
 
 
-def _run(
-    command: Sequence[str | Path], environment: dict[str, str] | None = None
-) -> subprocess.CompletedProcess[str]:
+def _run(command: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
     try:
         return subprocess.run(
-            command, env=environment, capture_output=True, text=True, errors="replace", check=False
+            command,
+            env=_tools.environment(),
+            capture_output=True,
+            text=True,
+            errors="replace",
+            check=False,
         )
     except OSError as error:
         raise CompileError(f"cannot start '{command[0]}': {error.strerror}") from None
@@ -148,15 +151,6 @@ def merge(model: Path | bytes, checkpoint: Path, output: Path, flags: Sequence[s
         raise _refusal(result)
 
 
-def _make_environment() -> dict[str, str]:
-    environment = {key: value for key, value in os.environ.items() if key != "MAKEFLAGS"}
-    environment["CFLAGS"] = f"-O2 {environment.get('CFLAGS', '')}"
-    # As for the dnnc command, a value that as a whole names a program is one word.
-    if "/" in (compiler := environment.get("CC", "")) and shutil.which(compiler):
-        environment["CC"] = shlex.quote(compiler).replace("$", "$$")
-    return environment
-
-
 def _library_prefix(library: Path) -> str:
     return f"lib{NAME}.{_file_digest(library).hex()[:32]}."
 
@@ -170,15 +164,10 @@ def _intact_library(folder: Path) -> Path | None:
 
 
 def _compile(model: Path, flags: Sequence[str], bundle: Path, depfile: Path) -> None:
-    result = _run(
-        [find_program(), model, *flags, "--name", NAME, "-o", bundle, "--depfile", depfile]
-    )
+    products = ["--shared", "--name", NAME, "-o", str(bundle), "--depfile", str(depfile)]
+    result = _run([find_program(), model, *flags, *products])
     if result.returncode:
         raise _refusal(result)
-    jobs = f"-j{min(os.cpu_count() or 1, 8)}"
-    result = _run(["make", "-s", jobs, "-C", bundle, "shared"], _make_environment())
-    if result.returncode:
-        raise CompileError(f"the C compiler failed:\n{result.stderr.strip()[:4000]}")
     for path in bundle.iterdir():
         if path.suffix not in (".so", ".weights"):
             path.unlink()

@@ -97,7 +97,9 @@ static void note_missing(const char *what) {
 
 void validate_bundle(const Bundle *bundle) {
     const Libclang *clang = load_libclang();
-    const char *resources = clang ? find_clang_resources(clang, CLANG_RESOURCE_DIR) : NULL;
+    const char *given = environment("DNNC_CLANG_RESOURCES", NULL);
+    const char *resources =
+        clang ? find_clang_resources(clang, given ? given : CLANG_RESOURCE_DIR) : NULL;
     if (!resources) {
         note_missing(clang ? "libclang's own headers were" : "libclang was");
         return;
@@ -108,7 +110,8 @@ void validate_bundle(const Bundle *bundle) {
     bool is_cross = is_foreign(target->host_isa);
     if (is_cross)
         PUSH(flags, format("--target=%s-none-elf", target->host_isa->architecture));
-    if (target->is_freestanding || is_cross)
+    // So does a packaged libclang, whose machine may have none.
+    if (target->is_freestanding || is_cross || given)
         PUSH(flags, "-ffreestanding");
     // This analysis takes memory for each of the driver's variables at each of its launches.
     enum { MOST_ANALYSED_LAUNCHES = 4096 };

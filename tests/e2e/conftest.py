@@ -1,3 +1,4 @@
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,3 +19,9 @@ def symbolic_case(tmp_path_factory: pytest.TempPathFactory) -> Path:
 def ragged_case(request: pytest.FixtureRequest) -> Path:
     case: Path = request.getfixturevalue(request.param)
     return case
+
+
+@pytest.fixture(autouse=True)
+def without_zig(monkeypatch: pytest.MonkeyPatch) -> None:
+    """So that a session with an empty PATH can build nothing, whatever pip has installed."""
+    monkeypatch.setitem(sys.modules, "ziglang", None)

@@ -1,6 +1,7 @@
 """A bundle stands alone, is reproducible, and is written without harm to its folder."""
 
 import json
+import os
 import shutil
 
 import numpy as np
@@ -150,3 +151,13 @@ def test_external_data_is_found_beside_the_model(tmp_path):
     assert "truncated" in dnnc(*command, cwd=tmp_path / "elsewhere", status=1).stderr
     (tmp_path / "model/m.data").unlink()
     assert "m.data' is missing" in dnnc(*command, cwd=tmp_path / "elsewhere", status=1).stderr
+
+
+def test_shared_builds_the_library_without_make(tmp_path):
+    flags = ["--shared", "-O0", "-o", tmp_path / "out"]
+    broken = dnnc(MODEL, *flags, env=os.environ | {"CFLAGS": "-ffast-math"}, status=1)
+    assert "C compiler failed" in broken.stderr and not (tmp_path / "out").exists()
+    assert "--amalgamate" in dnnc(MODEL, *flags, "--amalgamate", status=2).stderr
+    dnnc(MODEL, *flags, env=os.environ | {"CFLAGS": "-O0"})
+    run("cc", "model_example.c", "./libmodel.so", cwd=tmp_path / "out")
+    assert "[1, 10]" in run("./a.out", cwd=tmp_path / "out").stdout

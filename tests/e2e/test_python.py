@@ -249,7 +249,7 @@ def test_the_cache_follows_the_model_and_its_external_data(tmp_path, monkeypatch
         patch.setenv("PATH", "")  # nothing can be built
         assert_matches(dnnc.InferenceSession(path).run(None, {"x": x}), [x @ WEIGHTS])
         onnx.save(parse(text, weights={"w": -WEIGHTS}), path)
-        with pytest.raises(dnnc.CompileError, match="make"):
+        with pytest.raises(dnnc.CompileError, match="'cc'"):
             dnnc.InferenceSession(path)
         onnx.save(model, path)
 
@@ -287,7 +287,7 @@ def test_the_cache_rebuilds_whatever_is_damaged(tmp_path, monkeypatch):
             patch.setenv("PATH", "")  # nothing can be built
             if damage is flip_a_bit and pattern == "*.weights":
                 assert not np.array_equal(outputs(check_weights=False)[0], x @ WEIGHTS)
-            with pytest.raises(dnnc.CompileError, match="make"):
+            with pytest.raises(dnnc.CompileError, match="'cc'"):
                 outputs()
         assert_matches(outputs(), [x @ WEIGHTS])
 

@@ -13,6 +13,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+typedef enum { PRODUCT_PROGRAM, PRODUCT_MPI_PROGRAM, PRODUCT_SHARED_LIBRARY } Product;
+
 static void append_words(Strings *words, const char *text) {
     Strings added = split(text, " \t");
     FOR_EACH (word, added)
@@ -35,10 +37,11 @@ static void append_variable(Strings *words, const char *name, const char *fallba
         PUSH(*words, word);
 }
 
-static Strings compiler_command(void) {
+static Strings compiler_command(Product product) {
     Strings command = {0};
     append_variable(&command, "CC", "cc");
-    PUSH(command, "-O2");
+    append_words(&command, product == PRODUCT_SHARED_LIBRARY ? "-O2 -fPIC" : "-O2");
+    append_variable(&command, "CPPFLAGS", "");
     append_variable(&command, "CFLAGS", "");
     return command;
 }
@@ -67,9 +70,9 @@ Strings mpi_tool(const char *variable, const char *usual) {
     return command;
 }
 
-static ObjectKey compiler_key(void) {
+static ObjectKey compiler_key(Product product) {
     ObjectKey key = {0};
-    Strings command = compiler_command();
+    Strings command = compiler_command(product);
     FOR_EACH (word, command)
         add_to_key(&key, format("%s %s", word, *word == '-' ? "" : program_identity(word)));
     return key;
@@ -102,23 +105,29 @@ typedef struct {
     const char *path;
 } Object;
 
-static Process compilation_of(const Runner *runner, const char *source, const char *object) {
-    Strings command = compiler_command();
+static Process compilation_of(const Runner *runner, Product product, const char *source,
+                              const char *object) {
+    Strings command = compiler_command(product);
     append_words(&command, format("%s -c -o", separate_kernels_flag(runner->bundle)));
     PUSH(command, object);
     PUSH(command, path_join(runner->folder, source));
     return (Process){format("building %s", source), command, format("%s.log", object)};
 }
 
+static bool is_built_for(Product product, Part part) {
+    return part == PART_OF_LIBRARY ||
+           (part == PART_OF_BENCH && product != PRODUCT_SHARED_LIBRARY) ||
+           (part == PART_OF_ONE_PROCESS && product == PRODUCT_PROGRAM);
+}
+
 // Appends the paths of the program's objects, and compiles those that the cache lacks.
-static void build_objects(const Runner *runner, bool uses_mpi, Strings *objects) {
+static void build_objects(const Runner *runner, Product product, Strings *objects) {
     const Bundle *bundle = runner->bundle;
-    ObjectKey compiler = compiler_key();
+    ObjectKey compiler = compiler_key(product);
     Processes compilations = {0};
     LIST(Object) missing = {0};
     FOR_EACH (file, bundle->files) {
-        if (file.part != PART_OF_LIBRARY && file.part != PART_OF_BENCH &&
-            (file.part != PART_OF_ONE_PROCESS || uses_mpi))
+        if (!is_built_for(product, file.part))
             continue;
         ObjectKey key = compiler;
         hash_source(bundle, bundle_text(bundle, file.name), &key, &(Table){0});
@@ -126,7 +135,7 @@ static void build_objects(const Runner *runner, bool uses_mpi, Strings *objects)
         PUSH(*objects, path);
         if (fetch_object(key, path))
             continue;
-        PUSH(compilations, compilation_of(runner, file.name, path));
+        PUSH(compilations, compilation_of(runner, product, file.name, path));
         PUSH(missing, (Object){key, path});
     }
     run_in_parallel(compilations);
@@ -147,28 +156,58 @@ static Strings mpi_link_command(const Runner *runner) {
     return command;
 }
 
-static Runner build_program(const Bundle *bundle, bool uses_mpi) {
+// A program that runs in an emulator is for another system, which has a loader of its own.
+static void append_libraries(Strings *command, const Target *target) {
+    const char *loader =
+        environment("DNNC_EMULATOR", NULL) ? NULL : environment("DNNC_OPENCL_LOADER", NULL);
+    Strings libraries = split(target->libraries, " ");
+    FOR_EACH (library, libraries) {
+        bool is_replaced = loader && same_text(library, "-lOpenCL");
+        PUSH(*command, is_replaced ? loader : library);
+        if (is_replaced)
+            PUSH(*command, format("-Wl,-rpath,%s", path_folder(loader)));
+    }
+}
+
+static Runner build_program(const Bundle *bundle, Product product) {
+    bool is_library = product == PRODUCT_SHARED_LIBRARY;
     Runner runner = {bundle,
                      make_temporary_folder(path_join(environment("TMPDIR", "/tmp"), "dnnc-"))};
-    runner.program = path_join(runner.folder, "bench");
+    runner.program =
+        path_join(runner.folder, is_library ? format("lib%s.so", bundle->name) : "bench");
     FOR_EACH (file, bundle->files)
-        write_file(path_join(runner.folder, file.name), file.contents);
-    Strings command = uses_mpi ? mpi_link_command(&runner) : compiler_command();
-    build_objects(&runner, uses_mpi, &command);
+        if (!is_library || !ends_with(file.name, ".weights"))
+            write_file(path_join(runner.folder, file.name), file.contents);
+    Strings command =
+        product == PRODUCT_MPI_PROGRAM ? mpi_link_command(&runner) : compiler_command(product);
+    build_objects(&runner, product, &command);
     append_variable(&command, "LDFLAGS", "");
-    append_words(&command, format("%s -o", bundle->executable->target->libraries));
+    append_libraries(&command, bundle->executable->target);
+    append_words(&command, is_library ? "-shared -o" : "-o");
     PUSH(command, runner.program);
     const char *log = path_join(runner.folder, "link.log");
     expect_built(run_process(command, log), command, log);
+    if (!path_exists(runner.program)) // a compiler for Windows adds to the name
+        runner.program = format("%s.exe", runner.program);
     return runner;
 }
 
 Runner build_runner(const Bundle *bundle) {
-    return build_program(bundle, false);
+    return build_program(bundle, PRODUCT_PROGRAM);
 }
 
 Runner build_mpi_runner(const Bundle *bundle) {
-    return build_program(bundle, true);
+    return build_program(bundle, PRODUCT_MPI_PROGRAM);
+}
+
+const Bundle *with_shared_library(const Bundle *bundle) {
+    const char *path = build_program(bundle, PRODUCT_SHARED_LIBRARY).program;
+    BundleFile library = {path_name(path), .part = PART_OF_NONE};
+    PUSH(library.contents, read_file(path));
+    Bundle *larger = NEW(Bundle);
+    *larger = *bundle;
+    PUSH(larger->files, library);
+    return larger;
 }
 
 // The driver numbers the ports that a run takes, and then the states.

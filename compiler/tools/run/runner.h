@@ -15,6 +15,9 @@ Runner build_runner(const Bundle *bundle);
 // The same, with the bundle's MPI file and linked by $MPICC. launcher.h starts such a program.
 Runner build_mpi_runner(const Bundle *bundle);
 
+// The same bundle with one more file, libNAME.so.
+const Bundle *with_shared_library(const Bundle *bundle);
+
 // The words of the variable, or else the program `usual`. It fails if there is no such program.
 Strings mpi_tool(const char *variable, const char *usual);
 

@@ -239,13 +239,25 @@ Graph *import_with_state(Model *model, const CompileOptions *options) {
     return graph;
 }
 
+bool targets_webassembly(const CompileOptions *options) {
+    return options->isa && same_text(options->isa, "wasm") && !options->is_freestanding;
+}
+
+static const Target *chosen_target(const CompileOptions *options) {
+    bool vectorizes = !options->is_unoptimized;
+    if (options->targets_opencl)
+        return opencl_target(vectorizes);
+    if (options->is_freestanding)
+        return freestanding_target(options->isa, vectorizes);
+    if (targets_webassembly(options))
+        return webassembly_target(vectorizes);
+    return cpu_target(options->isa, vectorizes);
+}
+
 static void run_pipeline(void *context) {
     Compilation *compilation = context;
     const CompileOptions *options = compilation->options;
-    const Target *target = options->targets_opencl ? opencl_target(!options->is_unoptimized)
-                           : options->is_freestanding
-                               ? freestanding_target(options->isa, !options->is_unoptimized)
-                               : cpu_target(options->isa, !options->is_unoptimized);
+    const Target *target = chosen_target(options);
     target = options->cores ? sized_for_cores(target, options->cores) : target;
 
     use_tuning(options->is_unoptimized ? NULL : options->tuning);

@@ -26,6 +26,8 @@ typedef struct {
     const char *dumped_stage; // printed to standard output; NULL for none
 } CompileOptions;
 
+bool targets_webassembly(const CompileOptions *options); // with an ES module
+
 typedef struct {
     Model *model;
     Bundle *bundle;

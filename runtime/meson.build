@@ -37,6 +37,8 @@ shipped += files(
   'os/bundle_system.c',
   'os/bundle_threads.c',
   'os/bundle_threads.h',
+  'os/bundle_wasm_threads.c',
+  'os/bundle_wasm_threads.h',
   'os/bundle_weights.c',
   'os/bundle_windows.c',
   'os/bundle_windows.h',
@@ -63,6 +65,14 @@ shipped += files(
   'transport/bundle_one_process.c',
   'transport/bundle_transport.c',
   'transport/bundle_transport.h',
+  'web/bundle_exports.c',
+  'web/bundle_heap.mjs',
+  'web/bundle_instance.mjs',
+  'web/bundle_wasi.mjs',
+  'web/bundle_worker.mjs',
+  'web/module.d.mts.in',
+  'web/module.mjs.in',
+  'web/wasm.mk.in',
 )
 
 # The table of instruction sets is the only list of their headers. Meson runs again when it changes.

@@ -21,7 +21,9 @@ typedef struct {
     const char *isa;                       // as --isa names it; NULL for a device
     const struct InstructionSet *host_isa; // of the C in the bundle
     const char *const *runtime_files;      // beyond those of every bundle; ends with NULL
+    const char *compiler, *compiler_flags; // NULL for the system's own, as it is
     const char *libraries;
+    bool is_webassembly; // with an ES module; a freestanding bundle never is
     bool is_freestanding;
     bool is_device; // it has memory of its own, and compiles its kernels when it is first used
 
@@ -36,6 +38,7 @@ typedef struct {
 // `isa` may be NULL, for the best of this machine. Without `vectorizes`, code is plain loops.
 Target *cpu_target(const char *isa, bool vectorizes);
 const Target *freestanding_target(const char *isa, bool vectorizes); // portable by default
+const Target *webassembly_target(bool vectorizes);
 const Target *opencl_target(bool vectorizes);
 
 // The same target, with its processors' tasks sized for this many threads.

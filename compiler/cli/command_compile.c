@@ -49,8 +49,10 @@ static void print_next_steps(FILE *out, const Options *options, const Bundle *bu
         return;
     }
     const char *make = as_terminal_text(format("make -C %s", as_shell_word(folder)));
-    fprintf(out, "next: %s        # builds lib%s.a; %s.h tells how to call it\n",
-            styled(out, STYLE_COMMAND, make), name, name);
+    fprintf(out, "next: %s        # builds %s\n", styled(out, STYLE_COMMAND, make),
+            bundle->executable->target->is_webassembly
+                ? format("%s.wasm; import %s.mjs to call it", name, name)
+                : format("lib%s.a; %s.h tells how to call it", name, name));
     fprintf(out, "      %s  # times it\n", styled(out, STYLE_COMMAND, format("%s bench", make)));
 }
 

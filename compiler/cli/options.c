@@ -284,6 +284,8 @@ void check_options(const Options *options) {
             name, name);
     if (options->compile.isa && options->compile.targets_opencl)
         bad_usage("--isa applies only to the cpu target");
+    if (targets_webassembly(&options->compile) && options->compile.training.loss)
+        bad_usage("--isa wasm cannot train: its ES module only runs a model");
     if (options->compile.is_freestanding && options->compile.targets_opencl)
         bad_usage(
             "--freestanding applies only to the cpu target: OpenCL needs an operating system");

@@ -5,6 +5,7 @@
 #include "targets/bundle/freestanding.h"
 #include "targets/bundle/kernels.h"
 #include "targets/bundle/training.h"
+#include "targets/bundle/web.h"
 #include "targets/print/wrap.h"
 
 #include <string.h>
@@ -115,7 +116,10 @@ static const char *print_makefile(const Bundle *bundle) {
     // Position-independent code would move a microcontroller's constant tables into RAM, so a
     // freestanding bundle's shared library is built apart, from the sources.
     bool is_freestanding = bundle->executable->target->is_freestanding;
-    const char *text = embedded_file("Makefile.in");
+    const Target *target = bundle->executable->target;
+    const char *text = target->is_webassembly ? replace_all(embedded_file("wasm.mk.in"),
+                                                            "@WASM_FLAGS@", target->compiler_flags)
+                                              : embedded_file("Makefile.in");
     if (*objects_of(bundle, PART_OF_TRAINING))
         text = format("%s%s", text, embedded_file("training.mk.in"));
     text = replace_all(text, "@TRAIN_OBJECTS@", objects_of(bundle, PART_OF_TRAINING));
@@ -214,6 +218,8 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
     add_embedded(bundle, bench, PART_OF_BENCH);
     if (training_of(bundle))
         add_training_files(bundle);
+    if (executable->target->is_webassembly)
+        add_web_files(bundle);
     add_text_file(bundle, "Makefile", print_makefile(bundle), PART_OF_NONE);
     return bundle;
 }

@@ -109,7 +109,7 @@ void validate_bundle(const Bundle *bundle) {
     // This machine's system headers describe no other architecture, so those do without them.
     bool is_cross = is_foreign(target->host_isa);
     if (is_cross)
-        PUSH(flags, format("--target=%s-none-elf", target->host_isa->architecture));
+        PUSH(flags, format("--target=%s-unknown-unknown", target->host_isa->architecture));
     // So does a packaged libclang, whose machine may have none.
     if (target->is_freestanding || is_cross || given)
         PUSH(flags, "-ffreestanding");

@@ -58,6 +58,13 @@ static const Row rows[] = {
      .needs = FEATURES(PROCESSOR_ANY),
      .byte_dots = {"+dotprod", "bundle_neon_dotprod.h", FEATURES(PROCESSOR_DOTPROD)}},
 
+    // Engines compile it for any processor, so it has the registers of the one with the fewest.
+    {.machine = {"wasm", .lanes = 4, .registers = 14, .l1_bytes = 32 << 10, .l2_bytes = 256 << 10,
+                 .dot_group = 2},
+     .architecture = "wasm32",
+     .header = "bundle_wasm.h",
+     .needs = FEATURES(PROCESSOR_ANY)},
+
     {.machine = {"portable", .lanes = 1, .registers = 16, .l1_bytes = 32 << 10,
                  .l2_bytes = 256 << 10},
      .header = "bundle_portable.h",

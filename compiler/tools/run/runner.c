@@ -5,6 +5,7 @@
 #include "compiler/tools/run/object_cache.h"
 #include "compiler/tools/run/parallel.h"
 #include "targets/bundle/kernels.h"
+#include "targets/bundle/web.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -37,9 +38,10 @@ static void append_variable(Strings *words, const char *name, const char *fallba
         PUSH(*words, word);
 }
 
-static Strings compiler_command(Product product) {
+static Strings compiler_command(const Target *target, Product product) {
     Strings command = {0};
-    append_variable(&command, "CC", "cc");
+    append_variable(&command, "CC", target->compiler ? target->compiler : "cc");
+    append_words(&command, target->compiler_flags ? target->compiler_flags : "");
     append_words(&command, product == PRODUCT_SHARED_LIBRARY ? "-O2 -fPIC" : "-O2");
     append_variable(&command, "CPPFLAGS", "");
     append_variable(&command, "CFLAGS", "");
@@ -70,9 +72,9 @@ Strings mpi_tool(const char *variable, const char *usual) {
     return command;
 }
 
-static ObjectKey compiler_key(Product product) {
+static ObjectKey compiler_key(const Target *target, Product product) {
     ObjectKey key = {0};
-    Strings command = compiler_command(product);
+    Strings command = compiler_command(target, product);
     FOR_EACH (word, command)
         add_to_key(&key, format("%s %s", word, *word == '-' ? "" : program_identity(word)));
     return key;
@@ -107,7 +109,7 @@ typedef struct {
 
 static Process compilation_of(const Runner *runner, Product product, const char *source,
                               const char *object) {
-    Strings command = compiler_command(product);
+    Strings command = compiler_command(runner->bundle->executable->target, product);
     append_words(&command, format("%s -c -o", separate_kernels_flag(runner->bundle)));
     PUSH(command, object);
     PUSH(command, path_join(runner->folder, source));
@@ -123,7 +125,7 @@ static bool is_built_for(Product product, Part part) {
 // Appends the paths of the program's objects, and compiles those that the cache lacks.
 static void build_objects(const Runner *runner, Product product, Strings *objects) {
     const Bundle *bundle = runner->bundle;
-    ObjectKey compiler = compiler_key(product);
+    ObjectKey compiler = compiler_key(bundle->executable->target, product);
     Processes compilations = {0};
     LIST(Object) missing = {0};
     FOR_EACH (file, bundle->files) {
@@ -178,8 +180,9 @@ static Runner build_program(const Bundle *bundle, Product product) {
     FOR_EACH (file, bundle->files)
         if (!is_library || !ends_with(file.name, ".weights"))
             write_file(path_join(runner.folder, file.name), file.contents);
-    Strings command =
-        product == PRODUCT_MPI_PROGRAM ? mpi_link_command(&runner) : compiler_command(product);
+    Strings command = product == PRODUCT_MPI_PROGRAM
+                          ? mpi_link_command(&runner)
+                          : compiler_command(bundle->executable->target, product);
     build_objects(&runner, product, &command);
     append_variable(&command, "LDFLAGS", "");
     append_libraries(&command, bundle->executable->target);
@@ -235,6 +238,10 @@ Strings driver_command(const Runner *runner, Tensor **inputs, Strings flags) {
     }
     Strings command = {0};
     append_variable(&command, "DNNC_EMULATOR", "");
+    if (!command.count && runner->bundle->executable->target->is_webassembly) {
+        PUSH(command, "node");
+        PUSH(command, path_join(runner->folder, wasi_launcher(runner->bundle)));
+    }
     PUSH(command, runner->program);
     PUSH(command, "--weights");
     PUSH(command, path_join(runner->folder, format("%s.weights", runner->bundle->name)));

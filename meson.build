@@ -44,7 +44,8 @@ embedded = custom_target(
   command: [executable('embed', 'targets/bundle/embed_tool.c', native: true), '@OUTPUT@', '@INPUT@'])
 
 includes = include_directories('.')
-libraries = [dependency('libprotobuf-c'), dependency('libcjson'), libclang, cc.find_library('m')]
+libraries = [dependency('libprotobuf-c'), dependency('libcjson'), dependency('libutf8proc'),
+  libclang, cc.find_library('m')]
 compiler = declare_dependency(
   link_with: static_library('compiler', sources, onnx_messages, embedded,
     include_directories: includes, dependencies: libraries),

@@ -9,6 +9,7 @@ python.install_sources(
   'dnnc/_program.py',
   'dnnc/_runner.py',
   'dnnc/_session.py',
+  'dnnc/_strings.py',
   'dnnc/_tools.py',
   'dnnc/_trainer.py',
   'dnnc/_training.py',

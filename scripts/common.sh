@@ -8,7 +8,7 @@ export DNNC_CACHE="$PWD/build/cache" POCL_CACHE_DIR="$PWD/build/cache/pocl"
 # What dnnc needs, and what its bundles need on both targets.
 # shellcheck disable=SC2034
 build_packages=(build-essential meson pkg-config llvm libclang-dev libprotobuf-c-dev
-    protobuf-c-compiler libcjson-dev ocl-icd-opencl-dev pocl-opencl-icd)
+    protobuf-c-compiler libcjson-dev libutf8proc-dev ocl-icd-opencl-dev pocl-opencl-icd)
 
 step() {
     printf '\n== %s (at %d s)\n' "$1" "$SECONDS"

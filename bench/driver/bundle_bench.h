@@ -38,7 +38,7 @@ const bundle_port *bench_port(int position);
 // Also sets the dimensions that those inputs decide.
 void bench_read_inputs(const char *path, bundle_tensor *inputs, int64_t *dims);
 
-// Fills the inputs that have no data yet: floats are normal, and all else is 1.
+// Fills the inputs that have no data yet: floats are normal, strings random, and all else 1.
 void bench_seed_inputs(bundle_tensor *inputs, const int64_t *dims);
 void bench_write_outputs(const char *path, const bundle_tensor *outputs);
 

@@ -102,6 +102,16 @@ static void give_shape(bundle_tensor *tensor, const bundle_port *port, const int
             port->shape[axis] < 0 ? dims[BUNDLE_EXTENT_DIM(port->shape[axis])] : port->shape[axis];
 }
 
+// Words of random letters, shared evenly among the strings.
+static void seed_strings(bundle_tensor *bytes, bundle_tensor *ends, uint64_t *state) {
+    static const char letters[] = "abcdefghijklmnopqrstuvwxyz      ";
+    const size_t count = ends->capacity / sizeof(int64_t);
+    for (size_t i = 0; i < bytes->capacity; i++)
+        ((char *)bytes->data)[i] = letters[(int)(next_uniform(state) * (sizeof letters - 1))];
+    for (size_t i = 0; i < count; i++)
+        ((int64_t *)ends->data)[i] = (int64_t)((uint64_t)bytes->capacity * (i + 1) / count);
+}
+
 void bench_seed_inputs(bundle_tensor *inputs, const int64_t *dims) {
     const bundle_info *info = bundle_describe();
     uint64_t state = 1;
@@ -123,6 +133,8 @@ void bench_seed_inputs(bundle_tensor *inputs, const int64_t *dims) {
             const uint64_t bits = seeded_bits(tensor->type, &state);
             memcpy((char *)tensor->data + offset, &bits, size);
         }
+        if (bench_port(i)->role == BUNDLE_ROLE_ENDS)
+            seed_strings(tensor - 1, tensor, &state);
     }
 }
 

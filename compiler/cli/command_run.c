@@ -3,6 +3,7 @@
 #include "compiler/tools/run/data.h"
 #include "compiler/tools/run/preparation.h"
 #include "compiler/tools/run/runner.h"
+#include "compiler/tools/run/string_data.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -45,6 +46,8 @@ static void save_outputs(const Options *options, Ports ports, Tensor **outputs) 
                       format("output_%d.%s", number, options->saves_protobuf ? "pb" : "npy"));
         if (options->saves_protobuf)
             write_value(path, ports.at + first, value_width(ports, first), outputs + first);
+        else if (ports.at[first].role == ROLE_BYTES)
+            write_npy_strings(path, strings_in_ports(outputs + first));
         else if (value_width(ports, first) == 1)
             write_npy(path, outputs[first]);
         else
@@ -58,11 +61,16 @@ void command_run(const Options *options) {
     const Graph *graph = graph_of(run.compiled);
     Runner runner = build_runner(run.compiled.bundle);
     Tensor **outputs = run_once(&runner, run.inputs, options->run.driver_flags);
-    if (options->save_folder)
+    if (options->save_folder) {
         save_outputs(options, graph->outputs, outputs);
-    else
-        FOR_EACH (port, graph->outputs)
+        return;
+    }
+    FOR_EACH (port, graph->outputs) {
+        if (port.role == ROLE_BYTES)
+            puts(summarize_strings(port.name, strings_in_ports(outputs + port_index)));
+        else if (port.role != ROLE_ENDS)
             puts(summarize(&port, outputs[port_index]));
+    }
 }
 
 void command_bench(const Options *options) {

@@ -128,8 +128,8 @@ struct Node {
 };
 
 // How a model's input or output maps to tensors. A sequence is its elements followed by their
-// shapes; an optional is a flag followed by the value.
-typedef enum { ROLE_TENSOR, ROLE_ELEMENTS, ROLE_SHAPES, ROLE_PRESENT } Role;
+// shapes; an optional is a flag followed by the value; strings are their bytes and then their ends.
+typedef enum { ROLE_TENSOR, ROLE_ELEMENTS, ROLE_SHAPES, ROLE_PRESENT, ROLE_BYTES, ROLE_ENDS } Role;
 
 typedef struct {
     const char *name;

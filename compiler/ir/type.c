@@ -48,8 +48,7 @@ static const TypeInfo types[TYPE_COUNT] = {
 Type type_from_number(int64_t number) {
     enum { STRING = 8, COMPLEX64 = 14, COMPLEX128 = 15 };
     if (number == STRING)
-        unsupported("string tensors are not supported; keep text in the calling program, and give "
-                    "the model numbers");
+        unsupported("strings are not supported here, nor in a sequence or an optional");
     if (number == COMPLEX64 || number == COMPLEX128)
         unsupported("complex tensors are not supported; export them as floats with a last axis of "
                     "2, as torch.view_as_real gives");

@@ -73,7 +73,8 @@ static Expr *count_examples(const Graph *graph) {
     enum { TYPICAL_BATCH = 32 };
     FOR_EACH (port, graph->inputs) {
         if (port.role != ROLE_TENSOR)
-            unsupported("input '%s' is a sequence or an optional, and training takes only tensors",
+            unsupported("input '%s' is a sequence, an optional or strings, and training takes only "
+                        "tensors of numbers",
                         port.name);
         Expr *first = port.tensor->shape.rank ? port.tensor->shape.at[0] : integer(1);
         if (!is_constant(first) && first->variable->typical == 1)

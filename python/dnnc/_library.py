@@ -37,6 +37,8 @@ class Role(IntEnum):
     ELEMENTS = 1
     SHAPES = 2
     PRESENT = 3
+    BYTES = 4
+    ENDS = 5
 
 
 Shape = c_int64 * MAX_RANK

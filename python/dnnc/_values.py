@@ -3,13 +3,14 @@ optional. In a bundle, one such value takes up to three ports."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from dnnc._library import FIRST_DIM, MAX_RANK, Array, Dim, Port, Role, text_of
+from dnnc._strings import pack_strings, unpack_strings
 from dnnc.errors import InvalidArgument
 
 # By ONNX's number: its name in ONNX, and in NumPy or ml_dtypes.
@@ -153,8 +154,26 @@ class Value:
         return items
 
 
+class Strings(Value):
+    """A tensor of strings, as an array of `str` objects. Its ports are the bytes and the ends."""
+
+    def __init__(self, ports: Sequence[Port], first: int) -> None:
+        super().__init__(ports, first + 1)
+        self.dtype = np.dtype(object)
+        self.is_plain = False
+
+    def describe(self, dims: Sequence[Dim]) -> NodeArg:
+        return replace(super().describe(dims), type="tensor(string)")
+
+    def to_ports(self, given: Any) -> list[Array]:
+        return pack_strings(self.name, given)
+
+    def from_ports(self, arrays: Sequence[Array]) -> Array:
+        return unpack_strings(arrays[self.position - 1], arrays[self.position])
+
+
 def values_of(ports: Sequence[Port]) -> list[Value]:
     values: list[Value] = []
     while (first := values[-1].end if values else 0) < len(ports):
-        values.append(Value(ports, first))
+        values.append((Strings if ports[first].role == Role.BYTES else Value)(ports, first))
     return values

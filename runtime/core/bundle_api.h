@@ -91,12 +91,14 @@ typedef struct bundle_shape {
     int64_t elements;
 } bundle_shape;
 
-// A sequence or an optional takes several consecutive ports of one name.
+// A sequence, an optional or a tensor of strings takes several consecutive ports of one name.
 typedef enum bundle_role {
     BUNDLE_ROLE_TENSOR = 0,
     BUNDLE_ROLE_ELEMENTS = 1, // a sequence's tensors, flattened, one after another
     BUNDLE_ROLE_SHAPES = 2,   // then int64[count][1 + BUNDLE_MAX_RANK]: rank, extents, and ones
-    BUNDLE_ROLE_PRESENT = 3   // a bool before an optional's ports, which are passed either way
+    BUNDLE_ROLE_PRESENT = 3,  // a bool before an optional's ports, which are passed either way
+    BUNDLE_ROLE_BYTES = 4,    // uint8: the UTF-8 of strings, one after another, with no terminators
+    BUNDLE_ROLE_ENDS = 5      // then int64, in the strings' shape: the offset at which each ends
 } bundle_role;
 
 // An extent of a port that is not a number: input dimension `n` is -2 - n.

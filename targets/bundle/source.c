@@ -151,7 +151,7 @@ static const char *port_shape(const Tensor *tensor) {
 
 // All but its labels.
 static const char *port_fields(const Bundle *bundle, Port port) {
-    static const char *const roles[] = {"TENSOR", "ELEMENTS", "SHAPES", "PRESENT"};
+    static const char *const roles[] = {"TENSOR", "ELEMENTS", "SHAPES", "PRESENT", "BYTES", "ENDS"};
     const char *prefix = upper_case(bundle->name);
     return format(".name = %s, .role = %s_ROLE_%s, .type = %s_%s, .rank = %d, .shape = {%s}",
                   quoted(port.name), prefix, roles[port.role], prefix,

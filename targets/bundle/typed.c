@@ -32,7 +32,8 @@ static const char *unique_name(Table *taken, const char *prefix, const char *tex
 }
 
 static Parameters port_parameters(Table *taken, const char *prefix, Ports ports, bool are_outputs) {
-    static const char *const suffixes[] = {"", "_elements", "_shapes", "_present"};
+    static const char *const suffixes[] = {"",         "_elements", "_shapes",
+                                           "_present", "_bytes",    "_ends"};
     Parameters parameters = {0};
     FOR_EACH (port, ports) {
         // What the model declares decides this, not what dnnc infers, so that it never changes.

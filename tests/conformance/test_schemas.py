@@ -21,7 +21,6 @@ REFUSED = {
     "StringNormalizer",
     "StringSplit",
     "ai.onnx.ml.CastMap",
-    "ai.onnx.ml.CategoryMapper",
     "ai.onnx.ml.DictVectorizer",
 }
 # Attributes that no builder names, and why they cannot change a result.
@@ -30,14 +29,6 @@ WITHOUT_EFFECT = {
     "multi_class": "tells how a classifier was trained",
     "nodes_hitrates": "a hint",
     "output_sequence": "says what the node's outputs say",
-    "value_string": "a constant that is no number is refused",
-    "value_strings": "a constant that is no number is refused",
-    "classes_strings": "an encoder without numeric keys and values is refused",
-    "default_string": "an encoder without numeric keys and values is refused",
-    "keys_strings": "an encoder without numeric keys and values is refused",
-    "values_strings": "an encoder without numeric keys and values is refused",
-    "cats_strings": "an encoder without numeric categories is refused",
-    "pool_strings": "a pool without numbers is refused",
 }
 
 
@@ -127,7 +118,7 @@ def test_every_element_type_is_known_or_refused(tmp_path):
         model = saved(tmp_path, make_model([node], {"x": normal(1)}, ["y"], opset=28))
         is_refused = name in ("STRING", "COMPLEX64", "COMPLEX128")
         result = dnnc(model, "--no-validate", "-o", tmp_path / "bundle", status=int(is_refused))
-        assert not is_refused or "tensors are not supported" in result.stderr
+        assert not is_refused or "are not supported" in result.stderr
 
 
 def test_the_manual_names_the_newest_opset(claims):

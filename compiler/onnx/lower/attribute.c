@@ -147,6 +147,24 @@ Strings strings_attribute(const Call *call, const char *name) {
     return values;
 }
 
+Bytes text_attribute(const Call *call, const char *name, const char *fallback) {
+    const Onnx__AttributeProto *found = typed_attribute(call, name, STRING);
+    return found ? (Bytes){found->s.data, found->s.len} : bytes_of(fallback);
+}
+
+Texts texts_attribute(const Call *call, const char *name) {
+    const Onnx__AttributeProto *found = typed_attribute(call, name, STRINGS);
+    Texts values = {0};
+    for (size_t i = 0; found && i < found->n_strings; i++)
+        PUSH(values, (Bytes){found->strings[i].data, found->strings[i].len});
+    return values;
+}
+
+const Onnx__TensorProto *string_tensor_attribute(const Call *call, const char *name) {
+    const Onnx__AttributeProto *found = find_attribute(call, name);
+    return found && found->t && found->t->data_type == ONNX_STRING ? found->t : NULL;
+}
+
 Tensor *tensor_attribute(const Call *call, const char *name) {
     const Onnx__AttributeProto *found = find_attribute(call, name);
     if (found && found->sparse_tensor)

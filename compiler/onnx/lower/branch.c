@@ -37,8 +37,8 @@ Branch *sole_survivor(Branch branches[2]) {
 
 static bool is_like_shape(const Value *value) {
     const Tensor *tensor = value->tensor;
-    return tensor && !value->present && !is_float(tensor->type) && tensor->shape.rank <= 1 &&
-           static_count(tensor) >= 0 && static_count(tensor) <= MAX_RANK;
+    return tensor && !value->present && !holds_strings(value) && !is_float(tensor->type) &&
+           tensor->shape.rank <= 1 && static_count(tensor) >= 0 && static_count(tensor) <= MAX_RANK;
 }
 
 // The elements of a value that is like a shape, or none if any of them has to be loaded.
@@ -108,11 +108,8 @@ Values join_branches(Branch branches[2]) {
             forms[i] = yield_result(branches, i);
     }
     Tensor **parts = build_if(branches[0].condition, branches[0].region, branches[1].region).at;
-    for (int i = 0; i < joined.count; i++) {
-        if (joined.at[i])
-            continue;
-        joined.at[i] = put_together(forms[i], &parts);
-        joined.at[i]->labels = branches[0].results.at[i]->labels;
-    }
+    for (int i = 0; i < joined.count; i++)
+        if (!joined.at[i])
+            joined.at[i] = put_together(forms[i], &parts);
     return joined;
 }

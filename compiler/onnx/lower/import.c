@@ -109,8 +109,7 @@ static Tensor *input_tensor(Importer *importer, Role role, Type type, Dims shape
     return tensor;
 }
 
-static Tensor *import_tensor(Importer *importer, const Onnx__TypeProto__Tensor *type) {
-    Type element = type_from_number(type->elem_type);
+static Dims import_shape(Importer *importer, const Onnx__TypeProto__Tensor *type) {
     if (!type->shape)
         unsupported("the model does not give its rank; give it a shape with --shape, even one of "
                     "open sizes");
@@ -120,7 +119,26 @@ static Tensor *import_tensor(Importer *importer, const Onnx__TypeProto__Tensor *
         importer->is_cache_length = is_past && axis > 0 && axis + 2 == type->shape->n_dim;
         dims_push(&shape, import_extent(importer, type->shape, (int)axis));
     }
-    return input_tensor(importer, ROLE_TENSOR, element, shape);
+    return shape;
+}
+
+static Tensor *import_tensor(Importer *importer, const Onnx__TypeProto__Tensor *type) {
+    Type element = type_from_number(type->elem_type);
+    return input_tensor(importer, ROLE_TENSOR, element, import_shape(importer, type));
+}
+
+// No caller can promise how long its text is, so a size for the bytes is only their most.
+static Value *import_strings(Importer *importer, const Onnx__TypeProto__Tensor *type) {
+    Dims shape = import_shape(importer, type);
+    const char *name = format("%s:bytes", or_empty(importer->input->name));
+    const DimBound *given = find_bound(importer, name);
+    if (given && given->is_for_a_run && given->lo == given->hi)
+        PUSH(importer->graph->seeded_dims, format("%s=%" PRId64, name, given->hi));
+    DimBound most = {.name = name, .hi = given ? given->hi : MAX_EXTENT};
+    Tensor *bytes =
+        input_tensor(importer, ROLE_BYTES, TYPE_U8, DIMS(new_dim(importer, name, &most, 0)));
+    Tensor *ends = input_tensor(importer, ROLE_ENDS, TYPE_I64, shape);
+    return string_value(unpack_strings((PackedStrings){bytes, ends}));
 }
 
 static Expr *sequence_dim(Importer *importer, const char *what) {
@@ -152,6 +170,11 @@ static void import_input(void *context) {
     Value *value = importer->declared = NEW(Value);
     const Onnx__TypeProto *declared = importer->input->type;
     const Tensor *usual = importer->default_value;
+    if (declared && declared->tensor_type && declared->tensor_type->elem_type == ONNX_STRING) {
+        importer->is_optional = false;
+        importer->declared = import_strings(importer, declared->tensor_type);
+        return;
+    }
     if (usual && !(declared && declared->tensor_type && declared->tensor_type->shape)) {
         value->tensor = input_tensor(importer, ROLE_TENSOR, usual->type, usual->shape);
         return;

@@ -1,5 +1,6 @@
 #include "compiler/onnx/lower/lower.h"
 
+#include "compiler/onnx/lower/moved_strings.h"
 #include "compiler/onnx/lower/strict.h"
 
 Scope *model_scope(Model *model) {
@@ -55,7 +56,7 @@ typedef struct {
 static void read_initializer(void *context) {
     const Initializer *it = context;
     if (it->dense && it->dense->data_type == ONNX_STRING) {
-        define_value(it->scope, it->name, read_strings(it->dense));
+        define_value(it->scope, it->name, read_string_initializer(it->dense));
         return;
     }
     Tensor *tensor = it->dense ? read_tensor(it->scope->model, it->dense)
@@ -114,11 +115,7 @@ static void lower_call(void *context) {
         call->signature = find_signature(call->row->name);
         call->opset = opset_of(call->scope, node);
         expect_well_formed(call);
-        Tensor *first = call->row->build(call);
-        if (first)
-            set_output(call, 0, first);
-        if (call->row->moves_strings && call->outputs.count && holds_strings(call->inputs.at[0]))
-            call->outputs.at[0]->labels = call->inputs.at[0]->labels;
+        build_call(call);
     }
     expect_all_read(call);
     FOR_EACH (output, call->outputs) {

@@ -42,11 +42,16 @@ Tensor *input(const Call *call, int position) {
     if (value->sequence || value->present)
         fail("input %d must be a tensor, not %s", position,
              value->present ? "an optional" : "a sequence");
-    if (holds_strings(value) && (position > 0 || !call->row->moves_strings))
-        unsupported("input %d holds strings, on which this operator is not supported; end the "
-                    "model at the class's index, and look its name up in the calling program",
-                    position);
+    if (holds_strings(value))
+        unsupported("input %d holds strings, on which this operator is not supported", position);
     return value->tensor;
+}
+
+StringTensor string_input(const Call *call, int position) {
+    const Value *value = input_value(call, position);
+    if (!holds_strings(value) || value->present)
+        fail("input %d must be a tensor of strings", position);
+    return strings_of(value);
 }
 
 Tensor *optional_input(const Call *call, int position) {
@@ -166,4 +171,9 @@ void set_output_value(Call *call, int position, Value *value) {
 
 void set_output(Call *call, int position, Tensor *tensor) {
     set_output_value(call, position, tensor_value(tensor));
+}
+
+Tensor *give_strings(Call *call, StringTensor strings) {
+    set_output_value(call, 0, string_value(strings));
+    return NULL;
 }

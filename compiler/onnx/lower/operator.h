@@ -16,10 +16,9 @@ typedef Expr *Formula(const Call *call, Expr **x);
 typedef struct {
     const char *name; // with its domain, unless that is the standard one
     Builder *build;
-    int variant;        // for a builder that serves several rows
-    bool moves_strings; // its result is made of its first input's elements, whatever they are
-    Formula *formula;   // for `elementwise`
-    const char *note;   // a limit, for the manual's table
+    int variant;      // for a builder that serves several rows
+    Formula *formula; // for `elementwise`
+    const char *note; // a limit, for the manual's table
 } Operator;
 
 // One node being lowered.
@@ -47,7 +46,7 @@ Operators all_operators(void);
     X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)          \
     X(training) X(tree) X(linear_attention) X(experimental) X(gguf) X(pack) X(gradient)            \
     X(activation) X(block_quantized) X(delta_net) X(expert) X(fused_norm) X(fused_product)         \
-    X(group_query) X(multi_head) X(rotary) X(synonym) X(crop) X(sparse_attention)
+    X(group_query) X(multi_head) X(rotary) X(synonym) X(crop) X(sparse_attention) X(encoder)
 // clang-format on
 
 #define X(family) extern const Operator family##_operators[];
@@ -65,6 +64,7 @@ Value *input_value(const Call *call, int position);
 Tensor *input(const Call *call, int position);
 Tensor *optional_input(const Call *call, int position); // NULL if absent
 Tensor *input_of_rank(const Call *call, int position, int least, int most);
+StringTensor string_input(const Call *call, int position);
 const Sequence *sequence_input(const Call *call, int position);
 
 // The one element of an input, or `fallback` if that is not NULL and the input is absent.
@@ -91,6 +91,7 @@ bool integer_list(const Call *call, const char *attribute, int position, int sin
 
 bool wants_output(const Call *call, int position);
 void set_output(Call *call, int position, Tensor *tensor);
+Tensor *give_strings(Call *call, StringTensor strings); // as output 0, and returns NULL
 void set_output_value(Call *call, int position, Value *value);
 
 // ---- Attributes. Lists are empty and pointers NULL when absent.
@@ -107,6 +108,9 @@ const char *string_attribute(const Call *call, const char *name, const char *fal
 Integers ints_attribute(const Call *call, const char *name);
 Reals floats_attribute(const Call *call, const char *name);
 Strings strings_attribute(const Call *call, const char *name);
+Bytes text_attribute(const Call *call, const char *name, const char *fallback); // with any bytes
+Texts texts_attribute(const Call *call, const char *name);
+const Onnx__TensorProto *string_tensor_attribute(const Call *call, const char *name); // or NULL
 Tensor *tensor_attribute(const Call *call, const char *name);
 Type type_attribute(const Call *call, const char *name, Type fallback);
 Expr *size_attribute(const Call *call, const char *name); // required, and positive

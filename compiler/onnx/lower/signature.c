@@ -248,6 +248,7 @@ static const Signature signatures[] = {
     {"Xor", 7, "2", "axis<7 broadcast<7"},
     {"ai.onnx.ml.ArrayFeatureExtractor", 1, "2"},
     {"ai.onnx.ml.Binarizer", 1, "1", "threshold"},
+    {"ai.onnx.ml.CategoryMapper", 1, "1", "cats_int64s cats_strings default_int64 default_string"},
     {"ai.onnx.ml.FeatureVectorizer", 1, "*", "inputdimensions"},
     {"ai.onnx.ml.Imputer", 1, "1",
      "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64"},

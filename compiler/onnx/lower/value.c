@@ -2,6 +2,8 @@
 
 #include "compiler/tensorlib/views.h"
 
+#include <string.h>
+
 static Value *new_value(Value description) {
     Value *value = NEW(Value);
     *value = description;
@@ -16,27 +18,50 @@ Value *sequence_value(Sequence *sequence) {
     return new_value((Value){.sequence = sequence});
 }
 
-Value *read_strings(const Onnx__TensorProto *proto) {
+Value *string_value(StringTensor strings) {
+    return new_value((Value){.tensor = strings.spans, .slab = strings.slab});
+}
+
+Value *read_string_initializer(const Onnx__TensorProto *proto) {
+    StringArray strings = read_string_array(proto);
     Strings labels = {0};
-    int64_t *indices = NEW_ARRAY(int64_t, proto->n_string_data + 1);
-    for (size_t i = 0; i < proto->n_string_data; i++) {
-        indices[i] = (int64_t)i;
-        PUSH(labels, text_of(proto->string_data[i]));
+    int64_t *indices = NEW_ARRAY(int64_t, strings.texts.count + 1);
+    bool is_list = strings.shape.rank == 1 && strings.texts.count;
+    FOR_EACH (text, strings.texts) {
+        indices[text_index] = text_index;
+        PUSH(labels, text_of(proto->string_data[text_index]));
+        is_list = is_list && strlen(LAST(labels)) == text.count;
     }
-    if (proto->n_dims != 1 || proto->dims[0] != labels.count || !labels.count)
-        unsupported("strings are supported only as a list of class labels; keep other text in the "
-                    "calling program, and give the model numbers");
-    Value *value = tensor_value(literal(TYPE_I64, DIMS(integer(labels.count)), indices));
-    value->labels = labels;
-    return value;
+    if (!is_list)
+        return string_value(string_literal(strings.texts, strings.shape));
+    return new_value(
+        (Value){.tensor = literal(TYPE_I64, strings.shape, indices), .labels = labels});
 }
 
 bool holds_strings(const Value *value) {
-    return value->labels.count && value->tensor->type == TYPE_I64;
+    return value->slab || (value->labels.count && value->tensor->type == TYPE_I64);
+}
+
+StringTensor strings_of(const Value *value) {
+    if (value->slab)
+        return (StringTensor){value->tensor, value->slab};
+    Texts texts = {0};
+    FOR_EACH (label, value->labels)
+        PUSH(texts, bytes_of(label));
+    StringTensor table = string_literal(texts, DIMS(integer(texts.count)));
+    table.spans = map(value->tensor->shape, load(table.spans, DIMS(element(value->tensor))));
+    return table;
+}
+
+Value *with_elements(const Value *source, Tensor *elements) {
+    return new_value((Value){.tensor = elements, .labels = source->labels, .slab = source->slab});
 }
 
 Value *optional_value(const Value *content, Tensor *present) {
-    return new_value((Value){content->tensor, content->sequence, present, content->labels});
+    if (present && content->slab)
+        unsupported("an optional of strings is not supported");
+    return new_value(
+        (Value){content->tensor, content->sequence, present, content->labels, content->slab});
 }
 
 // Stands in for the tensor of an empty optional.
@@ -64,6 +89,12 @@ Value *optional_content(const Value *value) {
 void append_ports(Ports *ports, const char *name, const Value *value) {
     if (value->present)
         PUSH(*ports, (Port){name, ROLE_PRESENT, value->present, {0}});
+    if (value->slab) {
+        PackedStrings packed = pack_strings(strings_of(value));
+        PUSH(*ports, (Port){name, ROLE_BYTES, packed.bytes, {0}});
+        PUSH(*ports, (Port){name, ROLE_ENDS, packed.ends, {0}});
+        return;
+    }
     if (value->tensor) {
         PUSH(*ports, (Port){name, ROLE_TENSOR, value->tensor, value->labels});
         return;
@@ -92,25 +123,44 @@ Form form_of(const Value *value) {
     bool is_optional = value->present;
     if (value->sequence)
         return (Form){value->sequence->type, is_optional, true, sequence_pattern(value->sequence)};
-    return (Form){value->tensor->type, is_optional, false,
-                  is_false(is_present(value)) ? (Pattern){.rank = NO_SHAPES}
-                                              : value->tensor->shape};
+    return (Form){value->tensor->type,
+                  is_optional,
+                  false,
+                  is_false(is_present(value)) ? (Pattern){.rank = NO_SHAPES} : value->tensor->shape,
+                  value->labels,
+                  holds_strings(value)};
+}
+
+static bool has_slab(Form form) {
+    return form.is_strings && !form.labels.count;
+}
+
+static bool same_labels(Strings a, Strings b) {
+    for (int i = 0; i < MIN(a.count, b.count); i++)
+        if (!same_text(a.at[i], b.at[i]))
+            return false;
+    return a.count == b.count;
 }
 
 static const char *form_text(Form form) {
-    return format("a %s of %s", form.is_sequence ? "sequence" : "tensor", type_name(form.type));
+    return format("a %s of %s", form.is_sequence ? "sequence" : "tensor",
+                  form.is_strings ? "strings" : type_name(form.type));
 }
 
 Form join_forms(Form a, Form b) {
-    if (a.type != b.type || a.is_sequence != b.is_sequence)
+    if (a.type != b.type || a.is_sequence != b.is_sequence || a.is_strings != b.is_strings)
         fail("a value is both %s and %s", form_text(a), form_text(b));
-    return (Form){a.type, a.is_optional || b.is_optional, a.is_sequence,
-                  join_patterns(a.pattern, b.pattern)};
+    return (Form){a.type,
+                  a.is_optional || b.is_optional,
+                  a.is_sequence,
+                  join_patterns(a.pattern, b.pattern),
+                  same_labels(a.labels, b.labels) ? a.labels : (Strings){0},
+                  a.is_strings};
 }
 
 bool same_form(Form a, Form b) {
-    return a.is_optional == b.is_optional && a.pattern.rank == b.pattern.rank &&
-           (!a.is_sequence || dims_equal(a.pattern, b.pattern));
+    return a.is_optional == b.is_optional && has_slab(a) == has_slab(b) &&
+           a.pattern.rank == b.pattern.rank && (!a.is_sequence || dims_equal(a.pattern, b.pattern));
 }
 
 bool mixes_ranks(Form form) {
@@ -124,6 +174,10 @@ void take_apart(const Value *value, Form form, Tensors *parts) {
         Tensors own = sequence_parts(value->sequence, form.pattern);
         FOR_EACH (part, own)
             PUSH(*parts, part);
+    } else if (has_slab(form)) {
+        StringTensor strings = strings_of(value);
+        PUSH(*parts, strings.spans);
+        PUSH(*parts, strings.slab->bytes);
     } else if (form.pattern.rank != NO_SHAPES) {
         PUSH(*parts,
              is_false(is_present(value)) ? placeholder(form.type, form.pattern) : value->tensor);
@@ -132,9 +186,13 @@ void take_apart(const Value *value, Form form, Tensors *parts) {
 
 Value *put_together(Form form, Tensor ***parts) {
     Tensor *present = form.is_optional ? *(*parts)++ : NULL;
-    if (!form.is_sequence)
-        return form.pattern.rank == NO_SHAPES ? empty_optional(form.type, false)
-                                              : optional_value(tensor_value(*(*parts)++), present);
+    if (!form.is_sequence && form.pattern.rank == NO_SHAPES)
+        return empty_optional(form.type, false);
+    if (!form.is_sequence) {
+        Value content = {.tensor = *(*parts)++, .labels = form.labels};
+        content.slab = has_slab(form) ? new_slab(*(*parts)++) : NULL;
+        return optional_value(&content, present);
+    }
     Sequence *sequence = sequence_from_parts(form.type, form.pattern, *parts);
     *parts += sequence_part_count(form.pattern);
     return optional_value(sequence_value(sequence), present);

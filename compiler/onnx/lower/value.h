@@ -8,7 +8,8 @@ typedef struct {
     Tensor *tensor;     // either this
     Sequence *sequence; // or this
     Tensor *present;    // only for an optional: a bool scalar
-    Strings labels;     // of a map, the keys along the last axis; of strings, the table
+    Strings labels;     // of a map, the keys along the last axis; of named classes, the table
+    Slab *slab;         // of other strings, into which `tensor` holds spans
 } Value;
 
 typedef LIST(Value *) Values;
@@ -16,10 +17,15 @@ typedef LIST(Value *) Values;
 Value *tensor_value(Tensor *tensor);
 Value *sequence_value(Sequence *sequence);
 
-// A classifier's named classes are the only strings that dnnc has: int64 indices into `labels`.
-enum { ONNX_STRING = 8 };
-Value *read_strings(const Onnx__TensorProto *proto);
+// Strings that are picked from one constant list, as a classifier's named classes are, stay int64
+// indices into `labels`, and an output gives them so. All others are spans.
+Value *string_value(StringTensor strings);
+Value *read_string_initializer(const Onnx__TensorProto *proto);
 bool holds_strings(const Value *value);
+StringTensor strings_of(const Value *value);
+
+// A value of the same kind, whose elements are moved from those of `source->tensor`.
+Value *with_elements(const Value *source, Tensor *elements);
 
 Value *optional_value(const Value *content, Tensor *present);
 Value *empty_optional(Type type, bool is_sequence);
@@ -27,7 +33,8 @@ Expr *is_present(const Value *value);        // true unless it is an empty optio
 Value *optional_content(const Value *value); // it is an error if there is none
 
 // Appends one port for each tensor of the value, in the order that the generated API promises: an
-// optional's flag, then a tensor, or else a sequence's slab and its table of shapes.
+// optional's flag, then a tensor, or a sequence's slab and its table of shapes, or the bytes and
+// the ends of strings.
 void append_ports(Ports *ports, const char *name, const Value *value);
 
 // The types that dnnc has: a tensor, perhaps in a sequence, perhaps in an optional.
@@ -43,6 +50,8 @@ typedef struct {
     Type type;
     bool is_optional, is_sequence;
     Pattern pattern; // of the tensor, or of the sequence's elements
+    Strings labels;
+    bool is_strings; // they pass with their slab, unless they have labels
 } Form;
 
 Form form_of(const Value *value);

@@ -1,8 +1,7 @@
 // Reading ONNX files.
 #pragma once
 
-#include "compiler/ir/tensor.h"
-#include "compiler/support/files.h"
+#include "compiler/tensorlib/strings.h"
 #include "onnx.pb-c.h"
 
 typedef struct {
@@ -38,6 +37,15 @@ const char *text_of(ProtobufCBinaryData bytes);
 // These give literals. `model` may be NULL, and external data is then refused.
 Tensor *read_tensor(Model *model, const Onnx__TensorProto *proto);
 Tensor *read_sparse_tensor(Model *model, const Onnx__SparseTensorProto *proto);
+
+enum { ONNX_STRING = 8 }; // as an element type
+
+typedef struct {
+    Texts texts;
+    Dims shape;
+} StringArray;
+
+StringArray read_string_array(const Onnx__TensorProto *proto);
 
 // Whether a tensor's data lie in another file, and those bytes.
 bool is_external(const Onnx__TensorProto *proto);

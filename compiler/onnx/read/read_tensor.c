@@ -159,6 +159,17 @@ Tensor *read_tensor(Model *model, const Onnx__TensorProto *proto) {
     return tensor;
 }
 
+StringArray read_string_array(const Onnx__TensorProto *proto) {
+    StringArray strings = {.shape = read_shape(proto->dims, proto->n_dims)};
+    if (proto->data_type != ONNX_STRING)
+        fail("it must hold strings, not %s", type_name(type_from_number(proto->data_type)));
+    if (static_count(new_tensor(TYPE_I64, strings.shape)) != (int64_t)proto->n_string_data)
+        fail("string%s cannot hold %zu strings", dims_text(strings.shape), proto->n_string_data);
+    for (size_t i = 0; i < proto->n_string_data; i++)
+        PUSH(strings.texts, (Bytes){proto->string_data[i].data, proto->string_data[i].len});
+    return strings;
+}
+
 Tensor *read_sparse_tensor(Model *model, const Onnx__SparseTensorProto *proto) {
     if (!proto->values || !proto->indices)
         fail("a sparse tensor lacks its values or its indices");

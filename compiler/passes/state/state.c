@@ -37,8 +37,8 @@ static void add_state(Graph *graph, int input, int output) {
     Port from = graph->inputs.at[input];
     Port to = graph->outputs.at[output];
     if (from.role != ROLE_TENSOR || to.role != ROLE_TENSOR)
-        unsupported("'%s' and '%s' cannot be state: it must be a tensor, not a sequence or an "
-                    "optional",
+        unsupported("'%s' and '%s' cannot be state: it must be a tensor of numbers, not strings, a "
+                    "sequence or an optional",
                     from.name, to.name);
     bool fits =
         from.tensor->type == to.tensor->type && from.tensor->shape.rank == to.tensor->shape.rank;

@@ -1,6 +1,7 @@
 #include "compiler/tools/run/compare.h"
 
 #include "compiler/support/text.h"
+#include "compiler/tools/run/string_data.h"
 
 #include <float.h>
 #include <math.h>
@@ -64,6 +65,8 @@ Verdict compare_tensors(const Tensor *actual, const Tensor *expected, Tolerance 
 
 Verdict compare_values(const Port *ports, int width, Tensor *const *actual, Tensor *const *expected,
                        Tolerance tolerance) {
+    if (ports[0].role == ROLE_BYTES)
+        return compare_strings(strings_in_ports(actual), strings_in_ports(expected));
     Verdict worst = compare_tensors(actual[0], expected[0], tolerance);
     if (ports[0].role == ROLE_PRESENT && !*(const uint8_t *)expected[0]->data)
         return worst;

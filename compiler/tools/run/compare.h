@@ -22,7 +22,7 @@ typedef struct {
 
 Verdict compare_tensors(const Tensor *actual, const Tensor *expected, Tolerance tolerance);
 
-// For the `width` ports of a tensor, a sequence or an optional: the first verdict that fails, or
+// For the `width` ports of one input or output: the first verdict that fails, or
 // else the worst.
 Verdict compare_values(const Port *ports, int width, Tensor *const *actual, Tensor *const *expected,
                        Tolerance tolerance);

@@ -5,6 +5,7 @@
 #include "compiler/onnx/read/file_kinds.h"
 #include "compiler/onnx/read/model.h"
 #include "compiler/support/text.h"
+#include "compiler/tools/run/string_data.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -17,7 +18,8 @@ enum {
 
 int value_width(Ports ports, int first) {
     int flag = ports.at[first].role == ROLE_PRESENT;
-    return flag + (ports.at[first + flag].role == ROLE_ELEMENTS ? 2 : 1);
+    Role role = ports.at[first + flag].role;
+    return flag + (role == ROLE_ELEMENTS || role == ROLE_BYTES ? 2 : 1);
 }
 
 static void read_sequence(const Onnx__SequenceProto *proto, const Port *ports, Tensor **tensors) {
@@ -52,7 +54,13 @@ static Tensor *placeholder(const Tensor *declared) {
 void decode_value(Bytes file, const Port *ports, int width, Tensor **tensors) {
     static const uint8_t flags[] = {0, 1};
     if (ports[0].role == ROLE_TENSOR) {
-        tensors[0] = read_tensor(NULL, unpack(&onnx__tensor_proto__descriptor, file));
+        const Onnx__TensorProto *proto = unpack(&onnx__tensor_proto__descriptor, file);
+        tensors[0] = ports[0].labels.count && proto->data_type == ONNX_STRING
+                         ? label_indices(read_string_array(proto), ports[0].labels)
+                         : read_tensor(NULL, proto);
+    } else if (ports[0].role == ROLE_BYTES) {
+        fill_string_ports(read_string_array(unpack(&onnx__tensor_proto__descriptor, file)),
+                          tensors);
     } else if (ports[0].role == ROLE_ELEMENTS) {
         read_sequence(unpack(&onnx__sequence_proto__descriptor, file), ports, tensors);
     } else {
@@ -79,12 +87,23 @@ static void decode_either_format(void *context) {
     const Reading *it = context;
     if (!it->file.count && it->width == 1)
         fail("the file is empty");
-    if (!is_npy(it->file) && !ends_with(lower_case(it->path), ".npy"))
+    bool is_strings = it->ports[0].role == ROLE_BYTES;
+    bool is_numpy = is_npy(it->file) || ends_with(lower_case(it->path), ".npy");
+    if (is_strings && !is_numpy && is_text_path(it->path))
+        fill_string_ports(decode_text_file(it->path, it->file, it->ports[1].tensor->shape),
+                          it->tensors);
+    else if (!is_numpy)
         decode_value(it->file, it->ports, it->width, it->tensors);
+    else if (is_strings)
+        fill_string_ports(decode_npy_strings(it->file), it->tensors);
     else if (it->width == 1)
         it->tensors[0] = decode_npy(it->file);
     else
         fail("'%s' is a sequence or an optional, which needs a .pb file", it->ports[0].name);
+}
+
+static const char *kind_in(const Port *port, const Tensor *tensor) {
+    return port->role == ROLE_ENDS ? "string" : type_name(tensor->type);
 }
 
 static void expect_fitting(const char *path, const Port *port, const Tensor *given) {
@@ -94,16 +113,17 @@ static void expect_fitting(const char *path, const Port *port, const Tensor *giv
         fits = !is_constant(declared->shape.at[axis]) ||
                declared->shape.at[axis] == given->shape.at[axis];
     if (!fits)
-        fail("%s: input '%s' must be %s%s, but is %s%s", path, port->name,
-             type_name(declared->type), dims_text(declared->shape), type_name(given->type),
-             dims_text(given->shape));
+        fail("%s: input '%s' must be %s%s, but is %s%s", path, port->name, kind_in(port, declared),
+             dims_text(declared->shape), kind_in(port, given), dims_text(given->shape));
 }
 
 void read_value(const char *path, const Port *ports, int width, Tensor **tensors) {
     Reading reading = {path, read_file(path), ports, width, tensors};
     const Failure *failure = attempt(decode_either_format, &reading);
-    if (failure && describe_foreign_tensor(reading.file))
-        fail("%s: this is not a .npy or .pb file but %s", path,
+    bool is_strings = ports[0].role == ROLE_BYTES;
+    if (failure && !(is_strings && is_text_path(path)) && describe_foreign_tensor(reading.file))
+        fail("%s: this is not a %s file but %s", path,
+             is_strings ? ".txt, .csv, .tsv, .json, .npy or .pb" : ".npy or .pb",
              describe_foreign_tensor(reading.file));
     if (failure)
         fail_as(failure->kind, "%s: %s", path, failure->message);
@@ -167,6 +187,18 @@ static Onnx__TensorProto *tensor_message(const Tensor *tensor, const char *name)
     return proto;
 }
 
+static Onnx__TensorProto *strings_message(Tensor *const *tensors, const char *name) {
+    Texts texts = strings_in_ports(tensors).texts;
+    Onnx__TensorProto *proto = tensor_message(tensors[1], name);
+    proto->data_type = ONNX_STRING;
+    proto->has_raw_data = false;
+    proto->n_string_data = (size_t)texts.count;
+    proto->string_data = NEW_ARRAY(ProtobufCBinaryData, texts.count);
+    FOR_EACH (text, texts)
+        proto->string_data[text_index] = (ProtobufCBinaryData){text.count, (uint8_t *)text.at};
+    return proto;
+}
+
 static Onnx__SequenceProto *sequence_message(const Tensor *elements, const Tensor *shapes) {
     Onnx__SequenceProto *proto = NEW(Onnx__SequenceProto);
     onnx__sequence_proto__init(proto);
@@ -196,6 +228,8 @@ void write_value(const char *path, const Port *ports, int width, Tensor *const *
     bool is_present = !is_optional || *(const uint8_t *)tensors[0]->data;
     if (is_present && is_sequence)
         optional.sequence_value = sequence_message(tensors[width - 2], tensors[width - 1]);
+    else if (ports[0].role == ROLE_BYTES)
+        optional.tensor_value = strings_message(tensors, ports[0].name);
     else if (is_present)
         optional.tensor_value = tensor_message(tensors[width - 1], ports[0].name);
     const ProtobufCMessage *message = is_optional   ? &optional.base

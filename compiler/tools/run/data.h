@@ -11,7 +11,8 @@ void write_npy(const char *path, const Tensor *tensor);
 // How many consecutive ports, from `first` on, make up one input or output of the model.
 int value_width(Ports ports, int first);
 
-// Reads one value, which may be a sequence or an optional, into one tensor for each of its ports.
+// Reads one value, which may be strings, a sequence or an optional, into one tensor for each of its
+// ports.
 void read_value(const char *path, const Port *ports, int width, Tensor **tensors);
 void decode_value(Bytes file, const Port *ports, int width, Tensor **tensors);
 void write_value(const char *path, const Port *ports, int width, Tensor *const *tensors);

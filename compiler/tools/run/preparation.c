@@ -2,10 +2,17 @@
 
 #include "compiler/ir/training.h"
 #include "compiler/tools/run/data.h"
+#include "compiler/tools/run/string_data.h"
 
 #include <string.h>
 
+static bool has_string_default(ModelInput input) {
+    return input.dense_default && input.dense_default->data_type == ONNX_STRING;
+}
+
 static bool repeats_default(Model *model, ModelInput input, const char *path) {
+    if (has_string_default(input))
+        return false;
     Tensor *usual = read_default(model, input);
     Tensor *given;
     read_value(path, &(Port){.name = input.name, .role = ROLE_TENSOR, .tensor = usual}, 1, &given);
@@ -48,6 +55,8 @@ Tensor **read_inputs(Compiled compiled, InputFiles files) {
         const ModelInput *input = input_named(declared, ports.at[first].name);
         if (path)
             read_value(path, ports.at + first, value_width(ports, first), inputs + first);
+        else if (input && has_string_default(*input))
+            fill_string_ports(read_string_array(input->dense_default), inputs + first);
         else if (input && has_default(*input) && !is_state(ports.at[first]))
             inputs[first] = read_default(compiled.model, *input);
     }

@@ -12,6 +12,8 @@ static Tensor *expect_tensor(const Value *value) {
     if (value->sequence || value->present)
         fail("an output of the body must be a tensor, not %s",
              value->present ? "an optional" : "a sequence");
+    if (value->slab)
+        unsupported("strings are not supported as this output of the body");
     return value->tensor;
 }
 

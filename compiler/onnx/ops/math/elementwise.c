@@ -257,6 +257,13 @@ static Tensor *build_prelu(Call *call) {
     return elementwise(call);
 }
 
+static Tensor *build_equal(Call *call) {
+    if (!holds_strings(input_value(call, 0)))
+        return elementwise(call);
+    StringTensor first = string_input(call, 0);
+    return equal_strings(first, string_input(call, 1));
+}
+
 #define UNARY(name, op)                                                                            \
     { name, elementwise, op, .formula = apply_unary }
 #define BINARY(name, op)                                                                           \
@@ -299,7 +306,7 @@ const Operator elementwise_operators[] = {
     BINARY("BitwiseAnd", OP_AND),
     BINARY("BitwiseOr", OP_OR),
     BINARY("BitwiseXor", OP_XOR),
-    BINARY("Equal", OP_EQUAL),
+    {"Equal", build_equal, OP_EQUAL, .formula = apply_binary},
     BINARY("Less", OP_LESS),
     BINARY("LessOrEqual", OP_AT_MOST),
     BINARY("Mul", OP_MUL),

@@ -1,6 +1,5 @@
 // Operators that prepare features for a classical model.
 #include "compiler/onnx/ops/ml/ml.h"
-#include "compiler/tensorlib/lookup.h"
 
 // A table with one value for each feature, or one for all, at `index_over(shape)`.
 static Expr *per_feature(Tensor *table, Dims shape) {
@@ -83,70 +82,12 @@ static Tensor *build_feature_vectorizer(Call *call) {
     return concat(parts, 1);
 }
 
-// The position of the last key that each element matches, or -1.
-static Tensor *find_keys(Tensor *x, Tensor *keys) {
-    Lookup lookup = make_lookup(keys);
-    return map(x->shape, look_up(&lookup, element(x)));
-}
-
-static Tensor *build_one_hot_encoder(Call *call) {
-    Tensor *x = input(call, 0);
-    Integers categories = ints_attribute(call, "cats_int64s");
-    if (!categories.count)
-        unsupported("only categories that are numbers are supported; " NUMBER_THEM);
-    Tensor *found = find_keys(x, integer_table(TYPE_I64, categories));
-    if (!flag_attribute(call, "zeros", true))
-        require_all_eventually(x->shape, at_most(integer(0), load(found, reduction_over(x->shape))),
-                               boolean(true), "a value is in none of the known categories");
-    int rank = x->shape.rank;
-    Dims shape = dims_insert(x->shape, rank, integer(categories.count));
-    Dims i = index_over(shape);
-    Expr *category = load(found, dims_slice(i, 0, rank));
-    return map(shape, cast(TYPE_F32, equal(category, i.at[rank])));
-}
-
-// The keys or the values, in whichever numeric form they are given, or else NULL.
-static Tensor *encoder_table(const Call *call, const char *side) {
-    Tensor *tensor = tensor_attribute(call, format("%s_tensor", side));
-    Integers integers = ints_attribute(call, format("%s_int64s", side));
-    Reals reals = floats_attribute(call, format("%s_floats", side));
-    return tensor ? literal(tensor->type, DIMS(element_count(tensor->shape)), tensor->data)
-           : integers.count ? integer_table(TYPE_I64, integers)
-           : reals.count    ? real_table(TYPE_F32, reals)
-                            : NULL;
-}
-
-static Expr *encoder_default(const Call *call, Type type) {
-    Tensor *tensor = tensor_attribute(call, "default_tensor");
-    return cast(type, tensor           ? element_at(reshape(tensor, NO_DIMS), NO_DIMS)
-                      : is_float(type) ? number(type, float_attribute(call, "default_float", -0.0))
-                                       : integer(int_attribute(call, "default_int64", -1)));
-}
-
-static Tensor *build_label_encoder(Call *call) {
-    Tensor *x = input(call, 0);
-    Tensor *keys = encoder_table(call, "keys");
-    Tensor *values = encoder_table(call, "values");
-    if (!keys || !values)
-        unsupported("only keys and values that are numbers are supported; " NUMBER_THEM);
-    same_extent(keys->shape.at[0], values->shape.at[0], "the numbers of keys and of values");
-    // The default comes before the values, so that no branch depends on the data.
-    Dims entries = DIMS(plus(values->shape.at[0], 1));
-    Expr *key = plus(index_over(entries).at[0], -1);
-    Tensor *table = precomputed(
-        map(entries, choose_guarded(less(key, integer(0)), encoder_default(call, values->type),
-                                    load(values, DIMS(key)))));
-    return map(x->shape, load(table, DIMS(plus(element(find_keys(x, keys)), 1))));
-}
-
 const Operator feature_operators[] = {
-    {"ai.onnx.ml.ArrayFeatureExtractor", build_array_feature_extractor, .moves_strings = true},
+    {"ai.onnx.ml.ArrayFeatureExtractor", build_array_feature_extractor},
     {"ai.onnx.ml.Binarizer", build_binarizer},
     {"ai.onnx.ml.FeatureVectorizer", build_feature_vectorizer},
     {"ai.onnx.ml.Imputer", build_imputer},
-    {"ai.onnx.ml.LabelEncoder", build_label_encoder, .note = "numbers only"},
     {"ai.onnx.ml.Normalizer", build_normalizer},
-    {"ai.onnx.ml.OneHotEncoder", build_one_hot_encoder, .note = "numbers only"},
     {"ai.onnx.ml.Scaler", build_scaler},
     {0},
 };

@@ -14,9 +14,6 @@ Reals reals_attribute(const Call *call, const char *name);
 // Fails unless an attribute has as many values as are needed.
 void expect_count(const char *name, int count, int64_t needed);
 
-#define NUMBER_THEM                                                                                \
-    "number the strings in the calling program, and convert the model with those numbers"
-
 // ---- Predictions
 
 // The input as a matrix. A vector is one sample.

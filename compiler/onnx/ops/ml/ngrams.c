@@ -33,11 +33,10 @@ typedef struct {
 } Trie;
 
 // The pool lists the words, then the pairs, and so on.
-static Trie read_pool(const Call *call) {
-    Integers pool = ints_attribute(call, "pool_int64s");
+static Trie read_pool(const Call *call, Integers pool) {
     Integers starts = ints_attribute(call, "ngram_counts");
     if (!pool.count)
-        unsupported("only tokens that are numbers are supported; " NUMBER_THEM);
+        fail("the pool is missing, or is not of the input's type");
     if (!starts.count)
         fail("'ngram_counts' is missing");
     Trie trie = {.radix = (int64_t)pool.count + 1};
@@ -150,15 +149,29 @@ static Tensor *collect_columns(Tensor *columns, Integers places, int64_t width) 
     return scatter(OP_ADD, zeros, DIMS(i.at[0], place), columns, axis_range(1, 2, 2));
 }
 
+// Strings are replaced by numbers, in the input and in the pool alike.
+static Tensor *numbered_tokens(const Call *call, Integers *pool) {
+    if (!holds_strings(input_value(call, 0))) {
+        *pool = ints_attribute(call, "pool_int64s");
+        return input(call, 0);
+    }
+    Texts words = {0};
+    *pool = number_texts(texts_attribute(call, "pool_strings"), &words);
+    return find_strings(string_input(call, 0), words);
+}
+
 static Tensor *build_tf_idf_vectorizer(Call *call) {
     static const char *const modes[] = {"TF", "IDF", "TFIDF", NULL};
     Mode mode = (Mode)choice_attribute(call, "mode", modes);
-    Tensor *x = input_of_rank(call, 0, 1, 2);
+    Integers pool;
+    Tensor *x = numbered_tokens(call, &pool);
+    if (x->shape.rank < 1 || x->shape.rank > 2)
+        fail("input 0 has shape %s, but needs 1 or 2 axes", dims_text(x->shape));
     Tensor *tokens = feature_rows(x, TYPE_I64);
     int64_t skips = required_int(call, "max_skip_count");
     if (skips < 0 || skips >= MAX_EXTENT)
         fail("'max_skip_count' is out of range");
-    Trie trie = read_pool(call);
+    Trie trie = read_pool(call, pool);
     Integers places = ints_attribute(call, "ngram_indexes");
     expect_count("ngram_indexes", places.count, trie.ends.count);
     int64_t width = output_width(places);
@@ -180,6 +193,6 @@ static Tensor *build_tf_idf_vectorizer(Call *call) {
 }
 
 const Operator ngram_operators[] = {
-    {"TfIdfVectorizer", build_tf_idf_vectorizer, .note = "integer tokens only"},
+    {"TfIdfVectorizer", build_tf_idf_vectorizer},
     {0},
 };

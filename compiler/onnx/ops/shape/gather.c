@@ -52,7 +52,7 @@ static Tensor *build_gather_nd(Call *call) {
 }
 
 const Operator gather_operators[] = {
-    {"Gather", build_gather, .moves_strings = true},
+    {"Gather", build_gather},
     {"GatherElements", build_gather_elements},
     {"GatherND", build_gather_nd},
     {0},

@@ -42,12 +42,17 @@ static Tensor *build_constant(Call *call) {
         return real_table(TYPE_F32, floats_attribute(call, "value_floats"));
     if (find_attribute(call, "value_ints"))
         return integer_table(TYPE_I64, ints_attribute(call, "value_ints"));
-    Tensor *tensor =
-        tensor_attribute(call, find_attribute(call, "value") ? "value" : "sparse_value");
-    if (!tensor)
-        unsupported("strings are not supported; keep text in the calling program, and give the "
-                    "model numbers");
-    return tensor;
+    if (find_attribute(call, "value_string"))
+        return give_strings(call, string_scalar(text_attribute(call, "value_string", "")));
+    if (find_attribute(call, "value_strings")) {
+        Texts texts = texts_attribute(call, "value_strings");
+        return give_strings(call, string_literal(texts, DIMS(integer(texts.count))));
+    }
+    if (string_tensor_attribute(call, "value")) {
+        StringArray strings = read_string_array(string_tensor_attribute(call, "value"));
+        return give_strings(call, string_literal(strings.texts, strings.shape));
+    }
+    return tensor_attribute(call, find_attribute(call, "value") ? "value" : "sparse_value");
 }
 
 static Tensor *build_constant_of_shape(Call *call) {
@@ -92,10 +97,7 @@ static Tensor *build_one_hot(Call *call) {
 }
 
 const Operator generate_operators[] = {
-    {"Constant", build_constant, .note = "numbers only"},
-    {"ConstantOfShape", build_constant_of_shape},
-    {"EyeLike", build_eye_like},
-    {"OneHot", build_one_hot},
-    {"Range", build_range},
-    {0},
+    {"Constant", build_constant}, {"ConstantOfShape", build_constant_of_shape},
+    {"EyeLike", build_eye_like},  {"OneHot", build_one_hot},
+    {"Range", build_range},       {0},
 };

@@ -126,14 +126,9 @@ static Tensor *build_expand(Call *call) {
 }
 
 const Operator shape_operators[] = {
-    {"Expand", build_expand},
-    {"Flatten", build_flatten, .moves_strings = true},
-    {"Identity", build_identity},
-    {"Reshape", build_reshape, .moves_strings = true},
-    {"Shape", build_shape},
-    {"Size", build_size},
-    {"Squeeze", build_squeeze, .moves_strings = true},
-    {"Transpose", build_transpose},
-    {"Unsqueeze", build_unsqueeze, .moves_strings = true},
-    {0},
+    {"Expand", build_expand},       {"Flatten", build_flatten},
+    {"Identity", build_identity},   {"Reshape", build_reshape},
+    {"Shape", build_shape},         {"Size", build_size},
+    {"Squeeze", build_squeeze},     {"Transpose", build_transpose},
+    {"Unsqueeze", build_unsqueeze}, {0},
 };

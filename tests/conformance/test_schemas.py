@@ -16,10 +16,6 @@ from support import ROOT, dnnc, make_model, normal, saved
 
 REFUSED = {
     "ImageDecoder",
-    "RegexFullMatch",
-    "StringConcat",
-    "StringNormalizer",
-    "StringSplit",
     "ai.onnx.ml.CastMap",
     "ai.onnx.ml.DictVectorizer",
 }
@@ -116,9 +112,9 @@ def test_every_element_type_is_known_or_refused(tmp_path):
     for name, number in onnx.TensorProto.DataType.items()[1:]:
         node = helper.make_node("Cast", ["x"], ["y"], to=number)
         model = saved(tmp_path, make_model([node], {"x": normal(1)}, ["y"], opset=28))
-        is_refused = name in ("STRING", "COMPLEX64", "COMPLEX128")
+        is_refused = name in ("COMPLEX64", "COMPLEX128")
         result = dnnc(model, "--no-validate", "-o", tmp_path / "bundle", status=int(is_refused))
-        assert not is_refused or "are not supported" in result.stderr
+        assert not is_refused or "tensors are not supported" in result.stderr
 
 
 def test_the_manual_names_the_newest_opset(claims):

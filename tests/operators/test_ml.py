@@ -164,7 +164,7 @@ def test_named_classes_become_labels(tmp_path: Path) -> None:
     sources = "".join(path.read_text() for path in (tmp_path / "bundle").glob("model*.c"))
     assert sources.count('"versicolor"') == 2
 
-    model.graph.node[3].attribute[0].i = onnx.TensorProto.FLOAT
+    model.graph.node[3].CopyFrom(helper.make_node("Neg", ["name"], ["label"]))
     onnx.save(model, tmp_path / "model.onnx")
     assert "holds strings" in dnnc("run", tmp_path / "model.onnx", status=1).stderr
 

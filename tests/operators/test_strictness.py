@@ -55,7 +55,7 @@ def in_a_branch(node):
         ("y = Invented (x)", 99, "opset is newer than dnnc knows"),
         ("y = Invented (x)", 21, "add an ONNX function of that name"),
         ("y = com.microsoft.nchwc.Conv (x)", 21, "ORT_ENABLE_EXTENDED"),
-        ("y = StringSplit (x)", 21, "onnx.utils.extract_model"),
+        ("y = ImageDecoder (x)", 21, "onnx.utils.extract_model"),
     ],
 )
 def test_refusal(tmp_path, nodes, opset, message):

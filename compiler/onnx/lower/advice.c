@@ -12,9 +12,8 @@
 static const struct {
     const char *patterns, *advice;
 } remedies[] = {
-    {"String* RegexFullMatch ai.onnx.contrib.* ai.onnx.ml.CategoryMapper com.microsoft.Tokenizer "
-     "com.microsoft.MurmurHash3 com.microsoft.extensions.*",
-     "dnnc computes only with numbers. Turn text into ids in the calling program, and " CUT},
+    {"ai.onnx.contrib.* com.microsoft.MurmurHash3 com.microsoft.extensions.*",
+     "Turn the text into ids in the calling program, and " CUT},
     {"ai.onnx.ml.DictVectorizer ai.onnx.ml.CastMap",
      "dnnc has no maps. Lay the features out as a tensor in the calling program, and " CUT},
     {"ImageDecoder", "Decode the image in the calling program, and " CUT},

@@ -46,7 +46,8 @@ Operators all_operators(void);
     X(resize) X(sample) X(scatter) X(sequence) X(shape) X(signal) X(slice) X(sort) X(svm)          \
     X(training) X(tree) X(linear_attention) X(experimental) X(gguf) X(pack) X(gradient)            \
     X(activation) X(block_quantized) X(delta_net) X(expert) X(fused_norm) X(fused_product)         \
-    X(group_query) X(multi_head) X(rotary) X(synonym) X(crop) X(sparse_attention) X(encoder)
+    X(group_query) X(multi_head) X(rotary) X(synonym) X(crop) X(sparse_attention) X(encoder)       \
+    X(string) X(string_normalizer) X(token)
 // clang-format on
 
 #define X(family) extern const Operator family##_operators[];

@@ -1,5 +1,6 @@
 // Conversions between element types.
 #include "compiler/onnx/ops/common.h"
+#include "compiler/tensorlib/numerals.h"
 
 // Zero for the types to which the attribute 'saturate' does not apply.
 static double saturation_limit(Type type) {
@@ -44,40 +45,44 @@ Expr *convert(const Call *call, Type type, Expr *x) {
 }
 
 // Before opset 6, the type was given by name.
-static Type target_type(const Call *call) {
+static int64_t target_number(const Call *call) {
     static const char *const names[] = {"UNDEFINED", "FLOAT",  "UINT8",  "INT8",   "UINT16",
                                         "INT16",     "INT32",  "INT64",  "STRING", "BOOL",
                                         "FLOAT16",   "DOUBLE", "UINT32", "UINT64", NULL};
-    return type_from_number(required_attribute(call, "to")->has_s
-                                ? choice_attribute(call, "to", names)
-                                : int_attribute(call, "to", 0));
+    return required_attribute(call, "to")->has_s ? choice_attribute(call, "to", names)
+                                                 : int_attribute(call, "to", 0);
 }
 
-static Tensor *converted_input(const Call *call, Type type) {
-    Tensor *x = input(call, 0);
+// `to` is ONNX's number for a type, or for strings.
+static Tensor *converted_input(Call *call, int64_t to) {
+    Value *value = input_value(call, 0);
+    if (to == ONNX_STRING) {
+        set_output_value(
+            call, 0, holds_strings(value) ? value : string_value(print_numbers(input(call, 0))));
+        return NULL;
+    }
+    Type type = type_from_number(to);
+    Tensor *x = holds_strings(value) ? parse_numbers(string_input(call, 0), type) : input(call, 0);
     return type == x->type ? x : map(x->shape, convert(call, type, element(x)));
 }
 
 static Tensor *build_cast(Call *call) {
-    if (holds_strings(input_value(call, 0)) && int_attribute(call, "to", 0) == ONNX_STRING) {
-        set_output_value(call, 0, input_value(call, 0));
-        return NULL;
-    }
-    return converted_input(call, target_type(call));
+    return converted_input(call, target_number(call));
 }
 
 static Tensor *build_cast_like(Call *call) {
-    return converted_input(call, input(call, 1)->type);
+    return converted_input(call, holds_strings(input_value(call, 1)) ? ONNX_STRING
+                                                                     : (int)input(call, 1)->type);
 }
 
 static Tensor *build_bit_cast(Call *call) {
     Tensor *x = input(call, 0);
-    return map(x->shape, bitcast(target_type(call), element(x)));
+    return map(x->shape, bitcast(type_from_number(target_number(call)), element(x)));
 }
 
 const Operator cast_operators[] = {
     {"BitCast", build_bit_cast},
-    {"Cast", build_cast, .note = "not to or from strings"},
-    {"CastLike", build_cast_like, .note = "not to or from strings"},
+    {"Cast", build_cast},
+    {"CastLike", build_cast_like},
     {0},
 };

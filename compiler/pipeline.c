@@ -172,8 +172,9 @@ static const Plan *make_plan(Graph *graph, const Table *tiles, const Backend *ba
 static void add_kernel_set(Executable *executable, const Backend *backend, const Plan *plan,
                            const CompileOptions *options) {
     KernelSet *set = NEW(KernelSet);
-    *set = (KernelSet){executable, backend, plan,
-                       executable->sets.count ? format("%s_", backend->machine->name) : ""};
+    *set = (KernelSet){executable, backend, plan, ""};
+    if (executable->sets.count || backend->isa)
+        set->prefix = format("%s_", as_identifier(name_of_set(set)));
     add_kernels(set);
     if (dumps(options, "merge"))
         fputs(print_kernels(set), stdout);
@@ -186,19 +187,23 @@ static void add_kernel_set(Executable *executable, const Backend *backend, const
     PUSH(executable->sets, set);
 }
 
-// Passes and packing serve the last machine. Any other prepares its operands in a copy of the
-// graph.
+// The passes run once. Each machine but the last then goes on with a copy of the graph.
 static const Executable *make_executable(Graph *graph, const Target *target,
                                          const CompileOptions *options) {
     const Backend *last = &LAST(target->backends);
-    run_passes(graph, options, last->machine);
-    const Table *tiles = pack_weights(graph, last->machine, last->planner);
+    run_passes(graph, options, machine_for_passes(target));
+    const Table *common_tiles =
+        target->common_machine ? NULL : pack_weights(graph, last->machine, last->planner);
     Executable *executable = NEW(Executable);
     *executable = (Executable){graph, target, NEW(Weights), NEW(NamedAddresses)};
     for (const Backend *backend = target->backends.at; backend <= last; backend++) {
         if (backend->is_fallback && fits_machine(LAST(executable->sets), backend->machine))
             continue;
+        if (backend->is_useful && !backend->is_useful(graph))
+            continue;
         Graph *own = backend == last ? graph : copy_graph(graph);
+        const Table *tiles =
+            common_tiles ? common_tiles : pack_weights(own, backend->machine, backend->planner);
         add_kernel_set(executable, backend, make_plan(own, tiles, backend, options), options);
     }
     return executable;
@@ -239,6 +244,10 @@ Graph *import_with_state(Model *model, const CompileOptions *options) {
     return graph;
 }
 
+bool has_several_sets(const CompileOptions *options) {
+    return options->isa && find_isas(options->isa).count > 1;
+}
+
 bool targets_webassembly(const CompileOptions *options) {
     return options->isa && same_text(options->isa, "wasm") && !options->is_freestanding;
 }
@@ -251,6 +260,8 @@ static const Target *chosen_target(const CompileOptions *options) {
         return freestanding_target(options->isa, vectorizes);
     if (targets_webassembly(options))
         return webassembly_target(vectorizes);
+    if (has_several_sets(options))
+        return several_sets_target(options->isa, vectorizes);
     return cpu_target(options->isa, vectorizes);
 }
 
@@ -267,8 +278,7 @@ static void run_pipeline(void *context) {
         expect_bounded_dims(graph);
     compilation->result.model = compilation->model;
     compilation->result.node_count = (int)compilation->model->proto->graph->n_node;
-    compilation->result.tolerance =
-        promised_accuracy(graph, options, LAST(target->backends).machine);
+    compilation->result.tolerance = promised_accuracy(graph, options, machine_for_passes(target));
     const Executable *executable = make_executable(graph, target, options);
     if (dumps(options, "tuning"))
         fputs(dump_decisions(), stdout);

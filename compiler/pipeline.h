@@ -9,7 +9,7 @@
 typedef struct {
     const char *name;
     bool targets_opencl, is_freestanding;
-    const char *isa; // NULL for the best of this machine
+    const char *isa; // one set, a family or a list; NULL for the best of this machine
     int cores;       // that tasks are sized for; 0 for a mix
     DimBounds bounds;
     int assumed_opset;    // 0 for none
@@ -40,6 +40,8 @@ Strings dump_names(void);
 
 Compiled compile(Model *model, const CompileOptions *options);
 Compiled compile_model(Model *model, const CompileOptions *options); // failures name no file
+
+bool has_several_sets(const CompileOptions *options); // of instructions, for the CPU
 
 // The first stage alone.
 Graph *import_with_state(Model *model, const CompileOptions *options);

@@ -9,6 +9,27 @@ const KernelSet *main_set(const Executable *executable) {
     return executable->sets.at[0];
 }
 
+const char *name_of_set(const KernelSet *set) {
+    return set->backend->name ? set->backend->name : set->backend->machine->name;
+}
+
+const struct InstructionSet *isa_of_set(const KernelSet *set) {
+    return set->backend->isa ? set->backend->isa : set->executable->target->host_isa;
+}
+
+bool largest_workspace(const Executable *executable, int64_t *shared, int64_t *per_thread) {
+    *shared = *per_thread = 0;
+    for (int i = 0; i < (executable->target->is_device ? 1 : executable->sets.count); i++) {
+        int64_t own;
+        int64_t scratch;
+        if (!bounded_workspace(executable->sets.at[i], &own, &scratch))
+            return false;
+        *shared = MAX(*shared, own);
+        *per_thread = MAX(*per_thread, scratch);
+    }
+    return true;
+}
+
 Expr *weight_offset(Weights *weights, Tensor *tensor) {
     static const uint8_t padding[BUFFER_ALIGNMENT];
     if (table_get(&weights->offsets, tensor))

@@ -60,8 +60,11 @@ struct Executable {
     LIST(const KernelSet *) sets;
 };
 
-// The set that summaries speak of: a device's for GPUs, or the only one.
+// The set that summaries speak of: a device's for GPUs, or a processor's best.
 const KernelSet *main_set(const Executable *executable);
+
+const char *name_of_set(const KernelSet *set); // as the option `schedules` spells it
+const struct InstructionSet *isa_of_set(const KernelSet *set); // that its C is compiled for
 
 // Lowers and prints every kernel, and merges those that are identical.
 void add_kernels(KernelSet *set);
@@ -89,3 +92,6 @@ void verify_kernel_set(const KernelSet *set);
 
 // The bytes of workspace and of scratch with every input size at its bound; false if one has none.
 bool bounded_workspace(const KernelSet *set, int64_t *shared, int64_t *per_thread);
+
+// The same, and the most of any set that creation may choose on a processor.
+bool largest_workspace(const Executable *executable, int64_t *shared, int64_t *per_thread);

@@ -10,8 +10,12 @@ const Machine *scalar_machine(const Machine *machine) {
     scalar->registers = 2;
     scalar->splits_rows = scalar->has_saturating_dots = scalar->dots_bfloat16 = false;
     scalar->has_one_integer_multiplier = false;
-    scalar->dot_group = scalar->panel_width = scalar->group_size = 0;
+    scalar->dot_group = scalar->panel_width = scalar->common_panel_width = scalar->group_size = 0;
     return scalar;
+}
+
+const Machine *machine_for_passes(const Target *target) {
+    return target->common_machine ? target->common_machine : LAST(target->backends).machine;
 }
 
 // Every core pays for a launch, and for each wait.
@@ -37,6 +41,8 @@ const Target *sized_for_cores(const Target *target, int cores) {
             backend.machine = with_cores(backend.machine, cores);
         PUSH(sized->backends, backend);
     }
+    if (target->common_machine)
+        sized->common_machine = with_cores(target->common_machine, cores);
     return sized;
 }
 

@@ -11,13 +11,18 @@ typedef struct {
     const Planner *planner;
     StageEmitter *emit_stage;
     Dialect dialect;
-    bool is_fallback; // it gets no set if the one before fits its machine too
+    bool is_fallback;                      // it gets no set if the one before fits its machine too
+    const char *name;                      // if not the machine's
+    const struct InstructionSet *isa;      // if it is one of a CPU bundle's several; or else NULL
+    bool (*is_useful)(const Graph *graph); // once the passes have run; NULL for always
 } Backend;
 
 typedef struct {
     const char *name;
     // Each gets a set of kernels. They share weights, which are packed for the last.
     LIST(Backend) backends;
+    // If not NULL, the passes serve this machine instead, and each backend packs for itself.
+    const Machine *common_machine;
     const char *isa;                       // as --isa names it; NULL for a device
     const struct InstructionSet *host_isa; // of the C in the bundle
     const char *const *runtime_files;      // beyond those of every bundle; ends with NULL
@@ -37,9 +42,12 @@ typedef struct {
 
 // `isa` may be NULL, for the best of this machine. Without `vectorizes`, code is plain loops.
 Target *cpu_target(const char *isa, bool vectorizes);
-const Target *freestanding_target(const char *isa, bool vectorizes); // portable by default
+const Target *freestanding_target(const char *isa, bool vectorizes);  // portable by default
+const Target *several_sets_target(const char *isas, bool vectorizes); // creation picks one
 const Target *webassembly_target(bool vectorizes);
 const Target *opencl_target(bool vectorizes);
+
+const Machine *machine_for_passes(const Target *target);
 
 // The same target, with its processors' tasks sized for this many threads.
 const Target *sized_for_cores(const Target *target, int cores);

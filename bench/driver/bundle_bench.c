@@ -15,7 +15,7 @@ static const char usage[] =
     "  --runs N           timed runs; by default, as many as fit in two seconds; 0 only runs once\n"
     "  --dim NAME=N       the size of a dimension that no input file decides; by default 1\n"
     "  --device DEVICE    for OpenCL: gpu, cpu, a number or part of a name\n"
-    "  --schedules SET    for OpenCL: gpu, small, direct or cpu; by default, by the device\n"
+    "  --schedules SET    an instruction set, or for OpenCL gpu, small, direct or cpu\n"
     "  --devices          only list the OpenCL devices\n"
     "  --weights FILE     where the weights file is\n"
     "  --skip-weights-check  do not read that file through to check it\n"

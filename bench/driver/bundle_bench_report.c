@@ -81,7 +81,8 @@ void bench_print_text(const BenchReport *report) {
     bench_print_name(stdout, bundle_device_name(report->context));
     const long long launches = bundle_launch_count(report->context);
     if (!strcmp(bundle_describe()->target, "cpu"))
-        printf(", %d thread%s\n", report->threads, report->threads == 1 ? "" : "s");
+        printf(", %d thread%s, %s\n", report->threads, report->threads == 1 ? "" : "s",
+               bundle_schedules(report->context));
     else
         printf(", %s schedules, %lld launch%s\n", bundle_schedules(report->context), launches,
                launches == 1 ? "" : "es");

@@ -13,7 +13,7 @@ static const char *describe_workspace(const Executable *executable) {
     int64_t scratch;
     const char *pool =
         main_set(executable)->memory->pool_blocks ? ", and a pool for data-dependent sizes" : "";
-    if (!bounded_workspace(main_set(executable), &shared, &scratch))
+    if (!largest_workspace(executable, &shared, &scratch))
         return format("depends on the input sizes%s", pool);
     if (executable->target->is_freestanding)
         return format("%s, static%s", format_bytes(shared + scratch), pool);
@@ -40,8 +40,9 @@ static void print_next_steps(FILE *out, const Options *options, const Bundle *bu
     const char *name = bundle->name;
     fprintf(out, "wrote %s\n", as_terminal_text(folder));
     if (options->amalgamates) {
-        fprintf(out, "next: include %s.h, compile %s.c and %s_runtime.c, and link with %s\n", name,
-                name, name, bundle->executable->target->libraries);
+        fprintf(out, "next: include %s.h, compile %s.c%s and %s_runtime.c, and link with %s\n",
+                name, name, bundle->set_files.count ? format(", %s_set*.c", name) : "", name,
+                bundle->executable->target->libraries);
         return;
     }
     if (options->builds_shared) {
@@ -92,10 +93,15 @@ void command_compile(const Options *options) {
                              : format("generated/%s-%s", bundle->name, target->name);
     write_products(options, bundle, folder);
     FILE *out = compile_options.dumped_stage ? stderr : stdout;
-    int launches = main_set(executable)->launches.count;
-    fprintf(out, "%d node%s became %d kernel%s (%d distinct) for %s\n", compiled.node_count,
-            plural(compiled.node_count), launches, plural(launches),
-            main_set(executable)->functions.count, target->isa ? target->isa : target->name);
+    for (int i = 0; i < (target->is_device ? 1 : executable->sets.count); i++) {
+        const KernelSet *set = executable->sets.at[i];
+        fprintf(out, "%d node%s became %d kernel%s (%d distinct) for %s\n", compiled.node_count,
+                plural(compiled.node_count), set->launches.count, plural(set->launches.count),
+                set->functions.count,
+                set->backend->isa ? name_of_set(set)
+                : target->isa     ? target->isa
+                                  : target->name);
+    }
     fprintf(out, "weights:   %s, %s\n", format_bytes(executable->weights->bytes),
             bundle->embeds_weights ? "embedded" : format("in %s.weights", bundle->name));
     fprintf(out, "workspace: %s\n", describe_workspace(executable));

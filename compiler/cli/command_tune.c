@@ -18,6 +18,9 @@ static void check_usage(const Options *options) {
         bad_usage("-O0 leaves nothing to tune");
     if (options->compile.dumped_stage)
         bad_usage("--dump does not apply to tune, which compiles the model many times");
+    if (has_several_sets(&options->compile))
+        bad_usage("tune takes one instruction set, and --isa %s names several",
+                  options->compile.isa);
 }
 
 // Whatever is wrong with the file should show before the budget is spent.

@@ -59,7 +59,12 @@ static void set_name(Options *options, const Flag *flag, const char *value) {
 
 static void set_isa(Options *options, const Flag *flag, const char *value) {
     (void)flag;
-    options->compile.isa = find_isa(value)->name;
+    find_isas(value);
+    options->compile.isa = value;
+}
+
+static Strings schedules_names(void) {
+    return split(format("gpu small direct cpu %s", join(isa_names(), " ")), " ");
 }
 
 static void set_cores(Options *options, const Flag *flag, const char *value) {
@@ -135,8 +140,8 @@ const Flag flags[] = {
      IS_SECOND(compile.targets_opencl)},
     {"--name", "NAME", "compiling", "prefix of files and symbols; by default the file's stem",
      set_name},
-    {"--isa", "ISA", "compiling", "by default this machine's best of @CHOICES@", set_isa,
-     .choices = isa_names},
+    {"--isa", "ISA", "compiling", "one or a list of @CHOICES@; by default this machine's best",
+     set_isa, .choices = isa_choices},
     {"--cores", "N", "compiling", "size the tasks for N threads; by default, mostly for up to 4",
      set_cores},
     {"--freestanding", NULL, "compiling",
@@ -192,8 +197,9 @@ const Flag flags[] = {
      "compute with zero for subnormal floats, which is faster", pass_to_driver},
     {"--device", "DEVICE", "running", "for OpenCL: gpu, cpu, a number or part of a name",
      pass_to_driver},
-    {"--schedules", "gpu|small|direct|cpu", "running",
-     "for OpenCL: which kernels; by default, by the device", pass_choice},
+    {"--schedules", "SET", "running",
+     "which kernels: a set of --isa; for OpenCL gpu, small, direct or cpu", pass_choice,
+     .choices = schedules_names},
     {"--max-memory", "SIZE", "running",
      "the most for data-dependent tensors, such as 512M; 4G by default", pass_size},
 
@@ -286,6 +292,13 @@ void check_options(const Options *options) {
         bad_usage("--isa applies only to the cpu target");
     if (targets_webassembly(&options->compile) && options->compile.training.loss)
         bad_usage("--isa wasm cannot train: its ES module only runs a model");
+    if (has_several_sets(&options->compile) && options->compile.is_freestanding)
+        bad_usage("--freestanding takes one instruction set, and --isa %s names several",
+                  options->compile.isa);
+    if (has_several_sets(&options->compile) && options->compile.allows_bfloat16)
+        bad_usage("--bf16 takes one instruction set, since others could not read its weights; "
+                  "--isa %s names several",
+                  options->compile.isa);
     if (options->compile.is_freestanding && options->compile.targets_opencl)
         bad_usage(
             "--freestanding applies only to the cpu target: OpenCL needs an operating system");

@@ -75,6 +75,7 @@ struct Machine {
 
     int address_multiple;         // of elements, if its vectors count on aligned buffers; or 0
     int panel_width;              // of packed weights, if several machines read them; or 0
+    int common_panel_width;       // likewise, but a tile may span several such panels; or 0
     int64_t largest_weight_bytes; // of one tensor; 0 for no limit
     int64_t most_program_tasks;   // that a program's iterations are dealt out to; 0 for no limit
 

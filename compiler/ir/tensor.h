@@ -43,9 +43,10 @@ struct Tensor {
     Node *producer;   // NULL for inputs and literals
     Storage storage;
 
-    bool is_constant; // it depends on nothing that is decided at run time
-    const void *data; // row-major values, once they are known
-    bool is_mutable;  // a program is writing it, so loads cannot be shared
+    bool is_constant;   // it depends on nothing that is decided at run time
+    const void *data;   // row-major values, once they are known
+    bool is_mutable;    // a program is writing it, so loads cannot be shared
+    bool is_saturating; // weights whose products with bytes would often overflow a 16-bit sum
 
     // If not NULL, how gradients pass through it, in place of the rule for its producer.
     const struct Derivative *derivative;

@@ -7,8 +7,16 @@ static Tensor *finish_packed(Tensor *packed, bool at_run_time) {
     packed->is_constant = packed->is_constant && !at_run_time;
     packed->producer->label = "pack";
     packed->layout.is_fixed = true;
-    if (packed->is_constant)
-        make_weight(packed);
+    if (!packed->is_constant)
+        return packed;
+    // Machines that pack the same weights in the same way get one tensor.
+    static const char key;
+    Table *by_formula = session_singleton(&key, sizeof(Table));
+    Tensor *earlier = table_get(by_formula, packed->producer->value);
+    if (earlier && dims_equal(earlier->shape, packed->shape))
+        return earlier;
+    table_set(by_formula, packed->producer->value, packed);
+    make_weight(packed);
     return packed;
 }
 
@@ -36,7 +44,7 @@ Expr *pack_panels(const Node *node, const Tile *tile, Expr *part, bool keeps_gro
     unsigned group = keeps_groups ? 1U << (MAX_RANK + node->extents.rank - 1) : 0;
     Dims result = result_of(node)->shape;
     int columns = tile->vector_axis;
-    Expr *width = integer(tile->granule[columns]);
+    Expr *width = integer(tile->panel_width ? tile->panel_width : tile->granule[columns]);
     Expr *column = axis_variable(columns, result.at[columns]);
     Panels panels = {0};
     Expr *selector = reads_only_weights(part) ? selector_of(part) : NULL;

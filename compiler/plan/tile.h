@@ -33,6 +33,7 @@ typedef struct {
     int branches, branch_axis; // the places of one such axis, if tasks take them one each; or 0
 
     const struct Microkernel *microkernel; // of a contraction that one thread computes
+    int panel_width; // of weights that other machines read too; 0 if a panel is as wide as the tile
     WorkGroup group;
     const struct Attention *attention; // with which this stage does the work of all before it
     bool is_whole_task;                // so no loop runs over several of them

@@ -178,11 +178,14 @@ typedef struct bundle_options {
     size_t context_bytes;
     double (*read_clock)(void); // in seconds, for bundle_profile; by default the system's, if any
 
-    // For an OpenCL model.
-    const char *schedules;     // "gpu", "small", "direct" or "cpu"; by default $DNNC_SCHEDULES, or
-                               // what suits the device
-    const char *program_cache; // a folder for compiled kernels, or "off"; by default
-                               // $DNNC_PROGRAM_CACHE, or else one in the user's cache folder
+    // For a model: which of the bundle's sets of kernels it runs. On the CPU, one of those that
+    // --isa named, such as "sse2"; by default the best that the processor has. In OpenCL, "gpu",
+    // "small", "direct" or "cpu"; by default $DNNC_SCHEDULES, or what suits the device.
+    const char *schedules;
+
+    // For an OpenCL model: a folder for compiled kernels, or "off"; by default $DNNC_PROGRAM_CACHE,
+    // or else one in the user's cache folder.
+    const char *program_cache;
 
     // For a model whose weights are in a file or in `weights`. Loading reads them all once, on up
     // to `threads` threads, to check that they are intact. With 1 it checks only their header.
@@ -261,8 +264,7 @@ bundle_status bundle_load_state(bundle_context *context, const bundle_tensor *te
 int bundle_thread_count(const bundle_context *context);
 const char *bundle_device_name(const bundle_context *context);
 
-// The set of kernels that a context runs: in OpenCL as in the options, and else the instruction
-// set.
+// The set of kernels that a context runs, as the option `schedules` spells it.
 const char *bundle_schedules(const bundle_context *context);
 
 // How many kernels the last run launched.
@@ -294,7 +296,7 @@ typedef struct bundle_step {
 // Step 0, 1, ... or NULL past the last.
 const bundle_step *bundle_get_step(int position);
 
-// An OpenCL bundle lists the steps of both its sets of kernels, and a context uses those of one.
+// A bundle lists the steps of all its sets of kernels, and a context uses those of one.
 int bundle_uses_step(const bundle_context *context, int position);
 
 // From now on, runs add the seconds that each step takes to seconds[step]. NULL stops that.

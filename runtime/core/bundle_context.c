@@ -136,14 +136,19 @@ static bundle_status plan_context(bundle_context *context, const bundle_kernel_s
     return BUNDLE_OK;
 }
 
+// It is enough for whichever set the model chooses.
 static bundle_status measure_context(int64_t *bytes, const bundle_options *options) {
-    int64_t numbers[bundle_compiled.info.dim_count + bundle_compiled.slot_count + 1];
-    bundle_context sizes = {.max_dims = numbers, .slots = numbers + bundle_compiled.info.dim_count};
-    TRY(plan_context(&sizes, bundle_compiled.sets, options));
-    *bytes = bookkeeping_bytes();
-    if (!bundle_target_has_own_memory)
-        *bytes +=
+    const bundle_program *program = &bundle_compiled;
+    int64_t numbers[program->info.dim_count + program->slot_count + 1];
+    int64_t most = 0;
+    for (int i = 0; i < (bundle_target_has_own_memory ? 1 : program->set_count); i++) {
+        bundle_context sizes = {.max_dims = numbers, .slots = numbers + program->info.dim_count};
+        TRY(plan_context(&sizes, &program->sets[i], options));
+        const int64_t own =
             sizes.workspace_bytes + sizes.threads * (THREAD_HEADER_BYTES + sizes.scratch_bytes);
+        most = own > most ? own : most;
+    }
+    *bytes = bookkeeping_bytes() + (bundle_target_has_own_memory ? 0 : most);
     if ((uint64_t)*bytes > SIZE_MAX / 2)
         return FAIL_CREATION(options, BUNDLE_ERROR_MEMORY,
                              "these sizes need more memory than can be addressed");

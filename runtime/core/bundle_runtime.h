@@ -111,9 +111,11 @@ typedef struct {
 } bundle_launch_site;
 
 // The model as compiled for one kind of machine. An OpenCL bundle has "gpu". Unless it is
-// unoptimised, "small" and "direct" follow where they would differ, and then "cpu".
+// unoptimised, "small" and "direct" follow where they would differ, and then "cpu". A CPU bundle
+// has its instruction sets, from the best to the worst.
 typedef struct {
     const char *name;
+    int processor; // the PROCESSOR_ bits that it needs
     const bundle_kernel *kernels;
     int kernel_count;
     int first_site, site_count;
@@ -125,6 +127,8 @@ typedef struct {
     void (*scratch_needs)(const int64_t *largest, int64_t *bytes, int64_t *tasks);
 } bundle_kernel_set;
 
+enum { MOST_KERNEL_SETS = 5 }; // the rules for CMake and Meson count on this number
+
 // What a reset makes of a dimension of the state. A position instead means that the next run sets
 // it to that dimension of its inputs.
 enum { START_NOT_STATE = -1, START_EMPTY = -2, START_LARGEST = -3 };
@@ -135,7 +139,6 @@ enum { STATE_PANEL = 16 };
 // All that the compiler tells the runtime.
 typedef struct {
     bundle_info info;
-    int processor;
     const bundle_launch_site *sites;
     int site_count;
     const char *const *source; // OpenCL C, as lines that end with NULL
@@ -150,7 +153,7 @@ typedef struct {
     const bool *state_has_panels;
     const int *dim_starts; // NULL without state
 
-    bundle_kernel_set sets[BUNDLE_FREESTANDING ? 1 : 4];
+    bundle_kernel_set sets[BUNDLE_FREESTANDING ? 1 : MOST_KERNEL_SETS];
     int set_count;
     int slot_count, pool_block_count; // the most of any set
 } bundle_program;

@@ -34,11 +34,52 @@ void bundle_target_share(bundle_function *function, const int64_t *args, int64_t
 }
 #endif
 
+#if !BUNDLE_FREESTANDING
+// A model that has no use for an extension, such as "+vnni", has only the set without it.
+static const bundle_kernel_set *set_for_name(const char *wish) {
+    for (int i = 0; i < bundle_compiled.set_count; i++) {
+        const char *name = bundle_compiled.sets[i].name;
+        if (!strcmp(wish, name) ||
+            (!strncmp(wish, name, strlen(name)) && wish[strlen(name)] == '+'))
+            return &bundle_compiled.sets[i];
+    }
+    return NULL;
+}
+
+// One program may give the same options to bundles of both targets.
+static bool is_for_opencl(const char *wish) {
+    return !strcmp(wish, "gpu") || !strcmp(wish, "small") || !strcmp(wish, "direct") ||
+           !strcmp(wish, "cpu");
+}
+
+static bundle_status take_named_set(bundle_model *model, const bundle_options *options) {
+    model->set = set_for_name(options->schedules);
+    if (!model->set)
+        return FAIL_CREATION(
+            options, BUNDLE_ERROR_ARGUMENT,
+            "this bundle has no kernels for '%s'; its --isa does not name that set",
+            options->schedules);
+    const char *missing = missing_feature(model->set->processor);
+    return missing ? FAIL_CREATION(options, BUNDLE_ERROR_PROCESSOR,
+                                   "this processor lacks %s, so it cannot run the %s kernels",
+                                   missing, model->set->name)
+                   : BUNDLE_OK;
+}
+#endif
+
 bundle_status bundle_target_load(bundle_model *model, const bundle_options *options) {
-    (void)model;
-    const char *missing = missing_feature(bundle_compiled.processor);
-    if (!missing)
-        return BUNDLE_OK;
+#if !BUNDLE_FREESTANDING
+    if (options->schedules && *options->schedules && !is_for_opencl(options->schedules))
+        return take_named_set(model, options);
+#endif
+    const char *missing = NULL;
+    for (int i = KNOWS_PROCESSOR ? 0 : bundle_compiled.set_count - 1; i < bundle_compiled.set_count;
+         i++) {
+        model->set = &bundle_compiled.sets[i];
+        missing = missing_feature(model->set->processor);
+        if (!missing)
+            return BUNDLE_OK;
+    }
     return FAIL_CREATION(options, BUNDLE_ERROR_PROCESSOR,
                          "this processor lacks %s; compile the model with another --isa", missing);
 }

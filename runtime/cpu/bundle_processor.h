@@ -6,11 +6,13 @@
 
 // Each `missing_feature` takes PROCESSOR_ bits, and names one that this processor lacks, or returns
 // NULL. Another architecture's bits are not looked at: its kernels do not compile here, or use
-// plain loops in place of its instructions.
+// plain loops in place of its instructions. Unless KNOWS_PROCESSOR is 1, it always returns NULL.
 
 #if defined(__x86_64__) && defined(__GNUC__)
 
 #include <cpuid.h>
+
+#define KNOWS_PROCESSOR 1
 
 // Not every compiler has a name for the features that are read from CPUID here.
 static inline const char *missing_feature(int needs) {
@@ -43,15 +45,37 @@ static inline const char *missing_feature(int needs) {
 
 #include <sys/auxv.h>
 
+#define KNOWS_PROCESSOR 1
+
 static inline const char *missing_feature(int needs) {
     enum { DOTPROD_BIT = 1 << 20 };
     return needs & PROCESSOR_DOTPROD && !(getauxval(AT_HWCAP) & DOTPROD_BIT) ? "dot products"
                                                                              : NULL;
 }
 
+#elif defined(__aarch64__) && defined(__APPLE__) && !BUNDLE_FREESTANDING
+
+#define KNOWS_PROCESSOR 1
+
+// As <sys/sysctl.h> declares it, which strict C cannot include.
+int sysctlbyname(const char *name, void *value, size_t *bytes, void *update, size_t update_bytes);
+
+// Systems before macOS 12 have no such name. Every Mac with an Arm processor has dot products.
+static inline const char *missing_feature(int needs) {
+#ifdef __ENVIRONMENT_MAC_OS_X_VERSION_MIN_REQUIRED__
+    int has_dots = 1;
+#else
+    int has_dots = 0;
+#endif
+    size_t bytes = sizeof has_dots;
+    sysctlbyname("hw.optional.arm.FEAT_DotProd", &has_dots, &bytes, NULL, 0);
+    return needs & PROCESSOR_DOTPROD && !has_dots ? "dot products" : NULL;
+}
+
 #else
 
-// Here there is no way to ask.
+#define KNOWS_PROCESSOR 0
+
 static inline const char *missing_feature(int needs) {
     (void)needs;
     return NULL;

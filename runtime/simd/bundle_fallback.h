@@ -167,6 +167,12 @@ VECTOR_FUNCTION vint v_dot_pairs(vint data, vint weights, vint sum) {
 }
 #endif
 
+// The even or the odd bytes of a vector, widened to int16.
+#define v_even_uint8(v) AS_INTS((vushort)(v)&0xff)
+#define v_odd_uint8(v) AS_INTS((vushort)(v) >> 8)
+#define v_even_int8(v) v_odd_int8((vushort)(v) << 8)
+#define v_odd_int8(v) AS_INTS((vshort)(v) >> 8)
+
 VECTOR_FUNCTION vint v_load_words(const void *from) {
     vint words;
     __builtin_memcpy(&words, from, sizeof words);

@@ -39,6 +39,7 @@ typedef int32_t vmask __attribute__((vector_size(4 * LANES)));
 typedef int32_t vint __attribute__((vector_size(4 * LANES)));
 typedef uint32_t vuint __attribute__((vector_size(4 * LANES)));
 typedef int16_t vshort __attribute__((vector_size(4 * LANES)));
+typedef uint16_t vushort __attribute__((vector_size(4 * LANES)));
 typedef double vdoubles __attribute__((vector_size(4 * LANES), aligned(8))); // half as many
 typedef float vfloat_unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 typedef int32_t vint_unaligned __attribute__((vector_size(4 * LANES), aligned(4)));

@@ -1,9 +1,11 @@
 // A bundle's library as three sources, whose names a build system can know in advance.
 //
-// The kernels keep a file to themselves, so that they are compiled just as in a full bundle.
+// The kernels keep a file to themselves, so that they are compiled just as in a full bundle. With
+// several instruction sets, they are in NAME_set1.c to NAME_set5.c, of which the last may be empty.
 #include "targets/bundle/amalgamation.h"
 
 #include "runtime/core/bundle_runtime.h"
+#include "targets/bundle/kernels.h"
 
 #include <string.h>
 
@@ -38,11 +40,10 @@ static bool is_first_use(Joiner *joiner, const char *name) {
     return is_first;
 }
 
-static void append_file(Joiner *joiner, const char *name) {
-    if (!is_first_use(joiner, name))
-        return;
-    text_printf(&joiner->body, "\n// ---- %s\n", name);
-    for (const char *line = bundle_text(joiner->bundle, name); *line;) {
+static void append_file(Joiner *joiner, const char *name);
+
+static void append_text(Joiner *joiner, const char *text) {
+    for (const char *line = text; *line;) {
         size_t length = strcspn(line, "\n");
         const char *header = included_header(joiner->bundle, line);
         const char *feature = defined_feature(line);
@@ -56,6 +57,13 @@ static void append_file(Joiner *joiner, const char *name) {
     }
 }
 
+static void append_file(Joiner *joiner, const char *name) {
+    if (!is_first_use(joiner, name))
+        return;
+    text_printf(&joiner->body, "\n// ---- %s\n", name);
+    append_text(joiner, bundle_text(joiner->bundle, name));
+}
+
 static BundleFile joined(Joiner *joiner, const char *name, const char *first_include) {
     BundleFile file = {name};
     PUSH(file.contents,
@@ -64,11 +72,29 @@ static BundleFile joined(Joiner *joiner, const char *name, const char *first_inc
     return file;
 }
 
-static BundleFile library_source(const Bundle *bundle, bool holds_kernels) {
-    const char *kernels = format("%s.c", bundle->name);
+// For a source, which includes NAME.h.
+static Joiner source_joiner(const Bundle *bundle) {
     Joiner joiner = {bundle};
     is_first_use(&joiner, format("%s.h", bundle->name));
     is_first_use(&joiner, format("%s_api.h", bundle->name));
+    FOR_EACH (name, bundle->set_files)
+        is_first_use(&joiner, name);
+    return joiner;
+}
+
+static BundleFile set_source(const Bundle *bundle, int position) {
+    Joiner joiner = source_joiner(bundle);
+    if (position < bundle->executable->sets.count) {
+        const KernelSet *set = bundle->executable->sets.at[position];
+        append_text(&joiner, print_set_file(bundle, set, 0, set->functions.count));
+    }
+    return joined(&joiner, format("%s_set%d.c", bundle->name, position + 1),
+                  format("#include \"%s.h\"\n", bundle->name));
+}
+
+static BundleFile library_source(const Bundle *bundle, bool holds_kernels) {
+    const char *kernels = format("%s.c", bundle->name);
+    Joiner joiner = source_joiner(bundle);
     FOR_EACH (file, bundle->files)
         if (file.part == PART_OF_LIBRARY && same_text(file.name, kernels) == holds_kernels)
             append_file(&joiner, file.name);
@@ -106,6 +132,8 @@ void write_amalgamation(const Bundle *bundle, const char *folder) {
             PUSH(files, file);
     PUSH(files, library_source(bundle, true));
     PUSH(files, library_source(bundle, false));
+    for (int i = 0; bundle->set_files.count && i < MOST_KERNEL_SETS; i++)
+        PUSH(files, set_source(bundle, i));
     Joiner header = {bundle};
     append_file(&header, format("%s.h", bundle->name));
     PUSH(files, joined(&header, format("%s.h", bundle->name), ""));

@@ -211,7 +211,10 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
     add_data(bundle);
     add_metadata_file(bundle, metadata);
     add_text_file(bundle, format("%s_config.h", name), print_config(bundle), PART_OF_NONE);
-    add_header(bundle, executable->target->host_isa->header, &(Table){0});
+    Table headers = {0};
+    add_header(bundle, executable->target->host_isa->header, &headers);
+    FOR_EACH (set, executable->sets)
+        add_header(bundle, isa_of_set(set)->header, &headers);
     add_embedded(bundle, runtime, PART_OF_LIBRARY);
     add_system_files(bundle);
     add_embedded(bundle, executable->target->runtime_files, PART_OF_LIBRARY);

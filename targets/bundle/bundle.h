@@ -31,6 +31,7 @@ typedef struct {
     bool embeds_weights;
     BundleFiles files;
     Strings kernel_files; // see kernels.h; none if NAME.c holds the kernels itself
+    Strings set_files;    // in their place, if it has several instruction sets
 } Bundle;
 
 Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome weights,

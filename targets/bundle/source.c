@@ -110,6 +110,20 @@ static void print_output_shapes(Text *text, const Bundle *bundle) {
     text_printf(text, "    return %s_OK;\n}\n", upper_case(bundle->name));
 }
 
+static const char *processor_needs(const KernelSet *set) {
+    const InstructionSet *isa = isa_of_set(set);
+    unsigned features = 0;
+    FOR_EACH (function, set->functions)
+        features |= function->kernel->features;
+    Strings needs = {0};
+    PUSH(needs, isa->needs.text);
+    if (features & KERNEL_BYTE_DOTS)
+        PUSH(needs, isa->byte_dots_need.text);
+    if (features & KERNEL_BFLOAT16_DOTS)
+        PUSH(needs, isa->bfloat16_need.text);
+    return join(needs, " | ");
+}
+
 static void describe_kernel_sets(Text *text, const Executable *executable) {
     int sites = 0;
     int slots = 0;
@@ -119,9 +133,11 @@ static void describe_kernel_sets(Text *text, const Executable *executable) {
         Strings fields = {0};
         PUSH(fields,
              format(".name = \"%s\", .kernels = %skernels, .plan = %splan, .run = %snetwork",
-                    set->backend->machine->name, set->prefix, set->prefix, set->prefix));
+                    name_of_set(set), set->prefix, set->prefix, set->prefix));
         if (executable->target->is_device)
             PUSH(fields, format(".scratch_needs = %sscratch_needs", set->prefix));
+        else
+            PUSH(fields, format(".processor = %s", processor_needs(set)));
         add_number(&fields, "kernel_count", set->functions.count);
         add_number(&fields, "first_site", sites);
         add_number(&fields, "site_count", set->launches.count);
@@ -212,20 +228,6 @@ static int print_weight_starts(Text *text, const Weights *weights) {
     return count;
 }
 
-static const char *processor_needs(const Executable *executable) {
-    const InstructionSet *set = executable->target->host_isa;
-    unsigned features = 0;
-    FOR_EACH (function, main_set(executable)->functions)
-        features |= function->kernel->features;
-    Strings needs = {0};
-    PUSH(needs, set->needs.text);
-    if (features & KERNEL_BYTE_DOTS)
-        PUSH(needs, set->byte_dots_need.text);
-    if (features & KERNEL_BFLOAT16_DOTS)
-        PUSH(needs, set->bfloat16_need.text);
-    return join(needs, " | ");
-}
-
 static void print_description(Text *text, const Bundle *bundle) {
     const Executable *executable = bundle->executable;
     const Graph *graph = executable->graph;
@@ -259,8 +261,7 @@ static void print_description(Text *text, const Bundle *bundle) {
                     "    .info.states = states, .info.state_count = %d,\n"
                     "    .state_has_panels = state_has_panels,\n    .dim_starts = dim_starts,\n",
                     graph->states.count);
-    text_printf(text, "    .processor = %s,\n    .sites = sites,\n    .site_count = STEP_COUNT,\n",
-                processor_needs(executable));
+    text_printf(text, "    .sites = sites,\n    .site_count = STEP_COUNT,\n");
     if (executable->target->is_device)
         text_printf(text,
                     "    .source = %s_source,\n    .weight_starts = weight_starts,\n    "

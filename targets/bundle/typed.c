@@ -132,15 +132,18 @@ static void define_counts(Text *text, const char *prefix, Parameters parameters)
 
 static void define_context_bytes(Text *text, const Bundle *bundle) {
     const Executable *executable = bundle->executable;
-    const MemoryPlan *memory = main_set(executable)->memory;
+    int slots = 0;
+    int blocks = 0;
+    FOR_EACH (set, executable->sets) {
+        slots = MAX(slots, set->memory->slot_bytes.count);
+        blocks = MAX(blocks, set->memory->pool_blocks);
+    }
     int64_t shared;
     int64_t scratch;
-    if (executable->target->is_device ||
-        !bounded_workspace(main_set(executable), &shared, &scratch))
+    if (executable->target->is_device || !largest_workspace(executable, &shared, &scratch))
         return;
-    shared +=
-        BOOKKEEPING_BYTES((int64_t)executable->graph->dims.count, memory->slot_bytes.count,
-                          memory->pool_blocks, passed_ports(executable->graph->outputs).count);
+    shared += BOOKKEEPING_BYTES((int64_t)executable->graph->dims.count, slots, blocks,
+                                passed_ports(executable->graph->outputs).count);
     shared += training_of(bundle) ? TRAINER_BYTES : 0;
     if (executable->target->is_freestanding) {
         define_static_context_bytes(text, bundle,
@@ -149,10 +152,10 @@ static void define_context_bytes(Text *text, const Bundle *bundle) {
         return;
     }
     text_printf(text, "\n// Enough for `context_memory`%s.\n",
-                memory->pool_blocks ? ", with the default pool" : "");
+                blocks ? ", with the default pool" : "");
     text_printf(
         text, "#define %s_CONTEXT_BYTES(threads) (%" PRId64 " + (size_t)(threads) * %" PRId64 ")\n",
-        upper_case(bundle->name), shared + (memory->pool_blocks ? DEFAULT_POOL_BYTES : 0),
+        upper_case(bundle->name), shared + (blocks ? DEFAULT_POOL_BYTES : 0),
         THREAD_HEADER_BYTES + round_up(scratch, BUFFER_ALIGNMENT));
 }
 

@@ -107,9 +107,10 @@ void validate_bundle(const Bundle *bundle) {
     const Target *target = bundle->executable->target;
     Strings flags = flags_for(resources, "-xc", target->is_freestanding ? "-std=c99" : "-std=c11");
     // This machine's system headers describe no other architecture, so those do without them.
-    bool is_cross = is_foreign(target->host_isa);
+    const InstructionSet *isa = isa_of_set(main_set(bundle->executable));
+    bool is_cross = is_foreign(isa);
     if (is_cross)
-        PUSH(flags, format("--target=%s-unknown-unknown", target->host_isa->architecture));
+        PUSH(flags, format("--target=%s-unknown-unknown", isa->architecture));
     // So does a packaged libclang, whose machine may have none.
     if (target->is_freestanding || is_cross || given)
         PUSH(flags, "-ffreestanding");
@@ -118,6 +119,8 @@ void validate_bundle(const Bundle *bundle) {
     if (main_set(bundle->executable)->launches.count > MOST_ANALYSED_LAUNCHES)
         PUSH(flags, "-Wno-uninitialized");
     validate_file(clang, bundle, format("%s.c", bundle->name), flags);
+    FOR_EACH (name, bundle->set_files)
+        validate_file(clang, bundle, name, flags);
     for (int i = 0; target->is_device && i < bundle->executable->sets.count; i++) {
         flags = flags_for(resources, "-xcl", "-cl-std=CL1.2");
         PUSH(flags, format("-DKERNEL_SET=%d", i));

@@ -45,7 +45,9 @@ static void emit_tile(const Panel *panel, Expr *tile_number, Expr *first, int ro
     for (int v = 0; v < vectors; v++) {
         AxisValues at = panel->at;
         at.at[job->tile->vector_axis] =
-            lanes_from(job, plus(panel->column, (int64_t)v * job->tile->lanes), NULL);
+            factor == job->factor
+                ? packed_columns(job, panel->column, v)
+                : lanes_from(job, plus(panel->column, (int64_t)v * job->tile->lanes), NULL);
         tile.weights[v] = with_base(job, &bases, substitute(factor, &at));
     }
     for (int r = 0; r < rows; r++)

@@ -71,6 +71,11 @@ static const Row rows[] = {
      .needs = FEATURES(PROCESSOR_ANY)},
 };
 
+// A family is all the sets of an architecture.
+static const struct {
+    const char *name, *architecture;
+} families[] = {{"x86", "x86_64"}, {"arm", "aarch64"}};
+
 static InstructionSet *plain_set(const Row *row) {
     InstructionSet *set = NEW(InstructionSet);
     *set = (InstructionSet){row->machine.name,
@@ -116,7 +121,45 @@ const InstructionSet *find_isa(const char *name) {
         if (same_text(set->name, name))
             return set;
     fail_as(FAILURE_USAGE, "unknown instruction set '%s'; choose one of: %s", name,
-            join(isa_names(), ", "));
+            join(isa_choices(), ", "));
+}
+
+Strings isa_choices(void) {
+    Strings names = isa_names();
+    for (int i = 0; i < COUNT_OF(families); i++)
+        PUSH(names, families[i].name);
+    return names;
+}
+
+static const char *family_of(const InstructionSet *set) {
+    for (int i = 0; set->architecture && i < COUNT_OF(families); i++)
+        if (same_text(set->architecture, families[i].architecture))
+            return families[i].name;
+    return set->name;
+}
+
+InstructionSets find_isas(const char *list) {
+    Strings names = split(list, ",");
+    if (!names.count || !same_text(join(names, ","), list))
+        fail_as(FAILURE_USAGE, "--isa needs names with one comma between each two, not '%s'", list);
+    FOR_EACH (name, names)
+        if (!holds_text(isa_choices(), name))
+            find_isa(name);
+    InstructionSets all = instruction_sets();
+    InstructionSets sets = {0};
+    FOR_EACH (set, all) {
+        if (!holds_text(names, set->name) && !holds_text(names, family_of(set)))
+            continue;
+        if (sets.count && !same_text(family_of(set), family_of(LAST(sets))))
+            fail_as(FAILURE_USAGE,
+                    "--isa %s: one bundle cannot hold both %s and %s; a list takes sets of one "
+                    "family, x86 or arm",
+                    list, LAST(sets)->name, set->name);
+        PUSH(sets, set);
+    }
+    if (sets.count < names.count)
+        fail_as(FAILURE_USAGE, "--isa %s names a set twice", list);
+    return sets;
 }
 
 bool is_foreign(const InstructionSet *set) {

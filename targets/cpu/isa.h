@@ -29,6 +29,13 @@ Strings isa_names(void);
 // Fails if there is none of that name.
 const InstructionSet *find_isa(const char *name);
 
+// What --isa takes: those names, and those of families.
+Strings isa_choices(void);
+
+// The sets that a value of --isa names, from the best to the worst. Fails unless one bundle can
+// hold them all.
+InstructionSets find_isas(const char *list);
+
 // The best that this processor runs.
 const InstructionSet *native_isa(void);
 

@@ -55,6 +55,11 @@ static Expr *offset_at_start(const Job *job, const Expr *element, AxisValues at)
     return substitute(element->args[0], &at);
 }
 
+static int64_t panels_in_tile(const Tile *tile) {
+    return tile->panel_width ? ceil_quotient(tile->granule[tile->vector_axis], tile->panel_width)
+                             : 1;
+}
+
 // How many steps ahead in the packed weights the panel lies that is read after this one. After a
 // task's last, that is the first of the next block of depth, of the next outer place or task.
 static Expr *steps_to_next_panel(const Panel *panel, Expr *steps) {
@@ -62,7 +67,8 @@ static Expr *steps_to_next_panel(const Panel *panel, Expr *steps) {
     const DepthBlock *block = &panel->block;
     int axis = job->tile->vector_axis;
     if (!panel->stop_panel)
-        return steps;
+        return times(steps, panels_in_tile(job->tile));
+    Expr *stride = times(block->all_steps, panels_in_tile(job->tile));
     Expr *width = integer(job->tile->granule[axis]);
     Expr *taken = sub(panel->stop_panel, panel->first_panel);
     Expr *skipped = sub(ceil_divide(result_of(job->node)->shape.at[axis], width), taken);
@@ -70,10 +76,10 @@ static Expr *steps_to_next_panel(const Panel *panel, Expr *steps) {
     for (int outer = 0; outer < result_of(job->node)->shape.rank; outer++)
         has_outer_places = has_outer_places || (outer != axis && uses_axis(job->factor, outer) &&
                                                 range_size(job->box[outer])->hi > 1);
-    Expr *after_task = sub(mul(has_outer_places ? plus(skipped, 1) : integer(1), block->all_steps),
-                           block->first_step);
-    Expr *after_block = sub(steps, mul(plus(taken, -1), block->all_steps));
-    return choose(less(add(panel->column, width), mul(panel->stop_panel, width)), block->all_steps,
+    Expr *after_task =
+        sub(mul(has_outer_places ? plus(skipped, 1) : integer(1), stride), block->first_step);
+    Expr *after_block = sub(steps, mul(plus(taken, -1), stride));
+    return choose(less(add(panel->column, width), mul(panel->stop_panel, width)), stride,
                   choose(block->is_last, after_task, after_block));
 }
 
@@ -97,12 +103,18 @@ static void prefetch_next_panel(const Prefetcher *prefetcher, Expr *step, Expr *
         return;
     const Expr *weights = first_load(job->factor);
     int64_t width =
-        (int64_t)tile->granule[tile->vector_axis] * tile->microkernel->products_per_instruction;
-    int64_t share = ceil_quotient(width, tiles);
+        (int64_t)(tile->panel_width ? tile->panel_width : tile->granule[tile->vector_axis]) *
+        tile->microkernel->products_per_instruction;
+    int64_t share = ceil_quotient(width * panels_in_tile(tile), tiles);
     AxisValues start = panel->at;
     start.at[tile->vector_axis] = panel->column;
     Expr *next = add(offset_at_start(job, weights, start), times(prefetcher->steps_ahead, width));
     Expr *fetched = times(add(mul(prefetcher->number, steps), step), share);
+    // Between one block of depth in a panel and that in the next lie the other blocks.
+    if (panels_in_tile(tile) > 1) {
+        Expr *passed = divide(times(prefetcher->number, share), integer(width));
+        next = add(next, times(mul(passed, sub(panel->block.all_steps, steps)), width));
+    }
     prefetch_run(job, weights->tensor, add(next, fetched), share);
 }
 

@@ -49,12 +49,15 @@ int remainder_rows(int tile_rows, int vectors) {
     return MIN(MAX(8 / vectors, 1), MAX(2 * tile_rows / 3, 1));
 }
 
-// Each is its rows, then its vectors. Each vector of weights takes `widening` cycles more.
+// Each is its rows, then its vectors. Each vector of weights takes `widening` cycles more. A tile
+// spans whole panels of `panel_width`, unless that is 0 or the tile has all the columns.
 static Candidates register_tiles(const Machine *machine, int lanes, int64_t rows, int64_t columns,
-                                 int64_t depth, double widening) {
+                                 int64_t depth, double widening, int panel_width) {
     Candidates candidates = {0};
     int fixed = machine->panel_width ? MIN(machine->panel_width / lanes, MOST_VECTORS) : 0;
     for (int vectors = MAX(fixed, 1); vectors <= (fixed ? fixed : MOST_VECTORS); vectors++) {
+        if (panel_width && vectors * lanes % panel_width && (int64_t)vectors * lanes < columns)
+            continue;
         for (int height = 1; height <= MIN(rows, MOST_ROWS); height++) {
             if (height > 1 ? (height + 1) * vectors + 1 > machine->registers
                            : !fixed && vectors + 1 > machine->registers)
@@ -69,7 +72,7 @@ static Candidates register_tiles(const Machine *machine, int lanes, int64_t rows
 }
 
 double product_cycles(const Machine *machine, int64_t rows, int64_t columns, int64_t depth) {
-    return register_tiles(machine, machine->lanes, MAX(rows, 1), columns, depth, 0).at[0].cycles;
+    return register_tiles(machine, machine->lanes, MAX(rows, 1), columns, depth, 0, 0).at[0].cycles;
 }
 
 // A convolution's rows are the places of its window, and it seldom has just one.
@@ -127,12 +130,19 @@ static Tile *contraction_tile(const Node *node, const Microkernel *microkernel,
         spare.registers *= machine->lanes / 2;
         spare.panel_width = MOST_VECTORS;
     }
+    if (machine->common_panel_width && reads_only_weights(node->factor) &&
+        !node->packs_at_run_time && is_constant(shape.at[tile->vector_axis])) {
+        if (tile->lanes > 1)
+            tile->panel_width = machine->common_panel_width;
+        else
+            spare.panel_width = MOST_VECTORS;
+    }
     // A task with many rows widens each panel only once, so just a share of that counts here.
     double widening = 0.25 * cycles_to_widen(node, microkernel, MOST_ROWS);
     tile->decision = tuned_decision(
         node, machine, "tile",
         register_tiles(&spare, tile->lanes, rows, planned_extent(shape.at[tile->vector_axis]),
-                       depth_in_instructions(node, microkernel), widening));
+                       depth_in_instructions(node, microkernel), widening, tile->panel_width));
     const int *best = chosen_values(tile->decision);
     tile->rows = best[0];
     tile->vectors = best[1];

@@ -12,6 +12,7 @@ const Tile *register_tile_again(const Stage *stage, const Machine *machine) {
         return tile;
     Machine packed = *machine;
     packed.panel_width = tile->granule[tile->vector_axis];
+    packed.common_panel_width = tile->panel_width;
     return choose_register_tile(stage->node, tile->microkernel, &packed);
 }
 

@@ -1,6 +1,7 @@
 """An installed dnnc, moved elsewhere, inside CMake and Meson projects."""
 
 import os
+import platform
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from networks import DIGITS
 from support import DNNC, dnnc, run
 from text_models import parse
 
+FAMILY = "arm" if platform.machine() == "aarch64" else "x86"
 MODEL = DIGITS / "model.onnx"
 
 PROJECT = {
@@ -18,7 +20,8 @@ PROJECT = {
         cmake_minimum_required(VERSION 3.20)
         project(app CXX)
         find_package(dnnc REQUIRED)
-        dnnc_add_model(host MODEL models/scale.onnx TUNING scale.tuning OPTIONS --dim n=2)
+        dnnc_add_model(host MODEL models/scale.onnx TUNING scale.tuning
+                       OPTIONS --dim n=2 --isa FAMILY)
         dnnc_add_model(device MODEL models/scale.onnx TARGET opencl WEIGHTS file OPTIONS --dim n=2)
         add_executable(app app.cpp)
         target_link_libraries(app host device)
@@ -26,7 +29,7 @@ PROJECT = {
     "meson.build": """
         project('app', 'cpp')
         scale = {'model': files('models/scale.onnx'), 'options': ['--dim', 'n=2']}
-        host = scale + {'tuning': files('scale.tuning')}
+        host = scale + {'tuning': files('scale.tuning'), 'options': ['--dim=n=2', '--isa=FAMILY']}
         dnnc_models = {'host': host, 'device': scale + {'target': 'opencl', 'weights': 'file'}}
         subdir('dnnc')
         executable('app', 'app.cpp',
@@ -97,7 +100,7 @@ def test_a_project_follows_its_model(configure, tool, prefix, tmp_path):
     project = tmp_path / "my project"
     (project / "models").mkdir(parents=True)
     for name, text in PROJECT.items():
-        (project / name).write_text(text)
+        (project / name).write_text(text.replace("FAMILY", FAMILY))
     shutil.copytree(prefix / "share/dnnc/meson", project / "dnnc")
     model = project / "models/scale.onnx"
     save_model(model, "Mul", "first data")
@@ -106,7 +109,7 @@ def test_a_project_follows_its_model(configure, tool, prefix, tmp_path):
 
     def build_and_run():
         log = run(tool, "-C", project / "build").stdout
-        return log.count("became"), run(project / "build/app").stdout
+        return log.count("workspace:"), run(project / "build/app").stdout
 
     assert build_and_run() == (2, "2 30 2 30")
     assert build_and_run() == (0, "2 30 2 30")

@@ -133,11 +133,8 @@ static bool suits_saturating_dots(const Node *node, const Product *product,
 }
 
 // Sets the node's term, and returns Z.
-static Expr *copy_data(Node *node, const Product *product, const Machine *machine,
+static Expr *copy_data(Node *node, const Product *product, const Machine *machine, int group,
                        Regrouped *regrouped) {
-    int group = machine->has_saturating_dots && suits_saturating_dots(node, product, machine)
-                    ? 4
-                    : machine->dot_group;
     Coded own = product->own;
     Expr *value = choose_guarded(own.inside, centred_code(own, TYPE_I16), number(TYPE_I16, 0));
     Expr *offset = number(TYPE_I32, 0);
@@ -173,12 +170,18 @@ bool contract_integers(Node *node, const Machine *machine) {
                 "a quantised product is too deep for its 32-bit sums");
     Expr *depth = cast(TYPE_I32, element_count(node->extents));
     Regrouped regrouped;
-    Expr *offset = copy_data(node, &product, machine, &regrouped);
+    bool has_room = machine->has_saturating_dots && suits_saturating_dots(node, &product, machine);
+    Expr *offset =
+        copy_data(node, &product, machine, has_room ? 4 : machine->dot_group, &regrouped);
 
     Expr *shift = number(TYPE_I32, shift_into(TYPE_I8, product.weights.code));
     Expr *code = weights_as_int8(&product);
     code = choose_guarded(regrouped.exists, substitute(code, &regrouped.old_axes), like(code, 0));
-    node->factor = cast(TYPE_I32, stored(node, code, -1));
+    code = stored(node, code, -1);
+    // The data are bytes all the same if another of the bundle's machines multiplies those.
+    if (machine->has_saturating_dots && machine->dot_group == 4 && !has_room && code->op == OP_LOAD)
+        code->tensor->is_saturating = true;
+    node->factor = cast(TYPE_I32, code);
 
     Expr *sum = accumulator(TYPE_I32);
     Expr *zero = add(zero_of(product.weights), shift);

@@ -176,7 +176,7 @@ static void put_kernel_set(Json *entry, const KernelSet *set) {
     double flops = 0;
     FOR_EACH (launch, set->launches)
         flops += launch->is_typical * launch->trips * launch->kernel->flops;
-    put_text(entry, "machine", set->backend->machine->name);
+    put_text(entry, "machine", name_of_set(set));
     put_number(entry, "kernels", set->launches.count);
     put_number(entry, "distinct_kernels", set->functions.count);
     put_number(entry, "flops", flops);

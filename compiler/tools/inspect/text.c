@@ -216,6 +216,8 @@ const char *report_text(const Json *report) {
     print_table(&text, "Totals", "ll", total_rows(report));
     FOR_EACH_JSON (set, member(report, "kernel_sets")) {
         const char *isa = member_text(report, "isa");
+        if (isa && member(report, "kernel_sets")->child->next)
+            isa = member_text(set, "machine");
         print_table(
             &text,
             isa ? format("Compiled for %s", isa)

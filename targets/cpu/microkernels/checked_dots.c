@@ -19,7 +19,8 @@ enum { WORD = 4, CHUNK_WORDS = 16, LONG_WORDS = 4 };
 
 static bool serves(const Node *node, const Machine *machine) {
     return machine->has_saturating_dots && takes_words(node, TYPE_U8, TYPE_I8, WORD) &&
-           reads_only_weights(node->factor) && dims_are_static(node->extents);
+           reads_only_weights(node->factor) && dims_are_static(node->extents) &&
+           !node->factor->args[0]->tensor->is_saturating;
 }
 
 // The innermost loop's. Four products in a sum come from two neighbouring words.
@@ -47,30 +48,31 @@ static uint8_t limit_of(const int8_t *pair, int words, int64_t columns) {
 
 // Shaped as the panels are, without their columns. Each pair's first byte is its limit for sums of
 // four, and its second that for sums of two.
-static Expr *limits_of(const Node *node, const Expr *panels) {
-    int axis = panels->tensor->shape.rank - 2;
-    int64_t columns = panels->tensor->shape.at[axis]->lo;
-    int64_t count = static_count(panels->tensor) / columns;
-    const int8_t *weights = tensor_data(panels->tensor);
+static Tensor *short_limits(Tensor *panels) {
+    int axis = panels->shape.rank - 2;
+    int64_t columns = panels->shape.at[axis]->lo;
+    int64_t count = static_count(panels) / columns;
+    bool has_even_words = panels->shape.at[axis - 1]->lo % 2 == 0;
+    const int8_t *weights = tensor_data(panels);
     uint8_t *limits = allocate((size_t)count, 1);
     for (int64_t place = 0; place < count; place += 2) {
         int64_t word = place / WORD;
         const int8_t *pair = weights + word * WORD * columns + place % WORD;
-        if (words_of(node) % 2 == 0)
+        if (has_even_words)
             limits[place] = word % 2 ? limits[place - WORD] : limit_of(pair, 2, columns);
         limits[place + 1] = limit_of(pair, 1, columns);
     }
-    Tensor *tensor = literal(TYPE_U8, dims_remove(panels->tensor->shape, axis), limits);
+    Tensor *tensor = literal(TYPE_U8, dims_remove(panels->shape, axis), limits);
     tensor->name = "limits";
-    return load(tensor, dims_remove(load_index(panels), axis));
+    return tensor;
 }
 
 // One limit for each chunk of each panel, for sums of eight. It is in every byte of a word.
-static Expr *long_limits_of(const Expr *panels) {
-    int axis = panels->tensor->shape.rank - 2;
-    int64_t columns = panels->tensor->shape.at[axis]->lo;
-    int64_t chunks = static_count(panels->tensor) / (columns * WORD * CHUNK_WORDS);
-    const int8_t *weights = tensor_data(panels->tensor);
+static Tensor *long_limits(Tensor *panels) {
+    int axis = panels->shape.rank - 2;
+    int64_t columns = panels->shape.at[axis]->lo;
+    int64_t chunks = static_count(panels) / (columns * WORD * CHUNK_WORDS);
+    const int8_t *weights = tensor_data(panels);
     uint32_t *limits = allocate((size_t)chunks, sizeof *limits);
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
         uint8_t limit = UINT8_MAX;
@@ -82,13 +84,20 @@ static Expr *long_limits_of(const Expr *panels) {
         }
         limits[chunk] = limit * 0x01010101U;
     }
-    Dims shape = dims_slice(panels->tensor->shape, 0, axis);
-    Dims index = dims_slice(load_index(panels), 0, axis);
+    Dims shape = dims_slice(panels->shape, 0, axis);
     shape.at[axis - 1] = divide(shape.at[axis - 1], integer(CHUNK_WORDS));
-    index.at[axis - 1] = divide(index.at[axis - 1], integer(CHUNK_WORDS));
     Tensor *tensor = literal(TYPE_I32, shape, limits);
     tensor->name = "long_limits";
-    return load(tensor, index);
+    return tensor;
+}
+
+// Machines that share panels also share their limits.
+static Tensor *limits_of(Tensor *panels, bool are_long) {
+    static const char keys[2];
+    Table *known = session_singleton(&keys[are_long], sizeof(Table));
+    if (!table_get(known, panels))
+        table_set(known, panels, (are_long ? long_limits : short_limits)(panels));
+    return table_get(known, panels);
 }
 
 // Only data that start from zero, as after a ReLU, are often small enough for sums of eight. Any
@@ -106,9 +115,14 @@ static Expr *pack(const Node *node, const Tile *tile) {
     Expr *panels = pack_panels(node, tile, node->factor->args[0], true);
     Exprs parts = {0};
     PUSH(parts, cast(TYPE_I32, panels));
-    PUSH(parts, cast(TYPE_I32, limits_of(node, panels)));
-    if (tries_long_sums(node, tile))
-        PUSH(parts, long_limits_of(panels));
+    int columns = panels->tensor->shape.rank - 2;
+    Dims index = dims_remove(load_index(panels), columns);
+    PUSH(parts, cast(TYPE_I32, load(limits_of(panels->tensor, false), index)));
+    if (tries_long_sums(node, tile)) {
+        index = dims_slice(index, 0, columns);
+        index.at[columns - 1] = divide(index.at[columns - 1], integer(CHUNK_WORDS));
+        PUSH(parts, load(limits_of(panels->tensor, true), index));
+    }
     return intrinsic("with_limits", TYPE_I32, parts);
 }
 
@@ -136,7 +150,7 @@ static Expr *summary_of(const Job *job, const char *name, const char *hint, Expr
 static Expr *excess_at(const Job *job, const Products *products, const AxisValues *k,
                        Expr *excess) {
     Expr *largest = largest_at(job, products, k, NULL);
-    Table seen = {0}; // a tile of one row may span several panels
+    Table seen = {0}; // a tile may span several panels
     for (int v = 0; v < job->tile->vectors; v++) {
         Expr *limits = word_at(products->weights[v]->args[1], k);
         if (!table_add(&seen, limits))
@@ -162,8 +176,7 @@ static Expr *safe_terms(const Job *job, const Products *products, AxisValues k, 
     return summary_of(job, "v_safe_terms", "terms", excess);
 }
 
-// Whether the chunk's data are all within the limit for sums of eight. The tile is one panel
-// wide.
+// Whether the chunk's data are all within the limit for sums of eight, in each panel.
 static Expr *has_long_sums(const Job *job, const Products *products, AxisValues k, Expr *first) {
     Expr *largest = NULL;
     for (int done = 0; done < CHUNK_WORDS; done += job->tile->lanes) {
@@ -171,8 +184,14 @@ static Expr *has_long_sums(const Job *job, const Products *products, AxisValues 
         largest = largest_at(job, products, &k, largest);
     }
     k = at_word(job, k, first);
-    Expr *limit = substitute(products->weights[0]->args[2], &k);
-    Expr *excess = intrinsic("bytes_beyond", TYPE_I32, EXPRS(largest, limit));
+    Expr *excess = NULL;
+    Table seen = {0};
+    for (int v = 0; v < job->tile->vectors; v++) {
+        Expr *limit = substitute(products->weights[v]->args[2], &k);
+        Expr *own = intrinsic("bytes_beyond", TYPE_I32, EXPRS(largest, limit));
+        if (table_add(&seen, limit))
+            excess = excess ? binary(OP_OR, excess, own) : own;
+    }
     return equal(summary_of(job, "v_any_bit", "exceeds", excess), number(TYPE_I32, 0));
 }
 

@@ -4,6 +4,7 @@
 const Microkernel *const processor_microkernels[] = {
     &byte_dots_microkernel,     // uint8 or int8 data, and int8 weights
     &checked_dots_microkernel,  // the same, if the instruction for them saturates
+    &split_bytes_microkernel,   // the same, if that would be too often, or it has none
     &crossed_pairs_microkernel, // int16 data, and int8 weights, with one multiplier
     &pair_dots_microkernel,     // the same, with any
     &bfloat16_dots_microkernel, // bfloat16 data and weights
@@ -26,6 +27,22 @@ AxisValues place_in_step(const Job *job, AxisValues k, int place) {
     if (job->tile->microkernel->depth_group > 1)
         k.at[MAX_RANK + looped_axes(job)] = integer(place);
     return k;
+}
+
+// A tile that reaches past the last of its panels reads that one again, for sums that it drops.
+Expr *packed_columns(const Job *job, Expr *first, int vector) {
+    const Tile *tile = job->tile;
+    int64_t offset = (int64_t)vector * tile->lanes;
+    int64_t width = tile->panel_width;
+    if (!width)
+        return lanes_from(job, plus(first, offset), NULL);
+    int64_t columns = result_of(job->node)->shape.at[tile->vector_axis]->lo;
+    int64_t span = tile->granule[tile->vector_axis];
+    int64_t last = ceil_quotient(columns, width) - 1;
+    Expr *panel = plus(span < columns ? divide(first, integer(width)) : integer(0), offset / width);
+    if (offset >= width && round_up(columns, span) > round_up(columns, width))
+        panel = minimum(panel, integer(last));
+    return lanes_from(job, plus(times(panel, width), offset % width), NULL);
 }
 
 int begin_outer_steps(const Job *job, AxisValues *k) {

@@ -9,8 +9,8 @@ extern const Microkernel *const processor_microkernels[];
 extern const Microkernel *const unoptimized_microkernels[];
 
 extern const Microkernel byte_dots_microkernel, checked_dots_microkernel, crossed_pairs_microkernel,
-    pair_dots_microkernel, bfloat16_dots_microkernel, nibbles_microkernel, widening_microkernel,
-    doubles_microkernel, plain_microkernel;
+    pair_dots_microkernel, split_bytes_microkernel, bfloat16_dots_microkernel, nibbles_microkernel,
+    widening_microkernel, doubles_microkernel, plain_microkernel;
 
 // One register tile. `data[r]` is the node's term for row r, and `weights[v]` its factor for vector
 // v of the columns. Both depend only on the reduction axes: `substitute` places them at a step's
@@ -50,6 +50,9 @@ int begin_inner_steps(const Job *job, const Products *products, AxisValues *k);
 // How many of the reduction axes have loops, and `k` moved to a place within the step.
 int looped_axes(const Job *job);
 AxisValues place_in_step(const Job *job, AxisValues k, int place);
+
+// The columns of the packed factor that a vector reads, in the tile that starts at column `first`.
+Expr *packed_columns(const Job *job, Expr *first, int vector);
 
 // ---- Operands that are read a 32-bit word at a time (dots.c)
 

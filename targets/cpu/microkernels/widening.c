@@ -157,7 +157,9 @@ Expr *widen_panel(const Job *job, AxisValues at, Expr *column) {
         for (int v = 0; v < tile->vectors; v++) {
             at.at[tile->vector_axis] =
                 lanes_from(job, plus(column, (int64_t)v * tile->lanes), NULL);
-            assign(job->code, substitute(element, &at), substitute(job->factor, &at));
+            Expr *target = substitute(element, &at);
+            at.at[tile->vector_axis] = packed_columns(job, column, v);
+            assign(job->code, target, substitute(job->factor, &at));
         }
     }
     end_loops(job, opened);

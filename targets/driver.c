@@ -4,6 +4,7 @@
 
 #include "compiler/ir/training.h"
 #include "compiler/plan/carried.h"
+#include "targets/gradient_marks.h"
 
 typedef struct {
     KernelSet *set;
@@ -418,6 +419,13 @@ static void locate_variables(Driver *driver, const Training *training) {
     }
 }
 
+static Exprs gradient_addresses(Driver *driver, const Training *training) {
+    Exprs addresses = {0};
+    FOR_EACH (parameter, training->parameters)
+        PUSH(addresses, address_of(driver, parameter.gradient));
+    return addresses;
+}
+
 static Stmts build_planner(const KernelSet *set) {
     Code code = {0};
     declare_dims(&code, set->plan->graph, "largest");
@@ -457,6 +465,8 @@ void add_driver(KernelSet *set) {
                       named(&driver, ADDRESS_INPUT, port.name, port_index, port.tensor));
     }
     emit_region(&driver, graph->body);
+    if (graph->training && !set->executable->target->is_freestanding)
+        mark_gradients(driver.code.top, gradient_addresses(&driver, graph->training));
     FOR_EACH (stmt, driver.code.top)
         PUSH(driver.declarations.top, stmt);
     set->driver = without_unused_variables(driver.declarations.top);

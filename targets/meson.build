@@ -69,6 +69,7 @@ sources += files(
   'gpu/tile.c',
   'gpu/words.c',
   'gpu/work_group.c',
+  'gradient_marks.c',
   'kernel_set.c',
   'kernel_text.c',
   'lower/kernel.c',

@@ -1,34 +1,8 @@
-"""Runs MPI jobs where they reach nothing else.
-
-Open MPI's launcher listens on every address, whatever it is told. So each job gets a network
-namespace of its own, which has only loopback.
-"""
-
-import os
+"""Runs MPI jobs where they reach nothing else."""
 
 from support import DNNC, Result, run
 
-ISOLATED = [
-    *("unshare", "--map-root-user", "--net"),
-    *("sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && exec "$@"', "isolated"),
-]
-
-MPI_SETTINGS = {
-    "OMPI_ALLOW_RUN_AS_ROOT": "1",
-    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-    "OMPI_MCA_rmaps_base_oversubscribe": "1",
-    "OMPI_MCA_hwloc_base_binding_policy": "none",
-    "OMPI_MCA_mpi_yield_when_idle": "1",
-    "OMPI_MCA_plm": "isolated",  # no ssh
-    "OMPI_MCA_pml": "ob1",
-    "OMPI_MCA_btl": "self,vader",
-    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",  # some machines forbid the others
-    "HWLOC_COMPONENTS": "-gl,-opencl",  # which would look for X servers, and load drivers
-}
-
-
-def mpi_environment(**changes: str) -> dict[str, str]:
-    return {**os.environ, **MPI_SETTINGS, **changes}
+from bench.host.mpi import ISOLATED, mpi_environment
 
 
 def run_job(*words: object, status: int = 0, **settings: str) -> Result:

@@ -3,6 +3,7 @@
 #include "compiler/cli/commands.h"
 #include "compiler/cli/flags.h"
 #include "compiler/support/terminal.h"
+#include "compiler/tools/run/launcher.h"
 #include "compiler/tools/run/runner.h"
 #include "compiler/tools/train/report.h"
 #include "runtime/training/bundle_checkpoint.h"
@@ -29,6 +30,32 @@ static void check_training_options(const Options *options) {
                   "a bundle that trains on another");
     if (options->run.data_folder)
         bad_usage("train reads its examples from .npy files; give them with -i NAME=FILE");
+}
+
+static void check_process_options(const Options *options) {
+    const TrainOptions *train = &options->train;
+    int64_t shards = train->batching.shards;
+    if (train->sync != SYNC_STEP && train->processes < 2)
+        bad_usage("that --sync needs --processes 2 or more");
+    if (train->sync != SYNC_STEP && shards)
+        bad_usage("--shards applies only to --sync step");
+    if (shards && shards < train->processes)
+        bad_usage("each process needs a shard, so --shards must be at least %d", train->processes);
+    if (options->run.launcher_options && !train->processes)
+        bad_usage("--launcher-options needs --processes");
+}
+
+// One process needs no MPI, unless the user has words for the launcher.
+static bool uses_mpi(const Options *options) {
+    return options->train.processes > 1 || options->run.launcher_options;
+}
+
+// As the loop will choose them.
+static int64_t shards_of_batch(const TrainOptions *train) {
+    if (train->sync != SYNC_STEP)
+        return train->sync == SYNC_AVERAGE ? train->processes : 1;
+    return shards_of_run(train->batching.shards, saved_shards(train->checkpoint_path),
+                         train->processes);
 }
 
 static bool is_one_place(const char *a, const char *b) {
@@ -60,7 +87,7 @@ static void expect_separate_files(const TrainOptions *train) {
 }
 
 // The runner builds what is part of the bench driver, so the loop takes its place.
-static Runner build_loop_program(const Bundle *bundle) {
+static Runner build_loop_program(const Bundle *bundle, bool links_mpi) {
     Bundle *copy = NEW(Bundle);
     *copy = *bundle;
     copy->files = (BundleFiles){0};
@@ -70,7 +97,7 @@ static Runner build_loop_program(const Bundle *bundle) {
         file.part = file.part == PART_OF_TRAINING ? PART_OF_BENCH : file.part;
         PUSH(copy->files, file);
     }
-    return build_runner(copy);
+    return links_mpi ? build_mpi_runner(copy) : build_runner(copy);
 }
 
 static void add_flag(Strings *words, const char *name, const char *value) {
@@ -85,7 +112,8 @@ static const char *number_text(const double *number) {
 }
 
 // Returns the path of the checkpoint that the loop has left.
-static const char *run_loop(const Runner *runner, const Options *options, InputFiles files) {
+static const char *run_loop(const Runner *runner, const Options *options, InputFiles files,
+                            Strings launcher) {
     enum { BAD_USAGE = 2, SIGNALLED = 128 };
     const TrainOptions *train = &options->train;
     const TrainingOptions *settings = &options->compile.training;
@@ -99,7 +127,7 @@ static const char *run_loop(const Runner *runner, const Options *options, InputF
     Tensor **no_inputs = NEW_ARRAY(Tensor *, runner->bundle->executable->graph->inputs.count);
     Strings command = driver_command(runner, no_inputs, (Strings){0});
     add_flag(&command, "--errors", errors);
-    add_flag(&command, "--parent", format("%d", (int)getpid()));
+    add_flag(&command, "--parent", launcher.count ? NULL : format("%d", (int)getpid()));
     add_flag(&command, train->checkpoint_path ? "--checkpoint" : "--result", result);
     add_flag(&command, "--labels", train->batching.labels_path);
     add_flag(&command, "--lr", number_text(settings->learning_rate));
@@ -113,8 +141,18 @@ static const char *run_loop(const Runner *runner, const Options *options, InputF
     if (options->prints_json)
         PUSH(command, "--quiet");
     clear_progress();
-    int status = run_process(command, NULL);
-    if (status > SIGNALLED)
+    Strings job = launcher;
+    FOR_EACH (word, command)
+        PUSH(job, word);
+    int status = launcher.count ? run_launcher(job, NULL) : run_process(job, NULL);
+    if (status && launcher.count && !path_exists(errors))
+        fail("the job could not start, or one of its processes has died; see the message of %s "
+             "above%s",
+             launcher.at[0],
+             train->checkpoint_path && path_exists(result)
+                 ? ". The same command resumes from the checkpoint"
+                 : "");
+    if (status > SIGNALLED && !launcher.count)
         fail("the training program was stopped by a signal: %s", strsignal(status - SIGNALLED));
     if (status) {
         Bytes cause = path_exists(errors) ? read_file(errors) : bytes_of("");
@@ -158,11 +196,17 @@ static void merge_or_keep(Merge work, bool is_temporary) {
 void command_train(const Options *options) {
     const TrainOptions *train = &options->train;
     check_training_options(options);
+    check_process_options(options);
+    Strings launcher = uses_mpi(options)
+                           ? launcher_command(train->processes, options->run.launcher_options)
+                           : (Strings){0};
     Model *model = read_model(options->path);
     InputFiles files = find_input_files(model, options->run.input_files, NULL);
     CompileOptions compiling = options->compile;
     model->fed_inputs = compiling.fed_inputs;
-    fit_to_examples(&compiling, model, files, train->batching);
+    Batching batching = train->batching;
+    batching.shards = shards_of_batch(train);
+    fit_to_examples(&compiling, model, files, batching);
     expect_writable(model, train->trained);
     expect_separate_files(train);
     // These go to the loop as it starts, so that changing one needs no new build.
@@ -171,9 +215,9 @@ void command_train(const Options *options) {
     Compiled compiled = compile_to_run(model, compiling);
     const Training *training = graph_of(compiled)->training;
     print_training(options->prints_json ? NULL : stdout, training);
-    Runner runner = build_loop_program(compiled.bundle);
+    Runner runner = build_loop_program(compiled.bundle, uses_mpi(options));
 
-    Checkpoint checkpoint = read_checkpoint(run_loop(&runner, options, files), model);
+    Checkpoint checkpoint = read_checkpoint(run_loop(&runner, options, files, launcher), model);
     merge_or_keep((Merge){model, &checkpoint, train->trained}, !train->checkpoint_path);
     if (!train->trained.is_for_inference && is_in_training_mode(model))
         say("note: the trained model is still in training mode; --for-inference would switch off "

@@ -8,6 +8,8 @@
 typedef struct {
     Batching batching;
     bool counts_epochs, counts_steps;
+    int processes; // 0 if it is not given
+    enum { SYNC_STEP, SYNC_AVERAGE, SYNC_SERVER } sync;
     Destination trained;
     const char *checkpoint_path, *chart_path;
 } TrainOptions;

@@ -1,5 +1,7 @@
 #include "compiler/cli/training_flags.h"
 
+#include "runtime/training/bundle_shards.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -54,6 +56,34 @@ void set_length(Options *options, const Flag *flag, const char *value) {
 void pass_count(Options *options, const Flag *flag, const char *value) {
     passed_count(options, flag, value, same_text(flag->name, "--checkpoint-every"),
                  same_text(flag->name, "--seed") ? INT64_MAX : INT32_MAX);
+}
+
+void set_shards(Options *options, const Flag *flag, const char *value) {
+    options->train.batching.shards = passed_count(options, flag, value, 1, BUNDLE_MOST_SHARDS);
+}
+
+void set_sync(Options *options, const Flag *flag, const char *value) {
+    static const char average[] = "average:";
+    bool averages = starts_with(value, average);
+    if (averages)
+        parse_count(&(Flag){"--sync average:K"}, value + strlen(average), 1, INT32_MAX);
+    else if (!same_text(value, "step") && !same_text(value, "server"))
+        bad_usage("%s needs step, server, or average:K with a number of steps as K, not '%s'",
+                  flag->name, value);
+    options->train.sync = averages                   ? SYNC_AVERAGE
+                          : same_text(value, "step") ? SYNC_STEP
+                                                     : SYNC_SERVER;
+    pass_to_driver(options, flag, value);
+}
+
+void pass_stall_limit(Options *options, const Flag *flag, const char *value) {
+    if (parse_number(flag, value, NULL) == 0)
+        bad_usage("%s needs more than 0 seconds", flag->name);
+    pass_to_driver(options, flag, value);
+}
+
+void set_processes(Options *options, const Flag *flag, const char *value) {
+    options->train.processes = (int)parse_count(flag, value, 1, BUNDLE_MOST_SHARDS);
 }
 
 void set_bench_batch(Options *options, const Flag *flag, const char *value) {

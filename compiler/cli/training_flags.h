@@ -16,7 +16,11 @@ void set_batch(Options *options, const Flag *flag, const char *value);
 void set_validation(Options *options, const Flag *flag, const char *value);
 void set_length(Options *options, const Flag *flag, const char *value);
 void pass_count(Options *options, const Flag *flag, const char *value);
+void set_shards(Options *options, const Flag *flag, const char *value);
+void set_sync(Options *options, const Flag *flag, const char *value);
+void pass_stall_limit(Options *options, const Flag *flag, const char *value);
 
+void set_processes(Options *options, const Flag *flag, const char *value);
 void set_bench_batch(Options *options, const Flag *flag, const char *value);
 
 // Refuses flags that contradict --loss, or need it.

@@ -5,18 +5,19 @@
 
 #include <float.h>
 
-Expr *trainer_field(const char *name, Type type) {
+static Expr *bounded_field(const char *name, Type type, int64_t most, int64_t typical) {
     Node *node = append_node(NODE_DIM);
     node->dim.value = new_variable((Variable){.kind = VARIABLE_FIXED,
                                               .type = type,
                                               .name = format("run->trainer.%s", name),
                                               .is_external = true});
-    node->dim.symbol = new_variable((Variable){.kind = VARIABLE_SYMBOL,
-                                               .type = type,
-                                               .name = name,
-                                               .hi = type == TYPE_I64 ? MAX_EXTENT : 0,
-                                               .typical = 1});
+    node->dim.symbol = new_variable((Variable){
+        .kind = VARIABLE_SYMBOL, .type = type, .name = name, .hi = most, .typical = typical});
     return node->dim.symbol;
+}
+
+Expr *trainer_field(const char *name, Type type) {
+    return bounded_field(name, type, type == TYPE_I64 ? MAX_EXTENT : 0, 1);
 }
 
 static void begin_branch(Expr *condition) {
@@ -86,8 +87,16 @@ static void update_moment(Tensor *moment, const char *kept, const char *taken, E
     overwrite(moment, flushed(add(past, mul(coefficient(taken), news))));
 }
 
-static void add_update(Training *training, Tensor *gradients) {
-    Dims shape = gradients->shape;
+// A process may own only some of the parameters. So the runtime says how many to update, and moves
+// the slots' addresses to the first.
+static void add_update(Training *training) {
+    enum { LINE = RESULT_BYTES / sizeof(float) };
+    int64_t learned = training->program.learned_count;
+    Dims shape =
+        DIMS(times(bounded_field("updated_lines", TYPE_I64, learned / LINE, learned / LINE), LINE));
+    for (int i = 0; i < training->program.info.moment_count; i++)
+        training->slot_bytes[SLOT_FIRST_MOMENTS + i] = learned * type_bytes(TYPE_F32);
+    Tensor *gradients = new_variable_at(training, "all", shape, SLOT_GRADIENTS, 0);
     Tensor *values = new_variable_at(training, "all", shape, SLOT_VALUES, 0);
     Tensor *first = new_variable_at(training, "first_moments", shape, SLOT_FIRST_MOMENTS, 0);
     Expr *scaled = mul(coefficient("scale"), element(gradients));
@@ -143,6 +152,6 @@ void add_optimizer(Training *training, Expr *action, Tensor *const *results) {
     overwrite(gradients, total);
     leave_region();
     begin_work(action, ACTION_UPDATE, training->program.info.optimizer, "the optimiser");
-    add_update(training, gradients);
+    add_update(training);
     leave_region();
 }

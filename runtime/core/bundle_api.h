@@ -199,6 +199,9 @@ typedef struct bundle_options {
     // For a context that works with other processes, in a bundle that has bundle_transport.h. It
     // must outlive the context.
     struct bundle_transport *transport;
+
+    // For a context that trains: into how many shards it cuts each batch. See bundle_shards.h.
+    int64_t shards;
 } bundle_options;
 
 #ifdef __cplusplus

@@ -118,6 +118,9 @@ static bundle_status plan_context(bundle_context *context, const bundle_kernel_s
     TRY(read_max_dims(context->max_dims, options));
     set->plan(context->max_dims, context->slots);
     context->scratch_bytes = aligned(*context->slots++);
+#if BUNDLE_CAN_SHARD
+    TRY(bundle_plan_exchange(context, options));
+#endif
     context->workspace_bytes = set->fixed_bytes;
     for (int slot = 0; slot < set->slot_count && context->workspace_bytes < too_large; slot++) {
         const int64_t bytes = aligned(context->slots[slot]);
@@ -191,6 +194,9 @@ static bundle_status start_context(bundle_context *context, const bundle_model *
     TRY(bundle_target_start(context, (char *)context + bookkeeping_bytes(), options));
     for (int slot = 0; slot < bundle_compiled.slot_count; slot++)
         context->slots[slot] += context->workspace;
+#if BUNDLE_CAN_SHARD
+    TRY(bundle_start_exchange(context, options));
+#endif
     const bundle_status status = bundle_reset(context);
     return status == BUNDLE_OK ? status : FAIL_CREATION(options, status, "%s", context->message);
 }
@@ -237,6 +243,9 @@ bundle_status bundle_context_create(bundle_context **context, const bundle_model
 void bundle_destroy(bundle_context *context) {
     if (!context)
         return;
+#if BUNDLE_CAN_SHARD
+    bundle_stop_exchange(context);
+#endif
     bundle_target_stop(context);
     if (context->model == &context->own_model)
         bundle_model_free(&context->own_model);

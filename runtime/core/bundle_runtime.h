@@ -264,10 +264,28 @@ bundle_status bundle_execute(bundle_context *run, const bundle_tensor *inputs);
 bundle_status bundle_clear(bundle_context *context, int64_t address, int64_t bytes);
 bundle_status bundle_act(bundle_context *run, int action, const bundle_tensor *given);
 bundle_status bundle_reset_training(bundle_context *context);
+
+// The parts of a step. A backward pass takes the running statistics from the slot `statistics`, and
+// adds its batch to `sums`. An update's moments start at `first_moment`.
+bundle_status bundle_begin_call(bundle_context *run, bool has_arguments);
+bundle_status bundle_backward(bundle_context *run, const bundle_tensor *batch,
+                              int64_t first_example, int statistics, bundle_progress *sums);
+bundle_status bundle_prepare_update(bundle_context *run, const bundle_progress *sums, double norm,
+                                    double statistics_size, bundle_result *result);
+bundle_status bundle_update(bundle_context *run, int64_t first, int64_t stop, int64_t first_moment);
+
+// For shards, which a freestanding bundle cannot have. Planning shortens the slots of the moments.
+#define BUNDLE_CAN_SHARD (!BUNDLE_FREESTANDING)
+bundle_status bundle_plan_exchange(bundle_context *context, const bundle_options *options);
+bundle_status bundle_start_exchange(bundle_context *context, const bundle_options *options);
+void bundle_stop_exchange(bundle_context *context);
+bundle_status bundle_gradient_is_ready(bundle_context *run, int position);
+
 // Gives back the memory behind a part of a mapped file of weights, which stays readable.
 void bundle_evict_weights(const bundle_model *model, int64_t offset, int64_t bytes);
 #else
 #define SHARED_WITH_TRAINING static
+#define BUNDLE_CAN_SHARD 0
 #endif
 
 // ---- The system's part. The rest of the runtime is C99, and of the C library uses only memcpy,

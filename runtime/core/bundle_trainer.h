@@ -53,6 +53,7 @@ typedef struct {
     // For the generated code.
     int64_t action;
     int64_t first_example; // of this batch, among all of the step
+    int64_t updated_lines; // of RESULT_BYTES each
     uint64_t random_key;
     float scale; // of the gradients
     float decay, shrinkage, rate, epsilon;
@@ -63,6 +64,9 @@ typedef struct {
     bool has_sums;
     bundle_settings settings;
     bundle_progress progress;
+
+    struct bundle_exchange *exchange; // if the context has shards
+    int64_t absent_moments;           // how many floats of each moment other processes hold
 } bundle_trainer;
 
 enum { TRAINER_BYTES = 256 };

@@ -55,6 +55,10 @@ static bundle_status expect_path_and_notes(bundle_context *context, const char *
                                            const bundle_extras *extras) {
     if (!context)
         return BUNDLE_ERROR_ARGUMENT;
+    if (context->trainer.absent_moments)
+        return FAIL_RUN(context, BUNDLE_ERROR_ARGUMENT,
+                        "other processes hold some of the moments; use bundle_save_job and "
+                        "bundle_load_job");
     return path && (extras->notes || !extras->note_count) && extras->history_columns >= 0
                ? BUNDLE_OK
                : FAIL_RUN(context, BUNDLE_ERROR_ARGUMENT, "the path or the notes are NULL");

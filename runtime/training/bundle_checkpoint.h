@@ -4,6 +4,7 @@
 #define BUNDLE_CHECKPOINT_H
 
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 // The values of "format" and "version" in the header's metadata.
@@ -13,6 +14,24 @@
 // All other tensors' names start with this.
 #define CHECKPOINT_PREFIX "dnnc."
 #define CHECKPOINT_HISTORY CHECKPOINT_PREFIX "history"
+
+// The metadata come first, within this many bytes.
+enum { CHECKPOINT_METADATA_BYTES = 2048 };
+
+// Into how many shards the training loop cut its batches. Loading checks the file afterwards.
+static inline int64_t checkpoint_shards(const void *start, size_t bytes) {
+    static const char key[] = "\"--shards\":\"";
+    char text[CHECKPOINT_METADATA_BYTES + 1] = "";
+    memcpy(text, start, bytes < CHECKPOINT_METADATA_BYTES ? bytes : CHECKPOINT_METADATA_BYTES);
+    const char *note = strstr(text + sizeof(uint64_t), key);
+    const long long shards = note ? strtoll(note + strlen(key), NULL, 10) : 1;
+    return shards > 1 && shards <= INT32_MAX ? shards : 1;
+}
+
+// With --sync step. The first two are 0 if there is no --shards, or no checkpoint.
+static inline int64_t shards_of_run(int64_t given, int64_t saved, int processes) {
+    return given ? given : saved > processes ? saved : processes;
+}
 
 // The columns of the history that the training loop keeps. The last two are NaN at most steps.
 enum {

@@ -31,6 +31,11 @@ static int64_t count_from(const NpyArray *file, int first_axis) {
     return element_count(file->shape + first_axis, file->rank - first_axis);
 }
 
+// Where a process's share of a file's elements starts.
+static int64_t share_start(const NpyArray *file, int process) {
+    return bundle_share_start(count_from(file, 0), process, loop_job->process_count);
+}
+
 // ---- Elements
 
 static bool is_real(int32_t type) {
@@ -117,7 +122,8 @@ static void expect_convertible(const NpyArray *file, const bundle_port *port, co
     const int bits = *code == 'b' ? 1 : 8 * (code[1] - '0');
     const double stop = ldexp(1, bits - (*code == 'i' || bits == 64));
     const double least = *code == 'i' ? -stop : 0;
-    for (int64_t i = 0, count = count_from(file, 0); i < count; i++) {
+    const int64_t share_stop = share_start(file, loop_job->rank + 1);
+    for (int64_t i = share_start(file, loop_job->rank); i < share_stop; i++) {
         const double value = real_at(file, i);
         if (!(value >= least && value < stop) || value != floor(value))
             loop_stop(1, "%s: example %lld has %.15g, but '%s' takes %d-bit %sintegers", path,
@@ -165,10 +171,10 @@ static void find_batch_axis(Examples *examples) {
 // A step would refuse them too, but only once it gets there, and without their place.
 static void expect_valid_labels(const NpyArray *labels, const char *path) {
     const bundle_training_info *info = bundle_describe_training();
-    const int64_t count = count_from(labels, 0);
+    const int64_t stop = share_start(labels, loop_job->rank + 1);
     const int64_t classes = info->class_count;
     const bool is_binary = !strcmp(info->loss, "bce");
-    for (int64_t i = 0; i < count && (classes || is_binary); i++) {
+    for (int64_t i = share_start(labels, loop_job->rank); i < stop && (classes || is_binary); i++) {
         const double label = real_at(labels, i);
         const double most = is_binary ? 1 : (double)(classes - 1);
         if (!(label >= 0 && label <= most) && (is_binary || label != BUNDLE_IGNORED_LABEL))

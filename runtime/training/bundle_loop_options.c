@@ -20,7 +20,8 @@ static const char usage[] =
     "  --max-memory BYTES     the most to give the pool\n"
     "These are as for `dnnc train`:\n"
     "  --batch --micro-batch --epochs --steps --seed --no-shuffle --validate --checkpoint-every\n"
-    "  --lr --momentum --weight-decay --clip --warmup --schedule --threads --device --schedules\n";
+    "  --lr --momentum --weight-decay --clip --warmup --schedule --threads --device --schedules\n"
+    "  --shards --sync --stall-limit --show-time\n";
 
 // dnnc reads a failure's cause from this file, and prints it as its own.
 static const char *error_path;
@@ -34,6 +35,17 @@ void loop_show_progress(const char *line) {
     shows_line = *line;
 }
 
+// Most failures are the same in every process. Process 0 gets a moment to report it, and so to end
+// the others, which wait for a message that nobody sends.
+static void let_process_0_speak(void) {
+    enum { UNUSED_TAG = BUNDLE_FIRST_OWN_TAG - 1 };
+    static bundle_transfer nothing;
+    if (!loop_job->rank)
+        return;
+    loop_job->receive(loop_job, &nothing, 0, UNUSED_TAG, NULL, 0);
+    loop_job->wait(loop_job, &nothing, 2);
+}
+
 void loop_stop(int status, const char *format, ...) {
     char message[4096];
     va_list arguments;
@@ -43,11 +55,11 @@ void loop_stop(int status, const char *format, ...) {
     for (char *c = message; *c; c++)
         *c = ((unsigned char)*c < ' ' && *c != '\n') || *c == 127 ? '?' : *c;
     loop_show_progress("");
+    let_process_0_speak();
     FILE *file = error_path ? bundle_os_open(error_path, "w") : NULL;
     const bool is_written = file && fputs(message, file) >= 0;
-    if (!file || fclose(file) || !is_written)
-        fprintf(stderr, "%s\n", message);
-    exit(status);
+    loop_job->abort(loop_job, status, !file || fclose(file) || !is_written ? message : NULL);
+    abort(); // the transport's does not return
 }
 
 void *loop_allocate(size_t count, size_t size) {
@@ -105,6 +117,8 @@ static bool parse_from_tables(LoopOptions *it, const char *flag, const char *val
         {.flag = "--warmup", .count = &it->settings.warmup_steps, .most = INT32_MAX},
         {.flag = "--max-memory", .count = &it->max_memory, .most = INT64_MAX},
         {.flag = "--parent", .count = &it->parent, .most = INT32_MAX},
+        {.flag = "--shards", .count = &it->shards, .least = 1, .most = BUNDLE_MOST_SHARDS},
+        {.flag = "--stall-limit", .number = &loop_job->stall_seconds},
         {.flag = "--lr", .number = &it->settings.learning_rate},
         {.flag = "--momentum", .number = &it->settings.momentum},
         {.flag = "--weight-decay", .number = &it->settings.weight_decay},
@@ -132,11 +146,23 @@ static bool parse_from_tables(LoopOptions *it, const char *flag, const char *val
     return false;
 }
 
+static void parse_sync(LoopOptions *options, const char *text) {
+    static const char average[] = "average:";
+    const bool averages = !strncmp(text, average, strlen(average));
+    if (!averages && strcmp(text, "step") != 0 && strcmp(text, "server") != 0)
+        loop_stop(2, "--sync needs step, average:K or server, not '%s'", text);
+    options->sync = averages ? SYNC_AVERAGE : strcmp(text, "step") ? SYNC_SERVER : SYNC_STEP;
+    options->average_steps =
+        averages ? parse_count("--sync average:K", text + strlen(average), 1, INT32_MAX) : 0;
+}
+
 static void parse_value(LoopOptions *options, const char *flag, const char *value) {
     if (!strcmp(flag, "-i"))
         parse_input(options, value);
     else if (!strcmp(flag, "--threads"))
         options->context.threads = (int32_t)parse_count(flag, value, 1, INT32_MAX);
+    else if (!strcmp(flag, "--sync"))
+        parse_sync(options, value);
     else if (!strcmp(flag, "--seed"))
         options->settings.seed = (uint64_t)parse_count(flag, value, 0, INT64_MAX);
     else if (!strcmp(flag, "--schedule") &&
@@ -159,6 +185,8 @@ LoopOptions loop_parse_arguments(char **arguments) {
             options.keeps_order = true;
         } else if (!strcmp(*arguments, "--quiet")) {
             options.is_quiet = true;
+        } else if (!strcmp(*arguments, "--show-time")) {
+            options.shows_time = true;
         } else if (arguments[1]) {
             parse_value(&options, arguments[0], arguments[1]);
             arguments++;
@@ -172,5 +200,8 @@ LoopOptions loop_parse_arguments(char **arguments) {
         loop_stop(2, "--validate needs a fraction that is less than 1");
     if (!options.checkpoint_path && !options.result_path)
         loop_stop(2, "give --checkpoint FILE or --result FILE, or the training would be lost");
+    if (loop_job->stall_seconds == 0)
+        loop_stop(2, "--stall-limit needs more than 0 seconds");
+    options.is_quiet = options.is_quiet || loop_job->rank;
     return options;
 }

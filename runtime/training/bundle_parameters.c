@@ -24,7 +24,7 @@ bundle_status bundle_reset_training(bundle_context *context) {
 #endif
     for (int i = 0; i < program->info.moment_count; i++)
         TRY(bundle_clear(context, slots[SLOT_FIRST_MOMENTS + i],
-                         program->learned_count * FLOAT_BYTES));
+                         (program->learned_count - context->trainer.absent_moments) * FLOAT_BYTES));
     // No kernel writes the gaps between gradients, but the norm reads them.
     TRY(bundle_clear(context, slots[SLOT_GRADIENTS], program->total_count * FLOAT_BYTES));
     return bundle_clear(context, slots[SLOT_RESULTS], (int64_t)RESULT_COUNT * RESULT_BYTES);
@@ -109,6 +109,8 @@ static bundle_status expect_aspect(bundle_context *context, int position, int as
     if (aspect < 0 ||
         aspect >= BUNDLE_FIRST_MOMENT + (parameter->is_statistic ? 0 : info->moment_count))
         return FAIL_RUN(context, BUNDLE_ERROR_ARGUMENT, "'%s' has no such moment", parameter->name);
+    if (aspect >= BUNDLE_FIRST_MOMENT && context->trainer.absent_moments)
+        return FAIL_RUN(context, BUNDLE_ERROR_ARGUMENT, "other processes hold some of the moments");
     if (!values || count != (uint64_t)parameter->count)
         return FAIL_RUN(context, BUNDLE_ERROR_ARGUMENT, "'%s' needs memory for %lld floats",
                         parameter->name, (long long)parameter->count);

@@ -93,7 +93,7 @@ bundle_status bundle_act(bundle_context *run, int action, const bundle_tensor *g
     return bundle_execute(run, ports);
 }
 
-static bundle_status begin_call(bundle_context *run, bool has_arguments) {
+bundle_status bundle_begin_call(bundle_context *run, bool has_arguments) {
     if (!run)
         return BUNDLE_ERROR_ARGUMENT;
     run->message[0] = '\0';
@@ -154,27 +154,47 @@ static bundle_status copy_statistics(bundle_context *run, int to, int from) {
                          bundle_compiled_training.total_count);
 }
 
-static bundle_status compute_gradients(bundle_context *run, const bundle_tensor *batch,
-                                       bundle_progress *sums) {
+bundle_status bundle_backward(bundle_context *run, const bundle_tensor *batch,
+                              int64_t first_example, int statistics, bundle_progress *sums) {
     bundle_trainer *trainer = &run->trainer;
-    trainer->first_example = trainer->progress.examples;
+    trainer->first_example = first_example;
     trainer->random_key = random_word(random_word(trainer->settings.seed, STREAM_OF_DROPOUT),
                                       trainer->progress.steps);
-    TRY(copy_statistics(run, SLOT_GRADIENTS, trainer->has_sums ? SLOT_SUMS : SLOT_VALUES));
+    if (statistics != SLOT_GRADIENTS)
+        TRY(copy_statistics(run, SLOT_GRADIENTS, statistics));
     TRY(add_batch(run, ACTION_BACKWARD, batch, sums));
     return is_finite(sums->loss) ? BUNDLE_OK
                                  : FAIL_RUN(run, BUNDLE_ERROR_NOT_FINITE, "the loss is not finite");
 }
 
-static bundle_status measure_gradients(bundle_context *run, int64_t terms, double *norm) {
+static bundle_status expect_no_shards(bundle_context *run) {
+    return run->trainer.exchange ? FAIL_RUN(run, BUNDLE_ERROR_ARGUMENT,
+                                            "a context with shards takes its steps in shards")
+                                 : BUNDLE_OK;
+}
+
+static bundle_status compute_gradients(bundle_context *run, const bundle_tensor *batch,
+                                       bundle_progress *sums) {
+    TRY(expect_no_shards(run));
+    return bundle_backward(run, batch, run->trainer.progress.examples,
+                           run->trainer.has_sums ? SLOT_SUMS : SLOT_VALUES, sums);
+}
+
+static bundle_status measure_gradients(bundle_context *run, int64_t terms, double *norm,
+                                       double *statistics_size) {
     ResultLine lines[RESULT_COUNT];
     run->trainer.scale = terms ? (float)(1 / (double)terms) : 1;
     TRY(bundle_act(run, ACTION_MEASURE, NULL));
     TRY(read_results(run, lines));
     *norm = sqrt((double)lines[RESULT_SQUARES].value);
-    if (!is_finite(*norm))
+    *statistics_size = lines[RESULT_LARGEST].value;
+    return BUNDLE_OK;
+}
+
+static bundle_status expect_finite(bundle_context *run, double norm, double statistics_size) {
+    if (!is_finite(norm))
         return FAIL_RUN(run, BUNDLE_ERROR_NOT_FINITE, "the gradient is not finite");
-    return is_finite(lines[RESULT_LARGEST].value)
+    return is_finite(statistics_size)
                ? BUNDLE_OK
                : FAIL_RUN(run, BUNDLE_ERROR_NOT_FINITE, "a running statistic is not finite");
 }
@@ -221,19 +241,44 @@ static void set_coefficients(bundle_trainer *trainer, int64_t terms, double norm
         (float)(1 / sqrt(bias_correction(settings->second_momentum, steps)));
 }
 
-static bundle_status update(bundle_context *run, const bundle_progress *sums,
-                            bundle_result *result) {
+bundle_status bundle_prepare_update(bundle_context *run, const bundle_progress *sums, double norm,
+                                    double statistics_size, bundle_result *result) {
     bundle_trainer *trainer = &run->trainer;
-    double norm = 0;
     if (!sums->terms)
         return FAIL_RUN(run, BUNDLE_ERROR_NOT_FINITE, "no label counts, so the loss has no mean");
-    TRY(measure_gradients(run, sums->terms, &norm));
+    TRY(expect_finite(run, norm, statistics_size));
     const double rate = scheduled_rate(&trainer->settings, trainer->progress.steps);
     set_coefficients(trainer, sums->terms, norm, rate);
-    TRY(copy_statistics(run, SLOT_VALUES, SLOT_GRADIENTS));
-    TRY(bundle_act(run, ACTION_UPDATE, NULL));
     report_sums(result, sums, norm, rate);
-    trainer->progress.steps++;
+    return BUNDLE_OK;
+}
+
+static void shift_slots(int64_t *slots, int64_t parameters, int64_t moments) {
+    const int64_t size = sizeof(float);
+    slots[SLOT_VALUES] += parameters * size;
+    slots[SLOT_GRADIENTS] += parameters * size;
+    slots[SLOT_FIRST_MOMENTS] += moments * size;
+    slots[SLOT_SECOND_MOMENTS] += moments * size;
+}
+
+bundle_status bundle_update(bundle_context *run, int64_t first, int64_t stop,
+                            int64_t first_moment) {
+    run->trainer.updated_lines = (stop - first) / (int64_t)(RESULT_BYTES / sizeof(float));
+    shift_slots(run->slots, first, first_moment);
+    const bundle_status status = bundle_act(run, ACTION_UPDATE, NULL);
+    shift_slots(run->slots, -first, -first_moment);
+    return status;
+}
+
+static bundle_status update(bundle_context *run, const bundle_progress *sums,
+                            bundle_result *result) {
+    double norm = 0;
+    double statistics_size = 0;
+    TRY(measure_gradients(run, sums->terms, &norm, &statistics_size));
+    TRY(bundle_prepare_update(run, sums, norm, statistics_size, result));
+    TRY(copy_statistics(run, SLOT_VALUES, SLOT_GRADIENTS));
+    TRY(bundle_update(run, 0, bundle_compiled_training.learned_count, 0));
+    run->trainer.progress.steps++;
     bundle_discard_gradients(run);
     return BUNDLE_OK;
 }
@@ -242,7 +287,7 @@ static bundle_status update(bundle_context *run, const bundle_progress *sums,
 
 bundle_status bundle_train_step_tensors(bundle_context *context, const bundle_tensor *batch,
                                         bundle_result *result) {
-    TRY(begin_call(context, batch || takes_nothing()));
+    TRY(bundle_begin_call(context, batch || takes_nothing()));
     bundle_progress sums = context->trainer.progress;
     TRY(compute_gradients(context, batch, &sums));
     if (context->trainer.has_sums)
@@ -252,12 +297,14 @@ bundle_status bundle_train_step_tensors(bundle_context *context, const bundle_te
 
 bundle_status bundle_accumulate_tensors(bundle_context *context, const bundle_tensor *batch,
                                         bundle_result *result) {
-    TRY(begin_call(context, batch || takes_nothing()));
+    TRY(bundle_begin_call(context, batch || takes_nothing()));
     bundle_trainer *trainer = &context->trainer;
     bundle_progress own = {0};
     double norm = 0;
+    double statistics_size = 0;
     TRY(compute_gradients(context, batch, &own));
-    TRY(measure_gradients(context, own.terms, &norm));
+    TRY(measure_gradients(context, own.terms, &norm, &statistics_size));
+    TRY(expect_finite(context, norm, statistics_size));
     const int64_t first_copied = trainer->has_sums ? bundle_compiled_training.learned_count : 0;
     if (trainer->has_sums)
         TRY(bundle_act(context, ACTION_ADD_TO_SUMS, NULL));
@@ -274,7 +321,7 @@ bundle_status bundle_accumulate_tensors(bundle_context *context, const bundle_te
 
 bundle_status bundle_evaluate_tensors(bundle_context *context, const bundle_tensor *batch,
                                       bundle_result *result) {
-    TRY(begin_call(context, batch || takes_nothing()));
+    TRY(bundle_begin_call(context, batch || takes_nothing()));
     bundle_progress sums = {0};
     TRY(add_batch(context, ACTION_EVALUATE, batch, &sums));
     report_sums(result, &sums, 0, 0);
@@ -282,7 +329,8 @@ bundle_status bundle_evaluate_tensors(bundle_context *context, const bundle_tens
 }
 
 bundle_status bundle_apply_gradients(bundle_context *context, bundle_result *result) {
-    TRY(begin_call(context, true));
+    TRY(bundle_begin_call(context, true));
+    TRY(expect_no_shards(context));
     const bundle_progress sums = context->trainer.progress;
     if (!context->trainer.has_sums)
         return FAIL_RUN(context, BUNDLE_ERROR_ARGUMENT, "no gradient has been accumulated");

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 
 _Static_assert(sizeof(MPI_Request) <= sizeof(((bundle_transfer *)0)->handle), "no room for it");
 
@@ -15,6 +16,7 @@ typedef struct {
     bundle_transport table;
     MPI_Comm processes; // a copy of the world, so that the program may use any tag in that
     int was_running;    // the program has started MPI, and so will end it
+    int is_crowded;     // there are more processes than processors
 } Job;
 
 static MPI_Request *request_of(bundle_transfer *transfer) {
@@ -64,10 +66,10 @@ static void start_receive(bundle_transport *self, bundle_transfer *transfer, int
 // MPI_Wait has no limit, and spins. This spins only briefly, and then sleeps for a small part of
 // the time that it has waited, which leaves the processor to a process that has work.
 static int wait_for(bundle_transport *self, bundle_transfer *transfer, double seconds) {
-    const double spin = 5e-4;
     const double longest_sleep = 5e-4;
     const double start = MPI_Wtime();
-    (void)self;
+    const double longest_spin = ((const Job *)self->state)->is_crowded ? 0 : 5e-4;
+    const double spin = seconds / 8 < longest_spin ? seconds / 8 : longest_spin;
     while (transfer->is_pending) {
         int is_done;
         MPI_Test(request_of(transfer), &is_done, MPI_STATUS_IGNORE);
@@ -79,7 +81,7 @@ static int wait_for(bundle_transport *self, bundle_transfer *transfer, double se
         if (waited < spin)
             sched_yield();
         else
-            nanosleep(&(struct timespec){.tv_nsec = (long)(1e9 * pause)}, NULL);
+            nanosleep(&(struct timespec){.tv_nsec = 1 + (long)(1e9 * pause)}, NULL);
     }
     return !transfer->is_pending;
 }
@@ -94,23 +96,25 @@ static void abort_job(bundle_transport *self, int exit_status, const char *messa
 }
 
 // A launcher binds processes to sets of processors that are either the same or apart.
-static int first_processor(void) {
+static void find_processors(int *first, int *count) {
+    *first = 0;
+    *count = (int)sysconf(_SC_NPROCESSORS_ONLN);
 #ifdef __linux__
     cpu_set_t allowed;
-    if (!sched_getaffinity(0, sizeof allowed, &allowed))
-        for (int i = 0; i < CPU_SETSIZE; i++)
-            if (CPU_ISSET(i, &allowed))
-                return i;
+    if (sched_getaffinity(0, sizeof allowed, &allowed))
+        return;
+    *count = CPU_COUNT(&allowed);
+    while (!CPU_ISSET(*first, &allowed))
+        ++*first;
 #endif
-    return 0;
 }
 
-static int count_sharers(MPI_Comm processes) {
+static int count_sharers(MPI_Comm processes, int first_processor) {
     MPI_Comm machine;
     MPI_Comm sharers;
     int count;
     MPI_Comm_split_type(processes, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &machine);
-    MPI_Comm_split(machine, first_processor(), 0, &sharers);
+    MPI_Comm_split(machine, first_processor, 0, &sharers);
     MPI_Comm_size(sharers, &count);
     MPI_Comm_free(&sharers);
     MPI_Comm_free(&machine);
@@ -122,6 +126,9 @@ bundle_transport *bundle_join_processes(void) {
     int level;
     int rank;
     int count;
+    int first_processor;
+    int processor_count;
+    find_processors(&first_processor, &processor_count);
     MPI_Initialized(&job.was_running);
     if (!job.was_running)
         MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level);
@@ -130,13 +137,14 @@ bundle_transport *bundle_join_processes(void) {
     MPI_Comm_size(job.processes, &count);
     job.table = (bundle_transport){.rank = rank,
                                    .process_count = count,
-                                   .sharing_count = count_sharers(job.processes),
+                                   .sharing_count = count_sharers(job.processes, first_processor),
                                    .stall_seconds = BUNDLE_STALL_SECONDS,
                                    .send = start_send,
                                    .receive = start_receive,
                                    .wait = wait_for,
                                    .abort = abort_job,
                                    .state = &job};
+    job.is_crowded = job.table.sharing_count > processor_count;
     return &job.table;
 }
 

@@ -45,20 +45,27 @@ bundle_status bundle_broadcast(bundle_transport *transport, void *data, size_t b
 }
 
 // The items go up the tree that the broadcast then comes down.
-bundle_status bundle_gather_all(bundle_transport *transport, void *items, size_t bytes) {
+bundle_status bundle_gather_shares(bundle_transport *transport, void *items, int64_t count,
+                                   size_t bytes) {
     const int rank = transport->rank;
-    const int count = transport->process_count;
-    for (int width = 1; width < count && rank % width == 0; width *= 2) {
+    const int processes = transport->process_count;
+    for (int width = 1; width < processes && rank % width == 0; width *= 2) {
         const bool sends = rank % (2 * width);
-        const int first = sends ? rank : rank + width;
-        if (first >= count)
+        const int sender = sends ? rank : rank + width;
+        if (sender >= processes)
             continue;
+        const int next = sender + width < processes ? sender + width : processes;
+        const int64_t first = bundle_share_start(count, sender, processes);
         char *part = (char *)items + (size_t)first * bytes;
-        const size_t length = (size_t)(count - first < width ? count - first : width) * bytes;
+        const size_t length = (size_t)(bundle_share_start(count, next, processes) - first) * bytes;
         TRY(sends ? bundle_send(transport, rank - width, TAG_GATHER, part, length)
-                  : bundle_receive(transport, first, TAG_GATHER, part, length));
+                  : bundle_receive(transport, sender, TAG_GATHER, part, length));
     }
     return bundle_broadcast(transport, items, (size_t)count * bytes);
+}
+
+bundle_status bundle_gather_all(bundle_transport *transport, void *items, size_t bytes) {
+    return bundle_gather_shares(transport, items, transport->process_count, bytes);
 }
 
 static void quote_difference(bundle_transport *transport, const char *own, const char *other,

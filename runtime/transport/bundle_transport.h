@@ -73,6 +73,14 @@ bundle_status bundle_broadcast(bundle_transport *transport, void *data, size_t b
 // `items` has `bytes` for each process. Each fills in its own item, and gets all the others.
 bundle_status bundle_gather_all(bundle_transport *transport, void *items, size_t bytes);
 
+// The same for `count` items, of which a process has those from its bundle_share_start.
+bundle_status bundle_gather_shares(bundle_transport *transport, void *items, int64_t count,
+                                   size_t bytes);
+
+static inline int64_t bundle_share_start(int64_t count, int process, int process_count) {
+    return count / process_count * process + count % process_count * process / process_count;
+}
+
 // Each process describes what it is about to do, in lines such as "--batch 32\n", of up to 2047
 // bytes in all. Unless the texts are the same, all fail, and quote the first line that differs.
 bundle_status bundle_expect_agreement(bundle_transport *transport, const char *description);

@@ -152,14 +152,20 @@ static void add_training_files(Bundle *bundle) {
                                         "bundle_training.c", "bundle_parameters.c", NULL};
     static const char *const checkpoints[] = {"bundle_checkpoint.h", "bundle_json.h",
                                               "bundle_checkpoint.c", NULL};
+    static const char *const shards[] = {"bundle_shards.h",    "bundle_exchange.h",
+                                         "bundle_exchange.c",  "bundle_shards.c",
+                                         "bundle_job_state.c", NULL};
     static const char *const loop[] = {
-        "bundle_loop.h",         "bundle_npy.h",     "bundle_loop.c",    "bundle_loop_examples.c",
-        "bundle_loop_options.c", "bundle_process.h", "bundle_process.c", NULL};
+        "bundle_loop.h",          "bundle_npy.h",          "bundle_loop.c",
+        "bundle_loop_examples.c", "bundle_loop_options.c", "bundle_loop_steps.c",
+        "bundle_loop_job.c",      "bundle_loop_average.c", "bundle_loop_server.c",
+        "bundle_process.h",       "bundle_process.c",      NULL};
     add_embedded(bundle, steps, PART_OF_LIBRARY);
     add_embedded(bundle, (const char *[]){"bundle_bench_training.c", NULL}, PART_OF_BENCH);
     if (bundle->executable->target->is_freestanding)
         return;
     add_embedded(bundle, checkpoints, PART_OF_LIBRARY);
+    add_embedded(bundle, shards, PART_OF_LIBRARY);
     add_embedded(bundle, loop, PART_OF_TRAINING);
     add_transport_files(bundle);
 }

@@ -30,6 +30,8 @@ static bool is_declared(const char *word) {
            has_word(embedded_file("bundle_training.h"), word) ||
            has_word(embedded_file("bundle_trainer.h"), word) ||
            has_word(embedded_file("bundle_transport.h"), word) ||
+           has_word(embedded_file("bundle_shards.h"), word) ||
+           has_word(embedded_file("bundle_exchange.h"), word) ||
            has_word(embedded_file("bundle_runtime.h"), word);
 }
 

@@ -6,6 +6,7 @@
 #include "targets/bundle/bundle.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -63,6 +64,16 @@ static void read_contents(void *context) {
     }
     if (!has_note(checkpoint, "checksum", format("%016" PRIx64, checksum)))
         fail("the file is damaged");
+}
+
+int64_t saved_shards(const char *path) {
+    char start[CHECKPOINT_METADATA_BYTES];
+    int file = path ? open(path, O_RDONLY | O_NONBLOCK) : -1;
+    if (file < 0)
+        return 0;
+    ssize_t count = read(file, start, sizeof start);
+    close(file);
+    return count < 0 ? 0 : checkpoint_shards(start, (size_t)count);
 }
 
 Checkpoint read_checkpoint(const char *path, Model *model) {

@@ -14,6 +14,9 @@ typedef struct {
 // Fails unless the file is whole, and was made from this model.
 Checkpoint read_checkpoint(const char *path, Model *model);
 
+// The --shards of the run that left this file; 0 if `path` is NULL, or cannot be read.
+int64_t saved_shards(const char *path);
+
 // Where the trained model goes, and in which form.
 typedef struct {
     const char *path;

@@ -64,9 +64,11 @@ static DimBound batch_range(Batching batching, int64_t examples) {
     int64_t held = held_out_count(examples, batching.validation);
     int64_t trained = MAX(examples - held, 1);
     int64_t batch = MIN(batching.batch ? batching.batch : DEFAULT_BATCH, trained);
-    int64_t most = MIN(batching.micro_batch ? batching.micro_batch : batch, batch);
+    int64_t shards = MAX(batching.shards, 1);
+    int64_t shard = (batch + shards - 1) / shards;
+    int64_t most = MIN(batching.micro_batch ? batching.micro_batch : shard, shard);
     // A pinned batch would become the loop's default.
-    bool is_even = trained % most == 0 && held % most == 0 && batch % most == 0 &&
+    bool is_even = trained % most == 0 && held % most == 0 && batch % (most * shards) == 0 &&
                    (batching.batch || most == batch);
     return (DimBound){NULL, is_even ? most : 1, most};
 }

@@ -8,6 +8,7 @@
 typedef struct {
     const char *labels_path;    // or NULL
     int64_t batch, micro_batch; // 0 for the default
+    int64_t shards;             // into which a batch is cut first; 0 for none
     double validation;
 } Batching;
 

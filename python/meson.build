@@ -5,9 +5,13 @@ python.install_sources(
   'dnnc/__init__.py',
   'dnnc/__main__.py',
   'dnnc/_build.py',
+  'dnnc/_builds.py',
   'dnnc/_library.py',
+  'dnnc/_metadata.py',
   'dnnc/_program.py',
+  'dnnc/_progress.py',
   'dnnc/_runner.py',
+  'dnnc/_saved.py',
   'dnnc/_session.py',
   'dnnc/_strings.py',
   'dnnc/_tools.py',
@@ -37,3 +41,9 @@ if get_option('opencl_loader') != ''
   install_subdir(get_option('opencl_loader'), install_dir: program_folder / 'opencl',
     strip_directory: true)
 endif
+
+install_subdir(
+  'dnnc/onnxruntime',
+  install_dir: program_folder,
+  install_tag: 'python-runtime',
+  exclude_directories: ['__pycache__', '_path/__pycache__', 'capi/__pycache__'])

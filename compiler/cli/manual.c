@@ -17,6 +17,7 @@ static void print_entry(Text *page, const char *term, const char *value, const c
 static void print_environment(Text *page) {
     static const char *const variables[][2] = {
         {"CC, CPPFLAGS, CFLAGS, LDFLAGS", "how the commands that run a model build it"},
+        {"DNNC_PROGRESS", "if set, progress is shown even where standard error is no terminal"},
         {"DNNC_CACHE", "where builds are cached; by default $XDG_CACHE_HOME/dnnc or ~/.cache/dnnc"},
         {"DNNC_CLANG_RESOURCES", "the folder whose include/ has the headers of $DNNC_LIBCLANG"},
         {"DNNC_DEVICE, DNNC_SCHEDULES", "the defaults of --device and --schedules"},

@@ -1,5 +1,7 @@
 #include "compiler/support/terminal.h"
 
+#include "compiler/support/files.h"
+
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -22,7 +24,7 @@ const char *styled(FILE *stream, Style style, const char *text) {
 static _Thread_local bool shows_progress;
 
 void show_progress(const char *pattern, ...) {
-    if (!is_terminal(stderr))
+    if (!is_terminal(stderr) && !environment("DNNC_PROGRESS", NULL))
         return;
     Text text = {0};
     va_list arguments;

@@ -11,7 +11,8 @@ typedef enum { STYLE_HEADING, STYLE_COMMAND, STYLE_ERROR } Style;
 const char *styled(FILE *stream, Style style, const char *text);
 
 // Tells what is being done, on one line of standard error that each call replaces. It does nothing
-// unless that is a terminal. Call `clear_progress` before anything else is printed.
+// unless that is a terminal, or $DNNC_PROGRESS is set. Call `clear_progress` before anything else
+// is printed.
 void show_progress(const char *pattern, ...) PRINTF_LIKE(1);
 void clear_progress(void);
 

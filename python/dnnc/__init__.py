@@ -4,6 +4,7 @@ session = dnnc.InferenceSession("model.onnx")
 outputs = session.run(None, {"image": image})
 """
 
+from dnnc._metadata import ModelMetadata
 from dnnc._session import InferenceSession, SessionOptions, get_available_providers
 from dnnc._training import Epoch, StepResult, TrainingSession
 from dnnc._values import NodeArg
@@ -15,6 +16,7 @@ __all__ = [
     "Error",
     "InferenceSession",
     "InvalidArgument",
+    "ModelMetadata",
     "NodeArg",
     "NotFinite",
     "RunError",

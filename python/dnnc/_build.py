@@ -27,6 +27,7 @@ from pathlib import Path
 from typing import Any
 
 from dnnc import _tools
+from dnnc._progress import is_watched, run_watched
 from dnnc.errors import CompileError, InvalidArgument
 
 NAME = "dnnc_python"
@@ -69,11 +70,11 @@ def cache_folder() -> Iterator[Path]:
             yield Path(temporary)
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode(errors="surrogateescape")).hexdigest()[:32]
 
 
-def _file_digest(path: str | Path) -> bytes:
+def file_digest(path: str | Path) -> bytes:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").digest()
 
@@ -103,8 +104,11 @@ def _sources_in(depfile: Path) -> list[str]:
     return sources
 
 
-def _run(command: Sequence[str | Path]) -> subprocess.CompletedProcess[str]:
+def _run(command: Sequence[str | Path], title: str = "") -> subprocess.CompletedProcess[str]:
+    """With a title, it shows its progress to whoever watches."""
     try:
+        if title and is_watched():
+            return run_watched(command, _tools.environment(), title)
         return subprocess.run(
             command,
             env=_tools.environment(),
@@ -152,10 +156,10 @@ def merge(model: Path | bytes, checkpoint: Path, output: Path, flags: Sequence[s
 
 
 def _library_prefix(library: Path) -> str:
-    return f"lib{NAME}.{_file_digest(library).hex()[:32]}."
+    return f"lib{NAME}.{file_digest(library).hex()[:32]}."
 
 
-def _intact_library(folder: Path) -> Path | None:
+def intact_library(folder: Path) -> Path | None:
     with contextlib.suppress(OSError):
         for library in folder.glob("*.so"):
             if library.name.startswith(_library_prefix(library)):
@@ -165,7 +169,7 @@ def _intact_library(folder: Path) -> Path | None:
 
 def _compile(model: Path, flags: Sequence[str], bundle: Path, depfile: Path) -> None:
     products = ["--shared", "--name", NAME, "-o", str(bundle), "--depfile", str(depfile)]
-    result = _run([find_program(), model, *flags, *products])
+    result = _run([find_program(), model, *flags, *products], title=ascii(model.name))
     if result.returncode:
         raise _refusal(result)
     for path in bundle.iterdir():
@@ -188,7 +192,7 @@ def _publish(bundle: Path, folder: Path) -> Path:
     for _ in range(3):
         with contextlib.suppress(OSError):
             bundle.rename(folder)
-        if library := _intact_library(folder):
+        if library := intact_library(folder):
             return library
         discard(folder)
     raise CompileError(f"cannot replace the damaged build '{folder}'; delete it")
@@ -206,14 +210,14 @@ def _trim(cache: Path) -> None:
 
 
 def _contents_of(sources: Sequence[str]) -> str:
-    return _digest([(path, _file_digest(path)) for path in sorted(set(sources))])
+    return digest([(path, file_digest(path)) for path in sorted(set(sources))])
 
 
 def build(model: Path | bytes, flags: Sequence[str], cache: Path) -> Build:
     """Returns a build in `cache` whose library is intact."""
-    key = _digest(
+    key = digest(
         ENTRY_FORMAT,
-        _file_digest(find_program()),
+        file_digest(find_program()),
         model if isinstance(model, Path) else hashlib.sha256(model).digest(),
         list(flags),
         [os.environ.get(variable) for variable in COMPILER_VARIABLES],
@@ -222,7 +226,7 @@ def build(model: Path | bytes, flags: Sequence[str], cache: Path) -> Build:
     listing = cache / f"{key}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
         contents = _contents_of([str(source) for source in json.loads(listing.read_text())])
-        if library := _intact_library(cache / _digest(key, contents)):
+        if library := intact_library(cache / digest(key, contents)):
             os.utime(library.parent)
             return Build(library, contents)
 
@@ -234,7 +238,7 @@ def build(model: Path | bytes, flags: Sequence[str], cache: Path) -> Build:
         contents = _contents_of(sources)
         if any(os.stat(source).st_ctime_ns > started for source in sources):
             contents = uuid.uuid4().hex  # the build may be of other contents than were hashed
-        library = _publish(work / "bundle", cache / _digest(key, contents))
+        library = _publish(work / "bundle", cache / digest(key, contents))
         (work / "sources.json").write_text(json.dumps(sources))
         if listing.is_dir():
             discard(listing)

@@ -116,6 +116,7 @@ class Options(ctypes.Structure):
         ("schedules", c_char_p),
         ("program_cache", c_char_p),
         ("skip_weights_check", c_int32),
+        ("flush_subnormals", c_int64),
     )
 
 
@@ -133,7 +134,9 @@ def error_for(status: int, message: bytes) -> Error:
     if status == Status.NOT_FINITE:
         return NotFinite(text_of(message))
     is_callers = status in (Status.ARGUMENT, Status.SHAPE, Status.VALUE)
-    return (InvalidArgument if is_callers else RunError)(text_of(message))
+    error = (InvalidArgument if is_callers else RunError)(text_of(message))
+    error._status = status
+    return error
 
 
 # By rank, a Tensor up to its capacity. One call that packs it is quicker than setting each field.
@@ -182,12 +185,14 @@ class Model:
         device: str | None = None,
         threads: int = 0,
         check_weights: bool = True,
+        flush_subnormals: bool = False,
     ) -> None:
         try:
             self._library = ctypes.CDLL(str(library))
         except OSError as error:
             raise RunError(f"cannot load the model's library: {error}") from None
         self._name = name
+        self.flush_subnormals = flush_subnormals
         info = self.function("describe", POINTER(Info))().contents
         self.target = text_of(info.target)
         self.inputs: list[Port] = info.inputs[: info.input_count]
@@ -232,7 +237,10 @@ class Context:
         self._run = model.function("run_tensors")
         self._infer_shapes = model.function("infer_shapes_tensors")
         options = Options(
-            threads=threads, max_dims=(c_int64 * len(max_dims))(*max_dims), pool_bytes=pool_bytes
+            threads=threads,
+            max_dims=(c_int64 * len(max_dims))(*max_dims),
+            pool_bytes=pool_bytes,
+            flush_subnormals=model.flush_subnormals,
         )
         self.handle = model.create("context_create", options, model.handle)
         _own(self, model.function("destroy", None), self.handle, model)

@@ -22,23 +22,23 @@ class Settings:
     threads: int
     max_memory: int
     check_weights: bool
+    flush_subnormals: bool = False
 
 
-def load(settings: Settings, fed: Sequence[str]) -> tuple[Build, Model]:
-    flags = [*settings.flags, *(f"--feed={name}" for name in fed)]
+def open_library(library: Path, it: Settings) -> Model:
+    return Model(library, NAME, it.device, it.threads, it.check_weights, it.flush_subnormals)
 
-    def opened(built: Build) -> tuple[Build, Model]:
-        return built, Model(
-            built.library, NAME, settings.device, settings.threads, settings.check_weights
-        )
 
+def load(settings: Settings, more_flags: Sequence[str]) -> tuple[Build, Model]:
+    flags = [*settings.flags, *more_flags]
     with cache_folder() as cache:
         built = build(settings.model, flags, cache)
         try:
-            return opened(built)
+            return built, open_library(built.library, settings)
         except BadWeights:
             discard(built.library.parent)
-        return opened(build(settings.model, flags, cache))
+        built = build(settings.model, flags, cache)
+        return built, open_library(built.library, settings)
 
 
 def _output(outputs: Mapping[str, Value], name: str) -> Value:
@@ -48,11 +48,7 @@ def _output(outputs: Mapping[str, Value], name: str) -> Value:
 
 
 class Program:
-    """`fed` names the inputs with defaults that this build takes at run time."""
-
-    def __init__(self, settings: Settings, fed: Sequence[str] = ()) -> None:
-        built, model = load(settings, fed)
-        self.contents = built.contents
+    def __init__(self, model: Model, settings: Settings) -> None:
         self.inputs = {value.name: value for value in values_of(model.inputs)}
         self.all_outputs = values_of(model.outputs)  # a model may list one name twice
         self._outputs = {value.name: value for value in self.all_outputs}

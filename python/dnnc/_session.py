@@ -2,17 +2,16 @@
 
 import copy
 import os
-import threading
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Protocol, Self
 
-from dnnc._build import inspect
+from dnnc._builds import Builds
 from dnnc._library import Array
-from dnnc._program import Program, Settings
+from dnnc._metadata import ModelMetadata, metadata_of
+from dnnc._program import Settings
 from dnnc._values import NodeArg
 from dnnc.errors import CompileError, InvalidArgument
 
@@ -82,14 +81,14 @@ def compile_flags(
 def _declared(entry: Mapping[str, Any]) -> NodeArg:
     """From an entry in the report of `dnnc inspect`."""
     element = {"float32": "float", "float64": "double"}.get(entry["type"], entry["type"])
-    return NodeArg(entry["name"], f"tensor({element})", entry["shape"] or [])
+    return NodeArg(entry["name"], f"tensor({element})", list(entry["shape"] or []))
 
 
 class InferenceSession:
     """A compiled model. Any number of threads may call `run` at once.
 
     Args:
-        model: The path of an ONNX file, its bytes, or an `onnx.ModelProto`.
+        model: The path of an ONNX file, its bytes, an `onnx.ModelProto`, or a folder from `save`.
         sess_options, providers: ONNX Runtime's way to give `threads` and `target`.
         target: "cpu", the default, or "opencl".
         threads: For each run; by default, as many as the process may use.
@@ -114,23 +113,25 @@ class InferenceSession:
         max_memory: int = 4 << 30,
         check_weights: bool = True,
     ) -> None:
-        target = target or (_target_among(providers) if providers else "cpu")
+        target = target or (_target_among(providers) if providers else None)
         if threads is None:
             threads = sess_options.intra_op_num_threads if sess_options else 0
-        words = compile_flags(target, threads, dims, flags)
+        words = compile_flags(target or "cpu", threads, dims, flags)
         device = None if device is None else str(device)
-        self._settings = Settings(
-            path_or_bytes(model), words, device, threads, max_memory, check_weights
+        builds = Builds(
+            Settings(path_or_bytes(model), words, device, threads, max_memory, check_weights)
         )
-        plain = Program(self._settings)
+        if builds.folder and (dims or flags):
+            raise InvalidArgument("a saved session is built already, so it takes no dims or flags")
+        plain = builds.get()
         loaded = plain.runner.model
+        if builds.folder and target not in (None, loaded.target):
+            raise InvalidArgument(f"the saved session is for {loaded.target}, not {target}")
         self._target = loaded.target
         self._inputs = [value.describe(loaded.dims) for value in plain.inputs.values()]
         self._outputs = [value.describe(loaded.dims) for value in plain.all_outputs]
-        self._plain: Program | None = plain
-        # A default is compiled in, so each set of them that a run overrides has its own build.
-        self._overriding: dict[tuple[str, ...], Program] = {}
-        self._building = threading.Lock()
+        self._metadata = metadata_of(loaded)
+        self._builds: Builds | None = builds
 
     def get_inputs(self) -> list[NodeArg]:
         return copy.deepcopy(self._inputs)
@@ -140,8 +141,11 @@ class InferenceSession:
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         """The inputs that have a default value, which a run may feed or leave out."""
-        ir_version, defaults = self._defaults
-        return copy.deepcopy(defaults) if ir_version >= FIRST_IR_WITH_DEFAULTS else []
+        is_modern = self._open_builds().declared["ir_version"] >= FIRST_IR_WITH_DEFAULTS
+        return self._defaults() if is_modern else []
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return copy.deepcopy(self._metadata)
 
     def get_providers(self) -> list[str]:
         return [name for name, target in PROVIDERS.items() if target == self._target]
@@ -159,21 +163,30 @@ class InferenceSession:
         Contiguous inputs are read where they lie. `out` gives arrays, of the exact type and shape,
         for outputs to be written into. `run_options` is ignored.
         """
-        program = self._open_program()
+        builds = self._open_builds()
+        program = builds.get()
         if others := [name for name in input_feed if name not in program.inputs]:
             self._expect_defaults(others)
-            if fed := tuple(sorted(name for name in others if input_feed[name] is not None)):
-                program = self._overriding.get(fed) or self._build_overriding(program, fed)
+            fed = sorted(name for name in others if input_feed[name] is not None)
+            if fed and program.runner.model.has_state:  # another build would have another state
+                raise InvalidArgument(
+                    f"a session with state can feed '{fed[0]}' only with --feed={fed[0]} "
+                    "in its flags"
+                )
+            program = builds.get(tuple(f"--feed={name}" for name in fed))
         return program.run(output_names, input_feed, out)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes a folder that `InferenceSession` loads without a compiler or the model's file."""
+        self._open_builds().save(Path(folder))
 
     def reset(self) -> None:
         """Puts what the flags --state and --kv-cache keep back as it was at the start."""
-        self._open_program().runner.reset()
+        self._open_builds().get().runner.reset()
 
     def close(self) -> None:
         """Frees the weights, workspaces and threads, once the runs under way have ended."""
-        self._plain = None
-        self._overriding = {}
+        self._builds = None
 
     def __enter__(self) -> Self:
         return self
@@ -181,23 +194,20 @@ class InferenceSession:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _open_program(self) -> Program:
-        program = self._plain
-        if not program:
+    def _open_builds(self) -> Builds:
+        builds = self._builds
+        if not builds:
             raise InvalidArgument("the session is closed")
-        return program
+        return builds
 
-    @cached_property
-    def _defaults(self) -> tuple[int, list[NodeArg]]:
-        """With the model's IR version. Few sessions need these, so dnnc is asked only then."""
-        report = inspect(self._settings.model)
+    def _defaults(self) -> list[NodeArg]:
         taken = {it.name for it in self._inputs}
-        entries = [entry for entry in report["defaults"] if entry["name"] not in taken]
-        return report["ir_version"], [_declared(entry) for entry in entries]
+        entries = self._open_builds().declared["defaults"]
+        return [_declared(entry) for entry in entries if entry["name"] not in taken]
 
     def _expect_defaults(self, names: Sequence[str]) -> None:
         try:
-            known, obstacle = {it.name for it in self._defaults[1]}, ""
+            known, obstacle = {it.name for it in self._defaults()}, ""
         except CompileError as error:
             known, obstacle = set(), f"; its inputs with defaults are not known: {error}"
         for name in names:
@@ -206,20 +216,3 @@ class InferenceSession:
                 raise InvalidArgument(
                     f"the model has no input '{name}'; it has: {inputs}{obstacle}"
                 )
-
-    def _build_overriding(self, plain: Program, fed: tuple[str, ...]) -> Program:
-        if plain.runner.model.has_state:  # another build would have another state
-            raise InvalidArgument(
-                f"a session with state can feed '{fed[0]}' only with --feed={fed[0]} in its flags"
-            )
-        programs = self._overriding
-        with self._building:
-            if fed not in programs:
-                program = Program(self._settings, fed)
-                if program.contents != plain.contents:
-                    raise CompileError(
-                        f"feeding '{fed[0]}' needs another build, but the model's files have "
-                        "changed since the session was made"
-                    )
-                programs[fed] = program
-            return programs[fed]

@@ -4,6 +4,8 @@
 class Error(Exception):
     """The base of the others."""
 
+    _status = 0  # the bundle's, if the error is one that it returned
+
 
 class CompileError(Error):
     """The model is damaged or unsupported, or the C compiler is missing or failed."""

@@ -9,7 +9,7 @@
 typedef struct {
     const Model *model;
     Inventory inventory;
-    Table by_name, counted;
+    Table by_name, by_location, counted;
     int64_t visits;
 } Count;
 
@@ -34,6 +34,11 @@ static ElementType element_type(int32_t number) {
 static void count_tensor(Count *count, const Onnx__TensorProto *tensor) {
     if (!tensor || !table_add(&count->counted, tensor))
         return;
+    const char *location = is_external(tensor) ? external_entry(tensor, "location") : NULL;
+    if (location && !table_get_named(&count->by_location, location)) {
+        table_set_named(&count->by_location, location, location);
+        PUSH(count->inventory.data_files, location);
+    }
     double elements = 1;
     for (size_t axis = 0; axis < tensor->n_dims; axis++)
         elements = fmin(elements * fmax((double)tensor->dims[axis], 0), (double)INT64_MAX);

@@ -15,6 +15,7 @@ typedef struct {
     LIST(OperatorUse *) operators; // the most frequent first
     int64_t node_count;
     double parameters, parameter_bytes; // of the initializers and the tensors in attributes
+    Strings data_files;                 // that hold external data, as the model names them
 } Inventory;
 
 Inventory take_inventory(const Model *model);

@@ -49,4 +49,5 @@ StringArray read_string_array(const Onnx__TensorProto *proto);
 
 // Whether a tensor's data lie in another file, and those bytes.
 bool is_external(const Onnx__TensorProto *proto);
+const char *external_entry(const Onnx__TensorProto *proto, const char *key); // or NULL
 Bytes external_bytes(Model *model, const Onnx__TensorProto *proto);

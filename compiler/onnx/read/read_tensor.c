@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *external_entry(const Onnx__TensorProto *proto, const char *key) {
+const char *external_entry(const Onnx__TensorProto *proto, const char *key) {
     for (size_t i = 0; i < proto->n_external_data; i++)
         if (same_text(or_empty(proto->external_data[i]->key), key))
             return or_empty(proto->external_data[i]->value);

@@ -180,6 +180,7 @@ static void write_report(void *context) {
     put_operators(report, it);
     put_number(report, "parameters", it->inventory.parameters);
     put_number(report, "parameter_bytes", it->inventory.parameter_bytes);
+    put_texts(report, "data_files", it->inventory.data_files);
     if (it->graph) {
         put_number(report, "flops", it->arithmetic.flops);
         put_number(report, "multiply_adds", it->arithmetic.multiply_adds);

@@ -25,7 +25,7 @@ void run_in_parallel(Processes processes) {
     while (running || (started < processes.count && !has_failed)) {
         if (running < most && started < processes.count && !has_failed) {
             const Process *next = &processes.at[started];
-            show_progress("%s", next->doing);
+            show_progress("%s (%d of %d)", next->doing, started + 1, processes.count);
             ids[started++] = start_process(next->command, next->log_path);
             running++;
             continue;

@@ -1,0 +1,121 @@
+"""A model on one target, which takes what ONNX Runtime takes.
+
+A build needs every input's rank, and takes two axes with one label to be one size. ONNX Runtime
+asks for neither. So an input without a rank gets a build for each that it is given, and a label
+that a run contradicts is untied in a new build, which then serves the later runs too.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dnnc._builds import Builds
+from dnnc._library import MAX_RANK, Array
+from dnnc._program import Program
+from dnnc._saved import Variant
+from dnnc.errors import Error, InvalidArgument
+from dnnc.onnxruntime import _errors
+from dnnc.onnxruntime._conversions import Conversion, as_input, output_conversion
+from dnnc.onnxruntime._errors import failure, translated
+from dnnc.onnxruntime._signature import NodeArg, completed
+
+
+def _fits(argument: NodeArg, given: Any) -> bool:
+    """Whether a value has the declared type, rank and fixed sizes."""
+    if argument._dtype is None or given is None:
+        return not isinstance(given, np.ndarray)
+    shape = given.shape if argument._shape is None else argument._shape
+    return len(shape) == given.ndim and all(
+        a == b or not isinstance(a, int) for a, b in zip(shape, given.shape, strict=True)
+    )
+
+
+class AdaptedModel:
+    def __init__(
+        self, builds: Builds, inputs: list[NodeArg], defaults: list[NodeArg], outputs: list[NodeArg]
+    ) -> None:
+        self._builds = builds
+        self._inputs = {it.name: it for it in [*inputs, *defaults]}
+        self._defaults = {it.name for it in defaults}
+        self._unranked = [it.name for it in inputs if it._shape is None and "seq(" not in it.type]
+        self._labels = sorted(
+            {label for it in self._inputs.values() for label in it.shape if isinstance(label, str)}
+        )
+        self._untied: set[str] = set()
+        self._prepared: dict[Variant, tuple[Program, dict[str, Conversion]]] = {}
+        self.outputs = outputs
+        if not self._unranked:
+            self._prepare(())
+
+    def run(
+        self, names: Sequence[str], feed: Mapping[str, Any], out: Mapping[str, Array] | None = None
+    ) -> list[Any]:
+        """Writes the outputs in `out` into those arrays."""
+        values = self._values(feed)
+        try:
+            program, conversions = self._prepare(self._variant(values))
+            results = program.run(names, values, out)
+        except Error as error:
+            if isinstance(error, InvalidArgument):
+                if not all(_fits(self._inputs[name], it) for name, it in values.items()):
+                    raise failure(_errors.InvalidArgument, error) from None
+                if contradicted := self._contradicted_labels(values) - self._untied:
+                    self._untied = self._untied | contradicted
+                    return self.run(names, feed, out)
+            raise translated(error) from None
+        for position, name in enumerate(names if conversions else ()):
+            if name in conversions:
+                results[position] = conversions[name](results[position])
+        return results
+
+    def _values(self, feed: Mapping[str, Any]) -> dict[str, Any]:
+        values = {}
+        for name, given in feed.items():
+            if name not in self._inputs and given is not None:
+                raise failure(_errors.InvalidArgument, f"Invalid input name: {name}")
+            if given is not None:
+                values[name] = as_input(self._inputs[name], given)
+        return values
+
+    def _variant(self, values: Mapping[str, Any]) -> Variant:
+        if not self._unranked and not self._untied and self._defaults.isdisjoint(values):
+            return ()
+        flags = [f"--feed={name}" for name in sorted(self._defaults.intersection(values))]
+        for name in self._unranked:
+            if (rank := np.ndim(values.get(name, 0))) > MAX_RANK:
+                raise InvalidArgument(f"input '{name}' has more than {MAX_RANK} axes")
+            flags.append(f"--shape={name}={','.join('?' * rank)}")
+        if self._untied:
+            for name, argument in self._inputs.items():
+                if any(isinstance(extent, str) for extent in argument.shape):
+                    flags.append(f"--shape={name}={','.join(map(self._axis, argument.shape))}")
+        return tuple(flags)
+
+    def _axis(self, extent: int | str | None) -> str:
+        """For --shape, which cannot spell every label."""
+        if extent is None or extent in self._untied:
+            return "?"
+        return f"d{self._labels.index(extent)}" if isinstance(extent, str) else str(extent)
+
+    def _contradicted_labels(self, values: Mapping[str, Any]) -> set[str]:
+        sizes: dict[str, set[int]] = {}
+        for name, given in values.items():
+            for label, size in zip(
+                self._inputs[name].shape, getattr(given, "shape", ()), strict=False
+            ):
+                if isinstance(label, str):
+                    sizes.setdefault(label, set()).add(size)
+        return {label for label, seen in sizes.items() if len(seen) > 1}
+
+    def _prepare(self, variant: Variant) -> tuple[Program, dict[str, Conversion]]:
+        if prepared := self._prepared.get(variant):
+            return prepared
+        program = self._builds.get(variant)
+        compiled = {it.name: it.describe(program.runner.model.dims) for it in program.all_outputs}
+        outputs = [completed(it, compiled[it.name], set(self._labels)) for it in self.outputs]
+        conversions = {it.name: output_conversion(it, compiled[it.name]) for it in outputs}
+        if not variant:
+            self.outputs = outputs
+        self._prepared[variant] = program, {k: it for k, it in conversions.items() if it}
+        return self._prepared[variant]

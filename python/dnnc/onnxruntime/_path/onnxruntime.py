@@ -1,0 +1,7 @@
+"""What `import onnxruntime` finds after `dnnc.onnxruntime.install()`."""
+
+import sys
+
+import dnnc.onnxruntime
+
+sys.modules[__name__] = dnnc.onnxruntime

@@ -64,6 +64,17 @@ COMMANDS = {
         [names("minilm or lstm; by default, both"), *TIMING, *BUILDING, options.tolerance],
         partial(require, *BASICS),
     ),
+    "packages": Command(
+        [
+            names("rapidocr, magika, piper-tts or faster-whisper; by default, all", "PACKAGE"),
+            options.session_cache,
+            options.rounds,
+            options.out,
+            *BUILDING,
+            options.tolerance,
+        ],
+        partial(require, *BASICS, "scipy", "rapidocr", "magika", "piper", "faster_whisper"),
+    ),
     "operators": Command([options.operators, options.out, *BUILDING], partial(require, *BASICS)),
     "train": Command(
         [

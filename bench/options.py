@@ -85,6 +85,12 @@ def rounds(parser: Parser) -> None:
     )
 
 
+def session_cache(parser: Parser) -> None:
+    parser.add_argument(
+        "--cache", type=Path, metavar="DIR", help="keep the builds there; by default, build anew"
+    )
+
+
 def out(parser: Parser) -> None:
     parser.add_argument(
         "--out",

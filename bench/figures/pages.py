@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import BenchmarkError
-from bench.figures import cores, headlines, operators, training, views
+from bench.figures import cores, headlines, operators, packages, training, views
 from bench.reports.record import FORMAT, Record
 from models import ROOT
 
@@ -40,6 +40,7 @@ VIEWS: dict[str, Callable[..., str]] = {
         views.listed,
         cores.cores,
         operators.operators,
+        packages.packages,
         training.training,
         headlines.headlines,
     )

@@ -24,6 +24,7 @@ FRAMEWORKS = {
 
 _PACKAGES = {
     "llama_cpp": "llama-cpp-python",
+    "piper": "piper-tts",
     "skimage": "scikit-image",
     "sklearn": "scikit-learn",
     "tensorflow": "tensorflow-cpu",

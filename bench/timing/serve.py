@@ -10,6 +10,7 @@ import pickle
 import re
 import sys
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -88,10 +89,10 @@ def _memory_bytes(field: str) -> int:
     return 1024 * int(found[1]) if found else 0
 
 
-def main() -> None:
+def serve(make_server: Callable[[Any], object]) -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a runtime prints must not come between the replies.
-    server = Server(pickle.load(sys.stdin.buffer))
+    server = make_server(pickle.load(sys.stdin.buffer))
     while True:
         method, arguments = pickle.load(sys.stdin.buffer)
         pickle.dump(getattr(server, method)(*arguments), replies)
@@ -99,4 +100,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    serve(Server)

@@ -10,21 +10,22 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from typing import Any, Self
 
 from bench import BenchmarkError
 from bench.host.environment import module_command
-from bench.runtimes.loaders import Job
 from models.cases.folder import Array, as_tensor
 
 
 class Worker:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: object, command: Sequence[str] = ()) -> None:
+        """The job is a `Job`, unless `command` starts another server than the usual one."""
         self._unsent: list[object] = [job]
         self._messages = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._launched_at = time.monotonic()
         self._process = subprocess.Popen(
-            module_command("bench.timing.serve"),
+            command or module_command("bench.timing.serve"),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._messages,
@@ -40,16 +41,16 @@ class Worker:
         self._messages.close()
 
     def outputs(self) -> list[Array]:
-        return [as_tensor(value) for value in self._ask("outputs")]
+        return [as_tensor(value) for value in self.ask("outputs")]
 
     def time(self, seconds: float) -> list[float]:
         """Returns the seconds that each run took. There is at least one."""
-        return list(self._ask("time", seconds))
+        return list(self.ask("time", seconds))
 
     def footprint(self) -> dict[str, float]:
-        return dict(self._ask("footprint", self._launched_at))
+        return dict(self.ask("footprint", self._launched_at))
 
-    def _ask(self, method: str, *arguments: object) -> Any:
+    def ask(self, method: str, *arguments: object) -> Any:
         process = self._process
         assert process.stdin and process.stdout
         process.send_signal(signal.SIGCONT)

@@ -19,6 +19,11 @@ def voice_path() -> Path:
     return Path(hf_hub_download(VOICES, VOICE_FILE))
 
 
+def voice_files() -> tuple[Path, Path]:
+    """The model and its settings."""
+    return voice_path(), Path(hf_hub_download(VOICES, f"{VOICE_FILE}.json"))
+
+
 def phoneme_ids(sentence: str) -> Array:
     (phonemes,) = _voice().phonemize(sentence)
     return np.array(_voice().phonemes_to_ids(phonemes), np.int64)
@@ -34,4 +39,4 @@ def speak(sentence: str, rate: int) -> Array:
 
 @cache
 def _voice() -> Any:
-    return piper.PiperVoice.load(voice_path(), hf_hub_download(VOICES, f"{VOICE_FILE}.json"))
+    return piper.PiperVoice.load(*voice_files())

@@ -127,6 +127,15 @@ COMMANDS = {
         ],
         partial(require, *BASICS),
     ),
+    "microcontroller": Command(
+        [
+            names("ds_cnn, mobilenet, resnet8 or autoencoder; by default, all"),
+            options.worst_launches,
+            options.out,
+            *BUILDING,
+        ],
+        partial(require, *BASICS),
+    ),
     "scaling": Command(
         [options.scaling, options.target, dnnc_program], partial(require, "numpy", "onnx")
     ),

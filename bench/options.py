@@ -291,7 +291,7 @@ def worst_launches(parser: Parser) -> None:
         "--worst",
         type=count,
         metavar="N",
-        help="also list each model's N launches that take longest on the most cores",
+        help="also list each model's N costliest kernels",
     )
 
 

@@ -52,6 +52,7 @@ static const Pass passes[] = {
     {"convolutions", choose_convolution_forms, .is_wanted = optimizes},
     {"sizes", settle_typical_sizes},
     {"products", move_products, .is_wanted = may_merge_weights},
+    {"concat-codes", .run_with_settings = quantize_before_concats, .is_wanted = optimizes},
     {"concats", extend_concats, .is_wanted = optimizes},
     {"views", inline_views, .is_wanted = finds_narrow_operands},
     {"projections", .run_with_settings = project_sequences, .is_wanted = optimizes},
@@ -72,6 +73,7 @@ static const Pass passes[] = {
     {"scales", fold_requantization, .is_wanted = optimizes},
     {"byte-functions", tabulate_byte_functions, .is_wanted = optimizes},
     {"wide-codes", .run_with_settings = store_codes_wide, .is_wanted = optimizes},
+    {"fixed-point", .run_with_settings = requantize_in_integers, .is_wanted = optimizes},
     // After fusion, so that Winograd's last transform inherits the epilogue.
     {"algorithms", .run_with_settings = choose_algorithms, .is_wanted = allows_algorithms},
     {"fp16", store_activations_as_fp16, .is_wanted = stores_fp16},

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import BenchmarkError
-from bench.figures import cores, headlines, operators, packages, training, views
+from bench.figures import cores, headlines, microcontroller, operators, packages, training, views
 from bench.reports.record import FORMAT, Record
 from models import ROOT
 
@@ -39,6 +39,7 @@ VIEWS: dict[str, Callable[..., str]] = {
         views.versus,
         views.listed,
         cores.cores,
+        microcontroller.microcontroller,
         operators.operators,
         packages.packages,
         training.training,

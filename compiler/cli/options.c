@@ -59,7 +59,7 @@ static void set_name(Options *options, const Flag *flag, const char *value) {
 
 static void set_isa(Options *options, const Flag *flag, const char *value) {
     (void)flag;
-    find_isas(value);
+    options->compile.is_freestanding |= find_isas(value).at[0]->is_bare_metal;
     options->compile.isa = value;
 }
 

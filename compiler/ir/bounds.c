@@ -32,7 +32,7 @@ static double largest_coefficient(Expr *e) {
 }
 
 static bool would_overflow(Expr *a, Expr *b) {
-    return largest_coefficient(a) * largest_coefficient(b) > 0x1p57;
+    return largest_coefficient(a) * largest_coefficient(b) >= 0x1p57;
 }
 
 // Returns false if a bound would overflow.

@@ -17,6 +17,8 @@ typedef struct {
 typedef struct {
     double multiply_adds_per_cycle, loads_per_cycle; // of whole vectors
     double multiply_add_latency;
+    double
+        exposed_load_share; // of the time of a product's loads, which its arithmetic does not hide
     double l2_bytes_per_cycle, l3_bytes_per_cycle, memory_bytes_per_cycle;
 
     // The share of a cache that each kind of data can count on, beside whatever else is in it.
@@ -71,11 +73,14 @@ struct Machine {
     bool has_saturating_dots;        // of bytes, into 16 bits; see microkernels/checked_dots.c
     bool has_one_integer_multiplier; // for vectors; see microkernels/crossed_pairs.c
     bool dots_bfloat16;              // it has a dot product of bfloat16 pairs, which --bf16 may use
+    bool has_slow_floats;            // or none; see passes/quant/no_floats.c
+    bool is_microcontroller;         // one instruction at a time, and its C is built for size
     bool splits_rows;                // its header has what microkernels/split_row.c calls
 
-    int address_multiple;         // of elements, if its vectors count on aligned buffers; or 0
-    int panel_width;              // of packed weights, if several machines read them; or 0
-    int common_panel_width;       // likewise, but a tile may span several such panels; or 0
+    int haste;              // how much more time counts than memory; see targets/cpu/small_memory.c
+    int address_multiple;   // of elements, if its vectors count on aligned buffers; or 0
+    int panel_width;        // of packed weights, if several machines read them; or 0
+    int common_panel_width; // likewise, but a tile may span several such panels; or 0
     int64_t largest_weight_bytes; // of one tensor; 0 for no limit
     int64_t most_program_tasks;   // that a program's iterations are dealt out to; 0 for no limit
 

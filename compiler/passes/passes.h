@@ -75,6 +75,10 @@ void fold_requantization(Graph *graph);
 // Looks up, in a table of 256 entries, the codes that a costly function makes of other codes.
 void tabulate_byte_functions(Graph *graph);
 
+// These two leave no floats between quantised layers, if the machine's are slow.
+void quantize_before_concats(Graph *graph, const PassSettings *settings);
+void requantize_in_integers(Graph *graph, const PassSettings *settings);
+
 // Lets a layer store its codes as float32 or int16, if their only reader would widen them to that.
 void store_codes_wide(Graph *graph, const PassSettings *settings);
 

@@ -21,9 +21,10 @@ typedef struct Microkernel {
     int products_per_instruction; // in each lane: 1, unless it is a dot product
     int spare_registers;          // that a step needs besides its sums and operands
     int most_row_vectors;         // of a tile with one row
-    bool has_narrow_weights;      // so that even one row gains from prefetching them
-    bool groups_scalars;          // its tile has rows of MOST_VECTORS 64-bit sums, kept as vectors
-    unsigned features;            // the KERNEL_ bits of what a processor must have
+    unsigned vector_counts;  // a bit for each number of vectors that a tile may have; or 0 for any
+    bool has_narrow_weights; // so that even one row gains from prefetching them
+    bool groups_scalars;     // its tile has rows of MOST_VECTORS 64-bit sums, kept as vectors
+    unsigned features;       // the KERNEL_ bits of what a processor must have
 
     // Copies the factor into panels, with `pack_panels`, and returns the factor that reads them.
     Expr *(*pack)(const Node *node, const Tile *tile);
@@ -33,7 +34,7 @@ typedef struct Microkernel {
     double (*widening_cycles)(const Node *node, int rows);
 
     // Emits the whole reduction of one register tile: `reduce_by_steps`, which calls `step` in the
-    // innermost loop, or a function with loops of its own.
+    // innermost loop, or a function with loops of its own, which needs no `step`.
     void (*reduce)(const struct Job *job, const struct Products *products);
     void (*step)(const struct Job *job, const struct Products *products, const AxisValues *k);
 
@@ -44,6 +45,10 @@ typedef struct Microkernel {
 // Returns the load that reads it there. `keeps_groups` is for a step in which each lane takes its
 // whole depth group at once: that axis then comes last, after the columns.
 Expr *pack_panels(const Node *node, const Tile *tile, Expr *part, bool keeps_groups);
+
+// Reorders the panels that a load reads, from [..., depth group, columns] to [..., groups of
+// columns, depth group, `group` columns].
+Expr *interleave_columns(Expr *panels, int group);
 
 // Rebuilds `formula` around what `pack_part` makes of its parts. That is called on each part that
 // varies along the columns, outermost first, and returns NULL to look further inside.

@@ -67,6 +67,25 @@ Expr *pack_panels(const Node *node, const Tile *tile, Expr *part, bool keeps_gro
     return load(packed, panels.index);
 }
 
+Expr *interleave_columns(Expr *panels, int group) {
+    const Tensor *source = panels->tensor;
+    int place = source->shape.rank - 2;
+    Expr *size = integer(group);
+    Dims shape = dims_slice(source->shape, 0, place);
+    Dims index = dims_slice(load_index(panels), 0, place);
+    shape = dims_join(
+        shape, DIMS(divide(source->shape.at[place + 1], size), source->shape.at[place], size));
+    Expr *column = panels->args[place + 1];
+    index = dims_join(index, DIMS(divide(column, size), panels->args[place], modulo(column, size)));
+    Dims i = index_over(shape);
+    Dims from = dims_join(dims_slice(i, 0, place),
+                          DIMS(i.at[place + 1], add(mul(i.at[place], size), i.at[place + 2])));
+    Tensor *packed = finish_packed(map(shape, substitute_index(source->producer->value, from)),
+                                   !source->is_constant);
+    packed->layout.is_packed = true;
+    return load(packed, index);
+}
+
 Expr *pack_parts(const Node *node, const Tile *tile, Expr *formula,
                  Expr *(*pack_part)(const Node *node, const Tile *tile, Expr *part)) {
     Expr *packed = uses_axis(formula, tile->vector_axis) ? pack_part(node, tile, formula) : formula;

@@ -5,6 +5,21 @@
 
 #include <math.h>
 
+static const Machine *as_microcontroller(const Machine *processor, bool optimizes) {
+    Machine *machine = NEW(Machine);
+    *machine = *processor;
+    machine->is_microcontroller = optimizes;
+    machine->most_program_tasks = 1;
+    CostModel *costs = &machine->costs;
+    costs->weight_byte_cycles = INFINITY;
+    // Every instruction takes the same time, and no other thread is waited for.
+    costs->multiply_add_latency = 0;
+    costs->exposed_load_share = 1;
+    costs->rendezvous_cycles = 0;
+    costs->thread_mix[0].threads = 0;
+    return machine;
+}
+
 const Target *freestanding_target(const char *isa, bool vectorizes) {
     static const char *const files[] = {"bundle_cpu.c", "bundle_processor.h", "bundle_no_system.c",
                                         "bundle_no_threads.h", NULL};
@@ -14,16 +29,12 @@ const Target *freestanding_target(const char *isa, bool vectorizes) {
     target->libraries = "-lm";
     Backend *backend = target->backends.at;
     if (backend->dialect.lanes == 1) {
-        Machine *microcontroller = NEW(Machine);
-        *microcontroller = *backend->machine;
-        microcontroller->most_program_tasks = 1;
-        microcontroller->costs.weight_byte_cycles = INFINITY;
         Planner *planner = processor_planner(vectorizes);
         planner->plan = plan_for_small_memory;
         planner->cycles = NULL; // variants would cost flash
         backend->planner = planner;
-        backend->machine = microcontroller;
-        backend->dialect.has_short_indices = true;
+        backend->machine = as_microcontroller(backend->machine, vectorizes);
+        backend->dialect.has_short_indices = backend->dialect.tells_alignment = true;
     }
     return target;
 }

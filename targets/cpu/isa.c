@@ -19,6 +19,7 @@
 typedef struct {
     const char *architecture, *header;
     ProcessorFeatures needs, bfloat16_need;
+    bool is_bare_metal;
     Machine machine;
     // An extension with dot products of bytes, which makes a second set of the same machine.
     struct {
@@ -69,6 +70,12 @@ static const Row rows[] = {
                  .l2_bytes = 256 << 10},
      .header = "bundle_portable.h",
      .needs = FEATURES(PROCESSOR_ANY)},
+
+    {.machine = {"cortex-m", .lanes = 1, .registers = 14, .l1_bytes = 32 << 10,
+                 .l2_bytes = 256 << 10, .dot_group = 2, .has_slow_floats = true, .haste = 2},
+     .header = "bundle_cortex_m.h",
+     .is_bare_metal = true,
+     .needs = FEATURES(PROCESSOR_ANY)},
 };
 
 // A family is all the sets of an architecture.
@@ -83,6 +90,7 @@ static InstructionSet *plain_set(const Row *row) {
                             row->header,
                             row->needs,
                             .bfloat16_need = row->bfloat16_need,
+                            .is_bare_metal = row->is_bare_metal,
                             .machine = row->machine};
     return set;
 }

@@ -17,6 +17,7 @@ typedef struct InstructionSet {
     ProcessorFeatures needs;
     ProcessorFeatures byte_dots_need; // besides, and only if a kernel multiplies bytes
     ProcessorFeatures bfloat16_need;  // likewise, if one multiplies bfloat16
+    bool is_bare_metal;               // it implies --freestanding
     Machine machine;
 } InstructionSet;
 

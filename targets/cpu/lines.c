@@ -21,7 +21,7 @@ static Line substituted(Line line, int axis, Expr *index) {
     return line;
 }
 
-static void store_at(const Line *line, Expr *index) {
+void store_at(const Line *line, Expr *index) {
     Line place = substituted(*line, axis_of(line), index);
     assign(line->job->code, place.destination, place.value);
 }

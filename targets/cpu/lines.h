@@ -26,6 +26,12 @@ bool interleaves(const Tile *tile, Expr *period, Type type);
 // Where the whole steps of a range end. A stage's range is reversed if its task reads only padding.
 Expr *end_of_whole_steps(Range range, int64_t step);
 
+void store_at(const Line *line, Expr *index);
+
+// scalar_lines.c, for the maps that the first accepts.
+bool has_scalar_lines(const Job *job);
+void emit_scalar_line(const Line *line);
+
 // squares.c. The line's formulas also use `row_axis`, along which some loads are contiguous.
 void emit_transposed_lines(const Line *line, int row_axis, Range rows);
 bool is_read_across(Expr *access, Expr *offset, int row_axis, int vector_axis);

@@ -22,6 +22,7 @@ Machine as_processor(Machine machine) {
     machine.costs = (CostModel){.multiply_adds_per_cycle = 2,
                                 .loads_per_cycle = 2,
                                 .multiply_add_latency = 4.5,
+                                .exposed_load_share = 0.1,
                                 .l2_bytes_per_cycle = 48,
                                 .l3_bytes_per_cycle = 16,
                                 .memory_bytes_per_cycle = 5,

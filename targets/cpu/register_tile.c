@@ -11,8 +11,8 @@ static double tile_cycles(const Machine *machine, int64_t rows, int vectors, int
     double products = (double)rows * vectors / costs->multiply_adds_per_cycle;
     double loads = (double)(rows + vectors) / costs->loads_per_cycle;
     double fetch = fits_l1 ? 0 : vectors * vector_bytes / costs->l2_bytes_per_cycle;
-    double step =
-        MAX(MAX(products, costs->multiply_add_latency), MAX(loads, fetch)) + 0.1 * (loads + fetch);
+    double step = MAX(MAX(products, costs->multiply_add_latency), MAX(loads, fetch)) +
+                  costs->exposed_load_share * (loads + fetch);
     return (double)depth * step + 4 * products + 16;
 }
 
@@ -52,11 +52,13 @@ int remainder_rows(int tile_rows, int vectors) {
 // Each is its rows, then its vectors. Each vector of weights takes `widening` cycles more. A tile
 // spans whole panels of `panel_width`, unless that is 0 or the tile has all the columns.
 static Candidates register_tiles(const Machine *machine, int lanes, int64_t rows, int64_t columns,
-                                 int64_t depth, double widening, int panel_width) {
+                                 int64_t depth, double widening, int panel_width,
+                                 unsigned vector_counts) {
     Candidates candidates = {0};
     int fixed = machine->panel_width ? MIN(machine->panel_width / lanes, MOST_VECTORS) : 0;
     for (int vectors = MAX(fixed, 1); vectors <= (fixed ? fixed : MOST_VECTORS); vectors++) {
-        if (panel_width && vectors * lanes % panel_width && (int64_t)vectors * lanes < columns)
+        if ((panel_width && vectors * lanes % panel_width && (int64_t)vectors * lanes < columns) ||
+            (vector_counts && !(vector_counts >> vectors & 1)))
             continue;
         for (int height = 1; height <= MIN(rows, MOST_ROWS); height++) {
             if (height > 1 ? (height + 1) * vectors + 1 > machine->registers
@@ -72,7 +74,9 @@ static Candidates register_tiles(const Machine *machine, int lanes, int64_t rows
 }
 
 double product_cycles(const Machine *machine, int64_t rows, int64_t columns, int64_t depth) {
-    return register_tiles(machine, machine->lanes, MAX(rows, 1), columns, depth, 0, 0).at[0].cycles;
+    return register_tiles(machine, machine->lanes, MAX(rows, 1), columns, depth, 0, 0, 0)
+        .at[0]
+        .cycles;
 }
 
 // A convolution's rows are the places of its window, and it seldom has just one.
@@ -122,7 +126,8 @@ static Tile *contraction_tile(const Node *node, const Microkernel *microkernel,
     spare.registers -= microkernel->spare_registers;
     // Integer products that wait in spare registers take a second instruction to be added, and a
     // sum waits only for that.
-    if (microkernel->spare_registers && node->term->type == TYPE_I32 && rows > 1) {
+    if (microkernel->spare_registers && node->term->type == TYPE_I32 && rows > 1 &&
+        tile->lanes > 1) {
         spare.costs.multiply_adds_per_cycle /= 2;
         spare.costs.multiply_add_latency = 1;
     }
@@ -142,7 +147,8 @@ static Tile *contraction_tile(const Node *node, const Microkernel *microkernel,
     tile->decision = tuned_decision(
         node, machine, "tile",
         register_tiles(&spare, tile->lanes, rows, planned_extent(shape.at[tile->vector_axis]),
-                       depth_in_instructions(node, microkernel), widening, tile->panel_width));
+                       depth_in_instructions(node, microkernel), widening, tile->panel_width,
+                       microkernel->vector_counts));
     const int *best = chosen_values(tile->decision);
     tile->rows = best[0];
     tile->vectors = best[1];

@@ -39,10 +39,11 @@ static Outcome try_plan(PlanRequest request, const Machine *variant) {
     return outcome;
 }
 
-// Halving the memory is worth doubling the time, except that a stack needs a little anyway.
-static double cost_of(Outcome outcome) {
+// Halving the memory is worth doubling the time, or less on a machine that is chosen for speed.
+// A stack needs a little memory anyway.
+static double cost_of(Outcome outcome, const Machine *machine) {
     enum { STACK_BYTES = 2048 };
-    return outcome.plan->cycles * (outcome.bytes + STACK_BYTES);
+    return pow(outcome.plan->cycles, 1 + machine->haste) * (outcome.bytes + STACK_BYTES);
 }
 
 const Plan *plan_for_small_memory(PlanRequest request) {
@@ -57,7 +58,7 @@ const Plan *plan_for_small_memory(PlanRequest request) {
             variant.l2_bytes = (int64_t)ceil(cache_shares[i] * largest);
             variant.costs.squared_byte_cycles = cycles_per_byte[j] / largest;
             Outcome outcome = try_plan(request, &variant);
-            best = cost_of(outcome) < cost_of(best) ? outcome : best;
+            best = cost_of(outcome, &variant) < cost_of(best, &variant) ? outcome : best;
         }
     }
     return best.plan;

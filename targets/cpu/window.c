@@ -38,8 +38,8 @@ static int count_places(const Tile *tile) {
 
 // Whether the innermost loop is left to lines.c.
 static bool has_lines(const Job *job) {
-    return !job->term && job->machine->lanes > 1 && !job->tile->is_whole_task &&
-           count_places(job->tile) == 1;
+    return !job->term && (job->machine->lanes > 1 || has_scalar_lines(job)) &&
+           !job->tile->is_whole_task && count_places(job->tile) == 1;
 }
 
 // Moves `at` to the given one of the tile's places, and returns whether that lies in the box.
@@ -206,6 +206,8 @@ static void emit_lines(const Nest *nest) {
     line.value = rewrite(&(Rewriter){divide_beforehand, job->code, HAS_COUNTER, {0}}, line.value);
     if (row_axis(job) >= 0)
         emit_transposed_lines(&line, row_axis(job), job->box[row_axis(job)]);
+    else if (has_scalar_lines(job))
+        emit_scalar_line(&line);
     else
         emit_line(&line);
 }

@@ -218,15 +218,19 @@ static const char *integer_operation(const Printer *printer, const Expr *e, cons
     case OP_MAX: {
         if (is_short(printer, e) && is_short(printer, e->args[0]) && is_short(printer, e->args[1]))
             return call(format("%s_int32", op_name(e->op)), a, b);
+        if (type == TYPE_I32)
+            return call(format("%s_int32", op_name(e->op)), a, b);
         const char *text =
             call(format("%s_%s", op_name(e->op), type == TYPE_U64 ? "unsigned" : "int"), a, b);
         return type_bits(type) == 64 ? text : wrapped(type, text);
     }
     case OP_SHL:
     case OP_SHR:
-        return wrapped(type, format("(%s%s %s (%s & %d))",
-                                    e->op == OP_SHL ? wide : format("(%s)", c_type(type)), a,
-                                    op_name(e->op), b, type_bits(type) - 1));
+        if (!is_constant(e->args[1]) || e->args[1]->lo < 0 || e->args[1]->lo >= type_bits(type))
+            b = format("(%s & %d)", b, type_bits(type) - 1);
+        return wrapped(type,
+                       format("(%s%s %s %s)", e->op == OP_SHL ? wide : format("(%s)", c_type(type)),
+                              a, op_name(e->op), b));
     case OP_NOT: return wrapped(type, format("(~%s)", a));
     case OP_SIZE_PRODUCT: return call("size_product", a, b);
     default: return wrapped(type, format("(%s %s %s)", a, op_name(e->op), b));
@@ -263,8 +267,8 @@ static const char *choice_text(Printer *printer, Expr *e) {
 }
 
 static const char *word_text(Printer *printer, const Expr *first) {
-    bool is_aligned =
-        printer->dialect->tells_alignment && is_value(modulo(first->args[0], integer(4)), 0);
+    bool is_aligned = printer->dialect->tells_alignment &&
+                      is_value(modulo(first->args[0], integer(4 / type_bytes(first->type))), 0);
     const char *text =
         format("load_word%s(&%s)", is_aligned ? "_aligned" : "", element_text(printer, first));
     return is_true(load_guard(first))
@@ -286,7 +290,7 @@ static const char *operation_text(Printer *printer, Expr *e) {
     for (int i = 0; i < e->count; i++)
         args[i] = scalar_text_of(printer, e->args[i]);
     if (e->op == OP_INTRINSIC)
-        return call(e->function, args[0], args[1]);
+        return call(e->function, args[0], args[2] ? format("(%s, %s)", args[1], args[2]) : args[1]);
     if (e->op == OP_ROUND_WITHIN)
         return format("round_within(%s, %s, %s)", unparenthesized(args[0]), args[1], args[2]);
     if (e->op == OP_AS_DATA)

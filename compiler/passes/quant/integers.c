@@ -193,8 +193,21 @@ bool contract_integers(Node *node, const Machine *machine) {
     return true;
 }
 
-// A window's sums are short, so float32 holds them exactly, and multiplies faster than int32 does.
-bool reduce_window_of_codes(Node *node) {
+// It reads the codes where they are, since a wider copy would take scarce memory.
+static void sum_window_in_integers(Node *node, const Product *product) {
+    Type type = node->term->type;
+    Expr *code = choose_guarded(both(load_guard(product->source), product->data.inside),
+                                centred_code(product->data, TYPE_I32), number(TYPE_I32, 0));
+    Expr *weight = centred_code(product->weights, TYPE_I32);
+    bool is_byte = weight->lo >= INT8_MIN && weight->hi <= INT8_MAX;
+    weight = stored(node, cast(is_byte ? TYPE_I8 : TYPE_I16, weight), -1);
+    node->term = mul(code, cast(TYPE_I32, weight));
+    scale_sum(node, product, type, accumulator(TYPE_I32));
+}
+
+// A window's sums are short, so float32 holds them exactly, and mostly multiplies faster than
+// int32.
+bool reduce_window_of_codes(Node *node, const Machine *machine) {
     enum { EXACT_FLOATS = 1 << 24 };
     Product product;
     Type type = node->term->type;
@@ -203,6 +216,10 @@ bool reduce_window_of_codes(Node *node) {
         !find_product(node, node->term->args[0], node->term->args[1], &product) ||
         product.largest_sum > EXACT_FLOATS)
         return false;
+    if (machine->has_slow_floats) {
+        sum_window_in_integers(node, &product);
+        return true;
+    }
     Tensor *centred = map(product.source->tensor->shape,
                           choose_guarded(product.own.inside, centred_code(product.own, TYPE_F32),
                                          number(TYPE_F32, 0)));

@@ -244,7 +244,7 @@ static bool narrow_node(Node *node, void *machine) {
             is_integer(coded.code->type) && coded.code->op == OP_LOAD)
             node->is_operand_copy = true;
     } else if (node->kind == NODE_REDUCE) {
-        reduce_window_of_codes(node);
+        reduce_window_of_codes(node, machine);
     } else {
         choose_factor(node);
         if (!contract_integers(node, machine) && reads_only_weights(node->factor) &&

@@ -37,7 +37,7 @@ void keep_narrow_tables(Graph *graph);
 
 // These two return whether the node now sums products of integers.
 bool contract_integers(Node *node, const Machine *machine);
-bool reduce_window_of_codes(Node *node);
+bool reduce_window_of_codes(Node *node, const Machine *machine);
 
 // A contraction's data, copied so that one of its reduction axes is contiguous and of whole groups.
 typedef struct {

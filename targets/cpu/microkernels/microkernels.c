@@ -6,7 +6,8 @@ const Microkernel *const processor_microkernels[] = {
     &checked_dots_microkernel,  // the same, if the instruction for them saturates
     &split_bytes_microkernel,   // the same, if that would be too often, or it has none
     &crossed_pairs_microkernel, // int16 data, and int8 weights, with one multiplier
-    &pair_dots_microkernel,     // the same, with any
+    &dual_multiply_microkernel, // the same, without vectors
+    &pair_dots_microkernel,     // the same, on any other machine
     &bfloat16_dots_microkernel, // bfloat16 data and weights
     &nibbles_microkernel,       // float32 data, and 4-bit weights
     &widening_microkernel,      // any other weights that are stored narrow

@@ -76,6 +76,10 @@ COMMANDS = {
         partial(require, *BASICS, "scipy", "rapidocr", "magika", "piper", "faster_whisper"),
     ),
     "operators": Command([options.operators, options.out, *BUILDING], partial(require, *BASICS)),
+    "text": Command(
+        [options.rounds, options.threads((1, 2)), options.out, dnnc_program],
+        partial(require, *BASICS, "sklearn", "skl2onnx"),
+    ),
     "train": Command(
         [
             names("resnet18, mobilenet_v2, bert or lstm; by default, all"),

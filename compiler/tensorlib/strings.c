@@ -81,6 +81,21 @@ void share_slab(StringTensor *tensors, int count) {
         tensors[i] = (StringTensor){moved_spans(tensors[i], &starts), shared};
 }
 
+// A slab that holds the strings in order, and nothing else.
+static StringTensor compacted(StringTensor x) {
+    Dims shape = x.spans->shape;
+    Writer writer = begin_strings(shape, span_length(element(x.spans)));
+    put_span(&writer, read_span(writer.code, x, index_over(shape)));
+    return end_strings(&writer);
+}
+
+Tensor *append_strings(Tensor **bytes, StringTensor x) {
+    StringTensor joined[] = {{x.spans, new_slab(*bytes)}, compacted(x)};
+    share_slab(joined, 2);
+    *bytes = joined[1].slab->bytes;
+    return joined[1].spans;
+}
+
 // ---- As a caller has them
 
 static Expr *end_before(Tensor *ends, Expr *position) {
@@ -101,12 +116,10 @@ StringTensor unpack_strings(PackedStrings packed) {
 }
 
 PackedStrings pack_strings(StringTensor x) {
-    Dims shape = x.spans->shape;
-    Writer writer = begin_strings(shape, span_length(element(x.spans)));
-    put_span(&writer, read_span(writer.code, x, index_over(shape)));
-    StringTensor copy = end_strings(&writer);
-    Expr *span = element(copy.spans);
-    return (PackedStrings){copy.slab->bytes, map(shape, add(span_start(span), span_length(span)))};
+    x = compacted(x);
+    Expr *span = element(x.spans);
+    return (PackedStrings){x.slab->bytes,
+                           map(x.spans->shape, add(span_start(span), span_length(span)))};
 }
 
 // ---- Comparing

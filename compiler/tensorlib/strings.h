@@ -31,6 +31,9 @@ Integers number_texts(Texts texts, Texts *distinct);
 // Gives them all one slab.
 void share_slab(StringTensor *tensors, int count);
 
+// Lengthens `bytes` by just those of the strings, and returns their spans in it.
+Tensor *append_strings(Tensor **bytes, StringTensor x);
+
 // ---- As a caller has them: the bytes one after another, and where each string ends
 
 typedef struct {

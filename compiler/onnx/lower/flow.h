@@ -47,7 +47,8 @@ int64_t decided_extent(Expr *length, int most);
 typedef struct {
     Values next;
     Tensors stacked;
-    Expr *again; // NULL means yes
+    Expr *again;    // NULL means yes
+    Values sources; // of the stacked tensors, if any of them may be strings
 } Step;
 
 typedef Step StepBody(void *context, Expr *iteration, Values carried);

@@ -198,10 +198,54 @@ static Values settle_loop(Loop loop, Values initial) {
     }
 }
 
+// The bytes of stacked strings are appended to one more carried value, which comes last.
+typedef struct {
+    StepBody *body;
+    void *context;
+    bool carries_bytes;
+    Values sources; // from the latest try
+} Collector;
+
+static Step collect_strings(void *context, Expr *iteration, Values carried) {
+    Collector *it = context;
+    Values own = {carried.at, carried.count - it->carries_bytes, 0};
+    Step step = it->body(it->context, iteration, own);
+    it->sources = step.sources;
+    if (!it->carries_bytes)
+        return step;
+    Tensor *bytes = LAST(carried)->tensor;
+    FOR_EACH (source, step.sources)
+        if (source->slab)
+            step.stacked.at[source_index] = append_strings(&bytes, strings_of(source));
+    PUSH(step.next, tensor_value(bytes));
+    return step;
+}
+
 Values lower_loop(Expr *limit, Expr *condition, Values initial, StepBody *body, void *context) {
-    return settle_loop((Loop){.limit = limit ? on_host(limit) : integer(INT64_MAX),
-                              .condition = condition ? on_host(condition) : boolean(true),
-                              .body = body,
-                              .context = context},
-                       initial);
+    Collector collector = {body, context};
+    Loop loop = {.limit = limit ? on_host(limit) : integer(INT64_MAX),
+                 .condition = condition ? on_host(condition) : boolean(true),
+                 .body = collect_strings,
+                 .context = &collector};
+    Values results = settle_loop(loop, initial);
+    FOR_EACH (source, collector.sources)
+        collector.carries_bytes |= source->slab != NULL;
+    Slab *slab = NULL;
+    if (collector.carries_bytes) { // nothing reads the loop that was built without them
+        Values carried = {0};
+        FOR_EACH (value, initial)
+            PUSH(carried, value);
+        PUSH(carried, tensor_value(map(DIMS(integer(0)), number(TYPE_U8, 0))));
+        results = settle_loop(loop, carried);
+        ASSERT(results.at);
+        slab = new_slab(results.at[initial.count]->tensor);
+        results.count--;
+    }
+    FOR_EACH (source, collector.sources) {
+        int position = initial.count + source_index;
+        Value *stack = with_elements(source, results.at[position + !!slab]->tensor);
+        stack->slab = source->slab ? slab : NULL;
+        results.at[position] = stack;
+    }
+    return results;
 }

@@ -12,9 +12,13 @@ static Tensor *expect_tensor(const Value *value) {
     if (value->sequence || value->present)
         fail("an output of the body must be a tensor, not %s",
              value->present ? "an optional" : "a sequence");
+    return value->tensor;
+}
+
+static Tensor *expect_numbers(const Value *value) {
     if (value->slab)
         unsupported("strings are not supported as this output of the body");
-    return value->tensor;
+    return expect_tensor(value);
 }
 
 static Expr *expect_type(Type type, Expr *value, const char *what) {
@@ -76,11 +80,11 @@ static Step step_from(Values outputs, int first, int carried_count) {
              first + carried_count);
     Step step = {0};
     for (int i = first; i < outputs.count; i++) {
-        if (i < first + carried_count)
-            PUSH(step.next, outputs.at[i]);
-        else
-            PUSH(step.stacked, expect_tensor(outputs.at[i]));
+        Values *kind = i < first + carried_count ? &step.next : &step.sources;
+        PUSH(*kind, outputs.at[i]);
     }
+    FOR_EACH (source, step.sources)
+        PUSH(step.stacked, expect_tensor(source));
     return step;
 }
 
@@ -118,7 +122,7 @@ static Tensor *build_counted_loop(Call *call) {
 
 typedef struct {
     const Call *call;
-    Tensors states, scanned;
+    Values states, scanned;
 } Scan;
 
 // One entry of a list attribute whose default is all zeros.
@@ -142,16 +146,18 @@ static Scan read_scan(const Call *call, int first_input) {
         fail("'num_scan_inputs' must be from 1 to %d", call->inputs.count - first_input);
     Scan scan = {call};
     for (int i = first_input; i < call->inputs.count; i++) {
-        Tensors *kind = i < call->inputs.count - count ? &scan.states : &scan.scanned;
-        PUSH(*kind, input(call, i));
+        Values *kind = i < call->inputs.count - count ? &scan.states : &scan.scanned;
+        Value *value = input_value(call, i);
+        PUSH(*kind, holds_strings(value) && !value->present ? value : tensor_value(input(call, i)));
     }
     return scan;
 }
 
-static Expr *common_extent(Tensors tensors, int axis, const char *what) {
+static Expr *common_extent(Values values, int axis, const char *what) {
     Expr *extent = NULL;
-    FOR_EACH (tensor, tensors) {
-        Expr *own = tensor->shape.at[normalize_axis(axis, tensor->shape.rank)];
+    FOR_EACH (value, values) {
+        Dims shape = value->tensor->shape;
+        Expr *own = shape.at[normalize_axis(axis, shape.rank)];
         extent = extent ? same_extent(extent, own, what) : own;
     }
     return extent;
@@ -163,21 +169,14 @@ static Step scan_step(void *context, Expr *iteration, Values carried) {
     FOR_EACH (state, carried)
         PUSH(arguments, state);
     FOR_EACH (scanned, scan->scanned)
-        PUSH(arguments, tensor_value(take_index(scanned, 0, iteration)));
+        PUSH(arguments, with_elements(scanned, take_index(scanned->tensor, 0, iteration)));
     return step_from(lower_graph_attribute(scan->call, "body", arguments), 0, carried.count);
 }
 
 // Runs forwards along the first axis, and stacks along it.
-static Tensors run_scan(Scan *scan) {
-    Values initial = {0};
-    FOR_EACH (state, scan->states)
-        PUSH(initial, tensor_value(state));
+static Values run_scan(Scan *scan) {
     Expr *length = common_extent(scan->scanned, 0, "the scanned lengths");
-    Values results = lower_loop(length, NULL, initial, scan_step, scan);
-    Tensors tensors = {0};
-    FOR_EACH (result, results)
-        PUSH(tensors, expect_tensor(result));
-    return tensors;
+    return lower_loop(length, NULL, scan->states, scan_step, scan);
 }
 
 static Tensor *padded_to_length(Tensor *stacked, Expr *length) {
@@ -193,12 +192,16 @@ static Step scan_batch_item(void *context, Expr *item, Values carried) {
     Expr *length = lengths ? as_extent(load(lengths, DIMS(item)), longest) : longest;
     Scan scan = {batch->call};
     FOR_EACH (state, batch->states)
-        PUSH(scan.states, take_index(state, 0, item));
+        PUSH(scan.states, tensor_value(take_index(state->tensor, 0, item)));
     FOR_EACH (scanned, batch->scanned)
         PUSH(scan.scanned,
-             in_direction(slice_axis(take_index(scanned, 0, item), 0, integer(0), length),
-                          batch->call, "directions", scanned_index));
-    Tensors results = run_scan(&scan);
+             tensor_value(in_direction(
+                 slice_axis(take_index(scanned->tensor, 0, item), 0, integer(0), length),
+                 batch->call, "directions", scanned_index)));
+    Values outputs = run_scan(&scan);
+    Tensors results = {0};
+    FOR_EACH (output, outputs)
+        PUSH(results, expect_numbers(output));
     for (int i = scan.states.count; i < results.count; i++)
         results.at[i] = padded_to_length(results.at[i], longest);
     return (Step){carried, results};
@@ -207,9 +210,9 @@ static Step scan_batch_item(void *context, Expr *item, Values carried) {
 // In opset 8, every input has a batch axis, and each item has a length of its own.
 static Tensor *build_batched_scan(Call *call) {
     Scan batch = read_scan(call, 1);
-    Tensors inputs = {0};
+    Values inputs = {0};
     for (int i = optional_input(call, 0) ? 0 : 1; i < call->inputs.count; i++)
-        PUSH(inputs, input(call, i));
+        PUSH(inputs, tensor_value(input(call, i)));
     Expr *size = common_extent(inputs, 0, "the batch sizes");
     return set_outputs(call, lower_loop(size, NULL, (Values){0}, scan_batch_item, &batch));
 }
@@ -219,18 +222,20 @@ static Tensor *build_scan(Call *call) {
         return build_batched_scan(call);
     Scan scan = read_scan(call, 0);
     FOR_EACH (x, scan.scanned) {
-        int axis = normalize_axis(entry_of(call, "scan_input_axes", x_index), x->shape.rank);
-        scan.scanned.at[x_index] =
-            in_direction(move_axis(x, axis, 0), call, "scan_input_directions", x_index);
+        int axis =
+            normalize_axis(entry_of(call, "scan_input_axes", x_index), x->tensor->shape.rank);
+        scan.scanned.at[x_index] = with_elements(
+            x, in_direction(move_axis(x->tensor, axis, 0), call, "scan_input_directions", x_index));
     }
-    Tensors results = run_scan(&scan);
-    FOR_EACH (y, results) {
-        int position = y_index - scan.states.count;
+    Values results = run_scan(&scan);
+    FOR_EACH (result, results) {
+        Tensor *y = expect_tensor(result);
+        int position = result_index - scan.states.count;
         if (position >= 0)
             y = move_axis(
                 in_direction(y, call, "scan_output_directions", position), 0,
                 normalize_axis(entry_of(call, "scan_output_axes", position), y->shape.rank));
-        set_output(call, y_index, y);
+        set_output_value(call, result_index, with_elements(result, y));
     }
     return NULL;
 }
@@ -251,7 +256,7 @@ static Step map_element(void *context, Expr *position, Values mapped) {
     Values outputs = lower_graph_attribute(call, "body", arguments_at(call, position));
     Step step = {0};
     FOR_EACH (output, outputs) {
-        Tensor *element = expect_tensor(output);
+        Tensor *element = expect_numbers(output);
         const Sequence *earlier = output_index < mapped.count
                                       ? mapped.at[output_index]->sequence
                                       : listed_sequence(element->type, (Tensors){0});
@@ -294,7 +299,7 @@ static bool keeps_slab_layout(const Call *call) {
     ASSERT(arguments.at);
     Pattern common = arguments.at[0]->tensor->shape;
     FOR_EACH (output, outputs)
-        common = join_patterns(common, expect_tensor(output)->shape);
+        common = join_patterns(common, expect_numbers(output)->shape);
     return is_uniform(common);
 }
 

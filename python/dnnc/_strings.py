@@ -19,34 +19,29 @@ def _encoded(item: object) -> bytes:
     return item if isinstance(item, bytes) else str(item).encode(errors=ERRORS)
 
 
-def _pieces(items: list[Any]) -> tuple[bytes, list[Any]]:
-    """All the bytes, and for each string something of its length."""
+def _pack(array: Array) -> list[Array]:
+    """Encodes ASCII all at once, since its lengths are known."""
+    if array.dtype.kind not in "OUST":
+        raise ValueError(f"its type is {array.dtype}")
+    if array.ndim > MAX_RANK:
+        raise ValueError(f"it has more than {MAX_RANK} axes")
+    pieces = array.ravel().tolist()
     try:
-        joined = "".join(items)
-    except TypeError:
-        pieces = [_encoded(item) for item in items]
-    else:
-        if joined.isascii():
-            return joined.encode(), items
-        pieces = [item.encode(errors=ERRORS) for item in items]
-    return b"".join(pieces), pieces
+        data = bytearray("".join(pieces), "ascii")  # a writable buffer's address is quicker to get
+    except (TypeError, UnicodeEncodeError):
+        pieces = [it.encode("utf-8", ERRORS) if type(it) is str else _encoded(it) for it in pieces]
+        data = bytearray().join(pieces)
+    ends = np.array([*accumulate(map(len, pieces))], np.int64)
+    return [np.frombuffer(data, np.uint8), ends.reshape(array.shape)]
 
 
 def pack_strings(name: str, given: Any) -> list[Array]:
     if given is None:
         raise InvalidArgument(f"input '{name}' is missing")
     try:
-        array = np.asarray(given, None if hasattr(given, "__array__") else object)
-        if array.dtype.kind not in "OUST":
-            raise ValueError(f"its type is {array.dtype}")
-        data, pieces = _pieces(array.ravel().tolist())
+        return _pack(np.asarray(given, None if hasattr(given, "__array__") else object))
     except ValueError as error:
         raise InvalidArgument(f"input '{name}' is not an array of strings: {error}") from None
-    if array.ndim > MAX_RANK:
-        raise InvalidArgument(f"input '{name}' has more than {MAX_RANK} axes")
-    ends = np.fromiter(accumulate(map(len, pieces)), np.int64, len(pieces))
-    # The address of a writable buffer is quicker to get.
-    return [np.frombuffer(bytearray(data), np.uint8), ends.reshape(array.shape)]
 
 
 def unpack_strings(data: Array, ends: Array) -> Array:

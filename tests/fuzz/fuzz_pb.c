@@ -20,6 +20,10 @@ static void as_sequence(void *contents) {
     decode_as(*(Bytes *)contents, (Role[]){ROLE_ELEMENTS, ROLE_SHAPES}, 2);
 }
 
+static void as_strings(void *contents) {
+    decode_as(*(Bytes *)contents, (Role[]){ROLE_BYTES, ROLE_ENDS}, 2);
+}
+
 static void as_optional_tensor(void *contents) {
     decode_as(*(Bytes *)contents, (Role[]){ROLE_PRESENT, ROLE_TENSOR}, 2);
 }
@@ -31,6 +35,7 @@ static void as_optional_sequence(void *contents) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     try_reader(as_tensor, data, size);
     try_reader(as_sequence, data, size);
+    try_reader(as_strings, data, size);
     try_reader(as_optional_tensor, data, size);
     return try_reader(as_optional_sequence, data, size);
 }

@@ -16,6 +16,9 @@ _REASONS = {
         Constant Optional OptionalGetElement OptionalHasElement SequenceEmpty SequenceLength
         Shape""",
     "ONNX Runtime returns Python dictionaries, where dnnc returns a tensor": "ai.onnx.ml.ZipMap",
+    "it takes or gives strings, which the command `text` races in a whole pipeline": """
+        RegexFullMatch StringConcat StringNormalizer StringSplit ai.onnx.ml.CategoryMapper
+        com.microsoft.Tokenizer""",
     "it is a variant of an operator that has a case, and dnnc builds it from the same parts": """
         com.microsoft.DynamicQuantizeLSTM com.microsoft.GatedDeltaNet
         com.microsoft.LinearAttentionGate com.microsoft.MRotaryEmbedding com.microsoft.QAttention

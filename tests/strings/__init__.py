@@ -1,0 +1,1 @@
+"""Tests of text, and the campaign of random regular expressions."""

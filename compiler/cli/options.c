@@ -191,7 +191,8 @@ const Flag flags[] = {
      TEXT(depfile)},
 
     {"--data", "DIR", "running", "a folder of input_N.pb files", TEXT(run.data_folder)},
-    {"-i", "NAME=FILE", "running", "one input, from a .npy or .pb file", PAIRS(run.input_files)},
+    {"-i", "NAME=FILE", "running", "one input, from a .npy or .pb file, or strings as text",
+     PAIRS(run.input_files)},
     {"--threads", "N", "running", "how many threads to use; by default, all", pass_threads},
     {"--flush-subnormals", NULL, "running",
      "compute with zero for subnormal floats, which is faster", pass_to_driver},

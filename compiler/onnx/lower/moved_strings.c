@@ -50,7 +50,7 @@ static Value expose_numbers(Call *call, const Mover *mover) {
         find_attribute(call, "value"))
         unsupported("arithmetic on strings is not supported");
     Value first = *input_value(call, 0);
-    if (mover->result != GIVES_STRINGS && holds_strings(&first) && !first.slab) {
+    if (mover->result != GIVES_STRINGS && holds_strings(&first) && !first.slab && !first.present) {
         call->inputs.at[0] = tensor_value(first.tensor);
         return first;
     }

@@ -10,6 +10,7 @@ sources += files(
   'cli/command_train.c',
   'cli/command_tune.c',
   'cli/command_verify.c',
+  'cli/command_weights.c',
   'cli/completion.c',
   'cli/depfile.c',
   'cli/flags.c',

@@ -189,6 +189,17 @@ static void add_kernel_set(Executable *executable, const Backend *backend, const
     PUSH(executable->sets, set);
 }
 
+// The instruction set is named even if it was the default, which differs between machines.
+static void describe_for_updates(const Executable *executable, Strings flags) {
+    Weights *weights = executable->weights;
+    weights->fingerprint = code_fingerprint(executable);
+    FOR_EACH (flag, flags)
+        if (!starts_with(flag, "--isa="))
+            PUSH(weights->flags, flag);
+    if (executable->target->isa)
+        PUSH(weights->flags, format("--isa=%s", executable->target->isa));
+}
+
 // The passes run once. Each machine but the last then goes on with a copy of the graph.
 static const Executable *make_executable(Graph *graph, const Target *target,
                                          const CompileOptions *options) {
@@ -198,6 +209,7 @@ static const Executable *make_executable(Graph *graph, const Target *target,
         target->common_machine ? NULL : pack_weights(graph, last->machine, last->planner);
     Executable *executable = NEW(Executable);
     *executable = (Executable){graph, target, NEW(Weights), NEW(NamedAddresses)};
+    executable->weights->is_updatable = options->is_updatable;
     for (const Backend *backend = target->backends.at; backend <= last; backend++) {
         if (backend->is_fallback && fits_machine(LAST(executable->sets), backend->machine))
             continue;
@@ -208,6 +220,8 @@ static const Executable *make_executable(Graph *graph, const Target *target,
             common_tiles ? common_tiles : pack_weights(own, backend->machine, backend->planner);
         add_kernel_set(executable, backend, make_plan(own, tiles, backend, options), options);
     }
+    if (options->is_updatable)
+        describe_for_updates(executable, options->flags);
     return executable;
 }
 
@@ -264,6 +278,9 @@ static const Target *chosen_target(const CompileOptions *options) {
         return webassembly_target(vectorizes);
     if (has_several_sets(options))
         return several_sets_target(options->isa, vectorizes);
+    // Another machine must be able to make the same code, so it is not fitted to this one's caches.
+    if (options->is_updatable && !options->isa)
+        return cpu_target(native_isa()->name, vectorizes);
     return cpu_target(options->isa, vectorizes);
 }
 
@@ -274,6 +291,7 @@ static void run_pipeline(void *context) {
     target = options->cores ? sized_for_cores(target, options->cores) : target;
 
     use_tuning(options->is_unoptimized ? NULL : options->tuning);
+    hide_weights(options->is_updatable);
     Graph *graph = import_with_state(compilation->model, options);
     finish_pass(options, "import", graph);
     if (target->is_freestanding)
@@ -282,6 +300,7 @@ static void run_pipeline(void *context) {
     compilation->result.node_count = (int)compilation->model->proto->graph->n_node;
     compilation->result.tolerance = promised_accuracy(graph, options, machine_for_passes(target));
     const Executable *executable = make_executable(graph, target, options);
+    hide_weights(false);
     if (dumps(options, "tuning"))
         fputs(dump_decisions(), stdout);
     report_unused_choices();

@@ -16,6 +16,8 @@ typedef struct {
     Strings fed_inputs;   // they stay inputs, even if they have a default
     Strings input_shapes; // each is INPUT=AXES
     WeightsHome weights;
+    bool is_updatable;
+    Strings flags; // that shape the code, as the user gave them; for an updatable bundle's file
     Strings state_pairs; // each is INPUT=OUTPUT
     bool pairs_caches;
     WeightType weight_type;

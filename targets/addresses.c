@@ -32,9 +32,9 @@ Expr *name_address(NamedAddresses *names, AddressKind kind, const char *hint, in
     const char *key = format("%s %s %" PRId64, kinds[kind].macro, hint, position);
     if (!table_get_named(&names->known, key)) {
         const char *name = unique_name(names, kind, hint);
-        PUSH(names->all, (NamedAddress){kind, name, position, tensor});
-        table_set_named(&names->known, key,
-                        verbatim(TYPE_I64, format("%s(%s)", kinds[kind].macro, name)));
+        Expr *address = verbatim(TYPE_I64, format("%s(%s)", kinds[kind].macro, name));
+        PUSH(names->all, (NamedAddress){kind, name, position, tensor, address});
+        table_set_named(&names->known, key, address);
     }
     return table_get_named(&names->known, key);
 }

@@ -18,6 +18,7 @@ typedef struct {
     const char *name;
     int64_t position; // an offset in bytes, or the number of an input or a slot
     const Tensor *tensor;
+    Expr *address;
 } NamedAddress;
 
 typedef struct {

@@ -38,7 +38,7 @@ Expr *weight_offset(Weights *weights, Tensor *tensor) {
     uint64_t hash = hash_bytes(0, data.at, data.count);
     const char *key = format("%" PRIx64 " %zu", hash, data.count);
     const Tensor *twin = table_get_named(&weights->by_content, key);
-    Expr *offset = twin && !memcmp(twin->data, data.at, data.count)
+    Expr *offset = twin && !weights->is_updatable && !memcmp(twin->data, data.at, data.count)
                        ? table_get(&weights->offsets, twin)
                        : NULL;
     if (!offset) {

@@ -30,7 +30,9 @@ typedef struct Launch {
 typedef struct {
     Pieces pieces;
     int64_t bytes;
-    uint64_t fingerprint;
+    uint64_t fingerprint; // of their bytes; or if they are updatable, of the code that reads them
+    bool is_updatable;
+    Strings flags;    // with which `dnnc weights` compiles another model into the same code
     Table offsets;    // tensor -> its offset, as an expression
     Table by_content; // hash -> tensor
 } Weights;
@@ -86,6 +88,10 @@ Stmts scratch_needs(const KernelSet *set);
 
 // Whether the machine's work-groups and local memory are large enough for every kernel.
 bool fits_machine(const KernelSet *set, const Machine *machine);
+
+// A hash of all that the executable does with its weights, and of its ports. It is blind to the
+// names of nodes and weights.
+uint64_t code_fingerprint(const Executable *executable);
 
 // Fails if a kernel or the driver breaks a rule of the loop IR.
 void verify_kernel_set(const KernelSet *set);

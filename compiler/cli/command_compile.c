@@ -103,7 +103,11 @@ void command_compile(const Options *options) {
                                   : target->name);
     }
     fprintf(out, "weights:   %s, %s\n", format_bytes(executable->weights->bytes),
-            bundle->embeds_weights ? "embedded" : format("in %s.weights", bundle->name));
+            bundle->embeds_weights
+                ? "embedded"
+                : format("in %s.weights%s", bundle->name,
+                         executable->weights->is_updatable ? ", which `dnnc weights` can replace"
+                                                           : ""));
     fprintf(out, "workspace: %s\n", describe_workspace(executable));
     print_state(out, executable->graph);
     print_defaults(out, compiled.model);

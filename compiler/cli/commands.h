@@ -4,6 +4,7 @@
 #include "compiler/cli/options.h"
 
 void command_compile(const Options *options);
+void command_weights(const Options *options);
 void command_run(const Options *options);
 void command_verify(const Options *options);
 void command_bench(const Options *options);

@@ -17,6 +17,11 @@ bool takes_flag(const Command *command, const Flag *flag) {
     return false;
 }
 
+bool is_recorded(const Flag *flag) {
+    return same_text(flag->scope, "compiling") &&
+           !holds_text(split("--name --dump --no-validate", " "), flag->name);
+}
+
 Strings spelled_choices(const char *placeholder) {
     bool spells_them = placeholder && same_text(placeholder, lower_case(placeholder));
     return split(spells_them ? placeholder : "", "|");

@@ -29,6 +29,10 @@ extern const Flag flags[];       // likewise
 
 bool takes_flag(const Command *command, const Flag *flag);
 
+// Whether an updatable bundle's weights file records it, for `dnnc weights`. That command takes
+// a tuning file itself.
+bool is_recorded(const Flag *flag);
+
 // The words of a placeholder such as `cpu|opencl`; none for one such as `FILE`, or NULL.
 Strings spelled_choices(const char *placeholder);
 

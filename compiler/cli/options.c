@@ -13,6 +13,9 @@ const Command commands[] = {
      "write a bundle of sources, weights and a Makefile",
      "dnnc model.onnx -o bundle && make -C bundle\n"
      "dnnc model.onnx -t opencl --name classifier --dim batch=1..8"},
+    {"weights", "MODEL.onnx", "", command_weights,
+     "write only a weights file, for a bundle that is --updatable",
+     "dnnc weights retrained.onnx --like bundle/model.weights -o new.weights"},
     {"run", "MODEL.onnx", "compiling running", command_run,
      "build the bundle, run it and show its outputs",
      "dnnc run model.onnx -i image=cat.npy --save results\n"
@@ -157,6 +160,8 @@ const Flag flags[] = {
      TEXTS(compile.fed_inputs)},
     {"--weights", "embed|file", "compiling",
      "where the weights live; by default, embedded up to 1 MiB", CHOICE(compile.weights)},
+    {"--updatable", NULL, "compiling", "take the weights file of any model of the same structure",
+     SWITCH(compile.is_updatable)},
     {"--weight-type", "fp16|int8|int4", "compiling",
      "store float weights in fewer bits, which loses accuracy", CHOICE(compile.weight_type)},
     {"--fp16", NULL, "compiling",
@@ -173,7 +178,7 @@ const Flag flags[] = {
      SWITCH(compile.is_unoptimized)},
     {"--no-winograd", NULL, "compiling", "compute every convolution and product directly",
      SWITCH(compile.avoids_winograd)},
-    {"--tuning", "FILE", "compiling", "use the tiles that `dnnc tune` has measured",
+    {"--tuning", "FILE", "compiling weights", "use the tiles that `dnnc tune` has measured",
      TEXT(tuning_path)},
     {"--no-validate", NULL, "compiling",
      "skip the verifiers, and libclang's check of the generated code",
@@ -189,6 +194,9 @@ const Flag flags[] = {
      SWITCH(builds_shared)},
     {"--depfile", "FILE", "compile", "list the files that were read, as a rule for Make or Ninja",
      TEXT(depfile)},
+
+    {"--like", "FILE", "weights", "a weights file that the program takes", TEXT(old_weights_path)},
+    {"-o", "FILE", "weights", "the weights file to write", TEXT(new_weights_path)},
 
     {"--data", "DIR", "running", "a folder of input_N.pb files", TEXT(run.data_folder)},
     {"-i", "NAME=FILE", "running", "one input, from a .npy or .pb file, or strings as text",
@@ -293,6 +301,15 @@ const Flag flags[] = {
     {0},
 };
 
+static void check_updatable(const CompileOptions *options) {
+    if (options->is_freestanding || options->weights == WEIGHTS_EMBEDDED)
+        bad_usage("--updatable keeps the weights in a file, and %s in the program",
+                  options->is_freestanding ? "--freestanding" : "--weights embed");
+    if (options->training.loss)
+        bad_usage("--updatable does not apply to a bundle that trains, which takes new parameters "
+                  "from a checkpoint");
+}
+
 void check_options(const Options *options) {
     check_learning_options(&options->compile);
     const char *name = options->compile.name;
@@ -314,6 +331,8 @@ void check_options(const Options *options) {
     if (options->compile.is_freestanding && options->compile.targets_opencl)
         bad_usage(
             "--freestanding applies only to the cpu target: OpenCL needs an operating system");
+    if (options->compile.is_updatable)
+        check_updatable(&options->compile);
     if (options->compile.is_freestanding && options->compile.weights == WEIGHTS_IN_FILE)
         bad_usage(
             "--freestanding has no files, so its weights are always embedded; drop --weights file");

@@ -21,6 +21,7 @@ typedef struct {
     const char *output_folder;
     bool amalgamates, builds_shared;
     const char *depfile;
+    const char *old_weights_path, *new_weights_path;
 
     RunOptions run;
     TrainOptions train;

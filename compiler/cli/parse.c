@@ -91,6 +91,8 @@ static int parse_flag(Request *request, char **arguments) {
     if (flag->value ? !value || !*value : equals != NULL)
         bad_usage(flag->value ? "%s needs a value" : "%s takes no value", name);
     flag->apply(&request->options, flag, value);
+    if (is_recorded(flag))
+        PUSH(request->options.compile.flags, flag->value ? format("%s=%s", name, value) : name);
     return flag->value && !equals ? 2 : 1;
 }
 

@@ -88,6 +88,10 @@ void end_program(Program *program);
 // This is how chains of Shape, Gather and Concat vanish.
 Expr *element_at(Tensor *tensor, Dims index);
 
+// Likewise for a whole formula, and it sees through hidden weights if that leaves no load. It is
+// for numbers that belong to the model's structure, such as those that decide a shape.
+Expr *as_structure(Expr *e);
+
 // The same value without loads: what has to be read at run time is bound to symbols.
 Expr *on_host(Expr *value);
 

@@ -38,8 +38,8 @@ static Expr *look_through_load(Expr *part, void *context) {
 }
 
 static Expr *look_through(Expr *e) {
-    static const char key;
-    Lookout *lookout = session_singleton(&key, sizeof(Lookout));
+    static const char keys[2];
+    Lookout *lookout = session_singleton(&keys[weights_are_hidden()], sizeof(Lookout));
     *lookout = (Lookout){
         {look_through_load, lookout, HAS_LOAD, lookout->rewriter.done, .makes_sizes = true}, 0};
     return rewrite(&lookout->rewriter, e);
@@ -47,6 +47,13 @@ static Expr *look_through(Expr *e) {
 
 Expr *element_at(Tensor *tensor, Dims index) {
     return look_through(load(tensor, index));
+}
+
+Expr *as_structure(Expr *e) {
+    bool was_hidden = hide_weights(false);
+    Expr *known = look_through(e);
+    hide_weights(was_hidden);
+    return was_hidden && known->flags & HAS_LOAD ? look_through(e) : known;
 }
 
 static Expr *recall(const Expr *key) {
@@ -95,7 +102,7 @@ static Expr *bind_load(Expr *part, void *context) {
 
 Expr *on_host(Expr *value) {
     ASSERT(!(value->flags & HAS_COUNTER));
-    return rewrite(&(Rewriter){bind_load, NULL, HAS_LOAD, {0}}, look_through(value));
+    return rewrite(&(Rewriter){bind_load, NULL, HAS_LOAD, {0}}, as_structure(value));
 }
 
 Expr *new_extent(Expr *most) {
@@ -210,7 +217,8 @@ static bool find_extremes(Dims extents, Expr *value, Expr *extremes[2]) {
             !dims_are_static(extents))
             return false;
         for (int i = 0; i < 2; i++)
-            extremes[i] = element_at(reduce(i ? OP_MAX : OP_MIN, NO_DIMS, extents, value), NO_DIMS);
+            extremes[i] =
+                as_structure(load(reduce(i ? OP_MAX : OP_MIN, NO_DIMS, extents, value), NO_DIMS));
         return is_constant(extremes[0]) && is_constant(extremes[1]);
     }
     Dims k = reduction_over(extents);

@@ -329,7 +329,7 @@ Expr *load_if(Expr *guard, Tensor *tensor, Dims index) {
         fail("a tensor has rank %d where rank %d is needed", tensor->shape.rank, index.rank);
     if (is_false(guard) || tensor_is_empty(tensor))
         return number(tensor->type, 0);
-    Expr *known = tensor->data ? known_element(tensor, index) : NULL;
+    Expr *known = has_visible_values(tensor) ? known_element(tensor, index) : NULL;
     if (known)
         return choose(guard, known, like(known, 0));
     Expr *args[MAX_RANK + 1];

@@ -171,6 +171,25 @@ Tensor *literal(Type type, Dims shape, const void *data) {
     return tensor;
 }
 
+static bool *hiding(void) {
+    static const char key;
+    return session_singleton(&key, sizeof(bool));
+}
+
+bool hide_weights(bool hides) {
+    bool before = *hiding();
+    *hiding() = hides;
+    return before;
+}
+
+bool weights_are_hidden(void) {
+    return *hiding();
+}
+
+bool has_visible_values(const Tensor *tensor) {
+    return tensor->data && (tensor->type == TYPE_I64 || tensor->type == TYPE_BOOL || !*hiding());
+}
+
 bool tensor_is_empty(const Tensor *tensor) {
     for (int axis = 0; axis < tensor->shape.rank; axis++)
         if (is_value(tensor->shape.at[axis], 0))

@@ -95,6 +95,13 @@ Tensor *new_tensor(Type type, Dims shape);
 // A tensor of known row-major values, which it does not copy.
 Tensor *literal(Type type, Dims shape, const void *data);
 
+// With --updatable, a weight's values may go into other weights, but must decide nothing about the
+// code. So whatever would decide something by a tensor's values asks first whether it may see them.
+// Tensors of int64 and bool hold shapes and indices, and are never hidden.
+bool hide_weights(bool hides); // returns the setting before
+bool weights_are_hidden(void);
+bool has_visible_values(const Tensor *tensor);
+
 bool tensor_is_empty(const Tensor *tensor); // known to be, at compile time
 int64_t static_count(const Tensor *tensor); // -1 unless the shape is static
 Expr *tensor_bytes(const Tensor *tensor);   // it cannot overflow

@@ -26,6 +26,15 @@ bool reads_only_weights(Expr *e) {
     return reads_only_constants(selector ? replace(e, selector, integer(0)) : e);
 }
 
+Exprs loads_besides_numbers(Expr *e) {
+    Exprs all = parts_of(e, OP_LOAD);
+    Exprs loads = {0};
+    FOR_EACH (part, all)
+        if (!weights_are_hidden() || !part->tensor->is_constant || static_count(part->tensor) != 1)
+            PUSH(loads, part);
+    return loads;
+}
+
 bool widens_factor(const Node *node) {
     Exprs loads = parts_of(node->factor, OP_LOAD);
     FOR_EACH (part, loads)

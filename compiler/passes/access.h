@@ -10,6 +10,9 @@ bool reads_only_constants(Expr *e);
 // Likewise, but a selector may pick among the constants. A copy of such weights has a first axis
 // for the selector, and so is still made at compile time.
 bool reads_only_weights(Expr *e);
+
+// Without those of single weights, such as a scale, which would be numbers if they were not hidden.
+Exprs loads_besides_numbers(Expr *e);
 Expr *selector_of(Expr *e); // or NULL
 
 // Whether a contraction's factor widens what it loads; and whether it reads packed panels.

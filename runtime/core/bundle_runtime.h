@@ -78,13 +78,18 @@ typedef struct {
     char magic[8];
     uint32_t version, header_bytes;
     uint64_t fingerprint, bytes;
-    char unused[32]; // zeros
+    // These are zero, except in the file of an updatable bundle. That has its own checksum, and
+    // after the weights the flags that it was compiled with, each ending in a zero byte.
+    uint64_t products;
+    uint32_t words, flags_bytes;
+    char unused[16]; // zeros
 } bundle_weights_header;
 
 #define WEIGHTS_MAGIC "DNNCWGHT"
 #define WEIGHTS_VERSION 1
+#define UPDATABLE_WEIGHTS_VERSION 2
 
-// The bundle holds this, and the file does not. bundle_checksum.h explains it.
+// The bundle holds this, unless it is updatable. bundle_checksum.h explains it.
 typedef struct {
     uint32_t words;
     uint64_t products;
@@ -146,6 +151,7 @@ typedef struct {
     const void *weights; // NULL if they are in a file
     const char *weights_file;
     uint64_t weights_bytes, fingerprint;
+    bool is_updatable;            // the fingerprint is then of the code, and not of the weights
     bundle_checksum checksum;     // of the weights in a file
     const int64_t *weight_starts; // in OpenCL, of each tensor: where a buffer may end
     int weight_count;

@@ -11,14 +11,15 @@ enum {
     CHECKING_TASKS_PER_THREAD = 4 // for less work, a thread is not worth starting
 };
 
-// The arguments are the addresses of the weights and of the checksum that all tasks add to.
+// The arguments are the addresses of the weights and of the checksum that all tasks add to, and
+// the number of bytes.
 // NOLINTNEXTLINE(readability-non-const-parameter): the type is that of a kernel
 static void add_part_to_checksum(const int64_t *args, int64_t task, char *scratch) {
     (void)scratch;
     const char *weights = POINTER(args[0]);
     bundle_checksum *total = POINTER(args[1]);
     const uint64_t start = (uint64_t)task * CHECKED_BYTES_PER_TASK;
-    const uint64_t bytes = bundle_compiled.weights_bytes;
+    const uint64_t bytes = (uint64_t)args[2];
     bundle_checksum part = {0, 0};
     for (uint64_t at = start; at < start + CHECKED_BYTES_PER_TASK && at < bytes;
          at += CHECKSUM_BLOCK_BYTES) {
@@ -32,17 +33,27 @@ static void add_part_to_checksum(const int64_t *args, int64_t task, char *scratc
     __atomic_fetch_add(&total->products, part.products, __ATOMIC_RELAXED);
 }
 
-static bool are_intact(const char *weights, const bundle_options *options) {
-    const int64_t tasks = (int64_t)((bundle_compiled.weights_bytes + CHECKED_BYTES_PER_TASK - 1) /
-                                    CHECKED_BYTES_PER_TASK);
+static bool are_intact(const char *weights, const bundle_weights_header *header,
+                       const bundle_options *options) {
+    const int64_t bytes = (int64_t)(header->bytes + header->flags_bytes);
+    const int64_t tasks = (bytes + CHECKED_BYTES_PER_TASK - 1) / CHECKED_BYTES_PER_TASK;
     const int64_t useful = tasks / CHECKING_TASKS_PER_THREAD;
     const int allowed = useful > 1 ? bundle_target_threads(options->threads) : 1;
     bundle_checksum checksum = {0, 0};
-    const int64_t args[] = {ADDRESS(weights), ADDRESS(&checksum)};
+    const int64_t args[] = {ADDRESS(weights), ADDRESS(&checksum), bytes};
     bundle_target_share(add_part_to_checksum, args, tasks,
                         useful > 1 && useful < allowed ? (int)useful : allowed);
-    return checksum.words == bundle_compiled.checksum.words &&
-           checksum.products == bundle_compiled.checksum.products;
+    const bundle_checksum expected = bundle_compiled.is_updatable
+                                         ? (bundle_checksum){header->words, header->products}
+                                         : bundle_compiled.checksum;
+    return checksum.words == expected.words && checksum.products == expected.products;
+}
+
+static bool has_stray_bits(const bundle_weights_header *header) {
+    static const char zeros[sizeof header->unused] = {0};
+    return memcmp(header->unused, zeros, sizeof zeros) != 0 ||
+           (!bundle_compiled.is_updatable &&
+            (header->products || header->words || header->flags_bytes));
 }
 
 static bundle_status use_weights(bundle_model *model, const char *file, size_t bytes,
@@ -51,19 +62,25 @@ static bundle_status use_weights(bundle_model *model, const char *file, size_t b
     if (bytes < sizeof header || memcmp(file, WEIGHTS_MAGIC, sizeof header.magic) != 0)
         return FAIL_CREATION(options, BUNDLE_ERROR_WEIGHTS, "%s is not a weights file", name);
     memcpy(&header, file, sizeof header);
-    if (header.version != WEIGHTS_VERSION || header.header_bytes != sizeof header)
+    const unsigned version =
+        bundle_compiled.is_updatable ? UPDATABLE_WEIGHTS_VERSION : WEIGHTS_VERSION;
+    if (header.version != version || header.header_bytes != sizeof header)
         return FAIL_CREATION(options, BUNDLE_ERROR_WEIGHTS,
-                             "%s has format version %u, and this bundle reads %d", name,
-                             (unsigned)header.version, WEIGHTS_VERSION);
+                             "%s has format version %u, and this bundle reads %u%s", name,
+                             (unsigned)header.version, version,
+                             bundle_compiled.is_updatable ? ", which --updatable writes" : "");
     if (header.fingerprint != bundle_compiled.fingerprint ||
         header.bytes != bundle_compiled.weights_bytes)
         return FAIL_CREATION(options, BUNDLE_ERROR_WEIGHTS,
-                             "%s belongs to another model or another build of it", name);
-    if (bytes - sizeof header < header.bytes)
+                             "%s belongs to another model or another build of it%s", name,
+                             bundle_compiled.is_updatable
+                                 ? ": its structure, its flags or its release of dnnc differ"
+                                 : "");
+    const bool is_stray = has_stray_bits(&header);
+    if (!is_stray && bytes - sizeof header < header.bytes + header.flags_bytes)
         return FAIL_CREATION(options, BUNDLE_ERROR_WEIGHTS, "%s is truncated", name);
-    static const char zeros[sizeof header.unused] = {0};
-    if (memcmp(header.unused, zeros, sizeof zeros) != 0 ||
-        (!options->skip_weights_check && !are_intact(file + sizeof header, options)))
+    if (is_stray ||
+        (!options->skip_weights_check && !are_intact(file + sizeof header, &header, options)))
         return FAIL_CREATION(options, BUNDLE_ERROR_WEIGHTS,
                              "%s is damaged: its contents are not those that dnnc wrote", name);
     model->weights = file + sizeof header;

@@ -1,11 +1,11 @@
 // Collects a bundle's files.
 #include "targets/bundle/bundle.h"
 
-#include "runtime/core/bundle_runtime.h"
 #include "targets/bundle/freestanding.h"
 #include "targets/bundle/kernels.h"
 #include "targets/bundle/training.h"
 #include "targets/bundle/web.h"
+#include "targets/bundle/weights_file.h"
 #include "targets/print/wrap.h"
 
 #include <string.h>
@@ -89,19 +89,9 @@ static void add_data(Bundle *bundle) {
     if (is_device || bundle->embeds_weights)
         add_text_file(bundle, format("%s_data.c", bundle->name), text_string(&data),
                       PART_OF_LIBRARY);
-    if (bundle->embeds_weights)
-        return;
-    bundle_weights_header *header = NEW(bundle_weights_header);
-    *header = (bundle_weights_header){.version = WEIGHTS_VERSION,
-                                      .header_bytes = sizeof *header,
-                                      .fingerprint = weights->fingerprint,
-                                      .bytes = (uint64_t)weights->bytes};
-    memcpy(header->magic, WEIGHTS_MAGIC, sizeof header->magic);
-    BundleFile file = {format("%s.weights", bundle->name), .part = PART_OF_NONE};
-    PUSH(file.contents, (Bytes){(const uint8_t *)header, sizeof *header});
-    FOR_EACH (piece, weights->pieces)
-        PUSH(file.contents, piece);
-    PUSH(bundle->files, file);
+    if (!bundle->embeds_weights)
+        PUSH(bundle->files,
+             (BundleFile){format("%s.weights", bundle->name), weights_file(weights), PART_OF_NONE});
 }
 
 static const char *objects_of(const Bundle *bundle, Part part) {
@@ -201,7 +191,9 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
                                         "bundle_bench_state.c", "bundle_bench_devices.c",
                                         "bundle_bench_text.c",  NULL};
     bool is_freestanding = executable->target->is_freestanding;
-    weights = is_freestanding ? WEIGHTS_EMBEDDED : weights;
+    weights = is_freestanding                     ? WEIGHTS_EMBEDDED
+              : executable->weights->is_updatable ? WEIGHTS_IN_FILE
+                                                  : weights;
     if (executable->graph->training)
         weight_offset(executable->weights, executable->graph->training->initial_values);
     Bundle *bundle = NEW(Bundle);

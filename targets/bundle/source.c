@@ -273,7 +273,9 @@ static void print_description(Text *text, const Bundle *bundle) {
                 name);
     text_printf(text, "    .weights_bytes = %" PRId64 ",\n    .fingerprint = 0x%016" PRIx64 "U,\n",
                 executable->weights->bytes, executable->weights->fingerprint);
-    if (!bundle->embeds_weights) {
+    if (executable->weights->is_updatable) {
+        text_printf(text, "    .is_updatable = true,\n");
+    } else if (!bundle->embeds_weights) {
         bundle_checksum checksum = checksum_of(executable->weights->pieces);
         text_printf(text,
                     "    .checksum = {.words = 0x%08" PRIx32 "U, .products = 0x%016" PRIx64 "U},\n",

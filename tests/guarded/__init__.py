@@ -157,7 +157,7 @@ class Program:
         options = ["--name", "model", "--weights", "file", "-o", self.folder, *flags]
         execute(dnnc, model, *options, folder=self.folder)
         sources = sorted(self.folder.glob("model*.c"))
-        own = [path for path in sources if path.stem in ("model", "model_data")]
+        own = [path for path in sources if re.fullmatch(r"model(_data|_(avx|sse).*)?", path.stem)]
         rest = [path for path in sources if not re.search("bench|example|_kernels_", path.stem)]
         shared = [HERE / "driver.c", *extras, *(path for path in rest if path not in own)]
         objects = [shared_object(path, self.folder, compiler) for path in shared]

@@ -37,6 +37,9 @@ BUILDS = {
     "gcc-O2": Build(compiler=("cc", "-O2")),
     "clang-O2": Build(compiler=("clang", "-O2")),
     **{isa: Build(("--isa", isa)) for isa in ISAS},
+    "x86": Build(("--isa", "x86")),
+    "x86-sse2": Build(("--isa", "avx2+vnni,sse2")),  # which runs as sse2 without AVX-VNNI
+    "updatable": Build(("--updatable",)),
     "fp16": Build(("--fp16",), loss=1e-3),
     "int8-weights": Build(("--weight-type", "int8"), loss=2e-2),
     "int4-weights": Build(("--weight-type", "int4"), loss=0.2),

@@ -195,6 +195,9 @@ void offer_strassen(Node *node, const Machine *machine, Offer *best) {
     if (machine->panel_width || axis == 0 || widens_factor(node) || result_of(node)->is_constant ||
         node->factor->axes != (1U << axis | 1U << MAX_RANK) || depth != node->extents.at[0])
         return;
+    // Whether it is accurate depends on the weights' values.
+    if (weights_are_hidden())
+        return;
     // An open number of rows may turn out to be 1, which would only have more weights to read.
     Dims rows = dims_with(dims_with(shape, 0, integer(1)), axis, integer(1));
     if (!dims_are_static(dims_join(rows, DIMS(shape.at[axis], depth))) || depth->lo % 2 ||

@@ -55,7 +55,8 @@ typedef struct {
     bool ignores_quantisation;
 } Analysis;
 
-// A constant that is yet to be computed is judged by its sources, which costs no evaluation.
+// A constant that is yet to be computed is judged by its sources, which costs no evaluation. A
+// hidden one may be a filter.
 static bool is_learned(Analysis *analysis, const Tensor *tensor, int depth) {
     enum { DEEPEST = 32 };
     if (analysis->trains && tensor->storage == STORAGE_STATE)
@@ -64,7 +65,8 @@ static bool is_learned(Analysis *analysis, const Tensor *tensor, int depth) {
         return table_get(&analysis->learned, tensor);
     bool found = false;
     if (tensor->data) {
-        found = !(is_float(tensor->type) ? holds_real_filter : holds_integer_filter)(tensor);
+        found = has_visible_values(tensor) &&
+                !(is_float(tensor->type) ? holds_real_filter : holds_integer_filter)(tensor);
     } else {
         Tensors sources = node_operands(tensor->producer);
         FOR_EACH (source, sources)

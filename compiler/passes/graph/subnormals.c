@@ -21,6 +21,8 @@ static bool holds_subnormals(const Tensor *tensor, Table *seen) {
                 return true;
         return false;
     }
+    if (!has_visible_values(tensor))
+        return tensor->type == TYPE_F32;
     const float *values = tensor->data;
     int64_t count = tensor->type == TYPE_F32 ? static_count(tensor) : 0;
     bool found = false;

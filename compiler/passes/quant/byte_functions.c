@@ -21,7 +21,7 @@ static bool tabulate(Node *node, void *context) {
     (void)context;
     if (node->kind != NODE_MAP || !is_kernel(node) || !is_byte(node->value->type))
         return true;
-    Exprs loads = parts_of(node->value, OP_LOAD);
+    Exprs loads = loads_besides_numbers(node->value);
     if (loads.count != 1 || !is_byte(loads.at[0]->type) ||
         !calls_a_function(node->value, &(Table){0}))
         return true;

@@ -96,7 +96,9 @@ static Expr *weights_as_int8(const Product *product) {
 
 // The root mean square of some of the weights.
 static double typical_weight(const Node *node, const Product *product) {
-    enum { SAMPLES = 4096, PRIME = 1000003 };
+    enum { SAMPLES = 4096, PRIME = 1000003, USUAL = 40 };
+    if (weights_are_hidden())
+        return USUAL;
     const Expr *weights = stored(node, weights_as_int8(product), -1);
     if (weights->op != OP_LOAD || !weights->tensor->is_constant || tensor_is_empty(weights->tensor))
         return INT8_MAX;

@@ -30,7 +30,7 @@ static Expr *simplify_parameter(Expr *part, void *inside) {
     const Tensor *tensor = part->tensor;
     if (load_guard(part) == inside && is_always_in_range(part))
         part = load(part->tensor, load_index(part));
-    if (part->op != OP_LOAD || !tensor->data || !is_true(load_guard(part)))
+    if (part->op != OP_LOAD || !has_visible_values(tensor) || !is_true(load_guard(part)))
         return part;
     size_t size = (size_t)type_bytes(tensor->type);
     const char *data = tensor->data;

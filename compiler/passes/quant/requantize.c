@@ -3,6 +3,8 @@
 // As in every integer runtime, a value that lies all but on a tie may round the other way.
 #include "compiler/passes/quant/narrow_operands.h"
 
+#include "compiler/ir/evaluate.h"
+
 static bool is_known(Expr *e) {
     return reads_only_constants(e);
 }
@@ -28,14 +30,30 @@ static Expr *scaled(Expr *e, Expr *factor) {
     return binary(e->op, a, b);
 }
 
+static bool is_ordinary(double scale) {
+    return scale > 1e-30 && scale < 1e30;
+}
+
+// A hidden scale cannot choose the code, so one that the code does not suit is refused.
+static bool can_be_folded(Expr *scale) {
+    if (is_constant(scale))
+        return is_ordinary(scale->value.real);
+    if (!weights_are_hidden() || scale->axes || !is_known(scale))
+        return false;
+    float value = *(const float *)tensor_data(map(NO_DIMS, scale));
+    if (!is_ordinary(value))
+        unsupported("with --updatable, a quantisation's scale must be from 1e-30 to 1e30, not %g",
+                    value);
+    return true;
+}
+
 static Expr *fold_divisor(Expr *part, void *context) {
     (void)context;
     if (part->op != OP_ROUND_WITHIN)
         return part;
     Expr *steps = part->args[0];
-    if (steps->op == OP_DIV && is_constant(steps->args[1]) && steps->args[1]->value.real > 1e-30 &&
-        steps->args[1]->value.real < 1e30)
-        steps = scaled(steps->args[0], like(steps, 1 / steps->args[1]->value.real));
+    if (steps->op == OP_DIV && can_be_folded(steps->args[1]))
+        steps = scaled(steps->args[0], divide(like(steps, 1), steps->args[1]));
     return round_to_code(steps, part->args[1], part->args[2]);
 }
 
@@ -46,7 +64,7 @@ static Expr *precompute(const Node *node, Expr *e, Table *done) {
     Expr *result = table_get(done, e);
     if (result)
         return result;
-    if (is_known(e) && __builtin_popcount(e->axes) == 1) {
+    if (is_known(e) && __builtin_popcount(e->axes) <= 1) {
         result = stored(node, e, -1);
     } else {
         Expr **args = NEW_ARRAY(Expr *, e->count);
@@ -68,7 +86,7 @@ static bool sums_codes(const Node *node) {
 
 // As a quantised Add does.
 static bool combines_codes(const Node *node) {
-    Exprs loads = node->kind == NODE_MAP ? parts_of(node->value, OP_LOAD) : (Exprs){0};
+    Exprs loads = node->kind == NODE_MAP ? loads_besides_numbers(node->value) : (Exprs){0};
     int codes = 0;
     FOR_EACH (part, loads)
         codes += is_integer(part->type) && type_bits(part->type) == 8;

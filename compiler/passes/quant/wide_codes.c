@@ -7,7 +7,7 @@ static bool widen_at_the_source(Node *node, void *users) {
     if (node->kind != NODE_MAP || !node->is_operand_copy || type_bits(node->value->type) < 16)
         return true;
     Dims shape = result_of(node)->shape;
-    Exprs loads = parts_of(node->value, OP_LOAD);
+    Exprs loads = loads_besides_numbers(node->value);
     Tensor *codes = loads.count == 1 ? loads.at[0]->tensor : NULL;
     const Node *producer = codes ? codes->producer : NULL;
     if (!producer || !is_compute(producer) || !producer->term || producer->region != node->region ||

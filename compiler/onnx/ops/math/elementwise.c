@@ -138,7 +138,11 @@ static Expr *power(const Call *call, Expr **x) {
     if (!is_float(type) && !is_float(operand(call, x, 1)->type))
         return integer_power(x[0], cast(TYPE_I64, x[1]));
     Type real = is_float(type) ? type_carrier(type) : TYPE_F64;
-    return cast(type, binary(OP_POW, cast(real, x[0]), cast(real, operand(call, x, 1))));
+    // A single exponent is no weight, and as a number it spares a call of powf.
+    Expr *exponent = operand(call, x, 1);
+    if (weights_are_hidden() && !exponent->axes && is_constant(as_structure(exponent)))
+        exponent = as_structure(exponent);
+    return cast(type, binary(OP_POW, cast(real, x[0]), cast(real, exponent)));
 }
 
 // A count that is negative, or the type's width or more, shifts every bit out.

@@ -131,7 +131,7 @@ static VoteTables tabulate_votes(const Forest *forest, Op combine, Type type) {
                 fail("a leaf votes for target %" PRId64 ", but there are only %" PRId64,
                      vote.target, forest->targets);
             // Most of a classifier's weights are zero.
-            if (vote.weight == 0 && combine == OP_ADD && votes.count > 1)
+            if (vote.weight == 0 && combine == OP_ADD && votes.count > 1 && !weights_are_hidden())
                 continue;
             PUSH(targets, vote.target);
             PUSH(weights, vote.weight);

@@ -58,7 +58,7 @@ static Tensor *build_constant(Call *call) {
 static Tensor *build_constant_of_shape(Call *call) {
     Dims shape = extents_input(call, 0);
     Tensor *value = tensor_attribute(call, "value");
-    return map(shape, value ? element_at(reshape(value, NO_DIMS), NO_DIMS) : number(TYPE_F32, 0));
+    return map(shape, value ? as_structure(element(reshape(value, NO_DIMS))) : number(TYPE_F32, 0));
 }
 
 static Tensor *build_range(Call *call) {

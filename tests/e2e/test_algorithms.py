@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from networks import Network
 from onnx.helper import make_node
-from support import check, dnnc, normal
+from support import check, dnnc, make_model, normal
 
 QUICK_BUILD = os.environ | {"CFLAGS": "-O0"}
 SIZES = ({"n": 1, "long": 301, "h": 23, "w": 29}, {"n": 2, "long": 70, "h": 5, "w": 8})
@@ -166,3 +166,12 @@ def test_a_dense_block_copies_once_for_each_layer(tmp_path):
     case = net.write(tmp_path)
     assert dump(case, "concats").count("] in t") == 4 * 2 + 5
     dnnc("verify", case, env=QUICK_BUILD)
+
+
+def test_deep_layers_on_signals_keep_their_errors_small(tmp_path):
+    """A vocoder magnifies those errors."""
+    inputs, weights = {"x": normal(1, 192, 280)}, {"w": normal(96, 192, 5) / 31}
+    model = make_model([make_node("Conv", ["x", "w"], ["y"])], inputs, ["y"], weights)
+    windows = np.lib.stride_tricks.sliding_window_view(inputs["x"].astype(np.float64), 5, axis=2)
+    exact = np.einsum("ncpk,ock->nop", windows, weights["w"]).astype(np.float32)
+    check(tmp_path, model, (inputs, [exact]), flags=["--rtol", "0", "--atol", "2e-5"])

@@ -99,13 +99,20 @@ typedef struct {
     double error_growth;
 } Totals;
 
+// Networks for sound pool nothing, and their decoders magnify the errors of the deep layers before
+// them, whose long sums round most. Along one axis, the last steps in tile size also gain little.
+static double most_error_growth(const Layer *layer) {
+    enum { MANY_CHANNELS = 128, FOR_DEEP_SIGNALS = 8 };
+    return layer->rank == 1 && layer->inputs > MANY_CHANNELS ? FOR_DEEP_SIGNALS : MOST_ERROR_GROWTH;
+}
+
 static void try_axes(Search *search, int axis, Totals totals);
 
 static void try_form(Search *search, int axis, Totals totals, Form form) {
     totals.positions *= side_of(form);
     totals.outputs *= is_transformed(form) ? form.outputs * search->layer.along[axis].dilation : 1;
     if (totals.positions > MOST_POSITIONS || totals.outputs > MOST_OUTPUTS ||
-        (totals.error_growth *= error_growth(form)) > MOST_ERROR_GROWTH)
+        (totals.error_growth *= error_growth(form)) > most_error_growth(&search->layer))
         return;
     search->trial.forms[axis] = form;
     try_axes(search, axis + 1, totals);

@@ -179,7 +179,7 @@ static void lower_stage(Lowering *lowering, const Stage *stage, Dims position) {
     Code loops = {0};
     job.code = &loops;
     lowering->emit_stage(&job);
-    Stmts stmts = with_carried_sums(loops.top, stage->tile->lanes);
+    Stmts stmts = with_carried_sums(loops.top, stage->node, stage->tile->lanes);
     FOR_EACH (stmt, stmts)
         emit(&lowering->code, *stmt);
     lowering->kernel->features |= stage->tile->microkernel ? stage->tile->microkernel->features : 0;

@@ -13,7 +13,13 @@ static void carry_sum(Code *code, Expr *carried, Expr *sum) {
     PUSH(call->args, sum);
 }
 
+// A sum of over `longest` terms is carried after every `chunk` of them.
 typedef struct {
+    int64_t longest, chunk;
+} Limits;
+
+typedef struct {
+    Limits limits;
     Exprs sums; // that the nest adds to
     int lanes;
     Tensor *carried;
@@ -77,7 +83,7 @@ static void emit_carry(Code *code, const Nest *nest, Expr *condition) {
 }
 
 static bool may_be_long(const Stmt *stmt, const Nest *nest) {
-    return terms_of_stmt(stmt, nest->sums.at[0])->hi > SUM_CHUNK;
+    return terms_of_stmt(stmt, nest->sums.at[0])->hi > nest->limits.chunk;
 }
 
 static bool holds_long_loop(const Stmt *stmt, const Nest *nest) {
@@ -87,7 +93,7 @@ static bool holds_long_loop(const Stmt *stmt, const Nest *nest) {
     return false;
 }
 
-// Emits the statement so that no sum takes over SUM_CHUNK terms without a carry.
+// Emits the statement so that no sum takes over a chunk of terms without a carry.
 static void emit_with_carries(Code *code, const Nest *nest, const Stmt *stmt) {
     enum { MANY_TERMS = 4 };
     Stmt copy = *stmt;
@@ -99,7 +105,7 @@ static void emit_with_carries(Code *code, const Nest *nest, const Stmt *stmt) {
     FOR_EACH (inner, stmt->body)
         emit_with_carries(&inside, nest, inner);
     int64_t terms = terms_in(stmt->body, nest->sums.at[0])->hi;
-    int64_t length = MAX(SUM_CHUNK / MAX(terms, 1), 1) * stmt->step;
+    int64_t length = MAX(nest->limits.chunk / MAX(terms, 1), 1) * stmt->step;
     if (stmt->kind != STMT_FOR || holds_long_loop(stmt, nest)) {
         // The inner loop may turn out too short to carry anything itself.
         emit_carry(&inside, nest, nest->is_long);
@@ -123,8 +129,9 @@ static void emit_with_carries(Code *code, const Nest *nest, const Stmt *stmt) {
 static void emit_long_nest(Code *code, Nest *nest, const Stmt *loop, Expr *terms) {
     int64_t count = (int64_t)nest->sums.count * nest->lanes;
     // For one sum, asking would cost as much as it saves.
-    nest->is_long = nest->sums.count == 1 ? boolean(true)
-                                          : let(code, "is_long", less(integer(LONG_SUM), terms));
+    nest->is_long = nest->sums.count == 1
+                        ? boolean(true)
+                        : let(code, "is_long", less(integer(nest->limits.longest), terms));
     nest->carried = local_array(code, "carried", TYPE_F32, count);
     begin_when(code, nest->is_long);
     store(code, nest->carried, DIMS(begin_for(code, "i", integer(0), integer(count))),
@@ -138,23 +145,31 @@ static void emit_long_nest(Code *code, Nest *nest, const Stmt *loop, Expr *terms
     end(code);
 }
 
-Stmts with_carried_sums(Stmts stmts, int lanes) {
+static Stmts carry_within(Stmts stmts, Limits limits, int lanes) {
     Code code = {0};
     Exprs declared = {0};
     FOR_EACH (stmt, stmts) {
-        stmt->body = with_carried_sums(stmt->body, lanes);
-        stmt->otherwise = with_carried_sums(stmt->otherwise, lanes);
+        stmt->body = carry_within(stmt->body, limits, lanes);
+        stmt->otherwise = carry_within(stmt->otherwise, limits, lanes);
         if (stmt->kind == STMT_DECLARE && stmt->target->variable->is_sum)
             PUSH(declared, stmt->target);
-        Nest nest = {.lanes = lanes};
+        Nest nest = {.limits = limits, .lanes = lanes};
         FOR_EACH (sum, declared)
             if (stmt->kind == STMT_FOR && adds_to(stmt, sum))
                 PUSH(nest.sums, sum);
         Expr *terms = nest.sums.count ? terms_of_stmt(stmt, nest.sums.at[0]) : integer(0);
-        if (terms->hi > LONG_SUM)
+        if (terms->hi > limits.longest)
             emit_long_nest(&code, &nest, stmt, terms);
         else
             emit(&code, *stmt);
     }
     return code.top;
+}
+
+// A mean's terms are often equal, as over a blank part of an image, so their roundings add up
+// rather than cancel. A gate or a norm then passes that error to every element of later layers.
+Stmts with_carried_sums(Stmts stmts, const Node *node, int lanes) {
+    static const Limits reductions = {1024, 256};
+    static const Limits products = {LONG_SUM, SUM_CHUNK};
+    return carry_within(stmts, node->kind == NODE_REDUCE ? reductions : products, lanes);
 }

@@ -77,3 +77,16 @@ def test_accuracy_does_not_depend_on_a_typical_size(tmp_path, flags):
     shapes = {name: shape for name, (_, shape) in OPEN_SUMS.items()}
     model = make_model(nodes, data_sets[0][0], [node.output[0] for node in nodes], shapes=shapes)
     check(tmp_path, model, *data_sets, flags=flags)
+
+
+@pytest.mark.parametrize("flags", [[], ["-t", "opencl"]], ids=" ".join)
+def test_the_mean_of_a_blank_image_is_accurate_enough_to_gate_on(tmp_path, flags):
+    def data_set(width):
+        levels = np.linspace(0.5, 1, 16, dtype=np.float32).reshape(1, 1, 1, 16)
+        return {"x": np.broadcast_to(levels, (1, 12, width, 16))}, [levels]
+
+    nodes = [helper.make_node("ReduceMean", ["x", "axes"], ["y"])]
+    data_sets = [data_set(width) for width in (341, 500, 3)]
+    shapes = {"x": [1, 12, "width", 16]}
+    model = make_model(nodes, data_sets[0][0], ["y"], {"axes": np.array([1, 2])}, shapes=shapes)
+    check(tmp_path, model, *data_sets, flags=[*flags, "--rtol", "5e-6", "--atol", "0"])

@@ -42,6 +42,8 @@ def test_entries_that_change_results_are_honoured():
     assert halved(2.0**-126, "session.set_denormal_as_zero", "1") == 0
     with pytest.raises(errors.Fail, match="--frobnicate"):
         halved(1, "dnnc.flags", "-O0 --frobnicate")
+    with pytest.raises(errors.Fail, match="--state"):
+        halved(1, "dnnc.flags", "-O0 --state x=y")
 
 
 def test_what_cannot_be_honoured_is_refused(tmp_path):

@@ -255,6 +255,29 @@ def test_classes_maps_sequences_and_optionals(ort, folder):
 
 
 @on_both
+def test_strings(ort, folder):
+    proto = model("""g (string[n, 1] text)
+        => (string[?, 1] same, int64[n, 1] code, string[n, 1] name) {
+        same = Identity(text)
+        code = ai.onnx.ml.LabelEncoder<keys_strings = ["é", "nan"], values_int64s = [1, 2]>(text)
+        name = ai.onnx.ml.LabelEncoder<keys_int64s = [1], values_strings = ["one"]>(code)
+    }""")
+    session = ort.InferenceSession(proto.SerializeToString())
+    yield signature(session)
+    mixed = np.array([["é"], [b"a"], [np.nan], [None], [5], [""]], object)
+    for text in (
+        [["é"], ["字"]],
+        np.array([["a"], ["é"]]),
+        mixed,
+        mixed[:0],
+        mixed[0],
+        X[:, :1],
+        "é",
+    ):
+        yield outcome(session.run, None, {"text": text})
+
+
+@on_both
 def test_inputs_without_ranks_and_labels_that_differ(ort, folder):
     text = """g (float[] any, float[n, k] x, float[n, k] y) => (float[] a, float[?, ?] b) {
         a = Neg(any) b = Concat<axis = 0>(x, y)

@@ -14,18 +14,26 @@ from dnnc.onnxruntime._signature import NodeArg
 Conversion = Callable[[Array], Any]
 
 
+def _spelled(array: Array) -> Array:
+    """ONNX Runtime takes each object's `str`, even that of bytes."""
+    items = array.ravel().tolist()
+    if bytes not in set(map(type, items)):
+        return array
+    return np.array([str(item) for item in items], object).reshape(array.shape)
+
+
 def as_input(argument: NodeArg, given: Any) -> Any:
-    """An array, a list for a sequence, or None."""
+    """Returns an array, a list for a sequence, or None for an OrtValue that is empty."""
     if isinstance(given, OrtValue):
         return given._value
-    if given is None or isinstance(given, np.ndarray):
-        return given
+    if isinstance(given, np.ndarray):
+        return _spelled(given) if given.dtype.hasobject else given
     if not isinstance(given, list):
         raise RuntimeError(f"input '{argument.name}' must be an array or a list, not {type(given)}")
     if argument._dtype is None:
         return given
     try:
-        return np.array(given, argument._dtype)
+        return as_input(argument, np.array(given, argument._dtype))
     except (ValueError, TypeError, OverflowError) as error:
         raise RuntimeError(f"input '{argument.name}' is not a tensor: {error}") from None
 
@@ -49,7 +57,7 @@ def output_conversion(argument: NodeArg, compiled: Compiled) -> Conversion | Non
     """A build gives a class as its index, and a ZipMap as its scores, each with `labels`."""
     if not compiled.labels:
         return None
-    if compiled.type == "tensor(int64)":
+    if "tensor(int64)" in compiled.type:
         return _to_names(compiled.labels)
     if argument.type.startswith("seq(map(string,"):
         return _to_dictionaries(compiled.labels)

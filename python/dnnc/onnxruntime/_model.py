@@ -65,7 +65,7 @@ class AdaptedModel:
                     return self.run(names, feed, out)
             raise translated(error) from None
         for position, name in enumerate(names if conversions else ()):
-            if name in conversions:
+            if name in conversions and results[position] is not None:
                 results[position] = conversions[name](results[position])
         return results
 
@@ -113,6 +113,11 @@ class AdaptedModel:
             return prepared
         program = self._builds.get(variant)
         compiled = {it.name: it.describe(program.runner.model.dims) for it in program.all_outputs}
+        if program.runner.model.has_state or compiled.keys() != {it.name for it in self.outputs}:
+            raise InvalidArgument(
+                "flags such as --state and --loss change a model's inputs and outputs, so they "
+                "cannot be used in the place of ONNX Runtime"
+            )
         outputs = [completed(it, compiled[it.name], set(self._labels)) for it in self.outputs]
         conversions = {it.name: output_conversion(it, compiled[it.name]) for it in outputs}
         if not variant:

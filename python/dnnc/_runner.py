@@ -6,6 +6,8 @@ import math
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +31,15 @@ FIRST_ROOM_BYTES = 16 << 20
 LEAST_ROOM = 1 << 13  # elements, afterwards
 
 
+@dataclass(slots=True)
+class _Sizes:
+    """What follows from the inputs' shapes. The next run often has the same."""
+
+    inputs: list[tuple[int, ...]]
+    dims: list[int]
+    outputs: Sequence[Sequence[int]] | None  # once it is known that nothing else decides them
+
+
 class Runner:
     """Each run takes a context that is idle, or makes one, so threads never wait for each other.
     State lives in a context, so a model with state has only one, which cannot be replaced."""
@@ -41,6 +52,7 @@ class Runner:
         self._dtypes = [stored_dtype(port) for port in model.outputs]
         self._declared = [port.shape[: port.rank] for port in model.outputs]
         self._is_fixed = all(extent >= 0 for shape in self._declared for extent in shape)
+        self._last: _Sizes | None = None
         self._room = [0] * len(model.outputs)  # in elements, for outputs whose size data decide
         self._dim_places = [
             (FIRST_DIM - extent, position, axis)
@@ -65,16 +77,14 @@ class Runner:
 
     def run(self, inputs: Sequence[Array], given: Mapping[int, Array]) -> list[Array]:
         """Takes and returns one array for each port. `given` has the caller's own outputs."""
-        dims = self._least.copy()
-        for dim, position, axis in self._dim_places:
-            # What is out of range is left for the run to refuse, with the cause.
-            if axis < inputs[position].ndim:
-                dims[dim] = min(max(dims[dim], inputs[position].shape[axis]), self._most[dim])
+        shapes, sizes = [array.shape for array in inputs], self._last
+        if not sizes or sizes.inputs != shapes:
+            sizes = self._last = self._sizes_for(shapes)
         with self._turn:
             while True:
-                context = self._take_context(dims)
+                context = self._take_context(sizes.dims)
                 try:
-                    outputs = self._attempt(context, inputs, given)
+                    outputs = self._attempt(context, inputs, sizes, given)
                 except _PoolOverflow as overflow:
                     pool_bytes = min(2 * overflow.wanted, self._max_memory)
                     context = Context(self.model, self._threads, context.max_dims, pool_bytes)
@@ -82,6 +92,14 @@ class Runner:
                     return outputs
                 finally:
                     self._idle.append(context)
+
+    def _sizes_for(self, shapes: list[tuple[int, ...]]) -> _Sizes:
+        dims = self._least.copy()
+        for dim, position, axis in self._dim_places:
+            # What is out of range is left for the run to refuse, with the cause.
+            if axis < len(shapes[position]):
+                dims[dim] = min(max(dims[dim], shapes[position][axis]), self._most[dim])
+        return _Sizes(shapes, dims, self._declared if self._is_fixed else None)
 
     def _take_context(self, dims: list[int]) -> Context:
         try:
@@ -115,14 +133,22 @@ class Runner:
             return np.empty(0, dtype)  # the run then fails, and `_make_room` refuses
         return np.empty(foreseen.shape[: foreseen.rank], dtype)
 
+    def _is_settled(self, shape: OutputShape, dtype: np.dtype[Any]) -> bool:
+        is_exact: bool = shape.kind == ShapeKind.EXACT
+        return is_exact and shape.elements * dtype.itemsize <= self._max_memory
+
     def _new_outputs(
-        self, context: Context, inputs: "ctypes.Array[Tensor]", given: Mapping[int, Array]
+        self,
+        context: Context,
+        inputs: "ctypes.Array[Tensor]",
+        sizes: _Sizes,
+        given: Mapping[int, Array],
     ) -> list[Array]:
-        if self._is_fixed and not given:
-            return [np.empty(*both) for both in zip(self._declared, self._dtypes, strict=True)]
         shapes = context.infer_shapes(inputs)
         if given:  # now, since a run that changes the state cannot be taken back
             self._expect_shapes(given, [tuple(shape.shape[: shape.rank]) for shape in shapes])
+        if not self.model.has_state and all(map(self._is_settled, shapes, self._dtypes)):
+            sizes.outputs = [shape.shape[: shape.rank] for shape in shapes]
         return [given[i] if i in given else self._new_output(i, it) for i, it in enumerate(shapes)]
 
     def _expect_shapes(self, given: Mapping[int, Array], shapes: Sequence[tuple[int, ...]]) -> None:
@@ -134,14 +160,19 @@ class Runner:
                 )
 
     def _attempt(
-        self, context: Context, inputs: Sequence[Array], given: Mapping[int, Array]
+        self, context: Context, inputs: Sequence[Array], sizes: _Sizes, given: Mapping[int, Array]
     ) -> list[Array]:
         input_tensors = describe(self.model.inputs, inputs)
-        outputs = self._new_outputs(context, input_tensors, given)
+        known = None if given else sizes.outputs
+        outputs: list[Array] = (
+            list(map(np.empty, known, self._dtypes))
+            if known
+            else self._new_outputs(context, input_tensors, sizes, given)
+        )
         while True:
             tensors = describe(self.model.outputs, outputs)
             status = context.run(input_tensors, tensors)
-            if not status and self._is_fixed and not given:
+            if not status and known:
                 return outputs
             shapes = [tuple(tensor.shape[: tensor.rank]) for tensor in tensors]
             if status == Status.POOL and not self.model.has_state:

@@ -72,10 +72,11 @@ class AdaptedModel:
     def _values(self, feed: Mapping[str, Any]) -> dict[str, Any]:
         values = {}
         for name, given in feed.items():
-            if name not in self._inputs and given is not None:
+            if given is None:
+                continue
+            if name not in self._inputs:
                 raise failure(_errors.InvalidArgument, f"Invalid input name: {name}")
-            if given is not None:
-                values[name] = as_input(self._inputs[name], given)
+            values[name] = as_input(self._inputs[name], given)
         return values
 
     def _variant(self, values: Mapping[str, Any]) -> Variant:

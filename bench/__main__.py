@@ -91,6 +91,10 @@ COMMANDS = {
         ],
         partial(require, *BASICS, "torch", "torchvision", "transformers", "keras", "tensorflow"),
     ),
+    "split": Command(
+        [names("decoder or loop; by default, both"), options.rounds, options.out, dnnc_program],
+        partial(require, *BASICS),
+    ),
     "classify": Command(
         [
             names("resnet18 or resnet50; by default, both"),

@@ -6,6 +6,7 @@
 #include "compiler/plan/tuning.h"
 #include "compiler/support/terminal.h"
 #include "targets/bundle/freestanding.h"
+#include "targets/bundle/split.h"
 
 #include <stdio.h>
 
@@ -91,6 +92,7 @@ Strings dump_names(void) {
                                                    "merge", "memory", "tuning"};
     Strings names = {0};
     PUSH(names, "import");
+    PUSH(names, "split");
     for (int i = 0; i < COUNT_OF(passes); i++)
         PUSH(names, passes[i].name);
     for (int i = 0; i < COUNT_OF(for_each_machine); i++)
@@ -284,11 +286,37 @@ static const Target *chosen_target(const CompileOptions *options) {
     return cpu_target(options->isa, vectorizes);
 }
 
+static const Target *sized_target(const CompileOptions *options) {
+    const Target *target = chosen_target(options);
+    return options->cores ? sized_for_cores(target, options->cores) : target;
+}
+
+// Each part is compiled like a model of its own.
+static const Executable *make_parts(Graph *graph, const Machine *machine,
+                                    const CompileOptions *options) {
+    const Split *split = split_graph(graph, &options->split, machine);
+    SplitBuild *build = NEW(SplitBuild);
+    build->split = split;
+    FOR_EACH (part, split->parts) {
+        CompileOptions own = *options;
+        own.targets_opencl |= options->split.parts.at[part_index].targets_opencl;
+        if (graph->training)
+            share_training(part.graph, graph->training, part.parameters, !part_index, split->batch);
+        prune(part.graph);
+        finish_pass(options, "split", part.graph);
+        PUSH(build->parts, make_bundle(make_executable(part.graph, sized_target(&own), &own),
+                                       format("%s_part%d", options->name, part_index),
+                                       options->weights, (Metadata){0}));
+        if (!options->skips_validation)
+            validate_bundle(LAST(build->parts));
+    }
+    return whole_executable(build);
+}
+
 static void run_pipeline(void *context) {
     Compilation *compilation = context;
     const CompileOptions *options = compilation->options;
-    const Target *target = chosen_target(options);
-    target = options->cores ? sized_for_cores(target, options->cores) : target;
+    const Target *target = sized_target(options);
 
     use_tuning(options->is_unoptimized ? NULL : options->tuning);
     hide_weights(options->is_updatable);
@@ -298,14 +326,18 @@ static void run_pipeline(void *context) {
         expect_bounded_dims(graph);
     compilation->result.model = compilation->model;
     compilation->result.node_count = (int)compilation->model->proto->graph->n_node;
-    compilation->result.tolerance = promised_accuracy(graph, options, machine_for_passes(target));
-    const Executable *executable = make_executable(graph, target, options);
+    const Machine *machine = machine_for_passes(target);
+    compilation->result.tolerance = promised_accuracy(graph, options, machine);
+    const Executable *executable = options->split.parts.count
+                                       ? make_parts(graph, machine, options)
+                                       : make_executable(graph, target, options);
     hide_weights(false);
     if (dumps(options, "tuning"))
         fputs(dump_decisions(), stdout);
     report_unused_choices();
-    compilation->result.bundle =
-        make_bundle(executable, options->name, options->weights, read_metadata(compilation->model));
+    compilation->result.bundle = make_bundle(
+        executable, options->name, executable->split ? WEIGHTS_EMBEDDED : options->weights,
+        read_metadata(compilation->model));
     if (!options->skips_validation)
         validate_bundle(compilation->result.bundle);
 }

@@ -3,6 +3,7 @@
 
 #include "compiler/onnx/lower/import.h"
 #include "compiler/passes/passes.h"
+#include "compiler/split/split.h"
 #include "compiler/training/training.h"
 #include "targets/bundle/bundle.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     bool halves_activations, allows_bfloat16;
     bool is_unoptimized, avoids_winograd, skips_validation;
     TrainingOptions training; // without a loss, the bundle only runs the model
+    SplitOptions split;
     struct Tuning *tuning;    // NULL for none
     const char *dumped_stage; // printed to standard output; NULL for none
 } CompileOptions;

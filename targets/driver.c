@@ -337,11 +337,48 @@ static void emit_loop(Driver *driver, const Node *node) {
         assign(code, declare_symbol(driver, trips), done);
 }
 
+// A loop may have moved the tensor's address, so this is that of its buffer.
+static Exprs whole_buffer(Driver *driver, const Buffer *buffer) {
+    Exprs args = {0};
+    PUSH(args, (buffer->place == PLACE_POOL ? address_of : new_address)(driver, buffer->tensor));
+    PUSH(args, tensor_bytes(buffer->tensor));
+    return args;
+}
+
+// Another micro-batch may use the workspace during a turn.
+static void emit_turn(Driver *driver, const Node *node) {
+    const MemoryPlan *memory = driver->set->memory;
+    int64_t step = ((const Expr *)table_get(&memory->ends, node))->lo;
+    Buffers live = {0};
+    FOR_EACH (buffer, memory->buffers)
+        if (buffer->first < step && step < buffer->last)
+            PUSH(live, buffer);
+    FOR_EACH (buffer, live)
+        call(driver, "stash", whole_buffer(driver, buffer), NULL);
+    call(driver, node->call.function, (Exprs){0}, NULL);
+    while (live.count)
+        call(driver, "unstash", whole_buffer(driver, live.at[--live.count]), NULL);
+}
+
+static void emit_call(Driver *driver, const Node *node) {
+    if (node->call.peer == NO_PEER) {
+        emit_turn(driver, node);
+        return;
+    }
+    Tensor *tensor = node->results.count ? result_of(node) : node->operands.at[0];
+    prepare_result(driver, tensor);
+    if (node->origins.count)
+        comment(&driver->code, format("The result of %s", LAST(node->origins)));
+    call(driver, node->call.function,
+         EXPRS(integer(node->call.peer), address_of(driver, tensor), tensor_bytes(tensor)), NULL);
+}
+
 static void emit_node(Driver *driver, const Node *node) {
     const Launch *launch = table_get(&driver->set->launch_of, node);
     switch (node->kind) {
     case NODE_DIM: emit_dim(driver, node); break;
     case NODE_CHECK: check(driver, node->check.condition, node, node->check.message); break;
+    case NODE_CALL: emit_call(driver, node); break;
     case NODE_IF: emit_if(driver, node); break;
     case NODE_LOOP: emit_loop(driver, node); break;
     default:

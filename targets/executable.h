@@ -60,6 +60,7 @@ struct Executable {
     Weights *weights;
     NamedAddresses *addresses;
     LIST(const KernelSet *) sets;
+    const struct SplitBuild *split; // NULL unless parts do its work; see bundle/split.h
 };
 
 // The set that summaries speak of: a device's for GPUs, or a processor's best.

@@ -10,6 +10,7 @@ sources += files(
   'bundle/metadata.c',
   'bundle/names.c',
   'bundle/source.c',
+  'bundle/split.c',
   'bundle/training.c',
   'bundle/typed.c',
   'bundle/validate.c',

@@ -2,6 +2,10 @@
 // this very file, and `make bench` builds it where the bundle is deployed.
 #include "bench/driver/bundle_bench.h"
 
+#ifdef BUNDLE_IS_SPLIT
+#include "runtime/split/bundle_split_job.h"
+#endif
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -20,6 +24,7 @@ static const char usage[] =
     "  --weights FILE     where the weights file is\n"
     "  --skip-weights-check  do not read that file through to check it\n"
     "  --max-memory BYTES the most to give the pool and each output\n"
+    "  --stall-limit SECONDS  the longest that a split model waits for another process\n"
     "  --inputs FILE      tensors to use instead of seeded ones\n"
     "  --outputs FILE     where to write the results\n"
     "  --profile          also time each kernel\n"
@@ -28,6 +33,7 @@ static const char usage[] =
 typedef struct {
     bundle_options options;
     long long runs, max_memory;
+    double stall_seconds; // 0 for the default
     const char *inputs_path, *outputs_path;
     bool profiles, prints_json, lists_devices;
     const bundle_info *info;
@@ -79,6 +85,8 @@ static void parse_value(Bench *bench, const char *flag, const char *value) {
         bench->runs = parse_count(value);
     else if (!strcmp(flag, "--max-memory"))
         bench->max_memory = parse_count(value);
+    else if (!strcmp(flag, "--stall-limit"))
+        bench->stall_seconds = strtod(value, NULL);
     else if (!strcmp(flag, "--dim"))
         parse_dim(bench, value);
     else if (!strcmp(flag, "--device"))
@@ -265,6 +273,9 @@ int main(int count, char **arguments) {
         bench.dims[i] = info->dims[i].min > 1 ? info->dims[i].min : 1;
     bench_empty_caches(bench.dims);
     parse_arguments(&bench, bundle_os_arguments(arguments) + 1);
+#ifdef BUNDLE_IS_SPLIT
+    bench.options.transport = join_split_job(bench.stall_seconds);
+#endif
     if (bench.lists_devices && !bench_print_devices(bench.prints_json))
         bench_stop(1, "this bundle finds no OpenCL device");
     if (bench.lists_devices)

@@ -80,7 +80,7 @@ void bench_print_text(const BenchReport *report) {
            report->p99_ms, report->min_ms, report->runs);
     bench_print_name(stdout, bundle_device_name(report->context));
     const long long launches = bundle_launch_count(report->context);
-    if (!strcmp(bundle_describe()->target, "cpu"))
+    if (strcmp(bundle_describe()->target, "opencl") != 0)
         printf(", %d thread%s, %s\n", report->threads, report->threads == 1 ? "" : "s",
                bundle_schedules(report->context));
     else

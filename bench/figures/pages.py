@@ -14,7 +14,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench import BenchmarkError
-from bench.figures import cores, headlines, microcontroller, operators, packages, training, views
+from bench.figures import (
+    cores,
+    headlines,
+    microcontroller,
+    operators,
+    packages,
+    splitting,
+    training,
+    views,
+)
 from bench.reports.record import FORMAT, Record
 from models import ROOT
 
@@ -42,6 +51,7 @@ VIEWS: dict[str, Callable[..., str]] = {
         microcontroller.microcontroller,
         operators.operators,
         packages.packages,
+        splitting.splitting,
         training.training,
         headlines.headlines,
     )

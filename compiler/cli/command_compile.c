@@ -7,6 +7,7 @@
 #include "compiler/tools/run/runner.h"
 #include "compiler/tools/train/report.h"
 #include "targets/bundle/amalgamation.h"
+#include "targets/bundle/split.h"
 
 static const char *describe_workspace(const Executable *executable) {
     int64_t shared;
@@ -55,6 +56,10 @@ static void print_next_steps(FILE *out, const Options *options, const Bundle *bu
                 ? format("%s.wasm; import %s.mjs to call it", name, name)
                 : format("lib%s.a; %s.h tells how to call it", name, name));
     fprintf(out, "      %s  # times it\n", styled(out, STYLE_COMMAND, format("%s bench", make)));
+    if (split_of(bundle))
+        fprintf(out, "      %s    # builds %s_bench_mpi, for mpirun -n %d\n",
+                styled(out, STYLE_COMMAND, format("%s mpi", make)), name,
+                split_of(bundle)->parts.count);
 }
 
 static void print_state(FILE *out, const Graph *graph) {
@@ -78,6 +83,26 @@ static void print_defaults(FILE *out, const Model *model) {
                 as_terminal_text(list_inputs(fixed, true)));
 }
 
+static void print_build(FILE *out, const char *subject, const Bundle *bundle) {
+    const Executable *executable = bundle->executable;
+    const Target *target = executable->target;
+    for (int i = 0; i < (target->is_device ? 1 : executable->sets.count); i++) {
+        const KernelSet *set = executable->sets.at[i];
+        fprintf(out, "%s became %d kernel%s (%d distinct) for %s\n", subject, set->launches.count,
+                plural(set->launches.count), set->functions.count,
+                set->backend->isa ? name_of_set(set)
+                : target->isa     ? target->isa
+                                  : target->name);
+    }
+    fprintf(out, "weights:   %s, %s\n", format_bytes(executable->weights->bytes),
+            bundle->embeds_weights
+                ? "embedded"
+                : format("in %s.weights%s", bundle->name,
+                         executable->weights->is_updatable ? ", which `dnnc weights` can replace"
+                                                           : ""));
+    fprintf(out, "workspace: %s\n", describe_workspace(executable));
+}
+
 void command_compile(const Options *options) {
     if (options->builds_shared && options->amalgamates)
         fail_as(FAILURE_USAGE, "--amalgamate writes only sources, so it cannot go with --shared");
@@ -93,22 +118,13 @@ void command_compile(const Options *options) {
                              : format("generated/%s-%s", bundle->name, target->name);
     write_products(options, bundle, folder);
     FILE *out = compile_options.dumped_stage ? stderr : stdout;
-    for (int i = 0; i < (target->is_device ? 1 : executable->sets.count); i++) {
-        const KernelSet *set = executable->sets.at[i];
-        fprintf(out, "%d node%s became %d kernel%s (%d distinct) for %s\n", compiled.node_count,
-                plural(compiled.node_count), set->launches.count, plural(set->launches.count),
-                set->functions.count,
-                set->backend->isa ? name_of_set(set)
-                : target->isa     ? target->isa
-                                  : target->name);
-    }
-    fprintf(out, "weights:   %s, %s\n", format_bytes(executable->weights->bytes),
-            bundle->embeds_weights
-                ? "embedded"
-                : format("in %s.weights%s", bundle->name,
-                         executable->weights->is_updatable ? ", which `dnnc weights` can replace"
-                                                           : ""));
-    fprintf(out, "workspace: %s\n", describe_workspace(executable));
+    Bundles parts = parts_of_bundle(bundle);
+    FOR_EACH (part, parts)
+        print_build(out,
+                    split_of(bundle)
+                        ? format("part %d", part_index)
+                        : format("%d node%s", compiled.node_count, plural(compiled.node_count)),
+                    part);
     print_state(out, executable->graph);
     print_defaults(out, compiled.model);
     if (executable->graph->training)

@@ -59,7 +59,7 @@ static void save_outputs(const Options *options, Ports ports, Tensor **outputs) 
 void command_run(const Options *options) {
     PreparedRun run = prepare_run(options->path, options->compile, &options->run);
     const Graph *graph = graph_of(run.compiled);
-    Runner runner = build_runner(run.compiled.bundle);
+    Runner runner = build_runner_for(run.compiled.bundle, &options->run);
     Tensor **outputs = run_once(&runner, run.inputs, options->run.driver_flags);
     if (options->save_folder) {
         save_outputs(options, graph->outputs, outputs);
@@ -78,6 +78,6 @@ void command_bench(const Options *options) {
     if (options->train.batching.batch)
         pin_batch(&compiling, read_model(options->path), options->train.batching.batch);
     PreparedRun run = prepare_run(options->path, compiling, &options->run);
-    Runner runner = build_runner(run.compiled.bundle);
+    Runner runner = build_runner_for(run.compiled.bundle, &options->run);
     run_timed(&runner, run.inputs, options->run.driver_flags);
 }

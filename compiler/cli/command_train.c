@@ -41,13 +41,33 @@ static void check_process_options(const Options *options) {
         bad_usage("--shards applies only to --sync step");
     if (shards && shards < train->processes)
         bad_usage("each process needs a shard, so --shards must be at least %d", train->processes);
-    if (options->run.launcher_options && !train->processes)
-        bad_usage("--launcher-options needs --processes");
+    if (options->compile.split.parts.count && (train->processes || shards))
+        bad_usage("--split cannot go with --processes or --shards");
+}
+
+static int process_count(const Options *options) {
+    const SplitOptions *split = &options->compile.split;
+    return split->uses_processes ? split->parts.count : options->train.processes;
+}
+
+// The parts take a batch in micro-batches themselves, so the loop hands them all of it.
+static Options with_micro_batches_in_parts(Options options) {
+    Strings given = options.run.driver_flags;
+    options.compile.split.micro_batch = options.train.batching.micro_batch;
+    options.train.batching.micro_batch = 0;
+    options.run.driver_flags = (Strings){0};
+    for (int i = 0; i < given.count; i++) {
+        if (same_text(given.at[i], "--micro-batch"))
+            i++;
+        else
+            PUSH(options.run.driver_flags, given.at[i]);
+    }
+    return options;
 }
 
 // One process needs no MPI, unless the user has words for the launcher.
 static bool uses_mpi(const Options *options) {
-    return options->train.processes > 1 || options->run.launcher_options;
+    return process_count(options) > 1 || options->run.launcher_options;
 }
 
 // As the loop will choose them.
@@ -124,8 +144,7 @@ static const char *run_loop(const Runner *runner, const Options *options, InputF
     expect_room(result,
                 (program->total_count + program->info.moment_count * program->learned_count) *
                     type_bytes(TYPE_F32));
-    Tensor **no_inputs = NEW_ARRAY(Tensor *, runner->bundle->executable->graph->inputs.count);
-    Strings command = driver_command(runner, no_inputs, (Strings){0});
+    Strings command = program_command(runner);
     add_flag(&command, "--errors", errors);
     add_flag(&command, "--parent", launcher.count ? NULL : format("%d", (int)getpid()));
     add_flag(&command, train->checkpoint_path ? "--checkpoint" : "--result", result);
@@ -193,12 +212,15 @@ static void merge_or_keep(Merge work, bool is_temporary) {
             cause.message, kept);
 }
 
-void command_train(const Options *options) {
+void command_train(const Options *given) {
+    const Options own =
+        given->compile.split.parts.count ? with_micro_batches_in_parts(*given) : *given;
+    const Options *options = &own;
     const TrainOptions *train = &options->train;
     check_training_options(options);
     check_process_options(options);
     Strings launcher = uses_mpi(options)
-                           ? launcher_command(train->processes, options->run.launcher_options)
+                           ? launcher_command(process_count(options), options->run.launcher_options)
                            : (Strings){0};
     Model *model = read_model(options->path);
     InputFiles files = find_input_files(model, options->run.input_files, NULL);

@@ -23,6 +23,7 @@ typedef struct {
 
 static CompileOptions unoptimized(CompileOptions options) {
     options.is_unoptimized = true;
+    options.split = (SplitOptions){0};
     options.dumped_stage = NULL;
     return options;
 }
@@ -100,6 +101,8 @@ static void find_divergence(const Trial *trial, Strings wrong) {
                              .tolerance = tolerance_of(trial),
                              .strict = output_names(model)};
     const Graph *graph = graph_of(trial->build);
+    if (trial->tested.split.parts.count)
+        fail("a split model is not searched; verify it without --split");
     FOR_EACH (state, graph->states) {
         StatePair pair = {graph->inputs.at[state.input].name, graph->outputs.at[state.output].name};
         Dims shape = trial->actual[state.output]->shape;
@@ -195,7 +198,7 @@ static int verify_case(const Options *options) {
     if (!sets.count)
         fail("%s: there is no test_data_set_* folder to check against", options->path);
     Trial trial = build_for_data_sets(options, path_join(options->path, "model.onnx"), sets);
-    Runner runner = build_runner(trial.build.bundle);
+    Runner runner = build_runner_for(trial.build.bundle, &options->run);
     Trial first_failed = {0};
     int differing = 0;
     FOR_EACH (folder, sets) {
@@ -215,7 +218,7 @@ static int verify_against_unoptimized(const Options *options) {
     const char *folder = options->run.data_folder;
     Trial trial = build_for_data_sets(options, options->path, (Strings){&folder, 1, 1});
     read_data_set(&trial, folder);
-    Runner runner = build_runner(trial.build.bundle);
+    Runner runner = build_runner_for(trial.build.bundle, &options->run);
     trial.actual = run_once(&runner, trial.inputs, options->run.driver_flags);
     trial.expected = run_reference(&trial);
     allow_for_four_bits(&trial, "against -O0");

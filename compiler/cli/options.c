@@ -1,5 +1,6 @@
 // Every command and flag, as one row each. flags.h explains the columns.
 #include "compiler/cli/commands.h"
+#include "compiler/cli/split_flags.h"
 #include "compiler/cli/training_flags.h"
 #include "compiler/onnx/lower/signature.h"
 #include "runtime/core/bundle_runtime.h"
@@ -174,6 +175,10 @@ const Flag flags[] = {
      FIELD(compile.state_pairs, Strings)},
     {"--kv-cache", NULL, "compiling", "do so for each past and its present, paired by name",
      SWITCH(compile.pairs_caches)},
+    {"--split", "PARTS", "compiling",
+     "cut the model into parts, for N processes or as in cpu,opencl", set_split},
+    {"--micro-batch", "N", "compile run verify bench inspect",
+     "with --split: send a batch through the parts N examples at a time", set_split_micro_batch},
     {"-O0", NULL, "compiling", "plain loops, with no fusion and no vectors",
      SWITCH(compile.is_unoptimized)},
     {"--no-winograd", NULL, "compiling", "compute every convolution and product directly",
@@ -262,10 +267,10 @@ const Flag flags[] = {
      set_shards},
     {"--sync", "MODE", "train", "how the processes agree: step (the default), average:K or server",
      set_sync},
-    {"--launcher-options", "WORDS", "train", "more for mpirun, such as '--hostfile hosts'",
-     TEXT(run.launcher_options)},
-    {"--stall-limit", "SECONDS", "train", "the longest wait for another process; 600 by default",
-     pass_stall_limit},
+    {"--launcher-options", "WORDS", "run verify bench train",
+     "more for mpirun, such as '--hostfile hosts'", TEXT(run.launcher_options)},
+    {"--stall-limit", "SECONDS", "run verify bench train",
+     "the longest wait for another process; 600 by default", pass_stall_limit},
     {"--json", NULL, "train", "print one JSON object", SWITCH(prints_json)},
     {"--checkpoint", "FILE", "merge", "the checkpoint to take them from",
      TEXT(train.checkpoint_path)},
@@ -312,6 +317,7 @@ static void check_updatable(const CompileOptions *options) {
 
 void check_options(const Options *options) {
     check_learning_options(&options->compile);
+    check_split_options(options);
     const char *name = options->compile.name;
     if (name && is_system_prefix(name, options->compile.targets_opencl))
         bad_usage(

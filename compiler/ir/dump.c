@@ -99,6 +99,12 @@ static const char *describe_work(const Node *node) {
     case NODE_DIM:
         return format("dim %s = %s", expr_text(node->dim.symbol), expr_text(node->dim.value));
     case NODE_CHECK: return format("check %s", expr_text(node->check.condition));
+    case NODE_CALL:
+        return node->call.peer == NO_PEER
+                   ? node->call.function
+                   : format("%s %s%s part %d", node->call.function,
+                            describe_tensors(node->operands), node->operands.count ? " to" : "from",
+                            node->call.peer);
     case NODE_IF: return format("if %s", expr_text(node->branch.condition));
     default:
         return format("loop %s < %s if %s, again if %s", expr_text(node->loop.trip),

@@ -112,6 +112,7 @@ static Formulas formulas_of(Node *node) {
     case NODE_IF: return (Formulas){1, {&node->branch.condition}};
     // `again` is left out, since it belongs to the body, and never loads.
     case NODE_LOOP: return (Formulas){2, {&node->loop.condition, &node->loop.limit}};
+    case NODE_CALL:
     case NODE_CONCAT:
     case NODE_PROGRAM: break;
     }

@@ -14,6 +14,7 @@ typedef enum {
     NODE_PROGRAM,  // loops that no other primitive can say
     NODE_DIM,      // binds a symbol, on the host
     NODE_CHECK,    // fails the run unless a condition holds
+    NODE_CALL,     // has the runtime send its operand to another part, or receive its result
     NODE_IF,
     NODE_LOOP,
 } NodeKind;
@@ -84,6 +85,14 @@ typedef struct {
     Region *body;
 } LoopNode;
 
+// A function of the runtime of a split bundle; see compiler/split.
+enum { NO_PEER = -1 };
+
+typedef struct {
+    const char *function;
+    int peer; // the other part, if a tensor passes
+} CallNode;
+
 struct Node {
     NodeKind kind;
     Region *region;
@@ -122,6 +131,7 @@ struct Node {
             // If not NULL: while this holds, the run may go on before the condition is known.
             Expr *may_wait;
         } check;
+        CallNode call;
         IfNode branch;
         LoopNode loop;
     };

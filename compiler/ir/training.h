@@ -32,6 +32,8 @@ typedef struct Training {
     int64_t slot_bytes[TRAINING_SLOTS];
     Tensor *initial_values; // a weight, once the parameters have their layouts
     bool takes_labels;      // as the graph's last input
+    Expr *action;           // the symbol that the branches test
+    Tensor *const *results; // RESULT_COUNT variables
     Strings notes;          // for the user
 
     bundle_training_program program; // without its pointers to tables, and its offset

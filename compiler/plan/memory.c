@@ -231,11 +231,11 @@ MemoryPlan *plan_memory(const Plan *kernels, bool owns_ports) {
     add_state_slots(tracer.plan, graph);
     FOR_EACH (port, graph->inputs)
         touch(&tracer, port.tensor, graph->body);
-    Table ends = {0};
-    trace_region(&tracer, graph->body, &ends);
+    Table *ends = &tracer.plan->ends;
+    trace_region(&tracer, graph->body, ends);
     FOR_EACH (buffer, tracer.plan->buffers)
         if (buffer->last_user)
-            buffer->last = (int)((const Expr *)table_get(&ends, buffer->last_user))->lo;
+            buffer->last = (int)((const Expr *)table_get(ends, buffer->last_user))->lo;
     place_buffers(tracer.plan);
     return tracer.plan;
 }

@@ -26,6 +26,7 @@ typedef struct {
     Buffers buffers;
     Table by_tensor;
     Table hosts; // a loop's value that has no buffer -> the Tensors in whose buffers it may lie
+    Table ends;  // a node -> its last step
     int64_t fixed_bytes;
     Exprs slot_bytes;
     int state_slots; // the first slots, two for each state, which nothing shares

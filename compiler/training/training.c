@@ -10,6 +10,8 @@
 #include "compiler/tensorlib/views.h"
 #include "compiler/training/parts.h"
 
+#include <string.h>
+
 typedef struct {
     Model *model;
     DimBounds bounds;
@@ -101,7 +103,9 @@ static void begin_graph(Builder *builder) {
         objective->results[i] = new_variable_at(builder->training, results[i], NO_DIMS,
                                                 SLOT_RESULTS, (int64_t)i * RESULT_BYTES);
     add_parameters(builder);
-    builder->action = trainer_field("action", TYPE_I64);
+    builder->training->action = builder->action = trainer_field("action", TYPE_I64);
+    builder->training->results =
+        memcpy(NEW_ARRAY(Tensor *, RESULT_COUNT), objective->results, sizeof objective->results);
 }
 
 // Lowers the model into the current region, and returns the scope that has its values.

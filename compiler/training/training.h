@@ -25,6 +25,10 @@ typedef struct {
 
 Graph *import_for_training(Model *model, DimBounds bounds, const TrainingOptions *options);
 
+// Gives one part of a split graph the `parameters` at those positions, and an optimiser for them.
+void share_training(Graph *part, const Training *whole, Integers parameters, bool takes_labels,
+                    bool adds_micro_batches);
+
 // Once layouts are chosen: gives each parameter that of its gradient, so that the update can run
 // through all of them as one array, and puts their first values in that order.
 void lay_out_parameters(Graph *graph, const PassSettings *settings);

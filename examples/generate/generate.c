@@ -6,6 +6,11 @@
 #define _POSIX_C_SOURCE 199309L
 #include "decoder.h"
 
+// For a bundle that is compiled with --split N, to run as N processes.
+#ifdef AS_MPI_JOB
+#include "decoder_split_job.h"
+#endif
+
 #include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -196,6 +201,9 @@ static int64_t choose_token(Request *request, const float *logits) {
 int main(int count, char **words) {
     Request request = parse_request(count, words);
     expect_language_model(decoder_describe());
+#ifdef AS_MPI_JOB
+    request.options.transport = join_split_job(0);
+#endif
     Decoder decoder = open_decoder(&request);
 
     const int64_t prompt = request.count;

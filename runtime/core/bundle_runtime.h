@@ -326,6 +326,14 @@ bundle_status bundle_reserve(bundle_context *run, int block, int64_t bytes, int6
 bundle_status bundle_release(bundle_context *run, int block);
 bundle_status bundle_launch(bundle_context *run, int step, const int64_t *args, int count);
 
+// In a split bundle, and in its parts.
+bundle_status bundle_run_parts(bundle_context *run);
+bundle_status bundle_send_tensor(bundle_context *run, int peer, int64_t from, int64_t bytes);
+bundle_status bundle_receive_tensor(bundle_context *run, int peer, int64_t to, int64_t bytes);
+bundle_status bundle_stash(bundle_context *run, int64_t from, int64_t bytes);
+bundle_status bundle_turn(bundle_context *run);
+bundle_status bundle_unstash(bundle_context *run, int64_t to, int64_t bytes);
+
 // ---- The target's part
 
 extern const bool bundle_target_has_own_memory;

@@ -245,10 +245,22 @@ static void run_steps(Loop *loop) {
     loop_show_progress("");
 }
 
+#ifdef BUNDLE_IS_SPLIT
+#include "runtime/split/bundle_split_job.h"
+#define JOIN_JOB as_one_process
+#define CONTEXT_TRANSPORT(job) join_split_job((job)->stall_seconds)
+#define LEAVE_JOB(job)
+#else
+#define JOIN_JOB bundle_join_processes
+#define CONTEXT_TRANSPORT(job) (job)
+#define LEAVE_JOB bundle_leave_processes
+#endif
+
 int main(int count, char **arguments) {
     static Loop loop;
-    loop_job = bundle_join_processes();
+    loop_job = JOIN_JOB();
     loop.options = loop_parse_arguments(bundle_os_arguments(arguments) + (count > 0));
+    loop.options.context.transport = CONTEXT_TRANSPORT(loop_job);
     const LoopOptions *options = &loop.options;
     loop.examples = loop_open_examples(options->input_paths);
     loop_share_out(&loop);
@@ -270,6 +282,6 @@ int main(int count, char **arguments) {
                     bundle_save_job(loop.context, options->result_path, &loop.extras));
     bundle_destroy(loop.context);
     loop_close_examples(&loop.examples);
-    bundle_leave_processes(loop_job);
+    LEAVE_JOB(loop_job);
     return 0;
 }

@@ -19,7 +19,6 @@ bundle_context *loop_create_context(const Loop *loop) {
     options.message = message;
     options.message_bytes = sizeof message;
     options.max_dims = loop->dims;
-    options.transport = loop_job;
     options.shards = loop->options.sync == SYNC_STEP && loop->shards > 1 ? loop->shards : 0;
     bundle_context *context;
     if (bundle_create(&context, &options) != BUNDLE_OK)

@@ -3,6 +3,7 @@
 
 #include "targets/bundle/freestanding.h"
 #include "targets/bundle/kernels.h"
+#include "targets/bundle/split.h"
 #include "targets/bundle/training.h"
 #include "targets/bundle/web.h"
 #include "targets/bundle/weights_file.h"
@@ -112,15 +113,19 @@ static const char *print_makefile(const Bundle *bundle) {
                                               : embedded_file("Makefile.in");
     if (*objects_of(bundle, PART_OF_TRAINING))
         text = format("%s%s", text, embedded_file("training.mk.in"));
+    if (split_of(bundle))
+        text = format("%s%s", text,
+                      replace_all(embedded_file("split.mk.in"), "@PARTS@",
+                                  format("%d", split_of(bundle)->parts.count)));
     text = replace_all(text, "@TRAIN_OBJECTS@", objects_of(bundle, PART_OF_TRAINING));
     text = replace_all(
         text, "@LIBRARY_FLAGS@",
         is_freestanding
             ? "-std=c99 -ffreestanding -fno-math-errno -ffunction-sections -fdata-sections"
             : "$(PIC)");
-    text =
-        replace_all(text, " @KERNEL_FLAGS@",
-                    bundle->kernel_files.count ? format(" %s", separate_kernels_flag(bundle)) : "");
+    text = replace_all(text, " @KERNEL_FLAGS@",
+                       *separate_kernels_flag(bundle) ? format(" %s", separate_kernels_flag(bundle))
+                                                      : "");
     text = replace_all(text, "@SHARED_PARTS@", is_freestanding ? "$(OBJECTS:.o=.c)" : "$(OBJECTS)");
     text = replace_all(text, "@LIBRARY_OBJECTS@", objects_of(bundle, PART_OF_LIBRARY));
     text = replace_all(text, "@BENCH_OBJECTS@", objects_of(bundle, PART_OF_BENCH));
@@ -221,6 +226,8 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
         add_training_files(bundle);
     if (executable->target->is_webassembly)
         add_web_files(bundle);
+    if (split_of(bundle))
+        add_part_files(bundle);
     add_text_file(bundle, "Makefile", print_makefile(bundle), PART_OF_NONE);
     return bundle;
 }

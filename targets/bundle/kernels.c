@@ -1,5 +1,6 @@
 #include "targets/bundle/kernels.h"
 
+#include "targets/bundle/split.h"
 #include "targets/kernel_text.h"
 #include "targets/print/wrap.h"
 
@@ -52,7 +53,12 @@ const char *kernel_symbol(const Bundle *bundle, const Function *function) {
 }
 
 const char *separate_kernels_flag(const Bundle *bundle) {
-    return bundle->kernel_files.count ? with_prefix(bundle, "-DBUNDLE_SEPARATE_KERNELS") : "";
+    Strings flags = {0};
+    Bundles parts = parts_of_bundle(bundle);
+    FOR_EACH (part, parts)
+        if (part->kernel_files.count)
+            PUSH(flags, with_prefix(part, "-DBUNDLE_SEPARATE_KERNELS"));
+    return join(flags, " ");
 }
 
 static int64_t text_bytes(const Function *function) {

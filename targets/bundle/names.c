@@ -32,6 +32,8 @@ static bool is_declared(const char *word) {
            has_word(embedded_file("bundle_transport.h"), word) ||
            has_word(embedded_file("bundle_shards.h"), word) ||
            has_word(embedded_file("bundle_exchange.h"), word) ||
+           has_word(embedded_file("bundle_split.h"), word) ||
+           has_word(embedded_file("bundle_whole.h"), word) ||
            has_word(embedded_file("bundle_runtime.h"), word);
 }
 

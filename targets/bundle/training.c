@@ -49,6 +49,8 @@ void print_training_tables(Text *text, const Bundle *bundle, const char *labels)
     text_printf(text, "\nstatic const %s_parameter parameters[] = {\n", name);
     FOR_EACH (parameter, training->parameters)
         print_parameter(text, &parameter);
+    if (!training->parameters.count) // as in some parts of a split model
+        text_printf(text, "    {.name = NULL},\n");
     text_printf(text, "};\n\nconst %s_training_program %s_compiled_training = {\n", name, name);
     text_printf(text, "    .info.loss = \"%s\", .info.labels = %s,\n", info->loss,
                 labels ? "&labels" : "NULL");

@@ -48,8 +48,11 @@ static bool has_check(const Region *region) {
     return false;
 }
 
-// Whether it writes state, or holds a node that writes state or an output.
+// Whether it writes state or deals with another part, or holds a node that does or writes an
+// output.
 static bool has_lasting_write(const Node *node) {
+    if (node->kind == NODE_CALL)
+        return true;
     FOR_EACH (result, node->results)
         if (result->storage == STORAGE_STATE ||
             (result->storage == STORAGE_OUTPUT && node->region->outer))

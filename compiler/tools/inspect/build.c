@@ -2,6 +2,8 @@
 // the tensors that pass between them.
 #include "compiler/tools/inspect/inspect.h"
 
+#include "targets/bundle/split.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -125,8 +127,9 @@ static void list_region(Listing *listing, const Region *region) {
             add_kernel(listing, node, launch);
         if (regions_of(node).count)
             list_control(listing, node);
-        else if ((node->kind == NODE_DIM || node->kind == NODE_CHECK) && reads_shared(node))
-            add_step(listing, "host", node, node_operands(node), (Tensors){0});
+        else if (node->kind == NODE_CALL ||
+                 ((node->kind == NODE_DIM || node->kind == NODE_CHECK) && reads_shared(node)))
+            add_step(listing, "host", node, node_operands(node), node->results);
     }
     tick(listing);
 }
@@ -208,9 +211,24 @@ void put_build(Json *report, const Bundle *bundle) {
     const Executable *executable = bundle->executable;
     put_text(report, "target", executable->target->name);
     put_text(report, "isa", executable->target->isa);
-    put_number(report, "weights_bytes", (double)executable->weights->bytes);
-    put_bool(report, "weights_embedded", bundle->embeds_weights);
+    Bundles parts = parts_of_bundle(bundle);
+    double bytes = 0;
+    bool are_embedded = true;
+    FOR_EACH (part, parts) {
+        bytes += (double)part->executable->weights->bytes;
+        are_embedded &= part->embeds_weights;
+    }
+    put_number(report, "weights_bytes", bytes);
+    put_bool(report, "weights_embedded", are_embedded);
     Json *sets = put_array(report, "kernel_sets");
-    FOR_EACH (set, executable->sets)
-        put_kernel_set(put_object(sets, NULL), set);
+    FOR_EACH (part, parts) {
+        FOR_EACH (set, part->executable->sets) {
+            Json *entry = put_object(sets, NULL);
+            if (split_of(bundle))
+                put_number(entry, "part", part_index);
+            put_kernel_set(entry, set);
+        }
+    }
+    if (split_of(bundle))
+        put_parts(report, bundle);
 }

@@ -33,3 +33,4 @@ typedef struct {
 Arithmetic count_arithmetic(const Graph *graph);
 
 void put_build(Json *report, const Bundle *bundle);
+void put_parts(Json *report, const Bundle *bundle); // of a split one

@@ -49,7 +49,7 @@ const typeOf = ({ type, shape }) =>
 
 function heading() {
   const opsets = report.opsets.map(({ domain, version }) => `${domain} ${version}`);
-  const target = report.target && `compiled for ${report.isa ?? "OpenCL"}`;
+  const target = report.target && `compiled for ${report.isa ?? (report.parts ? "several parts" : "OpenCL")}`;
   const device = report.profile?.device && `profiled on ${report.profile.device}`;
   const facts = [counted(report.nodes, "node"), ...opsets, target, device];
   return html("header", {}, html("h1", {}, report.model), note(facts.filter(Boolean).join(" · ")));
@@ -449,6 +449,7 @@ function details(view) {
 function tabs(shown) {
   return report.kernel_sets.length > 1 && html("div", { class: "tabs" }, report.kernel_sets.map((set) =>
     html("button", { "aria-pressed": set === shown, onclick: () => show(set) },
+      ("part" in set ? `Part ${set.part}. ` : "") +
       `Kernels for a ${set.machine.toUpperCase()}${set.ms ? " (profiled)" : ""}`)));
 }
 

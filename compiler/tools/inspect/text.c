@@ -193,6 +193,39 @@ static Rows heaviest_rows(const Json *set, const char *measure) {
     return rows;
 }
 
+static Rows part_rows(const Json *report) {
+    Rows rows = {0};
+    FOR_EACH_JSON (part, member(report, "parts"))
+        PUSH(rows, (Row){{format("%d on %s", rows.count, member_text(part, "target")),
+                          format("%.0f%% of the work", 100 * member_number(part, "work_share")),
+                          format("%s of weights", bytes_at(part, "weights_bytes")),
+                          format("%s to %s", member_text(part, "first_node"),
+                                 member_text(part, "last_node"))}});
+    return rows;
+}
+
+static Rows crossing_rows(const Json *report) {
+    Rows rows = {0};
+    FOR_EACH_JSON (it, member(report, "crossings")) {
+        double count = member_number(it, "tensors");
+        PUSH(rows,
+             (Row){{format("%.0f to %.0f", member_number(it, "from"), member_number(it, "to")),
+                    bytes_at(it, "bytes"),
+                    format("in %.0f tensor%s", count, plural((int64_t)count))}});
+    }
+    return rows;
+}
+
+static const char *set_title(const Json *report, const Json *set) {
+    int number = (int)member_number(set, "part");
+    const Json *part = cJSON_GetArrayItem(member(report, "parts"), number);
+    const char *isa = member_text(part ? part : report, "isa");
+    if (isa && cJSON_GetArraySize(member(report, "kernel_sets")) > 1)
+        isa = member_text(set, "machine");
+    return format("%s for %s", part ? format("Part %d, compiled", number) : "Compiled",
+                  isa ? isa : format("OpenCL on a %s", upper_case(member_text(set, "machine"))));
+}
+
 const char *report_text(const Json *report) {
     Text text = {0};
     Strings opsets = {0};
@@ -214,15 +247,10 @@ const char *report_text(const Json *report) {
     print_table(&text, "Operators", "lrrr", operator_rows(report, true));
     print_table(&text, "Unsupported operators", "lrl", operator_rows(report, false));
     print_table(&text, "Totals", "ll", total_rows(report));
+    print_table(&text, "Parts", "lrrl", part_rows(report));
+    print_table(&text, "Crossing between parts", "lrl", crossing_rows(report));
     FOR_EACH_JSON (set, member(report, "kernel_sets")) {
-        const char *isa = member_text(report, "isa");
-        if (isa && member(report, "kernel_sets")->child->next)
-            isa = member_text(set, "machine");
-        print_table(
-            &text,
-            isa ? format("Compiled for %s", isa)
-                : format("Compiled for OpenCL on a %s", upper_case(member_text(set, "machine"))),
-            "ll", set_rows(report, set));
+        print_table(&text, set_title(report, set), "ll", set_rows(report, set));
         bool is_timed = member(set, "ms");
         print_table(&text, is_timed ? "Slowest kernels" : "Kernels with the most arithmetic",
                     "lrrl", heaviest_rows(set, is_timed ? "ms" : "flops"));

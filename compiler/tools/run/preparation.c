@@ -2,8 +2,11 @@
 
 #include "compiler/ir/training.h"
 #include "compiler/tools/run/data.h"
+#include "compiler/tools/run/launcher.h"
 #include "compiler/tools/run/string_data.h"
+#include "targets/bundle/split.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 static bool has_string_default(ModelInput input) {
@@ -34,11 +37,56 @@ void feed_given_inputs(CompileOptions *options, Model *model, InputFiles files) 
     options->fed_inputs = fed;
 }
 
+static bool names_a_first_axis(const Model *model, const char *name) {
+    ModelInputs inputs = model_inputs(model);
+    FOR_EACH (input, inputs) {
+        const Onnx__TypeProto *type = input.declared->type;
+        const Onnx__TensorShapeProto *shape =
+            type && type->tensor_type ? type->tensor_type->shape : NULL;
+        if (shape && shape->n_dim &&
+            (same_text(name, format("%s:0", input.name)) ||
+             same_text(name, or_empty(shape->dim[0]->dim_param))))
+            return true;
+    }
+    return false;
+}
+
+// Micro-batches need an open batch. So a pinned one is compiled as a bound, and its size is
+// returned for the driver; or else 0.
+static int64_t open_batch(CompileOptions *options, const Model *model) {
+    int64_t size = 0;
+    DimBounds bounds = {0};
+    FOR_EACH (bound, options->bounds) {
+        if (bound.lo == bound.hi && bound.lo > 1 && names_a_first_axis(model, bound.name)) {
+            size = bound.lo;
+            bound.lo = 1;
+        }
+        PUSH(bounds, bound);
+    }
+    options->bounds = bounds;
+    return size;
+}
+
 Compiled compile_to_run(Model *model, CompileOptions options) {
     options.name = options.name ? options.name : "model";
     for (int i = 0; i < options.bounds.count; i++)
         options.bounds.at[i].is_for_a_run = true;
-    return compile(model, &options);
+    int64_t batch = options.split.micro_batch ? open_batch(&options, model) : 0;
+    Compiled compiled = compile(model, &options);
+    const Split *split = batch ? split_of(compiled.bundle)->split : NULL;
+    if (split)
+        PUSH(split->whole->seeded_dims, format("%s=%" PRId64, split->batch->variable->name, batch));
+    return compiled;
+}
+
+Runner build_runner_for(const Bundle *bundle, const RunOptions *run) {
+    const SplitBuild *build = split_of(bundle);
+    if (!build || !build->split->uses_processes)
+        return build_runner(bundle);
+    Strings launcher = launcher_command(build->parts.count, run->launcher_options);
+    Runner runner = build_mpi_runner(bundle);
+    runner.launcher = launcher;
+    return runner;
 }
 
 const Graph *graph_of(Compiled compiled) {

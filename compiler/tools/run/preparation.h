@@ -3,6 +3,7 @@
 
 #include "compiler/pipeline.h"
 #include "compiler/tools/run/input_files.h"
+#include "compiler/tools/run/runner.h"
 
 typedef struct {
     const char *data_folder;      // or NULL
@@ -17,6 +18,9 @@ void feed_given_inputs(CompileOptions *options, Model *model, InputFiles files);
 
 // One name for every build lets them all share the runtime's cached objects.
 Compiled compile_to_run(Model *model, CompileOptions options);
+
+// For a model that is split among processes, the runner starts an MPI job.
+Runner build_runner_for(const Bundle *bundle, const RunOptions *run);
 
 const Graph *graph_of(Compiled compiled);
 

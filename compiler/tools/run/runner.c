@@ -2,6 +2,7 @@
 
 #include "bench/driver/bundle_bench.h"
 #include "compiler/support/terminal.h"
+#include "compiler/tools/run/launcher.h"
 #include "compiler/tools/run/object_cache.h"
 #include "compiler/tools/run/parallel.h"
 #include "targets/bundle/kernels.h"
@@ -222,6 +223,21 @@ static int driver_position(const Graph *graph, bool is_output, int port) {
     return graph->states.count ? passed_ports((Ports){ports.at, port}).count : port;
 }
 
+Strings program_command(const Runner *runner) {
+    Strings command = {0};
+    FOR_EACH (word, runner->launcher)
+        PUSH(command, word);
+    append_variable(&command, "DNNC_EMULATOR", "");
+    if (!command.count && runner->bundle->executable->target->is_webassembly) {
+        PUSH(command, "node");
+        PUSH(command, path_join(runner->folder, wasi_launcher(runner->bundle)));
+    }
+    PUSH(command, runner->program);
+    PUSH(command, "--weights");
+    PUSH(command, path_join(runner->folder, format("%s.weights", runner->bundle->name)));
+    return command;
+}
+
 Strings driver_command(const Runner *runner, Tensor **inputs, Strings flags) {
     Pieces pieces = {0};
     for (int port = 0; port < runner->bundle->executable->graph->inputs.count; port++) {
@@ -236,15 +252,7 @@ Strings driver_command(const Runner *runner, Tensor **inputs, Strings flags) {
         PUSH(pieces, (Bytes){(const uint8_t *)header, sizeof *header});
         PUSH(pieces, (Bytes){tensor->data, (size_t)tensor_bytes(tensor)->lo});
     }
-    Strings command = {0};
-    append_variable(&command, "DNNC_EMULATOR", "");
-    if (!command.count && runner->bundle->executable->target->is_webassembly) {
-        PUSH(command, "node");
-        PUSH(command, path_join(runner->folder, wasi_launcher(runner->bundle)));
-    }
-    PUSH(command, runner->program);
-    PUSH(command, "--weights");
-    PUSH(command, path_join(runner->folder, format("%s.weights", runner->bundle->name)));
+    Strings command = program_command(runner);
     if (pieces.count) {
         PUSH(command, "--inputs");
         PUSH(command, path_join(runner->folder, "inputs"));
@@ -258,6 +266,14 @@ Strings driver_command(const Runner *runner, Tensor **inputs, Strings flags) {
         PUSH(command, dim);
     }
     return command;
+}
+
+static int run_program(const Runner *runner, Strings command, const char *log_path) {
+    enum { FAILED = 1 };
+    if (!runner->launcher.count)
+        return run_process(command, log_path);
+    // A launcher's status may be its own, or that of any process.
+    return run_launcher(command, log_path) ? FAILED : 0;
 }
 
 static void expect_success(int status, const char *log) {
@@ -302,7 +318,7 @@ Tensor **run_once(const Runner *runner, Tensor **inputs, Strings flags) {
     PUSH(command, path_join(runner->folder, "outputs"));
     const char *log_path = path_join(runner->folder, "run.log");
     show_progress("running the model");
-    int status = run_process(command, log_path);
+    int status = run_program(runner, command, log_path);
     clear_progress();
     const char *log = file_text(log_path);
     expect_success(status, log);
@@ -312,5 +328,5 @@ Tensor **run_once(const Runner *runner, Tensor **inputs, Strings flags) {
 }
 
 void run_timed(const Runner *runner, Tensor **inputs, Strings flags) {
-    expect_success(run_process(driver_command(runner, inputs, flags), NULL), "");
+    expect_success(run_program(runner, driver_command(runner, inputs, flags), NULL), "");
 }

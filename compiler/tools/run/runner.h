@@ -7,7 +7,8 @@
 typedef struct {
     const Bundle *bundle;
     const char *folder, *program;
-    bool is_quiet; // what a successful run prints is dropped
+    Strings launcher; // the words that start it as an MPI job, if it is one
+    bool is_quiet;    // what a successful run prints is dropped
 } Runner;
 
 Runner build_runner(const Bundle *bundle);
@@ -23,6 +24,9 @@ Strings mpi_tool(const char *variable, const char *usual);
 
 // `inputs` has one entry for each port; NULL ones are seeded. Returns one tensor for each output.
 Tensor **run_once(const Runner *runner, Tensor **inputs, Strings flags);
+
+// What starts the program, before any options of its own.
+Strings program_command(const Runner *runner);
 
 // What starts the driver with these inputs, for as long as the runner's folder exists.
 Strings driver_command(const Runner *runner, Tensor **inputs, Strings flags);

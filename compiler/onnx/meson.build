@@ -71,6 +71,7 @@ sources += files(
   'ops/shape/scatter.c',
   'ops/shape/shape.c',
   'ops/shape/slice.c',
+  'ops/text/murmur.c',
   'ops/text/normalizer.c',
   'ops/text/strings.c',
   'ops/text/tokens.c',

@@ -142,6 +142,38 @@ def test_cases_tokens_and_splits(tmp_path):
     check(tmp_path, model, {"x": x}, {"x": strings("", "")})
 
 
+def test_constants_and_hashes(tmp_path):
+    """Known strings take other paths through the compiler, such as loops that it unrolls."""
+    model = with_domains(
+        """
+        known (int64[n] ids) => (string[?] upper, string[?, ?] tokens, string[?] parts,
+                int64 count, bool matches, string numeral, float real, string nothing,
+                string[?] stack, uint32[?] hashes, int32[n] signed, uint32 one) {
+            upper = StringNormalizer<case_change_action = "UPPER", locale = "C.UTF-8",
+                                     is_case_sensitive = 1, stopwords = ["a"]>(list)
+            tokens = com.microsoft.Tokenizer<
+                mark = 1, mincharnum = 1, pad_value = "", tokenexp = "b+">(list)
+            parts, count = StringSplit(empty)
+            matches = RegexFullMatch<pattern = "7">(digit)
+            real = Cast<to = 1>(digit)
+            numeral = CastLike(real, empty)
+            nothing = StringConcat(empty, empty)
+            stack = Loop(three, "") <body = trip (int64 i, bool go) => (bool again, string item) {
+                again = Identity(go)
+                item = Cast<to = 8>(i)
+            }>
+            hashes = com.microsoft.MurmurHash3<seed = 7>(list)
+            signed = com.microsoft.MurmurHash3<positive = 0>(ids)
+            one = com.microsoft.MurmurHash3(real)
+        }""",
+        list=strings("a", "", "bé", "abba", "eleven bytes", "ÿÿÿb"),
+        empty=strings("").reshape(()),
+        digit=strings("7").reshape(()),
+        three=int64(3),
+    )
+    verify(tmp_path, model, {"ids": int64([0, -1, 2**40 + 5])})
+
+
 def test_any_white_space_splits(tmp_path):
     """ONNX Runtime splits only at spaces, though the specification says white space."""
     model = parse("split (string[1] x) => (string[1, ?] y, int64[1] n) { y, n = StringSplit(x) }")

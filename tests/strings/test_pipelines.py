@@ -6,6 +6,7 @@ import pytest
 from skl2onnx import to_onnx
 from skl2onnx.common.data_types import FloatTensorType, StringTensorType
 from sklearn.compose import ColumnTransformer
+from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
@@ -47,6 +48,7 @@ def test_the_usual_steps(tmp_path):
             [1, 2],
         ),
         ("ordinal", OrdinalEncoder(handle_unknown="use_encoded_value", unknown_value=-1), [1, 2]),
+        ("hashed", FeatureHasher(8, input_type="string", dtype=np.float32), [1, 2]),
         ("scaled", StandardScaler(), [3]),
     ]
     pipeline = make_pipeline(ColumnTransformer(steps), LogisticRegression())

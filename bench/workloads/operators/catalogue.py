@@ -16,9 +16,9 @@ _REASONS = {
         Constant Optional OptionalGetElement OptionalHasElement SequenceEmpty SequenceLength
         Shape""",
     "ONNX Runtime returns Python dictionaries, where dnnc returns a tensor": "ai.onnx.ml.ZipMap",
-    "it takes or gives strings, which the command `text` races in a whole pipeline": """
+    "it takes or gives strings, and the race has only numbers; see the command `text`": """
         RegexFullMatch StringConcat StringNormalizer StringSplit ai.onnx.ml.CategoryMapper
-        com.microsoft.Tokenizer""",
+        com.microsoft.MurmurHash3 com.microsoft.Tokenizer""",
     "it is a variant of an operator that has a case, and dnnc builds it from the same parts": """
         com.microsoft.DynamicQuantizeLSTM com.microsoft.GatedDeltaNet
         com.microsoft.LinearAttentionGate com.microsoft.MRotaryEmbedding com.microsoft.QAttention

@@ -12,7 +12,7 @@
 static const struct {
     const char *patterns, *advice;
 } remedies[] = {
-    {"ai.onnx.contrib.* com.microsoft.MurmurHash3 com.microsoft.extensions.*",
+    {"ai.onnx.contrib.* com.microsoft.extensions.*",
      "Turn the text into ids in the calling program, and " CUT},
     {"ai.onnx.ml.DictVectorizer ai.onnx.ml.CastMap",
      "dnnc has no maps. Lay the features out as a tensor in the calling program, and " CUT},

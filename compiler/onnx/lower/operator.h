@@ -47,7 +47,7 @@ Operators all_operators(void);
     X(training) X(tree) X(linear_attention) X(experimental) X(gguf) X(pack) X(gradient)            \
     X(activation) X(block_quantized) X(delta_net) X(expert) X(fused_norm) X(fused_product)         \
     X(group_query) X(multi_head) X(rotary) X(synonym) X(crop) X(sparse_attention) X(encoder)       \
-    X(string) X(string_normalizer) X(token)
+    X(string) X(string_normalizer) X(token) X(murmur)
 // clang-format on
 
 #define X(family) extern const Operator family##_operators[];

@@ -98,7 +98,7 @@ def examples():
 def test_each_part_of_each_schema_is_compared_or_refused(examples):
     names = [line.split()[0] for line in dnnc("operators").stdout.splitlines()]
     accepted = {name.removeprefix(f"{DOMAIN}.") for name in names if name.startswith(DOMAIN)}
-    accepted.remove("Tokenizer")  # tests/strings has it
+    accepted -= {"MurmurHash3", "Tokenizer"}  # tests/strings has them
     assert accepted | {"SimplifiedLayerNormalization"} == set(examples)
     untested = []
     for operator, nodes in examples.items():

@@ -144,6 +144,18 @@ COMMANDS = {
         ],
         partial(require, *BASICS),
     ),
+    "browser": Command(
+        [
+            names("models of the zoo or folders with test data; by default three", "NAME|FOLDER"),
+            options.onnxruntime_web,
+            options.rounds,
+            options.threads((1, 2)),
+            options.out,
+            *BUILDING,
+            options.tolerance,
+        ],
+        partial(require, *BASICS),
+    ),
     "scaling": Command(
         [options.scaling, options.target, dnnc_program], partial(require, "numpy", "onnx")
     ),

@@ -79,6 +79,15 @@ def seconds(parser: Parser) -> None:
     )
 
 
+def onnxruntime_web(parser: Parser) -> None:
+    parser.add_argument(
+        "--onnxruntime-web",
+        type=Path,
+        metavar="FILE.mjs",
+        help="also race that package's ort-wasm-simd-threaded*.mjs, with its .wasm beside it",
+    )
+
+
 def rounds(parser: Parser) -> None:
     parser.add_argument(
         "--rounds", type=count, default=5, help="how many turns each runtime takes; by default 5"

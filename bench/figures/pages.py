@@ -15,6 +15,7 @@ from pathlib import Path
 
 from bench import BenchmarkError
 from bench.figures import (
+    browser,
     cores,
     headlines,
     microcontroller,
@@ -47,6 +48,7 @@ VIEWS: dict[str, Callable[..., str]] = {
         views.occupancy,
         views.versus,
         views.listed,
+        browser.browser,
         cores.cores,
         microcontroller.microcontroller,
         operators.operators,

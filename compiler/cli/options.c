@@ -327,6 +327,9 @@ void check_options(const Options *options) {
         bad_usage("--isa applies only to the cpu target");
     if (targets_webassembly(&options->compile) && options->compile.training.loss)
         bad_usage("--isa wasm cannot train: its ES module only runs a model");
+    if (targets_webassembly(&options->compile) && options->builds_shared)
+        bad_usage("--isa wasm has no shared library, for --shared or for Python; `make` in the "
+                  "bundle builds its module");
     if (has_several_sets(&options->compile) && options->compile.is_freestanding)
         bad_usage("--freestanding takes one instruction set, and --isa %s names several",
                   options->compile.isa);

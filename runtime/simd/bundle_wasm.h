@@ -14,7 +14,7 @@
 
 // There is no such instruction, and the addresses would still be computed.
 #undef PREFETCH
-#define PREFETCH(address) ((void)0)
+#define PREFETCH(address) ((void)(address))
 
 // These give their first operand unless the comparison holds.
 #define HAS_BOUNDS

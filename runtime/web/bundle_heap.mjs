@@ -1,19 +1,5 @@
 // The module's memory, and the C structures in it. bundle_exports.c asserts the offsets used here.
-
-const CODES = [
-  'OK', 'ARGUMENT', 'SHAPE', 'VALUE', 'CAPACITY', 'POOL',
-  'MEMORY', 'WEIGHTS', 'PROCESSOR', 'DEVICE', 'FULL',
-];
-
-export class ModelError extends Error {
-  name = 'ModelError';
-
-  /** `code` is a name from CODES, or its position. */
-  constructor(code, message, options) {
-    super(message, options);
-    this.code = CODES[code] ?? code;
-  }
-}
+import { ModelError } from './bundle_errors.mjs';
 
 // By ONNX's numbers. A type without an array of its own is held as its bits.
 const TYPES = {
@@ -87,17 +73,12 @@ export class Heap {
   }
 
   port(address) {
-    const STRING = 8;
     const [nameAt, role, number, rank] = this.array(Uint32Array, address, 4);
     const name = this.text(nameAt);
-    if (role || !TYPES[number]) {
-      const kind = number === STRING ? 'a tensor of strings' : 'a sequence or an optional';
-      throw new ModelError('ARGUMENT', `'${name}' is ${kind}, which only the C interface takes`);
-    }
     const [type, Type] = TYPES[number];
     const texts = this.array(Uint32Array, this.#word(address + 112), this.#word(address + 116));
     const labels = Array.from(texts, (text) => this.text(text));
-    return { name, number, type, Type, labels, extents: this.#numbers(address + 16, rank) };
+    return { name, role, number, type, Type, labels, extents: this.#numbers(address + 16, rank) };
   }
 
   /** Of a bundle_tensor or a bundle_shape. */

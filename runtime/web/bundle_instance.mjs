@@ -1,7 +1,9 @@
 // Makes an instance of the WebAssembly module, and the workers that lend it their threads.
 // One file serves with threads and without, so both give the same bits.
+import { expect } from './bundle_errors.mjs';
 
 const PAGE_BYTES = 1 << 16;
+const MOST_PAGES = 65535; // as the Makefile links it
 const BAD_DESCRIPTOR = 8;
 
 export const isNode = Boolean(globalThis.process?.versions?.node) && !globalThis.document;
@@ -31,7 +33,7 @@ export async function usableThreads(wanted) {
 function findMemoryImport(code) {
   const name = new TextEncoder().encode('\x03env\x06memory\x02');
   const start = code.findIndex((_, at) => name.every((byte, i) => code[at + i] === byte));
-  if (start < 0) throw new WebAssembly.CompileError('this is not the module of a dnnc bundle');
+  expect(start >= 0, 'ARGUMENT', 'the .wasm file is not the module of a dnnc bundle');
   const flagsAt = start + name.length;
   let pages = 0;
   for (let at = flagsAt + 1, weight = 1; ; at++, weight *= 128) {
@@ -88,7 +90,7 @@ export async function instantiate(code, threads, maxMemory) {
   const { flagsAt, pages } = findMemoryImport(code);
   code[flagsAt] = HAS_MAXIMUM | (shared ? IS_SHARED : 0);
   const module = await WebAssembly.compile(code);
-  const maximum = Math.max(Math.floor(maxMemory / PAGE_BYTES), pages);
+  const maximum = Math.min(Math.max(Math.floor(maxMemory / PAGE_BYTES), pages), MOST_PAGES);
   const memory = new WebAssembly.Memory({ initial: pages, maximum, shared });
   const { exports } = await WebAssembly.instantiate(module, importsFor(module, memory));
 

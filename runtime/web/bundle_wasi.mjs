@@ -2,7 +2,10 @@
 // It sees the working folder, and the folders of the absolute paths among its arguments.
 import { existsSync, readFileSync } from 'node:fs';
 import { dirname, isAbsolute } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
 
+// With fast calls, Node crashes if opening a file sets off the garbage collector.
+setFlagsFromString('--no-turbo-fast-api-calls');
 process.removeAllListeners('warning'); // that WASI is experimental
 const { WASI } = await import('node:wasi');
 

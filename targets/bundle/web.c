@@ -19,15 +19,16 @@ static const char *typed_array(Type type) {
                   8 * type_bytes(type));
 }
 
-// The module refuses the ports that are not plain tensors, so they get no type.
+// The module refuses sequences and optionals, so they get no type.
 static const char *port_members(Ports ports, bool are_inputs) {
     Text text = {0};
     Table listed = {0};
     FOR_EACH (port, ports) {
-        if (port.role != ROLE_TENSOR || table_get_named(&listed, port.name))
+        if ((port.role != ROLE_TENSOR && port.role != ROLE_ENDS) ||
+            table_get_named(&listed, port.name))
             continue;
         table_set_named(&listed, port.name, port.name);
-        const char *array = typed_array(port.tensor->type);
+        const char *array = port.role == ROLE_ENDS ? "string[]" : typed_array(port.tensor->type);
         text_printf(&text, "  %s: Tensor<%s>%s;\n", string_literal(port.name), array,
                     are_inputs && dims_are_static(port.tensor->shape) ? format(" | %s", array)
                                                                       : "");
@@ -68,9 +69,9 @@ const char *wasi_launcher(const Bundle *bundle) {
 }
 
 void add_web_files(Bundle *bundle) {
-    static const char *const files[] = {"bundle_exports.c", "bundle_heap.mjs",
-                                        "bundle_instance.mjs", "bundle_worker.mjs",
-                                        "bundle_wasi.mjs"};
+    static const char *const files[] = {
+        "bundle_exports.c",  "bundle_errors.mjs", "bundle_heap.mjs", "bundle_instance.mjs",
+        "bundle_values.mjs", "bundle_worker.mjs", "bundle_wasi.mjs"};
     for (int i = 0; i < COUNT_OF(files); i++)
         add_text_file(bundle, with_prefix(bundle, files[i]), with_name(bundle, files[i]),
                       PART_OF_NONE);

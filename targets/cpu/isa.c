@@ -59,8 +59,9 @@ static const Row rows[] = {
      .needs = FEATURES(PROCESSOR_ANY),
      .byte_dots = {"+dotprod", "bundle_neon_dotprod.h", FEATURES(PROCESSOR_DOTPROD)}},
 
-    // Engines compile it for any processor, so it has the registers of the one with the fewest.
-    {.machine = {"wasm", .lanes = 4, .registers = 14, .l1_bytes = 32 << 10, .l2_bytes = 256 << 10,
+    // V8 has 15 registers on x86-64, but does all of a step's loads before its products. So tiles
+    // of more than eight sums spill, and take up to a fifth longer.
+    {.machine = {"wasm", .lanes = 4, .registers = 12, .l1_bytes = 32 << 10, .l2_bytes = 256 << 10,
                  .dot_group = 2},
      .architecture = "wasm32",
      .header = "bundle_wasm.h",

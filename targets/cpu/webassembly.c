@@ -10,8 +10,7 @@ const Target *webassembly_target(bool vectorizes) {
     target->runtime_files = files;
     target->compiler = "clang";
     target->compiler_flags = "--target=wasm32-wasi -msimd128 -matomics";
-    // The default stack is 64 KiB, and overflows silently into the data before it.
-    target->libraries = "-lm -Wl,-z,stack-size=1048576,--stack-first";
+    target->libraries = "-lm -Wl,-z,stack-size=1048576";   // it would be 64 KiB
     target->backends.at->dialect.has_short_indices = true; // addresses have 32 bits
     return target;
 }

@@ -95,6 +95,15 @@ COMMANDS = {
         [names("decoder or loop; by default, both"), options.rounds, options.out, dnnc_program],
         partial(require, *BASICS),
     ),
+    "distributed": Command(
+        [
+            names("resnet18 or digits; by default, both"),
+            options.distributed,
+            options.out,
+            *BUILDING,
+        ],
+        partial(require, *BASICS, "torch", "torchvision", "sklearn"),
+    ),
     "classify": Command(
         [
             names("resnet18 or resnet50; by default, both"),

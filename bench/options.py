@@ -237,6 +237,16 @@ def training(parser: Parser) -> None:
     )
 
 
+def distributed(parser: Parser) -> None:
+    parser.add_argument(
+        "--shard", type=count, default=16, help="ResNet-18's images for each process; by default 16"
+    )
+    parser.add_argument(
+        "--rounds", type=count, default=3, help="how often each job runs; by default 3"
+    )
+    parser.add_argument("--build-only", action="store_true", help="only build the programs")
+
+
 def decoding(parser: Parser) -> None:
     parser.add_argument(
         "--weight-types",

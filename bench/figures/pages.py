@@ -17,6 +17,7 @@ from bench import BenchmarkError
 from bench.figures import (
     browser,
     cores,
+    distributed,
     headlines,
     microcontroller,
     operators,
@@ -55,6 +56,10 @@ VIEWS: dict[str, Callable[..., str]] = {
         packages.packages,
         splitting.splitting,
         training.training,
+        distributed.processes,
+        distributed.sync_modes,
+        distributed.cost_model,
+        distributed.projection,
         headlines.headlines,
     )
 }

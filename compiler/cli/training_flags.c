@@ -83,7 +83,7 @@ void pass_stall_limit(Options *options, const Flag *flag, const char *value) {
 }
 
 void set_processes(Options *options, const Flag *flag, const char *value) {
-    options->train.processes = (int)parse_count(flag, value, 1, BUNDLE_MOST_SHARDS);
+    options->train.processes = (int)passed_count(options, flag, value, 1, BUNDLE_MOST_SHARDS);
 }
 
 void set_bench_batch(Options *options, const Flag *flag, const char *value) {

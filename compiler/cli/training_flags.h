@@ -19,7 +19,6 @@ void pass_count(Options *options, const Flag *flag, const char *value);
 void set_shards(Options *options, const Flag *flag, const char *value);
 void set_sync(Options *options, const Flag *flag, const char *value);
 void pass_stall_limit(Options *options, const Flag *flag, const char *value);
-
 void set_processes(Options *options, const Flag *flag, const char *value);
 void set_bench_batch(Options *options, const Flag *flag, const char *value);
 

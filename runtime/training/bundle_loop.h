@@ -21,7 +21,7 @@ typedef struct {
     double validation;
     bool keeps_order, uses_cosine, is_quiet, shows_time;
     enum { SYNC_STEP, SYNC_AVERAGE, SYNC_SERVER } sync;
-    int64_t shards, average_steps; // 0 if they are not given
+    int64_t processes, shards, average_steps; // 0 if they are not given
     const char *checkpoint_path, *result_path;
     int64_t parent; // the process without which there is no point in going on, or 0
 } LoopOptions;

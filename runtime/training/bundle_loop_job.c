@@ -26,6 +26,11 @@ static int64_t read_saved_shards(const char *path) {
 void loop_share_out(Loop *loop) {
     LoopOptions *options = &loop->options;
     const int processes = loop_job->process_count;
+    if (options->processes && options->processes != processes)
+        loop_stop(1,
+                  "the job should have %lld processes, but has %d; the program must be built and "
+                  "started by the same MPI",
+                  (long long)options->processes, processes);
     if (options->sync != SYNC_STEP && (processes == 1 || options->shards))
         loop_stop(2, "that --sync needs at least two processes, and takes no --shards");
     if (options->shards && options->shards < processes)

@@ -18,6 +18,7 @@ static const char usage[] =
     "  --quiet                do not print a line for each epoch\n"
     "  --weights FILE         where the weights file is\n"
     "  --max-memory BYTES     the most to give the pool\n"
+    "  --processes N          stop unless the launcher has started this many\n"
     "These are as for `dnnc train`:\n"
     "  --batch --micro-batch --epochs --steps --seed --no-shuffle --validate --checkpoint-every\n"
     "  --lr --momentum --weight-decay --clip --warmup --schedule --threads --device --schedules\n"
@@ -117,6 +118,7 @@ static bool parse_from_tables(LoopOptions *it, const char *flag, const char *val
         {.flag = "--warmup", .count = &it->settings.warmup_steps, .most = INT32_MAX},
         {.flag = "--max-memory", .count = &it->max_memory, .most = INT64_MAX},
         {.flag = "--parent", .count = &it->parent, .most = INT32_MAX},
+        {.flag = "--processes", .count = &it->processes, .least = 1, .most = INT32_MAX},
         {.flag = "--shards", .count = &it->shards, .least = 1, .most = BUNDLE_MOST_SHARDS},
         {.flag = "--stall-limit", .number = &loop_job->stall_seconds},
         {.flag = "--lr", .number = &it->settings.learning_rate},

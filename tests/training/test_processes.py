@@ -46,6 +46,7 @@ NETWORK = parse(
     },
 )
 COMPILING = ["--loss", "cross-entropy", "--optimizer", "adamw"]
+BUNDLING = [*COMPILING, "--name", "learner", "--dim", "n=1..19", "--weights", "file"]
 LOOPING = ["-i", "x=x.npy", "--labels", "y.npy", "--batch", 19, "--validate", 0.2, "--clip", 2]
 TRAIN = ["train", "model.onnx", *COMPILING, *LOOPING, "-o", "trained.onnx"]
 
@@ -68,13 +69,13 @@ def no_checkpoint():
 
 @pytest.fixture(scope="module")
 def programs(folder):
-    dnnc("model.onnx", *COMPILING, "--dim", "n=1..19", "--weights", "file", "-o", ".")
+    dnnc("model.onnx", *BUNDLING, "-o", ".")
     run("make", "train", "train-mpi", "CFLAGS=-O1 -Wall -Wextra -Werror")
 
 
 def loop(processes, *flags):
-    program = ["mpirun", "-n", processes, "./model_train_mpi"]
-    return [*(program if processes > 1 else ["./model_train"]), *LOOPING, *flags]
+    program = ["mpirun", "-n", processes, "./learner_train_mpi"]
+    return [*(program if processes > 1 else ["./learner_train"]), *LOOPING, *flags]
 
 
 def result_of(processes, *flags):
@@ -159,6 +160,44 @@ def test_uneven_shares_and_parts_give_the_same_checkpoint(programs):
     assert result_of(3, *flags) == result_of(1, *flags, "--threads", 2)
 
 
+def test_a_process_reads_its_shard_holds_its_moments_and_sends_early(programs):
+    source = Path(__file__).with_name("lone_process.c")
+    run("cc", "-Wall", "-Wextra", "-Werror", "-I.", source, "liblearner.a", "-lm", "-lpthread")
+    first_send, launches, *fetched, saved_bytes = map(int, run("./a.out").stdout.split())
+    assert 0 < first_send < launches - 2
+    assert fetched == [1, 4, 4]
+    assert saved_bytes == pytest.approx(2 * 4 * 291_000 * 3 / 4, rel=0.01)
+
+
+@pytest.mark.parametrize("target", ["cpu", "opencl"])
+def test_one_shard_that_outgrows_the_pool(target):
+    """Example 13 makes a tensor of 20 MB, in the second step and the second process."""
+    model = parse(
+        """
+        g (float[n, 1] size, float[n, 4] x) => (float[n, 16] y)
+            <float one = {1}, int64 axis = {0}> {
+            most = ReduceMax <keepdims = 0> (size)
+            places = Range(one, most, one)
+            sums = CumSum(places, axis)
+            least = ReduceMin <keepdims = 0> (sums)
+            product = MatMul(x, w)
+            y = Mul(product, least)
+        }""",
+        weights={"w": normal(4, 16)},
+    )
+    onnx.save(model, "pool.onnx")
+    np.save("size.npy", np.where(np.arange(24) == 13, 5e6, 3)[:, None])
+    np.save("rows.npy", normal(24, 4))
+    np.save("goals.npy", normal(24, 16))
+    flags = ["train", "pool.onnx", "-t", target, "-i", "size=size.npy", "-i", "x=rows.npy"]
+    flags += ["--labels", "goals.npy", "--loss", "mse", "--batch", 8, "--no-shuffle", "--shards", 2]
+    dnnc(*flags, "--epochs", 2, "-o", "alone.onnx")
+    flags += ["--processes", 2, "--checkpoint", "run", "-o", "shared.onnx"]
+    assert "raise --max-memory" in dnnc_job(*flags, "--max-memory", "17M", status=1).stderr
+    dnnc_job(*flags, "--epochs", 2)
+    assert Path("shared.onnx").read_bytes() == Path("alone.onnx").read_bytes()
+
+
 def test_shards_give_the_gradient_of_the_batch_in_parts(programs):
     """One process's accumulation is checked against the formulas elsewhere."""
     flags = ["--batch", 16, "--steps", 3]
@@ -220,14 +259,14 @@ def test_a_server_with_three_workers_learns(programs):
 @pytest.mark.parametrize("sync", ["step", "server"])
 def test_a_stalled_process_ends_the_job(programs, sync):
     with started(*loop(2, "--sync", sync, "--stall-limit", 5)) as job:
-        stalled = max(processes_under(job.pid, "model_train_mpi"))
+        stalled = max(processes_under(job.pid, "learner_train_mpi"))
         os.kill(stalled, signal.SIGSTOP)
         assert "has waited 5 seconds for process" in job.stderr.read()
     assert job.returncode == 1
     dnnc("merge", "model.onnx", "--checkpoint", "run", "-o", "merged.onnx")
 
 
-def test_one_processs_failure_leaves_the_steps_before_it(programs):
+def test_a_failure_in_one_process_leaves_the_steps_before_it(programs):
     np.save("bad.npy", np.where(np.arange(COUNT).reshape(-1, 1, 1, 1) == 36, np.nan, IMAGES))
     flags = ["-i", "x=bad.npy", "--no-shuffle"]
     message = run_job(*loop(2, *flags, "--checkpoint", "run"), status=1).stderr
@@ -237,7 +276,7 @@ def test_one_processs_failure_leaves_the_steps_before_it(programs):
 
 
 def test_processes_that_differ_are_refused(programs):
-    first = ["mpirun", "-n", 1, "./model_train_mpi", *LOOPING, "--checkpoint", "run"]
+    first = ["mpirun", "-n", 1, "./learner_train_mpi", *LOOPING, "--checkpoint", "run"]
     message = run_job(*first, ":", *first[1:], "--lr", 0.5, status=1).stderr
     assert 'process 0 has "--lr 0.001", but process 1 has "--lr 0.5"' in message
 
@@ -246,10 +285,9 @@ def test_processes_that_differ_are_refused(programs):
         onnx.numpy_helper.from_array(normal(1000, 3, seed=1), "head")
     )
     onnx.save(other, "other.onnx")
-    naming = ["--name", "model", "--dim", "n=1..19", "--weights", "file"]
-    dnnc("other.onnx", *COMPILING, *naming, "-o", "other")
+    dnnc("other.onnx", *BUNDLING, "-o", "other")
     run("make", "-C", "other", "train-mpi", "CFLAGS=-O0")
-    second = ["-n", 1, "other/model_train_mpi", *first[4:], "--weights", "other/model.weights"]
+    second = ["-n", 1, "other/learner_train_mpi", *first[4:], "--weights", "other/learner.weights"]
     assert 'process 0 has "model ' in run_job(*first, ":", *second, status=1).stderr
     assert not os.path.exists("run")
 
@@ -273,6 +311,12 @@ def test_bad_usage(flags, complaint):
 def test_a_batch_needs_an_example_for_each_shard(programs):
     message = run(*loop(1, "--shards", 20, "--result", "result"), status=2).stderr
     assert "a batch of 19 is too small for 20 shards" in message
+
+
+def test_a_launcher_of_another_mpi_is_noticed(programs):
+    """Such a launcher starts processes that each find themselves alone."""
+    message = run(*loop(1, "--processes", 2, "--result", "result"), status=1).stderr
+    assert "should have 2 processes, but has 1" in message
 
 
 def test_a_missing_mpi_is_named():

@@ -98,7 +98,7 @@ def resnet_jobs(batch: int) -> dict[str, list[list[object]]]:
         "ddp": [[*ISOLATED, *two, *module_command("bench.runtimes.ddp"), batch, STEPS]],
         "threads": [loop("net_train", batch, batch, threads=2)],
         "apart": [loop("net_train", half, half)] * 2,
-        **{str(it): [[*on_hosts(2, f"{it}mbit"), *two, *shared]] for it in RESNET_MEGABITS},
+        **{str(it): [[*on_hosts(2, it), *two, *shared]] for it in RESNET_MEGABITS},
     }
 
 
@@ -140,7 +140,7 @@ def train_digits(folder: Path, mode: str, trouble: str, seed: int) -> Record:
     ]
     count = MODES[mode]
     last = [*module_command("bench.host.throttle"), *program] if trouble == "worker" else program
-    hosts = on_hosts(count, f"{DIGITS_MEGABITS}mbit" if trouble == "link" else "none")
+    hosts = on_hosts(count, DIGITS_MEGABITS if trouble == "link" else 0)
     printed = printed_by([*hosts, "mpirun", "-n", count - 1, *program, ":", "-n", 1, *last], folder)
     return {
         "seconds": times_in(printed),

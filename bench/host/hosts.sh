@@ -1,8 +1,8 @@
 #!/bin/bash
-# hosts.sh COUNT RATE COMMAND...
+# hosts.sh COUNT MEGABITS COMMAND...
 # Makes COUNT hosts, each a network namespace with one link to a bridge, and runs a command whose
-# Open MPI then puts one process on each. Start it under `unshare --net --mount`, as mpi.py does:
-# then no host has a route to anything else, and all vanish with the command.
+# Open MPI then puts one process on each. All this happens in new namespaces, so no host has a
+# route to anything else, and all vanish with the command.
 set -euo pipefail
 PATH=$PATH:/usr/sbin
 network=10.77.0
@@ -14,12 +14,11 @@ if [[ $1 == "$network".* ]]; then
     exec nsenter --net="/run/netns/$host" unshare --uts sh -c "hostname host${host##*.}; $*"
 fi
 
-if [[ -n $(ip route show) ]]; then
-    echo "hosts.sh needs a network namespace of its own" >&2
-    exit 2
+if [[ $1 != --unshared ]]; then
+    exec unshare --map-root-user --net --mount "$0" --unshared "$@"
 fi
-count=$1 rate=$2
-shift 2
+count=$2 megabits=$3
+shift 3
 mount -t tmpfs none /run
 ip link set lo up
 ip link add switch up type bridge
@@ -32,8 +31,8 @@ for ((i = 1; i <= count; i++)); do
     "${inside[@]}" ip -batch - <<<"link set lo up
         address add $host/24 dev wire
         link set wire up"
-    if [[ $rate != none ]]; then
-        limit=(root tbf rate "$rate" burst 32kb latency 200ms)
+    if ((megabits)); then
+        limit=(root tbf rate "${megabits}mbit" burst $((megabits * 500)) latency 200ms) # 4 ms
         "${inside[@]}" tc qdisc add dev wire "${limit[@]}"
         tc qdisc add dev "port$i" "${limit[@]}"
     fi

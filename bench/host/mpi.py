@@ -30,10 +30,9 @@ def mpi_environment(**changes: str) -> dict[str, str]:
     return {**os.environ, **MPI_SETTINGS, **changes}
 
 
-def on_hosts(count: int, rate: str = "none") -> list[str]:
+def on_hosts(count: int, megabits: int = 0) -> list[str]:
     """What goes before a command so that its job runs on hosts that are network namespaces.
 
-    The rate of each host's link is as for `tc`, such as 100mbit.
+    Each host's link carries so many megabits in a second, or with 0, as many as it can.
     """
-    script = Path(__file__).with_name("hosts.sh")
-    return ["unshare", "--map-root-user", "--net", "--mount", str(script), str(count), rate]
+    return [str(Path(__file__).with_name("hosts.sh")), str(count), str(megabits)]

@@ -35,7 +35,9 @@ bundle_status bundle_write_flat(bundle_context *context, bundle_aspect aspect,
 
 // ---- Moments, between their owners and process 0
 
-static const int whole_moment_slots[] = {SLOT_GRADIENTS, SLOT_SUMS};
+static int whole_moment_slot(int moment) {
+    return moment ? SLOT_SUMS : SLOT_GRADIENTS;
+}
 
 static bundle_status move_cells(bundle_context *run, int moment, int bucket, int owner,
                                 bool collects) {
@@ -67,12 +69,12 @@ static bundle_status move_moments(bundle_context *run, bool collects) {
     for (int i = 0; i < count; i++) {
         const int moment = collects ? count - 1 - i : i;
         if (!collects)
-            TRY(bundle_fetch_span(run, whole_moment_slots[moment], exchange->gradients, whole));
+            TRY(bundle_fetch_span(run, whole_moment_slot(moment), exchange->gradients, whole));
         for (int bucket = 0; bucket < exchange->bucket_count; bucket++)
             for (int owner = 0; owner < exchange->transport->process_count; owner++)
                 TRY(move_cells(run, moment, bucket, owner, collects));
         if (collects)
-            TRY(bundle_store_span(run, whole_moment_slots[moment], exchange->gradients, whole));
+            TRY(bundle_store_span(run, whole_moment_slot(moment), exchange->gradients, whole));
     }
     return BUNDLE_OK;
 }
@@ -88,7 +90,7 @@ static bundle_status with_whole_moments(bundle_context *run, FileAction *action,
     const int64_t slices[] = {moments[0], moments[1]};
     run->trainer.absent_moments = 0;
     for (int i = 0; i < 2; i++)
-        moments[i] = run->slots[whole_moment_slots[i]];
+        moments[i] = run->slots[whole_moment_slot(i)];
     const bundle_status status = action(run, path, extras);
     for (int i = 0; i < 2; i++)
         moments[i] = slices[i];

@@ -43,6 +43,7 @@ static MPI_Datatype type_of(size_t bytes, int *count) {
     return whole;
 }
 
+// NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): `wait_for` completes these requests
 static void start_send(bundle_transport *self, bundle_transfer *transfer, int peer, int tag,
                        const void *data, size_t bytes) {
     int count;
@@ -62,6 +63,7 @@ static void start_receive(bundle_transport *self, bundle_transfer *transfer, int
     if (type != MPI_BYTE)
         MPI_Type_free(&type);
 }
+// NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 
 // MPI_Wait has no limit, and spins. This spins only briefly, and then sleeps for a small part of
 // the time that it has waited, which leaves the processor to a process that has work.

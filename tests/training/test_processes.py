@@ -97,10 +97,10 @@ def opened(contents):
 
 def processes_under(job, name):
     found = []
-    for children in Path(f"/proc/{job}/task").glob("*/children"):
-        for child in children.read_text().split():
-            is_named = Path(f"/proc/{child}/comm").read_text().strip() == name[:15]
-            found += [int(child)] if is_named else processes_under(child, name)
+    for line in run("ps", "-A", "-o", "ppid=,pid=,comm=").stdout.splitlines():
+        parent, child, command = line.split(maxsplit=2)
+        if int(parent) == job:
+            found += [int(child)] if command == name[:15] else processes_under(int(child), name)
     return found
 
 

@@ -116,7 +116,9 @@ class Program:
 # By the name on PyPI.
 PROGRAMS = {
     "rapidocr": Program("Reads a page of eight lines", write_page, read_text),
-    "magika": Program("Tells the types of some sixty files", copy_files, identify_files),
+    "magika": Program("Tells the types of some fifty files", copy_files, identify_files),
     "piper-tts": Program("Speaks two sentences", find_voice, speak),
-    "faster-whisper": Program("Finds the speech in a minute of sound", write_speech, find_speech),
+    "faster-whisper": Program(
+        "Finds the speech in about a minute of sound", write_speech, find_speech
+    ),
 }

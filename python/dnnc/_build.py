@@ -111,7 +111,7 @@ def _run(command: Sequence[str | Path], title: str = "") -> subprocess.Completed
             return run_watched(command, _tools.environment(), title)
         return subprocess.run(
             command,
-            env=_tools.environment(),
+            env=_tools.environment() | {"DNNC_PROGRESS": ""},
             capture_output=True,
             text=True,
             errors="replace",

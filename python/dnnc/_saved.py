@@ -4,6 +4,8 @@ session.json    the format, the platform, and what the model declares
 build-KEY/      a library and its weights, for each variant; KEY is a digest of its flags
 """
 
+import contextlib
+import errno
 import json
 import platform
 import shutil
@@ -71,9 +73,15 @@ def _replace(path: Path, write: Callable[[Path], object]) -> None:
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".dnnc-") as temporary:
             new = Path(temporary, "new")
             write(new)
+            # The workers of one program may all be saving the same build.
             if path.is_dir():
-                path.rename(Path(temporary, "old"))
-            new.replace(path)
+                with contextlib.suppress(FileNotFoundError):
+                    path.rename(Path(temporary, "old"))
+            try:
+                new.replace(path)
+            except OSError as error:
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST):
+                    raise
     except OSError as error:
         raise Error(f"cannot write '{path}': {error.strerror or error}") from None
 

@@ -116,7 +116,7 @@ class AdaptedModel:
         compiled = {it.name: it.describe(program.runner.model.dims) for it in program.all_outputs}
         if program.runner.model.has_state or compiled.keys() != {it.name for it in self.outputs}:
             raise InvalidArgument(
-                "flags such as --state and --loss change a model's inputs and outputs, so they "
+                "flags such as --state change a model's inputs and outputs, so they "
                 "cannot be used in the place of ONNX Runtime"
             )
         outputs = [completed(it, compiled[it.name], set(self._labels)) for it in self.outputs]

@@ -9,7 +9,7 @@ const Machine *scalar_machine(const Machine *machine) {
     scalar->lanes = 1;
     scalar->registers = 2;
     scalar->splits_rows = scalar->has_saturating_dots = scalar->dots_bfloat16 = false;
-    scalar->has_one_integer_multiplier = false;
+    scalar->has_one_integer_multiplier = scalar->is_single_issue = false;
     scalar->dot_group = scalar->panel_width = scalar->common_panel_width = scalar->group_size = 0;
     return scalar;
 }

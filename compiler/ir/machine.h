@@ -74,7 +74,7 @@ struct Machine {
     bool has_one_integer_multiplier; // for vectors; see microkernels/crossed_pairs.c
     bool dots_bfloat16;              // it has a dot product of bfloat16 pairs, which --bf16 may use
     bool has_slow_floats;            // or none; see passes/quant/no_floats.c
-    bool is_microcontroller;         // one instruction at a time, and its C is built for size
+    bool is_single_issue;            // so that every instruction counts, and none hides another
     bool splits_rows;                // its header has what microkernels/split_row.c calls
 
     int haste;              // how much more time counts than memory; see targets/cpu/small_memory.c

@@ -100,7 +100,7 @@ static bool takes_lines_apart(const Panel *panel) {
     double together = panel_cycles(job->machine, tile->rows, tile->vectors, rows, depth) +
                       (double)rows * CYCLES_PER_ADDRESS;
     // The sums have taken the registers that the addresses need, so each step loads those again.
-    if (job->machine->is_microcontroller)
+    if (job->machine->is_single_issue)
         together += (double)(rows * depth) / job->machine->costs.loads_per_cycle;
     return !is_contiguous &&
            panel_cycles(job->machine, tile->rows, tile->vectors, length, depth) * (double)rows <

@@ -33,7 +33,7 @@ static bool finishes_in_registers(const Panel *panel, const Expr *stop) {
     const Job *job = panel->job;
     bool is_whole =
         !stop && (dims_are_static(DIMS(panel->column, column_extent(job))) || !is_ragged(job));
-    if (job->machine->is_microcontroller && job->tile->microkernel->depth_group > 1)
+    if (job->machine->is_single_issue && job->tile->microkernel->depth_group > 1)
         return !stop && epilogue_cycles(job) <= short_scalar_epilogue;
     return !panel->block.sums && is_whole && epilogue_cycles(job) <= short_epilogue &&
            innermost_axis(result_of(job->node)) == job->tile->vector_axis;

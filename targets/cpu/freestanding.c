@@ -5,13 +5,15 @@
 
 #include <math.h>
 
-static const Machine *as_microcontroller(const Machine *processor, bool optimizes) {
+static const Machine *as_microcontroller(const Machine *processor) {
     Machine *machine = NEW(Machine);
     *machine = *processor;
-    machine->is_microcontroller = optimizes;
+
     machine->most_program_tasks = 1;
     CostModel *costs = &machine->costs;
     costs->weight_byte_cycles = INFINITY;
+    if (!machine->is_single_issue)
+        return machine;
     // Every instruction takes the same time, and no other thread is waited for.
     costs->multiply_add_latency = 0;
     costs->exposed_load_share = 1;
@@ -33,7 +35,7 @@ const Target *freestanding_target(const char *isa, bool vectorizes) {
         planner->plan = plan_for_small_memory;
         planner->cycles = NULL; // variants would cost flash
         backend->planner = planner;
-        backend->machine = as_microcontroller(backend->machine, vectorizes);
+        backend->machine = as_microcontroller(backend->machine);
         backend->dialect.has_short_indices = backend->dialect.tells_alignment = true;
     }
     return target;

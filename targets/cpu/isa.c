@@ -73,7 +73,8 @@ static const Row rows[] = {
      .needs = FEATURES(PROCESSOR_ANY)},
 
     {.machine = {"cortex-m", .lanes = 1, .registers = 14, .l1_bytes = 32 << 10,
-                 .l2_bytes = 256 << 10, .dot_group = 2, .has_slow_floats = true, .haste = 2},
+                 .l2_bytes = 256 << 10, .dot_group = 2, .has_slow_floats = true,
+                 .is_single_issue = true, .haste = 2},
      .header = "bundle_cortex_m.h",
      .is_bare_metal = true,
      .needs = FEATURES(PROCESSOR_ANY)},

@@ -41,6 +41,20 @@ static int64_t count_panels(const Footprint *footprint, const Stage *stage) {
                          stage->tile->granule[axis]);
 }
 
+// If the last block is shorter than the others, no block's height is known. Their last rows then go
+// to a tile that finds each row's address as it runs, for which a microcontroller has no registers.
+static double ragged_block_cycles(const Footprint *footprint, const Stage *stage, int64_t rows,
+                                  const Machine *machine) {
+    const Tile *tile = stage->tile;
+    bool is_ragged = false;
+    for (int axis = 0; axis < footprint->result.tensor->shape.rank; axis++)
+        is_ragged |= tile->row_axes >> axis & 1 && stage->spans[axis].step &&
+                     footprint->result.extents[axis] % stage->spans[axis].step;
+    return machine->is_single_issue && is_ragged ? panel_cycles(machine, tile->rows, tile->vectors,
+                                                                rows % tile->rows, footprint->depth)
+                                                 : 0;
+}
+
 static double compute_cycles(const Footprint *footprint, const Stage *stage,
                              const Machine *machine) {
     const Tile *tile = stage->tile;
@@ -63,7 +77,8 @@ static double compute_cycles(const Footprint *footprint, const Stage *stage,
         int together = rows == 1 ? panels_for_one_row(stage->node, tile, panels) : 1;
         int64_t passes = panels / together + panels % together;
         cycles += (double)passes *
-                  panel_cycles(machine, tile->rows, tile->vectors, rows, footprint->depth);
+                  (panel_cycles(machine, tile->rows, tile->vectors, rows, footprint->depth) +
+                   ragged_block_cycles(footprint, stage, rows, machine));
         if (rows > 1 && tile->microkernel->widening_cycles)
             cycles += (double)panels * widening_cycles(stage->node, tile, machine, rows);
     }

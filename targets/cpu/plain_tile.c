@@ -136,7 +136,7 @@ Tile *plain_tile(const Node *node, const Machine *machine) {
     if (node->term && tile->lanes > 1)
         shape_window_tile(tile, node, machine);
     // A sum of integers takes a general register, of which the addresses need half.
-    if (node->term && machine->is_microcontroller && node->term->type == TYPE_I32 &&
+    if (node->term && machine->is_single_issue && node->term->type == TYPE_I32 &&
         tile->vector_axis >= 0 && shares_loads(node))
         add_window_rows(tile, node, machine->registers / 3 + 1, typical_value);
     return tile;

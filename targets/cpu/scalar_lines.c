@@ -49,7 +49,7 @@ void emit_scalar_line(const Line *line) {
 bool has_scalar_lines(const Job *job) {
     enum { SHORT_FORMULA = 16 };
     Exprs loads = parts_of(job->value, OP_LOAD);
-    return job->machine->is_microcontroller && !job->term && loads.count == 1 &&
+    return job->machine->is_single_issue && !job->term && loads.count == 1 &&
            is_integer(loads.at[0]->type) && is_integer(job->value->type) &&
            job->value->work_depth <= SHORT_FORMULA;
 }

@@ -28,6 +28,7 @@ static Outcome try_plan(PlanRequest request, const Machine *variant) {
         Expr *scratch = lower_kernel(kernel, machine, emit_stage_alone)->scratch_bytes;
         outcome.bytes = MAX(outcome.bytes, most_bytes(request.graph, scratch));
     }
+    outcome.largest_tensor = outcome.bytes; // if all is fused, the scratch stands for it
     const MemoryPlan *memory = plan_memory(outcome.plan, false);
     outcome.bytes += (double)memory->fixed_bytes;
     FOR_EACH (bytes, memory->slot_bytes)

@@ -153,6 +153,16 @@ COMMANDS = {
         ],
         partial(require, *BASICS),
     ),
+    "sets": Command(
+        [
+            names("models of the zoo or ONNX files; by default five of the zoo", "NAME|FILE"),
+            options.seconds,
+            options.out,
+            *BUILDING,
+            options.tolerance,
+        ],
+        partial(require, *BASICS),
+    ),
     "browser": Command(
         [
             names("models of the zoo or folders with test data; by default three", "NAME|FOLDER"),

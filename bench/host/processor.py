@@ -1,11 +1,16 @@
 """What this processor has, and how a runtime is kept from using all of it."""
 
 import ctypes
+import importlib.util
 import os
 import re
 import shlex
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 from bench import BenchmarkError
 from bench.host.environment import run
@@ -24,6 +29,30 @@ def features() -> set[str]:
 
 def has_bfloat16() -> bool:
     return bool(features() & {"avx512_bf16", "amx_bf16", "bf16"})
+
+
+@contextmanager
+def onnxruntime_without_avx(folder: Path) -> Iterator[None]:
+    """Child processes import a copy of ONNX Runtime that hears from the system that AVX is off.
+
+    Code may use AVX only if XGETBV says that the system saves its registers. In the copy, that
+    instruction is replaced by its answer on a system that does not.
+    """
+    question = bytes.fromhex("31c9 0f01d0")  # xor ecx, ecx; xgetbv
+    answer = bytes.fromhex("31c0 99 b003")  # xor eax, eax; cdq; mov al, 3
+    spec = importlib.util.find_spec("onnxruntime")
+    assert spec and spec.origin
+    copy = folder.resolve() / "without-avx" / "onnxruntime"
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(Path(spec.origin).parent, copy)
+    (library,) = copy.glob("capi/onnxruntime_pybind11_state*.so")
+    code = library.read_bytes()
+    if question not in code:
+        raise BenchmarkError("this build of ONNX Runtime asks about AVX in an unknown way")
+    library.write_bytes(code.replace(question, answer))
+    paths = [str(copy.parent), os.environ["PYTHONPATH"]]
+    with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(paths)):
+        yield
 
 
 @dataclass(frozen=True)

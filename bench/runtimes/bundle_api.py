@@ -17,10 +17,17 @@ class Bundle:
     """A context for inputs of up to the given sizes. Other dimensions may grow to `longest`."""
 
     def __init__(
-        self, folder: Path, shapes: Mapping[str, Sequence[int]], threads: int, longest: int = 0
+        self,
+        folder: Path,
+        shapes: Mapping[str, Sequence[int]],
+        threads: int,
+        longest: int = 0,
+        schedules: str | None = None,
     ) -> None:
         try:
-            self._model = Model(folder.resolve() / "libmodel.so", "model", threads=threads)
+            self._model = Model(
+                folder.resolve() / "libmodel.so", "model", threads=threads, schedules=schedules
+            )
             max_dims = [longest] * len(self._model.dims)
             for port in self._model.inputs + self._model.outputs:
                 if port.role != Role.TENSOR:

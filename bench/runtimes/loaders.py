@@ -29,10 +29,11 @@ class Job:
     isa_limit: IsaLimit | None = None
 
 
-def load_dnnc(job: Job) -> Run:
+def load_dnnc(job: Job, schedules: str | None = None) -> Run:
     from bench.runtimes.bundle_api import Bundle
 
-    bundle = Bundle(job.path, {name: it.shape for name, it in job.inputs.items()}, job.threads)
+    shapes = {name: it.shape for name, it in job.inputs.items()}
+    bundle = Bundle(job.path, shapes, job.threads, schedules=schedules)
     return bundle.prepare(job.inputs, bundle.find_outputs(job.inputs))
 
 
@@ -223,6 +224,7 @@ RUNTIMES: dict[str, tuple[tuple[str, ...], Callable[[Job], Run]]] = {
     "pytorch": (_TORCH_MODULES, load_pytorch),
     "tensorflow": (("tensorflow", "keras"), load_tensorflow),
     "cpu_target": ((), load_dnnc),
+    "dnnc_sse2": ((), lambda job: load_dnnc(job, "sse2")),
     "other_schedules": ((), load_other_schedules),
     "clblast": (("onnx",), load_clblast),
     "onnxruntime_cuda": (

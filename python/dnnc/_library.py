@@ -186,6 +186,7 @@ class Model:
         threads: int = 0,
         check_weights: bool = True,
         flush_subnormals: bool = False,
+        schedules: str | None = None,
     ) -> None:
         try:
             self._library = ctypes.CDLL(str(library))
@@ -203,6 +204,7 @@ class Model:
             weights_path=os.fsencode(library.with_name(f"{name}.weights")),
             device=None if device is None else device.encode(),
             threads=threads,
+            schedules=None if schedules is None else schedules.encode(),
             skip_weights_check=not check_weights,
         )
         self.handle = self.create("model_load", options)

@@ -18,8 +18,11 @@ from bench.host.processor import onnxruntime_without_avx
 from bench.reports.record import write_json
 from bench.runtimes.loaders import Job
 from bench.timing.race import race
-from bench.workloads.cases import file_cases
+from bench.workloads.cases import file_cases, make_missing, model_file
+from models.cases.folder import MODEL_FILE
 from models.command_line import progress
+from models.networks.catalog import NETWORKS
+from models.networks.quantized import ensure_quantized
 
 MODELS = ("mobilenet_v2", "resnet18", "minilm", "mobilenet_v2_int8", "minilm_int8")
 SETS = ("avx512+vnni", "avx512", "avx2+vnni", "avx2", "sse2")
@@ -27,6 +30,13 @@ SETS = ("avx512+vnni", "avx512", "avx2+vnni", "avx2", "sse2")
 
 def inspect(dnnc: Path, model: Path, *flags: str) -> Any:
     return json.loads(environment.run([dnnc, "inspect", model, "--json", "--no-validate", *flags]))
+
+
+def find_model(name: str) -> Path:
+    if name.endswith("_int8") and (original := name.removesuffix("_int8")) in NETWORKS:
+        make_missing([original], [1])
+        return ensure_quantized(original) / MODEL_FILE
+    return find_models([name])[name]
 
 
 def measure(name: str, model: Path, dnnc: Path, options: argparse.Namespace) -> dict[str, Any]:
@@ -47,12 +57,17 @@ def measure(name: str, model: Path, dnnc: Path, options: argparse.Namespace) -> 
     inexact = list(jobs) if "int8" in name else []
     with onnxruntime_without_avx(options.out / "sets"):
         results = race(jobs, case.expected, options.seconds, options.tolerance, inexact)
-    return {"model": name, "isa": best, "weights_bytes": weights, "results": results}
+    return {
+        "model": model_file(model)[0],
+        "isa": best,
+        "weights_bytes": weights,
+        "results": results,
+    }
 
 
 def run(options: argparse.Namespace) -> bool:
     dnnc = environment.find_dnnc(options.dnnc)
-    models = find_models(options.names or MODELS)
+    models = {name: find_model(name) for name in options.names or MODELS}
     rows = [measure(name, model, dnnc, options) for name, model in models.items()]
     failures = [
         f"{row['model']}, {title}: {result.failure}"

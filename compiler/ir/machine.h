@@ -65,6 +65,7 @@ struct Machine {
     int lanes;                 // float32 lanes of a vector
     int registers;             // vector registers
     int64_t l1_bytes, l2_bytes;
+    const char *step_hint; // a macro of its header that stands before a product's innermost loop
 
     // How many products an integer dot product sums in each lane: 2 of int16 data, or 4 of bytes,
     // which are unsigned unless it says otherwise. 0 if it has none.

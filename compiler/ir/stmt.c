@@ -120,9 +120,9 @@ Expr *begin_steps(Code *code, const char *name, Expr *from, Expr *to, int64_t st
     return counter;
 }
 
-Expr *begin_hinted(Code *code, const char *hint, Expr *from, Expr *to) {
+Expr *begin_hinted(Code *code, const char *hint, const char *name, Expr *from, Expr *to) {
     Stmts *outer = current(code);
-    Expr *counter = begin_for(code, "j", from, to);
+    Expr *counter = begin_for(code, name, from, to);
     if (counter != from)
         LAST(*outer)->hint = hint;
     return counter;

@@ -65,7 +65,7 @@ void comment(Code *code, const char *text);
 // These return the counter. A loop that is known to run once leaves only its body.
 Expr *begin_for(Code *code, const char *name, Expr *from, Expr *to);
 Expr *begin_steps(Code *code, const char *name, Expr *from, Expr *to, int64_t step);
-Expr *begin_hinted(Code *code, const char *hint, Expr *from, Expr *to); // see Stmt's `hint`
+Expr *begin_hinted(Code *code, const char *hint, const char *name, Expr *from, Expr *to);
 void begin_while(Code *code, Expr *condition);
 void begin_if(Code *code, Expr *condition);
 void begin_when(Code *code, Expr *condition);   // an if that has no else, and goes if it is decided

@@ -11,6 +11,9 @@
 #define LACKS_FMA
 #include "runtime/simd/bundle_vector.h"
 
+// Each product takes three instructions, so a loop is bound by their number, its own included.
+#define FOUR_AT_ONCE _Pragma("GCC unroll 4")
+
 // A build for AVX gets its encoding, since mixing the two is slow on some processors.
 #ifdef __AVX__
 #define UNARY(mnemonic) "v" mnemonic " %1, %0"

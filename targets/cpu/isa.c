@@ -47,6 +47,7 @@ static const Row rows[] = {
      .byte_dots = {"+vnni", "bundle_avx2_vnni.h", FEATURES(PROCESSOR_AVX_VNNI)}},
 
     {.machine = {"sse2", .lanes = 4, .registers = 15, .l1_bytes = 32 << 10, .l2_bytes = 256 << 10,
+                 .step_hint = "FOUR_AT_ONCE",
                  .dot_group = 2}, // without FMA, each product needs the sixteenth register
      .architecture = "x86_64",
      .header = "bundle_sse2.h",

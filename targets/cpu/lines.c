@@ -52,7 +52,7 @@ static void emit_linear(const Line *line) {
     enum { SHORT_FORMULA = 12 };
     Range range = line->range;
     if (line->job->tile->lanes == 1 && line->job->value->work_depth <= SHORT_FORMULA) {
-        store_at(line, begin_hinted(line->job->code, "INDEPENDENT", range.start, range.stop));
+        store_at(line, begin_hinted(line->job->code, "INDEPENDENT", "j", range.start, range.stop));
         end(line->job->code);
         return;
     }
@@ -74,7 +74,7 @@ static void emit_batches(const Line *line) {
     int64_t size = BATCH_BYTES / type_bytes(line->value->type);
     Expr *body_end = let(code, "whole", end_of_whole_steps(line->range, size));
     Expr *first = begin_steps(code, "c", line->range.start, body_end, size);
-    store_at(line, add(first, begin_hinted(code, "INDEPENDENT", integer(0), integer(size))));
+    store_at(line, add(first, begin_hinted(code, "INDEPENDENT", "j", integer(0), integer(size))));
     end_loops(line->job, 2);
     emit_scalars(line, body_end, line->range.stop);
 }

@@ -19,7 +19,7 @@ bool is_read_across(Expr *access, Expr *offset, int row_axis, int vector_axis) {
 }
 
 static Expr *begin_side(const Square *square, Expr *length) {
-    return begin_hinted(square->line->job->code, square->is_unrolled ? "UNROLLED" : NULL,
+    return begin_hinted(square->line->job->code, square->is_unrolled ? "UNROLLED" : NULL, "j",
                         integer(0), length);
 }
 

@@ -54,16 +54,22 @@ int begin_outer_steps(const Job *job, AxisValues *k) {
 int begin_inner_steps(const Job *job, const Products *products, AxisValues *k) {
     int last = looped_axes(job) - 1;
     int opened = 0;
+    // Only whole tiles do enough of the work to be worth longer code.
+    const char *hint = products->rows == job->tile->rows && job->tile->lanes > 1 &&
+                               !job->tile->microkernel->widening_cycles
+                           ? job->machine->step_hint
+                           : NULL;
     if (products->parts) {
         Expr *length = job->node->extents.at[last];
         Expr *size = ceil_divide(length, integer(products->parts));
         Expr *part = begin_for(job->code, "part", integer(0), integer(products->parts));
         products->begin_part(products->context, part);
-        k->at[MAX_RANK + last] =
-            begin_for(job->code, "k", mul(part, size), minimum(mul(plus(part, 1), size), length));
+        k->at[MAX_RANK + last] = begin_hinted(job->code, hint, "k", mul(part, size),
+                                              minimum(mul(plus(part, 1), size), length));
         opened = 2;
     } else if (last >= 0) {
-        k->at[MAX_RANK + last] = begin_for(job->code, "k", integer(0), job->node->extents.at[last]);
+        k->at[MAX_RANK + last] =
+            begin_hinted(job->code, hint, "k", integer(0), job->node->extents.at[last]);
         opened = 1;
     }
     products->begin_step(products->context, k);

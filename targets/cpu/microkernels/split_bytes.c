@@ -1,7 +1,8 @@
-// Products of bytes as int16, on a machine that has no better way. It meets them when its bundle
-// also serves a machine with dot products of bytes, whose weights and data it must take as they
-// are. One loop adds the products of each word's even bytes, and a second those of its odd ones. A
-// single loop would hold both halves of each operand, and leave few registers for sums.
+// Products of bytes, as int16. A machine with no better way meets them when its bundle also serves
+// one with dot products of bytes, whose weights and data it must take as they are.
+//
+// Each word is split into its even bytes and its odd ones. A tile with few rows has the registers
+// for both halves of its data. Any other has a loop for each half.
 #include "targets/cpu/microkernels/microkernels.h"
 
 #include "compiler/support/text.h"
@@ -26,6 +27,10 @@ static Expr *widened(const Job *job, const char *hint, const char *half, Expr *o
     return let(job->code, hint, intrinsic(name, TYPE_I32, EXPRS(words)));
 }
 
+static void add_products(const Job *job, Expr *sum, Expr *data, Expr *weights) {
+    assign(job->code, sum, intrinsic("dot_pairs", TYPE_I32, EXPRS(data, weights, sum)));
+}
+
 static void add_half(const Job *job, const Products *products, AxisValues k, const char *half) {
     int opened = begin_inner_steps(job, products, &k);
     Expr *weights[MOST_VECTORS];
@@ -33,8 +38,24 @@ static void add_half(const Job *job, const Products *products, AxisValues k, con
         Expr *data = widened(job, "x", half, products->data[r], &k);
         for (int v = 0; v < job->tile->vectors; v++) {
             weights[v] = r ? weights[v] : widened(job, "w", half, products->weights[v], &k);
-            assign(job->code, products->sums[r][v],
-                   intrinsic("dot_pairs", TYPE_I32, EXPRS(data, weights[v], products->sums[r][v])));
+            add_products(job, products->sums[r][v], data, weights[v]);
+        }
+    }
+    end_loops(job, opened);
+}
+
+static void add_both_halves(const Job *job, const Products *products, AxisValues k) {
+    static const char *const halves[] = {"even", "odd"};
+    int opened = begin_inner_steps(job, products, &k);
+    Expr *data[MOST_ROWS][2];
+    for (int r = 0; r < products->rows; r++)
+        for (int half = 0; half < 2; half++)
+            data[r][half] = widened(job, "x", halves[half], products->data[r], &k);
+    for (int v = 0; v < job->tile->vectors; v++) {
+        for (int half = 0; half < 2; half++) {
+            Expr *weights = widened(job, "w", halves[half], products->weights[v], &k);
+            for (int r = 0; r < products->rows; r++)
+                add_products(job, products->sums[r][v], data[r][half], weights);
         }
     }
     end_loops(job, opened);
@@ -43,8 +64,12 @@ static void add_half(const Job *job, const Products *products, AxisValues k, con
 static void reduce(const Job *job, const Products *products) {
     AxisValues k = {0};
     int opened = begin_outer_steps(job, &k);
-    add_half(job, products, k, "even");
-    add_half(job, products, k, "odd");
+    if (products->rows < job->tile->vectors) {
+        add_both_halves(job, products, k);
+    } else {
+        add_half(job, products, k, "even");
+        add_half(job, products, k, "odd");
+    }
     end_loops(job, opened);
 }
 

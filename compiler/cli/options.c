@@ -14,9 +14,6 @@ const Command commands[] = {
      "write a bundle of sources, weights and a Makefile",
      "dnnc model.onnx -o bundle && make -C bundle\n"
      "dnnc model.onnx -t opencl --name classifier --dim batch=1..8"},
-    {"weights", "MODEL.onnx", "", command_weights,
-     "write only a weights file, for a bundle that is --updatable",
-     "dnnc weights retrained.onnx --like bundle/model.weights -o new.weights"},
     {"run", "MODEL.onnx", "compiling running", command_run,
      "build the bundle, run it and show its outputs",
      "dnnc run model.onnx -i image=cat.npy --save results\n"
@@ -35,6 +32,9 @@ const Command commands[] = {
      "tuned.onnx"},
     {"merge", "MODEL.onnx", "", command_merge, "write it with the parameters of a checkpoint",
      "dnnc merge model.onnx --checkpoint run.safetensors -o trained.onnx"},
+    {"weights", "MODEL.onnx", "", command_weights,
+     "write only a weights file, for a bundle that is --updatable",
+     "dnnc weights retrained.onnx --like bundle/model.weights -o new.weights"},
     {"tune", "MODEL.onnx", "compiling running", command_tune,
      "time other tiles on this machine, and write a tuning file",
      "dnnc tune model.onnx -t opencl --device gpu -o model.tuning --budget 600\n"

@@ -41,7 +41,8 @@
 // A machine that `has_saturating_dots`, `has_one_integer_multiplier` or `splits_rows` also needs
 // that part of bundle_avx.h. One that `dots_bfloat16` needs v_dot_bfloat16, as in bundle_avx512.h.
 // One that `has_slow_floats`, or has a `dot_group` but no vectors, needs those of
-// bundle_cortex_m.h. tests/unit/test_vector_contract.c holds every header to this contract.
+// bundle_cortex_m.h. One with a `step_hint` defines the macro of that name.
+// tests/unit/test_vector_contract.c holds every header to this contract.
 #ifndef BUNDLE_ISA_H
 #define BUNDLE_ISA_H
 

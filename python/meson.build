@@ -37,9 +37,8 @@ foreach name : [
   endif
 endforeach
 
-if get_option('opencl_loader') != ''
-  install_subdir(get_option('opencl_loader'), install_dir: program_folder / 'opencl',
-    strip_directory: true)
+if get_option('carried') != ''
+  install_subdir(get_option('carried'), install_dir: program_folder, strip_directory: true)
 endif
 
 install_subdir(

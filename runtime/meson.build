@@ -1,4 +1,5 @@
 shipped += files(
+  'CMakeLists.txt.in',
   'Makefile.in',
   'core/bundle_api.h',
   'core/bundle_checksum.h',
@@ -16,6 +17,7 @@ shipped += files(
   'example.c.in',
   'opencl/bundle_opencl.c',
   'opencl/bundle_opencl.h',
+  'opencl/bundle_opencl_api.h',
   'opencl/bundle_opencl_cache.c',
   'opencl/bundle_opencl_device.c',
   'opencl/bundle_opencl_error.c',

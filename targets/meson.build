@@ -3,6 +3,7 @@ sources += files(
   'bundle/amalgamation.c',
   'bundle/bundle.c',
   'bundle/checksum.c',
+  'bundle/cmake.c',
   'bundle/config.c',
   'bundle/freestanding.c',
   'bundle/kernels.c',

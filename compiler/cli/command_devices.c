@@ -15,8 +15,9 @@ static const char lister[] = "#include \"bundle_bench.h\"\n"
 void command_devices(const Options *options) {
     enum { CANNOT_WRITE = 2, SIGNALLED = 128 };
     static const char *const sources[] = {
-        "bundle_api.h", "bundle_runtime.h", "bundle_opencl.h",     "bundle_opencl_device.c",
-        "bundle_os.h",  "bundle_bench.h",   "bundle_bench_text.c", "bundle_bench_devices.c"};
+        "bundle_api.h",        "bundle_runtime.h",       "bundle_opencl.h",
+        "bundle_opencl_api.h", "bundle_opencl_device.c", "bundle_os.h",
+        "bundle_bench.h",      "bundle_bench_text.c",    "bundle_bench_devices.c"};
     Bundle bundle = {"bundle", &(Executable){.graph = NEW(Graph), .target = opencl_target(true)}};
     for (int i = 0; i < COUNT_OF(sources); i++)
         add_text_file(&bundle, sources[i], embedded_file(sources[i]), PART_OF_BENCH);

@@ -11,7 +11,7 @@
 
 const Command commands[] = {
     {"", "MODEL.onnx", "compiling learning", command_compile,
-     "write a bundle of sources, weights and a Makefile",
+     "write a bundle of sources, weights and build files",
      "dnnc model.onnx -o bundle && make -C bundle\n"
      "dnnc model.onnx -t opencl --name classifier --dim batch=1..8"},
     {"run", "MODEL.onnx", "compiling running", command_run,

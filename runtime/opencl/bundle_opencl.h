@@ -3,23 +3,7 @@
 #define BUNDLE_OPENCL_H
 
 #include "runtime/core/bundle_runtime.h"
-
-#ifndef CL_TARGET_OPENCL_VERSION
-#define CL_TARGET_OPENCL_VERSION 120
-#endif
-#ifndef CL_USE_DEPRECATED_OPENCL_1_2_APIS
-#define CL_USE_DEPRECATED_OPENCL_1_2_APIS
-#endif
-#ifdef __APPLE__
-#include <OpenCL/opencl.h>
-#else
-#ifdef __has_include
-#if !__has_include(<CL/cl.h>)
-#error "Install OpenCL's headers and ICD loader; on Debian and Ubuntu, ocl-icd-opencl-dev."
-#endif
-#endif
-#include <CL/cl.h>
-#endif
+#include "runtime/opencl/bundle_opencl_api.h"
 
 // ---- bundle_opencl_device.c, which needs no other file
 

@@ -229,6 +229,7 @@ Bundle *make_bundle(const Executable *executable, const char *name, WeightsHome 
     if (split_of(bundle))
         add_part_files(bundle);
     add_text_file(bundle, "Makefile", print_makefile(bundle), PART_OF_NONE);
+    add_cmake_file(bundle);
     return bundle;
 }
 

@@ -18,7 +18,8 @@ typedef enum {
 typedef struct {
     const char *name;
     Pieces contents;
-    Part part; // what a C file is linked into
+    Part part;      // what a C file is linked into
+    bool gives_way; // to a file of that name which dnnc did not write
 } BundleFile;
 
 typedef LIST(BundleFile) BundleFiles;
@@ -70,6 +71,8 @@ const char *isa_header(const Bundle *bundle);
 const char *print_public_settings(const Bundle *bundle);
 
 void add_metadata_file(Bundle *bundle, Metadata metadata);
+
+void add_cmake_file(Bundle *bundle); // once all the sources are there
 
 const char *print_config(const Bundle *bundle);
 const char *print_header(const Bundle *bundle);

@@ -141,18 +141,30 @@ static void publish(void *context) {
         rename_path(path_join(staged, MANIFEST), path_join(folder, MANIFEST));
 }
 
+// Leaves out the files that give way to the user's, and fails if any other is in the way.
+static void check_names(Update *update) {
+    BundleFiles files = update->files;
+    update->files = (BundleFiles){0};
+    update->new_names = (Strings){0};
+    FOR_EACH (file, files) {
+        mode_t kind = entry_kind(update->folder, file.name);
+        if (!kind || (kind == S_IFREG && holds_text(update->old_names, file.name))) {
+            PUSH(update->files, file);
+            PUSH(update->new_names, file.name);
+        } else if (!file.gives_way) {
+            fail("'%s' exists and dnnc did not write it; move it away, or choose another folder "
+                 "with -o",
+                 path_join(update->folder, file.name));
+        }
+    }
+}
+
 static void update_folder(void *context) {
     Update *update = context;
     const char *folder = update->folder;
     settle(folder);
     update->old_names = update->has_manifest ? read_manifest(folder) : update->new_names;
-    FOR_EACH (name, update->new_names) {
-        mode_t kind = entry_kind(folder, name);
-        if (kind && (kind != S_IFREG || !holds_text(update->old_names, name)))
-            fail("'%s' exists and dnnc did not write it; move it away, or choose another folder "
-                 "with -o",
-                 path_join(folder, name));
-    }
+    check_names(update);
     const Failure *failure = attempt(stage, update);
     // The rest takes a moment, and an interrupt can wait for it.
     sigset_t all;

@@ -161,11 +161,19 @@ static Backend cpu_backend(void) {
 }
 
 const Target *opencl_target(bool vectorizes) {
-    static const char *const files[] = {
-        "bundle_opencl.h",         "bundle_opencl.c",          "bundle_opencl_cache.c",
-        "bundle_opencl_device.c",  "bundle_opencl_error.c",    "bundle_opencl_guard.c",
-        "bundle_opencl_launch.c",  "bundle_opencl_memory.c",   "bundle_opencl_program.c",
-        "bundle_opencl_scratch.c", "bundle_opencl_transfer.c", NULL};
+    static const char *const files[] = {"bundle_opencl.h",
+                                        "bundle_opencl.c",
+                                        "bundle_opencl_cache.c",
+                                        "bundle_opencl_device.c",
+                                        "bundle_opencl_error.c",
+                                        "bundle_opencl_guard.c",
+                                        "bundle_opencl_launch.c",
+                                        "bundle_opencl_memory.c",
+                                        "bundle_opencl_program.c",
+                                        "bundle_opencl_scratch.c",
+                                        "bundle_opencl_transfer.c",
+                                        "bundle_opencl_api.h",
+                                        NULL};
     Target *target = NEW(Target);
     *target = (Target){.name = "opencl",
                        .is_device = true,

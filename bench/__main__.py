@@ -178,6 +178,7 @@ COMMANDS = {
     "scaling": Command(
         [options.scaling, options.target, dnnc_program], partial(require, "numpy", "onnx")
     ),
+    "install": Command([options.wheel, options.out, dnnc_program], partial(require, *BASICS)),
     "figures": Command([options.figures], partial(require, "matplotlib")),
 }
 

@@ -314,6 +314,10 @@ def worst_launches(parser: Parser) -> None:
     )
 
 
+def wheel(parser: Parser) -> None:
+    parser.add_argument("wheel", type=Path, metavar="WHEEL", help="from scripts/build-wheel")
+
+
 def figures(parser: Parser) -> None:
     parser.add_argument(
         "--check", action="store_true", help="write nothing, and fail if a page is out of date"

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
 #define SCALAR_FUNCTION static inline __attribute__((unused))
 #else
 #define SCALAR_FUNCTION static inline

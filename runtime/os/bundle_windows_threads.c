@@ -36,8 +36,10 @@ int64_t bundle_os_processors(void) {
     DWORD_PTR allowed = 0;
     DWORD_PTR present;
     GetProcessAffinityMask(GetCurrentProcess(), &allowed, &present);
-    return allowed ? (DWORD)__builtin_popcountll(allowed)
-                   : GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+    int64_t count = 0;
+    for (; allowed; allowed >>= 1)
+        count += allowed & 1;
+    return count ? count : GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
 }
 
 int bundle_os_process(void) {

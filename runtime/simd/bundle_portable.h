@@ -6,7 +6,7 @@
 
 #define KERNEL static EXTERN_KERNEL
 #define EXTERN_KERNEL void
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
 #define STAGE static inline __attribute__((always_inline)) void
 #else
 #define STAGE static inline void

@@ -161,3 +161,30 @@ def test_shared_builds_the_library_without_make(tmp_path):
     dnnc(MODEL, *flags, env=os.environ | {"CFLAGS": "-O0"})
     run("cc", "model_example.c", "./libmodel.so", cwd=tmp_path / "out")
     assert "[1, 10]" in run("./a.out", cwd=tmp_path / "out").stdout
+
+
+@pytest.mark.parametrize("flags", ["-t opencl", "--freestanding"])
+def test_cmake_builds_a_bundle_within_a_project(flags, tmp_path):
+    dnnc(MODEL, "--name", "digits", "-O0", *flags.split(), "-o", tmp_path / "model")
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.16)\nproject(app C)\nadd_subdirectory(model)\n"
+        "add_executable(app model/digits_example.c)\ntarget_link_libraries(app dnnc::digits)\n"
+    )
+    run("cmake", "-B", "build", "-DCMAKE_C_FLAGS=-ffast-math", cwd=tmp_path)
+    run("cmake", "--build", "build", cwd=tmp_path)
+    assert "[1, 10]" in run(tmp_path / "build/app").stdout
+
+
+def test_a_projects_own_cmake_file_stays(tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text("mine")
+    for _ in range(2):
+        dnnc(MODEL, "--no-validate", "-o", tmp_path)
+        assert (tmp_path / "CMakeLists.txt").read_text() == "mine"
+    assert (tmp_path / "model.c").exists()
+
+
+def test_the_declarations_of_opencl_are_those_of_khronos(tmp_path):
+    """C accepts a second declaration or macro only if it is the same as the first."""
+    ours = ROOT / "runtime/opencl/bundle_opencl_api.h"
+    (tmp_path / "both.c").write_text(f'#include <CL/cl.h>\n#include "{ours}"\n')
+    run("cc", "-DCL_TARGET_OPENCL_VERSION=120", "-Werror", "-fsyntax-only", tmp_path / "both.c")

@@ -5,10 +5,10 @@ beforehand, so no time depends on the network. Last, it adds an OpenCL driver, a
 """
 
 import argparse
+import os
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from bench import BenchmarkError
@@ -17,6 +17,8 @@ from bench.host import environment
 from bench.reports.record import write_json
 from models import ROOT
 from models.command_line import progress
+
+Seconds = tuple[float, float]  # on the clock, and of processor time
 
 RELEASE, ITS_PYTHON = "bookworm", "3.11"
 MODEL, SAMPLE = "digits/model.onnx", "digits/sample.npy"
@@ -49,21 +51,26 @@ OPENCL_STEPS = [
 
 
 def run_inside(root: Path, command: str) -> str:
-    """With a /proc of its own, and none of this process's environment."""
+    """With a /proc and a /sys of its own, and none of this process's environment."""
     enter = ["unshare", "--pid", "--fork", f"--mount-proc={root}/proc", "chroot", str(root)]
     variables = ["env", "-i", "HOME=/root", "PATH=/work/venv/bin:/usr/sbin:/usr/bin"]
-    return environment.run(
-        [*enter, *variables, "sh", "-c", f"cd /work && {command}"], messages=True
-    )
+    script = f"mount -t sysfs -o ro sysfs /sys && cd /work && {command}"
+    return environment.run([*enter, *variables, "sh", "-c", script], messages=True)
 
 
-def time_step(root: Path, title: str, command: str, expected: str) -> float:
+def clocks() -> Seconds:
+    now = os.times()
+    return now.elapsed, now.children_user + now.children_system
+
+
+def time_step(root: Path, title: str, command: str, expected: str) -> Seconds:
     progress(title)
-    start = time.perf_counter()
+    start = clocks()
     printed = run_inside(root, command)
     if expected not in printed or "is not checked" in printed:
         raise BenchmarkError(f"`{command}` printed: {printed}")
-    return time.perf_counter() - start
+    end = clocks()
+    return end[0] - start[0], end[1] - start[1]
 
 
 def bare_debian(folder: Path) -> Path:
@@ -77,7 +84,7 @@ def bare_debian(folder: Path) -> Path:
     return folder
 
 
-def measure(root: Path, wheel: Path) -> tuple[dict[str, float], int]:
+def measure(root: Path, wheel: Path) -> tuple[dict[str, Seconds], int]:
     """Returns the seconds of each step, and the bytes that pip would have downloaded."""
     shutil.copytree(ROOT / "models/digits", root / "work/digits")
     download = ["download", "--only-binary=:all:", f"--python-version={ITS_PYTHON}"]
@@ -91,7 +98,10 @@ def measure(root: Path, wheel: Path) -> tuple[dict[str, float], int]:
         title: time_step(root, title, command.replace("%s", f"wheels/{wheel.name}"), expected)
         for title, command, expected in FIRST_STEPS
     }
-    seconds["Those three together"] = sum(seconds.values())
+    seconds["Those three together"] = (
+        sum(it[0] for it in seconds.values()),
+        sum(it[1] for it in seconds.values()),
+    )
     seconds |= {step[0]: time_step(root, *step) for step in LATER_STEPS}
     run_inside(root, "apt-get update && apt-get install -y --no-install-recommends pocl-opencl-icd")
     seconds |= {step[0]: time_step(root, *step) for step in OPENCL_STEPS}
@@ -108,8 +118,12 @@ def run(options: argparse.Namespace) -> bool:
         seconds, downloaded = measure(Path(temporary, "root"), wheel)
     results = {
         "note": f"That GCC plays no part. The wheel has {wheel.stat().st_size / 1e6:.1f} MB, and "
-        f"with all that pip fetches for it, {downloaded / 1e6:.0f} MB.",
-        "results": [{"Step": step, "Seconds": f"{it:.1f}"} for step, it in seconds.items()],
+        f"with all that pip fetches for it, {downloaded / 1e6:.0f} MB. "
+        f"The machine's load average was {os.getloadavg()[1]:.1f}.",
+        "results": [
+            {"Step": step, "Seconds": f"{elapsed:.1f}", "Processor seconds": f"{used:.1f}"}
+            for step, (elapsed, used) in seconds.items()
+        ],
     }
     print(listed(write_json(options.out / "install.json", dnnc, results)), end="")
     return True

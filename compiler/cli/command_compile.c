@@ -27,6 +27,8 @@ static void write_products(const Options *options, const Bundle *bundle, const c
     FOR_EACH (source, sources)
         if (is_same_file(source, options->depfile))
             fail_as(FAILURE_USAGE, "--depfile would overwrite '%s', which is being read", source);
+    if (options->builds_shared && bundle->executable->target->is_webassembly)
+        fail_as(FAILURE_USAGE, "--shared builds for this machine, so it cannot go with --isa wasm");
     if (options->builds_shared)
         bundle = with_shared_library(bundle);
     show_progress("writing %s", folder);

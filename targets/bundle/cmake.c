@@ -3,6 +3,8 @@
 
 #include "targets/bundle/kernels.h"
 
+#include <string.h>
+
 static const char *sources_of(const Bundle *bundle, Part part) {
     Text text = {0};
     FOR_EACH (file, bundle->files)
@@ -11,18 +13,24 @@ static const char *sources_of(const Bundle *bundle, Part part) {
     return text_string(&text);
 }
 
+// CMake builds the programs for one process. The Makefile has the targets for MPI.
+static const char *program_sources(const Bundle *bundle, Part part) {
+    const char *own = sources_of(bundle, part);
+    return *own ? format("%s%s", own, sources_of(bundle, PART_OF_ONE_PROCESS)) : "";
+}
+
 void add_cmake_file(Bundle *bundle) {
     const Target *target = bundle->executable->target;
-    const char *training = sources_of(bundle, PART_OF_TRAINING);
+    if (target->is_webassembly) // its product is the module, which the Makefile builds
+        return;
     const char *const fields[][2] = {
         {"@IS_FREESTANDING@", target->is_freestanding ? "ON" : "OFF"},
-        {"@USES_OPENCL@", target->is_device ? "ON" : "OFF"},
+        {"@USES_OPENCL@", strstr(target->libraries, "-lOpenCL") ? "ON" : "OFF"},
         {"@LIBRARY_DEFINITIONS@", separate_kernels_flag(bundle)},
         {"@LIBRARY_SOURCES@", sources_of(bundle, PART_OF_LIBRARY)},
-        {"@BENCH_SOURCES@", sources_of(bundle, PART_OF_BENCH)},
+        {"@BENCH_SOURCES@", program_sources(bundle, PART_OF_BENCH)},
         {"@EXAMPLE_SOURCES@", sources_of(bundle, PART_OF_EXAMPLE)},
-        {"@TRAIN_SOURCES@",
-         *training ? format("%s%s", training, sources_of(bundle, PART_OF_ONE_PROCESS)) : ""},
+        {"@TRAIN_SOURCES@", program_sources(bundle, PART_OF_TRAINING)},
         {"@NAME@", bundle->name}};
     const char *text = embedded_file("CMakeLists.txt.in");
     for (int i = 0; i < COUNT_OF(fields); i++)

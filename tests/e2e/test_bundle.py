@@ -158,6 +158,7 @@ def test_shared_builds_the_library_without_make(tmp_path):
     broken = dnnc(MODEL, *flags, env=os.environ | {"CFLAGS": "-ffast-math"}, status=1)
     assert "C compiler failed" in broken.stderr and not (tmp_path / "out").exists()
     assert "--amalgamate" in dnnc(MODEL, *flags, "--amalgamate", status=2).stderr
+    assert "--isa wasm" in dnnc(MODEL, *flags, "--isa", "wasm", status=2).stderr
     dnnc(MODEL, *flags, env=os.environ | {"CFLAGS": "-O0"})
     run("cc", "model_example.c", "./libmodel.so", cwd=tmp_path / "out")
     assert "[1, 10]" in run("./a.out", cwd=tmp_path / "out").stdout

@@ -37,6 +37,8 @@ def test_a_newcomer_gets_running(tmp_path):
     def follow(script):
         return run("bash", "-ec", f"{SUDO}\n{script}", cwd=checkout, env=environment).stdout
 
+    # A wheel for this machine alone stands in for that of scripts/build-wheel.
+    follow("python3 -m venv ~/maker && ~/maker/bin/pip wheel --no-deps --wheel-dir dist .")
     first_screen = (ROOT / "README.md").read_text().split("\n## ")[0]
     assert "at index 7" in follow(script_of(first_screen))
 

@@ -44,6 +44,7 @@ def windows(prefix: Path) -> Iterator[dict[str, str]]:
         yield variables
     finally:
         call("wineserver", "--kill")
+        call("wineserver", "--wait")
 
 
 def verify(case: Path, variables: dict[str, str], folder: Path, *flags: str) -> str | None:

@@ -152,6 +152,14 @@ def test_a_bundle_links_for_macos(processor, isa, tmp_path):
         assert ("@rpath/libdigits.dylib" in header) == name.endswith("dylib")
 
 
+def test_the_sources_compile_for_android(tmp_path):
+    """No package has Android's own headers. musl's are, like those, of a small libc for Linux."""
+    compiler = "clang --target=x86_64-linux-android24 -isystem /usr/include/x86_64-linux-musl"
+    folder = bundle(tmp_path, "--isa", "sse2", "--weights", "file")
+    run("make", "library", f"CC={compiler} -nostdlibinc", STRICT, cwd=folder)
+    assert " T digits_run\n" in run("nm", folder / "libdigits.a").stdout
+
+
 @pytest.mark.parametrize(
     ("system", "target", "present", "absent"),
     [

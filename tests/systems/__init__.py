@@ -29,7 +29,7 @@ SYSTEMS = {
 
 @contextlib.contextmanager
 def windows(prefix: Path) -> Iterator[dict[str, str]]:
-    """Keeps a Wine of its own running, which saves seconds for each program. Gives its variables."""
+    """Gives the variables of a Wine that keeps running, which saves seconds for each program."""
     prefix.mkdir(parents=True, exist_ok=True)
     variables = {"WINEPREFIX": str(prefix), "WINEDEBUG": "-all", "LC_ALL": "C.UTF-8"}
 
@@ -48,8 +48,8 @@ def windows(prefix: Path) -> Iterator[dict[str, str]]:
 
 
 def verify(case: Path, variables: dict[str, str], folder: Path, *flags: str) -> str | None:
-    """Returns what went wrong. The program has threads, and its weights, inputs and outputs are files
-    in a folder whose name is not ASCII."""
+    """Returns what went wrong. The program has threads, and its weights, inputs and outputs are
+    files in a folder whose name is not ASCII."""
     (folder / FOREIGN_NAME).mkdir(exist_ok=True)
     result = subprocess.run(
         [DNNC, "verify", case, "--weights", "file", "--threads", "3", "--no-validate", *flags],

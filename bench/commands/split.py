@@ -48,7 +48,7 @@ def generate(dnnc: Path, model: Path, folder: Path, is_split: bool) -> tuple[lis
     flags = ["--kv-cache", "--name", "decoder", *(SPLIT if is_split else [])]
     build(dnnc, model, folder, flags, "library")
     compiler = ["mpicc", "-DAS_MPI_JOB", "decoder_mpi.c"] if is_split else ["cc"]
-    sources = [ROOT / "examples/generate/generate.c", "libdecoder.a"]
+    sources = [str(ROOT / "examples/generate/generate.c"), "libdecoder.a"]
     environment.run([*compiler, "-O2", "-I.", *sources, "-lm", "-lpthread", "-o", "run"], folder)
     environment.run(["cc", ROOT / "bench/timing/measure_process.c", "-o", "measure"], folder)
     words = " ".join(map(str, ["--threads", 1, "--tokens", TOKENS, *PROMPT]))
@@ -92,9 +92,9 @@ def training_drift(dnnc: Path, folder: Path) -> float:
     generator = np.random.default_rng(0)
     for name in ("x", "y"):
         np.save(folder / name, generator.standard_normal((2 * BATCH, STEPS, UNITS), np.float32))
-    train = [dnnc, "train", "model.onnx", "-i", "x=x.npy", "--labels", "y.npy", "--loss", "mse"]
-    train += ["--optimizer", "sgd", "--lr", "10", "--momentum", "0.9", "--threads", "1"]
-    train += ["--batch", str(BATCH), "--steps", str(TRAINING_STEPS)]
+    train = [str(dnnc), "train", "model.onnx", "-i", "x=x.npy", "--labels", "y.npy"]
+    train += ["--loss", "mse", "--optimizer", "sgd", "--lr", "10", "--momentum", "0.9"]
+    train += ["--threads", "1", "--batch", str(BATCH), "--steps", str(TRAINING_STEPS)]
     environment.run([*train, "-o", "whole.onnx"], folder)
     environment.run([*ISOLATED, *train, *SPLIT, "-o", "split.onnx"], folder)
     before, whole, split = (

@@ -212,10 +212,7 @@ static void merge_or_keep(Merge work, bool is_temporary) {
             cause.message, kept);
 }
 
-void command_train(const Options *given) {
-    const Options own =
-        given->compile.split.parts.count ? with_micro_batches_in_parts(*given) : *given;
-    const Options *options = &own;
+static void train_model(const Options *options) {
     const TrainOptions *train = &options->train;
     check_training_options(options);
     check_process_options(options);
@@ -251,6 +248,12 @@ void command_train(const Options *given) {
         puts(print_json(training_report(training, history), false));
     else
         printf("wrote %s\n", as_terminal_text(train->trained.path));
+}
+
+void command_train(const Options *options) {
+    const Options own =
+        options->compile.split.parts.count ? with_micro_batches_in_parts(*options) : *options;
+    train_model(&own);
 }
 
 void command_merge(const Options *options) {

@@ -172,6 +172,7 @@ typedef struct {
     LIST(SizeProfile) profiles;
     Strings seeded_dims; // as DIM=N, for the bench driver: caches that start with something in them
     Integers dim_starts; // with state, what a reset makes of each dimension; see bundle_program
+    bool is_part;        // of a split model
     struct Training *training; // NULL unless it trains; see training.h
 } Graph;
 

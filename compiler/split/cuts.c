@@ -16,6 +16,7 @@ typedef struct {
     const Units *units;
     const Machine *machine;
     double *cycles, *bytes; // of each unit; in the end, of all before it
+    double memory_weight;   // against the work
     double *crossing;       // the cycles that a cut costs at each boundary
 } Costs;
 
@@ -227,7 +228,8 @@ static double load_between(const Costs *costs, int64_t first, int64_t stop, doub
     double memory = costs->bytes[stop] - costs->bytes[first];
     if (work <= 0)
         return INFINITY;
-    return MAX(work, memory) + (costs->crossing[first] + costs->crossing[stop]) / total_cycles;
+    return MAX(work, costs->memory_weight * memory) +
+           (costs->crossing[first] + costs->crossing[stop]) / total_cycles;
 }
 
 // Returns the first unit of each part, and then the count of all; or NULL if there is no way.
@@ -261,7 +263,12 @@ static int64_t *best_boundaries(const Costs *costs, const SplitOptions *options,
 int *choose_cuts(Split *split, const Units *units, const SplitOptions *options,
                  const Machine *machine) {
     int count = units->names.count;
-    Costs costs = {units, machine, NEW_ARRAY(double, count + 1), NEW_ARRAY(double, count + 1),
+    // Micro-batches are for speed, which the slowest part decides.
+    Costs costs = {units,
+                   machine,
+                   NEW_ARRAY(double, count + 1),
+                   NEW_ARRAY(double, count + 1),
+                   options->micro_batch ? 0.5 : 1,
                    NEW_ARRAY(double, count + 1)};
     const int64_t *boundaries = NULL;
     if (count >= options->parts.count) {

@@ -224,7 +224,8 @@ void extract_part(Split *split, const Demand *demand, int part) {
     *graph = (Graph){.body = enter_region(),
                      .dims = whole->dims,
                      .profiles = whole->profiles,
-                     .dim_starts = whole->dim_starts};
+                     .dim_starts = whole->dim_starts,
+                     .is_part = true};
     copy_region(&it, whole->body);
     add_ports(&it, &split->parts.at[part]);
 }

@@ -210,6 +210,22 @@ static void claim_parameters(Units *units, Tensors tensors, int unit) {
             table_set(&units->unit_of, placed_as(units, root), integer(unit));
 }
 
+// Gradients flow towards earlier units, so a sum of two belongs with the earlier. Within a loop,
+// the other would have to send it there and wait for it back.
+static int unit_for_sum(const Units *units, const Node *node, int unit) {
+    bool adds_gradients = node->kind == NODE_MAP && node->value->op == OP_ADD && node->label &&
+                          ends_with(node->label, "_grad");
+    int earliest = unit;
+    for (int i = 0; adds_gradients && i < node->value->count; i++) {
+        const Expr *term = node->value->args[i];
+        if (term->op != OP_LOAD)
+            return unit;
+        int own = noted_unit(&units->unit_of, term->tensor);
+        earliest = own == NO_UNIT ? earliest : MIN(earliest, own);
+    }
+    return earliest;
+}
+
 static void place_computation(Finder *finder, const Node *node) {
     Units *units = finder->units;
     Tensor *result = result_of(node);
@@ -221,6 +237,7 @@ static void place_computation(Finder *finder, const Node *node) {
     int unit = is_on_demand && is_view(node) ? inherited : NO_UNIT;
     unit = unit != NO_UNIT ? unit : own_unit(finder, node);
     unit = unit != NO_UNIT ? unit : inherited != NO_UNIT ? inherited : finder->latest;
+    unit = unit_for_sum(units, node, unit);
     if (!is_on_demand)
         claim_parameters(units, operands, unit);
     if (result->whole && table_get(&units->variables, result->whole)) {

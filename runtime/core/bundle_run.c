@@ -264,6 +264,9 @@ void bundle_profile(bundle_context *context, double *seconds) {
 bundle_status bundle_launch(bundle_context *run, int step, const int64_t *args, int count) {
     if (args[0] <= 0)
         return BUNDLE_OK;
+#ifdef BUNDLE_IS_PART
+    bundle_deliver_tensors(run);
+#endif
     run->launch_count++;
     if (!run->profile || run->target_profiles)
         return bundle_target_launch(run, step, args, count);

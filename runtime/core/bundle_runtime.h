@@ -330,6 +330,7 @@ bundle_status bundle_launch(bundle_context *run, int step, const int64_t *args, 
 bundle_status bundle_run_parts(bundle_context *run);
 bundle_status bundle_send_tensor(bundle_context *run, int peer, int64_t from, int64_t bytes);
 bundle_status bundle_receive_tensor(bundle_context *run, int peer, int64_t to, int64_t bytes);
+void bundle_deliver_tensors(bundle_context *run); // before each launch
 bundle_status bundle_stash(bundle_context *run, int64_t from, int64_t bytes);
 bundle_status bundle_turn(bundle_context *run);
 bundle_status bundle_unstash(bundle_context *run, int64_t to, int64_t bytes);

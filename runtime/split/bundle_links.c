@@ -22,7 +22,7 @@ typedef struct {
 
 typedef struct {
     Letter letters[LETTERS + 1]; // the last is for the report, which never waits for room
-    int next;
+    int64_t sent, delivered;     // counts of the letters of this order
     char *ring;
 
     int64_t length; // of the letter that is coming
@@ -61,17 +61,34 @@ static void post(Links *links, int peer, Letter *letter, int64_t length, const v
                     length == REPORT_FOLLOWS ? bundle_report_bytes() : (size_t)length);
 }
 
+// MPI may move a long message only while its sender asks after it. A full letter that is gone shows
+// that the peer is taking a large tensor, whose next letter is then worth a brief wait.
+static void deliver_letters(PartLinks *self) {
+    const double brief = 2e-4;
+    Links *links = (Links *)self;
+    bundle_transport *transport = links->transport;
+    for (Peer *it = links->peers; it < links->peers + transport->process_count; it++) {
+        for (double seconds = 0; it->delivered < it->sent; it->delivered++) {
+            Letter *letter = &it->letters[it->delivered % LETTERS];
+            if (!transport->wait(transport, &letter->transfers[1], seconds))
+                break;
+            seconds = letter->length == LETTER_BYTES ? brief : 0;
+        }
+    }
+}
+
 static int send_stream(PartLinks *self, int peer, PartMemory from, int64_t bytes) {
     Links *links = (Links *)self;
     Peer *it = &links->peers[peer];
     for (int64_t done = 0; done < bytes; done += LETTER_BYTES) {
         const int64_t length = min_int(bytes - done, LETTER_BYTES);
-        char *contents = it->ring + (size_t)it->next * LETTER_BYTES;
-        Letter *letter = &it->letters[it->next];
+        char *contents = it->ring + (size_t)(it->sent % LETTERS) * LETTER_BYTES;
+        Letter *letter = &it->letters[it->sent % LETTERS];
         TRY(await(links, letter->transfers, 2));
         TRY(from.move(from.owner, from.address + done, length, contents));
         post(links, peer, letter, length, contents);
-        it->next = (it->next + 1) % LETTERS;
+        it->sent++;
+        it->delivered = max_int(it->delivered, it->sent - LETTERS);
     }
     return BUNDLE_OK;
 }
@@ -149,7 +166,7 @@ int bundle_exchange_reports(Links *links, int peer) {
     for (Peer *it = links->peers + first; it < links->peers + stop; it++) {
         for (int i = 0; i <= LETTERS; i++)
             TRY(await(links, it->letters[i].transfers, 2));
-        it->next = 0;
+        it->sent = it->delivered = 0;
         it->has_reported = false;
     }
     return BUNDLE_OK;
@@ -195,7 +212,7 @@ Links *bundle_open_links(bundle_transport *transport) {
     if (!links)
         return NULL;
     memset(links, 0, head);
-    links->streams = (PartLinks){send_stream, receive_stream};
+    links->streams = (PartLinks){send_stream, receive_stream, deliver_letters};
     links->transport = transport;
     links->inbox = (char *)links + head;
     for (size_t i = 0; i < count; i++) {

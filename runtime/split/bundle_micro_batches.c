@@ -77,7 +77,8 @@ static bundle_status execute(bundle_context *run, const bundle_tensor *inputs) {
     const bundle_status status = run->model->set->run(run);
     const bundle_status waited = bundle_target_wait(run);
     TRY(status != BUNDLE_OK ? status : waited);
-    TRY(part_of(run)->has_turned ? BUNDLE_OK : add_results(run));
+    if (!part_of(run)->has_turned)
+        TRY(add_results(run));
     return add_gradients(run);
 }
 

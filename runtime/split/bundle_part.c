@@ -25,6 +25,10 @@ bundle_status bundle_receive_tensor(bundle_context *run, int peer, int64_t to, i
     return (bundle_status)links->receive(links, peer, (PartMemory){write_memory, run, to}, bytes);
 }
 
+void bundle_deliver_tensors(bundle_context *run) {
+    part_of(run)->links->deliver(part_of(run)->links);
+}
+
 static void stop_part(void *part) {
     bundle_destroy(context_of(part));
     bundle_deallocate(((Part *)part)->stash);

@@ -19,6 +19,7 @@ typedef struct PartLinks PartLinks;
 struct PartLinks {
     int (*send)(PartLinks *self, int peer, PartMemory from, int64_t bytes);
     int (*receive)(PartLinks *self, int peer, PartMemory to, int64_t bytes);
+    void (*deliver)(PartLinks *self); // moves along what has been sent, and hardly waits
 };
 
 // In one of a part's slots, or among its parameters' first values.

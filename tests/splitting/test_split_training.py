@@ -1,5 +1,6 @@
 """Split training follows the weights of the whole model."""
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,14 @@ def test_gradients_flow_back_through_a_loop_in_two_processes():
     dnnc(*TRAIN, *flags, "-o", "whole.onnx")
     dnnc_job(*TRAIN, *flags, "--split", 2, "-o", "parts.onnx")
     assert_same_training("parts.onnx")
+
+
+def test_a_loop_that_trains_sends_one_tensor_each_way_in_a_trip():
+    onnx.save(stacked_lstm(layers=4, units=128, steps=40), "model.onnx")
+    report = json.loads(dnnc("inspect", "model.onnx", "--loss=mse", "--split=2", "--json").stdout)
+    assert report["parts"][1]["first_node"] == "MatMul 'from_below2'"
+    # Besides those, only the labels cross, and the states for a weight's gradient.
+    assert [it["tensors"] for it in report["crossings"]] == [42, 40]
 
 
 def test_micro_batches_flow_through_three_parts_and_a_checkpoint_suits_any_split():

@@ -132,6 +132,18 @@ ISA_TEST(erf_is_accurate) {
     expect_accuracy(ERF, erf, 5e-7);
 }
 
+#ifdef LACKS_FMA
+// GELU of a negative number is what remains of 1 + erf.
+ISA_TEST(erf_is_within_a_unit_in_its_tails) {
+    require_processor();
+    for (int step = 20000; step <= 50000; step++) {
+        float x = (float)step / -10000;
+        float actual = approximate(ERF, x);
+        CHECK(fabs(actual - erf((double)x)) <= 0x1p-24, "%.9g gave %.9g", x, actual);
+    }
+}
+#endif
+
 static const float special_values[] = {
     0,           FLT_TRUE_MIN, FLT_MIN, 0.49999997f, 0.5f, 0.99999994f, 1,
     1.00000012f, 1.5f,         2,       2.5f,        3,    89.4f,       89.5f,

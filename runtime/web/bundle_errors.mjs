@@ -19,6 +19,15 @@ export function expect(holds, code, message) {
   if (!holds) throw new ModelError(code, message);
 }
 
+/** Turns what the engine throws into a ModelError. */
+export async function attempt(code, failure, action) {
+  try {
+    return await action();
+  } catch (cause) {
+    throw new ModelError(code, `${failure}: ${cause.message}`, { cause });
+  }
+}
+
 export function expectCount(value, name, least, most = 2 ** 31 - 1) {
   const holds = Number.isInteger(value) && value >= least && value <= most;
   expect(holds, 'ARGUMENT', `${name} must be a whole number from ${least} to ${most}`);

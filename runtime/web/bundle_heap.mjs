@@ -1,5 +1,6 @@
 // The module's memory, and the C structures in it. bundle_exports.c asserts the offsets used here.
 import { ModelError } from './bundle_errors.mjs';
+import { decodeText } from './bundle_values.mjs';
 
 // By ONNX's numbers. A type without an array of its own is held as its bits.
 const TYPES = {
@@ -64,7 +65,7 @@ export class Heap {
 
   text(address) {
     const bytes = this.array(Uint8Array, address);
-    return new TextDecoder().decode(bytes.slice(0, bytes.indexOf(0)));
+    return decodeText(bytes.slice(0, bytes.indexOf(0)));
   }
 
   dim(address) {

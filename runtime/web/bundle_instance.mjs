@@ -1,6 +1,6 @@
 // Makes an instance of the WebAssembly module, and the workers that lend it their threads.
 // One file serves with threads and without, so both give the same bits.
-import { expect } from './bundle_errors.mjs';
+import { attempt, expect } from './bundle_errors.mjs';
 
 const PAGE_BYTES = 1 << 16;
 const MOST_PAGES = 65535; // as the Makefile links it
@@ -89,9 +89,11 @@ export async function instantiate(code, threads, maxMemory) {
   const shared = threads > 1;
   const { flagsAt, pages } = findMemoryImport(code);
   code[flagsAt] = HAS_MAXIMUM | (shared ? IS_SHARED : 0);
-  const module = await WebAssembly.compile(code);
+  const failure = 'the .wasm file is damaged, or this engine cannot compile it';
+  const module = await attempt('ARGUMENT', failure, () => WebAssembly.compile(code));
   const maximum = Math.min(Math.max(Math.floor(maxMemory / PAGE_BYTES), pages), MOST_PAGES);
-  const memory = new WebAssembly.Memory({ initial: pages, maximum, shared });
+  const reserve = () => new WebAssembly.Memory({ initial: pages, maximum, shared });
+  const memory = await attempt('MEMORY', 'cannot reserve the memory; lower maxMemory', reserve);
   const { exports } = await WebAssembly.instantiate(module, importsFor(module, memory));
 
   // Each instance writes the module's first data into the memory, so nothing runs until all exist.

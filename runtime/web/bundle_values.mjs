@@ -6,6 +6,9 @@ const [TENSOR, BYTES, ENDS] = [0, 4, 5];
 
 export const product = (shape) => shape.reduce((count, extent) => count * extent, 1);
 
+const decoder = new TextDecoder('utf-8', { ignoreBOM: true }); // which keeps a leading U+FEFF
+export const decodeText = (bytes) => decoder.decode(bytes);
+
 class Numbers {
   /** `position` is that of the port which has the value's shape. */
   constructor(port, position) {
@@ -57,8 +60,7 @@ class Strings extends Numbers {
 
   fromPorts(tensors) {
     const [{ data: bytes }, { data: ends, shape }] = tensors.slice(this.position - 1);
-    const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
-    const text = (end, i) => decoder.decode(bytes.subarray(Number(ends[i - 1] ?? 0), Number(end)));
+    const text = (end, i) => decodeText(bytes.subarray(Number(ends[i - 1] ?? 0), Number(end)));
     return { data: Array.from(ends, text), shape };
   }
 }

@@ -24,6 +24,9 @@ TEXT = onnx.parser.parse_model("""
     <ir_version: 10, opset_import: ["" : 20]>
     text (string[n] words) => (string[n] doubled) { doubled = StringConcat(words, words) }
 """)
+ODD_NAME = '\ufeff"same"'
+TEXT.graph.node.append(make_node("Identity", ["words"], [ODD_NAME]))
+TEXT.graph.output.append(onnx.helper.make_value_info(ODD_NAME, TEXT.graph.input[0].type))
 
 
 def network():

@@ -51,6 +51,11 @@ async function useLookup() {
   await expectError(changed({}), 'ARGUMENT', 'closed');
   await expectError(() => lookup.load({ thread: 2 }), 'ARGUMENT', "no option 'thread'");
   await expectError(() => lookup.load({ weights: 'x' }), 'ARGUMENT', 'embedded');
+  await expectError(() => lookup.load(null), 'ARGUMENT', 'give an object');
+  await expectError(() => lookup.load({ wasm: 7 }), 'ARGUMENT', 'a URL');
+  const cutShort = 'data:,%03env%06memory%02%01%01';
+  await expectError(() => lookup.load({ wasm: cutShort }), 'ARGUMENT', 'damaged');
+  (await lookup.load({ threads: 1, wasm: new URL('./lookup/lookup.wasm', import.meta.url).href })).close();
 }
 
 async function useCache() {
@@ -70,7 +75,8 @@ async function useCache() {
 async function useText() {
   const model = await text.load({ threads: 1 });
   const words = { data: ['naïve ', '', '\u{1f600}'.repeat(10000)], shape: [3] };
-  expectSame(model.run({ words }).doubled, { data: words.data.map((it) => it + it), shape: [3] });
+  const doubled = { data: words.data.map((it) => it + it), shape: [3] };
+  expectSame(model.run({ words }), { doubled, '\ufeff"same"': words });
   await expectError(() => model.run({ words: { data: [1], shape: [1] } }), 'ARGUMENT', 'strings');
 }
 

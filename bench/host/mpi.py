@@ -5,7 +5,9 @@ namespace of its own, which has only loopback.
 """
 
 import os
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ISOLATED = [
     *("unshare", "--map-root-user", "--net"),
@@ -26,8 +28,15 @@ MPI_SETTINGS = {
 }
 
 
+@cache
+def session_folder() -> TemporaryDirectory[str]:
+    """Launchers that share one fail to start when another removes it as it ends."""
+    return TemporaryDirectory(prefix="mpi-", ignore_cleanup_errors=True)
+
+
 def mpi_environment(**changes: str) -> dict[str, str]:
-    return {**os.environ, **MPI_SETTINGS, **changes}
+    folder = {"OMPI_MCA_orte_tmpdir_base": session_folder().name}
+    return {**os.environ, **MPI_SETTINGS, **folder, **changes}
 
 
 def on_hosts(count: int, megabits: int = 0) -> list[str]:

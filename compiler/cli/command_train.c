@@ -131,23 +131,28 @@ static const char *number_text(const double *number) {
     return number ? format("%.17g", *number) : NULL;
 }
 
-// Returns the path of the checkpoint that the loop has left.
+// Returns the path of the checkpoint that the loop has left. A job's process 0 may be on a machine
+// where --checkpoint names another file than here, so it also leaves a result beside the program.
 static const char *run_loop(const Runner *runner, const Options *options, InputFiles files,
                             Strings launcher) {
     enum { BAD_USAGE = 2, SIGNALLED = 128 };
     const TrainOptions *train = &options->train;
     const TrainingOptions *settings = &options->compile.training;
     const char *errors = path_join(runner->folder, "errors");
-    const char *result = train->checkpoint_path ? train->checkpoint_path
-                                                : path_join(runner->folder, "result.safetensors");
+    const char *checkpoint = train->checkpoint_path;
+    const char *result = checkpoint && !launcher.count
+                             ? checkpoint
+                             : path_join(runner->folder, "result.safetensors");
     const bundle_training_program *program = &runner->bundle->executable->graph->training->program;
-    expect_room(result,
-                (program->total_count + program->info.moment_count * program->learned_count) *
-                    type_bytes(TYPE_F32));
+    int64_t floats = program->total_count + program->info.moment_count * program->learned_count;
+    expect_room(result, floats * type_bytes(TYPE_F32));
+    if (checkpoint && result != checkpoint)
+        expect_room(checkpoint, floats * type_bytes(TYPE_F32));
     Strings command = program_command(runner);
     add_flag(&command, "--errors", errors);
     add_flag(&command, "--parent", launcher.count ? NULL : format("%d", (int)getpid()));
-    add_flag(&command, train->checkpoint_path ? "--checkpoint" : "--result", result);
+    add_flag(&command, "--checkpoint", checkpoint);
+    add_flag(&command, "--result", result == checkpoint ? NULL : result);
     add_flag(&command, "--labels", train->batching.labels_path);
     add_flag(&command, "--lr", number_text(settings->learning_rate));
     add_flag(&command, "--momentum", number_text(settings->momentum));
@@ -164,11 +169,11 @@ static const char *run_loop(const Runner *runner, const Options *options, InputF
     FOR_EACH (word, command)
         PUSH(job, word);
     int status = launcher.count ? run_launcher(job, NULL) : run_process(job, NULL);
-    if (status && launcher.count && !path_exists(errors))
+    if (launcher.count && !path_exists(status ? errors : result))
         fail("the job could not start, or one of its processes has died; see the message of %s "
              "above%s",
              launcher.at[0],
-             train->checkpoint_path && path_exists(result)
+             checkpoint && path_exists(checkpoint)
                  ? ". The same command resumes from the checkpoint"
                  : "");
     if (status > SIGNALLED && !launcher.count)
@@ -237,7 +242,8 @@ static void train_model(const Options *options) {
     Runner runner = build_loop_program(compiled.bundle, uses_mpi(options));
 
     Checkpoint checkpoint = read_checkpoint(run_loop(&runner, options, files, launcher), model);
-    merge_or_keep((Merge){model, &checkpoint, train->trained}, !train->checkpoint_path);
+    merge_or_keep((Merge){model, &checkpoint, train->trained},
+                  checkpoint.path != train->checkpoint_path);
     if (!train->trained.is_for_inference && is_in_training_mode(model))
         say("note: the trained model is still in training mode; --for-inference would switch off "
             "its dropout, and have it use its running statistics");

@@ -56,8 +56,10 @@ int64_t parse_count(const Flag *flag, const char *text, int64_t least, int64_t m
 double parse_number(const Flag *flag, const char *text, const char **rest) {
     char *end;
     double number = strtod(text, &end);
-    if (end == text || !(number >= 0 && number < 1e18) || (!rest && *end))
+    if (end == text || !(number >= 0) || (!rest && *end))
         bad_usage("%s needs a number that is not negative, not '%s'", flag->name, text);
+    if (number >= 1e18)
+        bad_usage("%s needs a number below 1e18, not '%s'", flag->name, text);
     if (rest)
         *rest = end;
     return number;

@@ -1,6 +1,7 @@
 // The training loop. Which examples a step takes follows from the seed and the step's number alone,
 // so a checkpoint needs no more than that number to resume with the same bits.
 #include "runtime/training/bundle_loop.h"
+#include "runtime/core/bundle_scalar.h"
 #include "runtime/os/bundle_os.h"
 #include "runtime/os/bundle_process.h"
 #include "runtime/training/bundle_checkpoint.h"
@@ -13,10 +14,6 @@ static _Atomic int received_signal;
 
 static void receive_signal(int number) {
     received_signal = number;
-}
-
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
 }
 
 // ---- Before the first step
@@ -39,14 +36,20 @@ static void plan_batches(Loop *loop) {
                   "takes at least %lld at a time",
                   (long long)loop->examples.count, (long long)loop->held_count, (long long)unit);
     loop->batch = options->batch ? options->batch : fixed > 1 ? fixed : DEFAULT_BATCH;
-    loop->batch = smaller(loop->batch, loop->used_count);
+    loop->batch = min_int(loop->batch, loop->used_count);
     const int64_t shards = shards_of_batch(loop);
+    if (loop->used_count / unit < shards)
+        loop_stop(2,
+                  "%lld examples to train on are enough for at most %lld shards or processes, not "
+                  "%lld",
+                  (long long)loop->training_count, (long long)(loop->used_count / unit),
+                  (long long)shards);
     if (shards > 1 && loop->batch / unit < shards)
         loop_stop(2, "a batch of %lld is too small for %lld shards; raise --batch to at least %lld",
                   (long long)loop->batch, (long long)shards, (long long)shards * unit);
     const int64_t largest_shard = (loop->batch + shards - 1) / shards;
     loop->micro_batch =
-        smaller(options->micro_batch ? options->micro_batch : largest_shard, largest_shard);
+        min_int(options->micro_batch ? options->micro_batch : largest_shard, largest_shard);
     if (loop->batch % unit || (fixed && options->micro_batch && loop->micro_batch != fixed))
         loop_stop(2,
                   "the model takes %lld examples at a time, so that is the only --micro-batch, and "
@@ -56,7 +59,7 @@ static void plan_batches(Loop *loop) {
     loop->steps_per_epoch = (loop->used_count + loop->batch - 1) / loop->batch;
     const int64_t epochs = options->epochs ? options->epochs : 1;
     loop->steps =
-        options->steps ? options->steps : smaller(loop->steps_per_epoch, INT32_MAX) * epochs;
+        options->steps ? options->steps : min_int(loop->steps_per_epoch, INT32_MAX) * epochs;
     if (loop->steps > INT32_MAX)
         loop_stop(2, "that would be more than %d steps", INT32_MAX);
     loop->options.settings.cosine_steps = options->uses_cosine ? loop->steps : 0;
@@ -211,7 +214,7 @@ static int64_t take_steps(Loop *loop, int64_t first) {
                                                [SYNC_AVERAGE] = loop_step_and_average,
                                                [SYNC_SERVER] = loop_step_with_server};
     const int64_t epoch_stop =
-        smaller((first / loop->steps_per_epoch + 1) * loop->steps_per_epoch, loop->steps);
+        min_int((first / loop->steps_per_epoch + 1) * loop->steps_per_epoch, loop->steps);
     const int64_t done = ways[loop->options.sync](loop, first, epoch_stop);
     if (done == epoch_stop && loop->held_count)
         loop_validate(loop, done - 1);

@@ -47,6 +47,17 @@ static void let_process_0_speak(void) {
     loop_job->wait(loop_job, &nothing, 2);
 }
 
+// The first cause stays: a later process may be killed when it has only emptied the file.
+static bool leave_cause(const char *message) {
+    if (!error_path)
+        return false;
+    if (bundle_os_exists(error_path))
+        return true;
+    FILE *file = bundle_os_open(error_path, "w");
+    const bool is_written = file && fputs(message, file) >= 0;
+    return file && !fclose(file) && is_written;
+}
+
 void loop_stop(int status, const char *format, ...) {
     char message[4096];
     va_list arguments;
@@ -57,9 +68,7 @@ void loop_stop(int status, const char *format, ...) {
         *c = ((unsigned char)*c < ' ' && *c != '\n') || *c == 127 ? '?' : *c;
     loop_show_progress("");
     let_process_0_speak();
-    FILE *file = error_path ? bundle_os_open(error_path, "w") : NULL;
-    const bool is_written = file && fputs(message, file) >= 0;
-    loop_job->abort(loop_job, status, !file || fclose(file) || !is_written ? message : NULL);
+    loop_job->abort(loop_job, status, leave_cause(message) ? NULL : message);
     abort(); // the transport's does not return
 }
 

@@ -1,12 +1,9 @@
 // The context, and the steps and the validation that the loop takes with it.
+#include "runtime/core/bundle_scalar.h"
 #include "runtime/training/bundle_checkpoint.h"
 #include "runtime/training/bundle_loop.h"
 
 #include <math.h>
-
-static int64_t smaller(int64_t a, int64_t b) {
-    return a < b ? a : b;
-}
 
 void loop_expect(const bundle_context *context, bundle_status status) {
     if (status != BUNDLE_OK)
@@ -33,7 +30,7 @@ static bool grow_pool(Loop *loop, bundle_status status) {
     const int64_t wanted = (int64_t)bundle_pool_bytes_wanted(loop->context);
     if (status != BUNDLE_ERROR_POOL || wanted > loop->options.max_memory)
         return false;
-    loop->options.context.pool_bytes = (size_t)smaller(2 * wanted, loop->options.max_memory);
+    loop->options.context.pool_bytes = (size_t)min_int(2 * wanted, loop->options.max_memory);
     bundle_context *larger = loop_create_context(loop);
     float *values = loop_allocate((size_t)bundle_flat_count(larger, BUNDLE_VALUE), sizeof *values);
     for (int k = 0; k <= bundle_describe_training()->moment_count; k++) {
@@ -59,7 +56,7 @@ static const bundle_tensor *fetch_examples(void *state, int64_t first, int64_t c
 
 bundle_batch loop_batch_of(Loop *loop, int64_t step) {
     loop->first_example = step % loop->steps_per_epoch * loop->batch;
-    return (bundle_batch){.count = smaller(loop->batch, loop->used_count - loop->first_example),
+    return (bundle_batch){.count = min_int(loop->batch, loop->used_count - loop->first_example),
                           .full_count = loop->batch,
                           .unit = loop->unit,
                           .most = loop->micro_batch,
@@ -74,7 +71,7 @@ bundle_status loop_compute(Loop *loop, int64_t step, int64_t first, int64_t stop
     bundle_status status =
         bundle_set_progress(loop->context, &(bundle_progress){.steps = step, .examples = first});
     for (int64_t at = first; status == BUNDLE_OK && at < stop; at += batch.most) {
-        const int64_t count = smaller(batch.most, stop - at);
+        const int64_t count = min_int(batch.most, stop - at);
         const bundle_tensor *tensors = fetch_examples(loop, at, count);
         status = update && at + count == stop
                      ? bundle_train_step_tensors(loop->context, tensors, update)
@@ -119,7 +116,7 @@ static bundle_status evaluate_shard(Loop *loop, int64_t shard, bundle_progress *
     for (int64_t part = parts * shard / loop->shards; part < parts * (shard + 1) / loop->shards;
          part++) {
         const int64_t at = loop->training_count + part * loop->micro_batch;
-        const int64_t count = smaller(loop->micro_batch, loop->examples.count - at);
+        const int64_t count = min_int(loop->micro_batch, loop->examples.count - at);
         bundle_result result;
         const bundle_status status = bundle_evaluate_tensors(
             loop->context, loop_gather_batch(&loop->examples, loop->split + at, count), &result);

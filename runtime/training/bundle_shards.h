@@ -25,10 +25,9 @@ extern "C" {
 // One step's examples. All processes give the same numbers.
 typedef struct bundle_batch {
     int64_t count;
-    int64_t
-        full_count; // of a batch that is not cut short. A short one leaves the last shards empty
-    int64_t unit;   // each shard has a multiple of this many examples
-    int64_t most;   // that the context takes at a time
+    int64_t full_count; // of a batch that is not cut short, which would leave shards empty
+    int64_t unit;       // each shard has a multiple of this many examples
+    int64_t most;       // that the context takes at a time
 
     // Returns the tensors of some examples, as for bundle_train_step_tensors. A process asks only
     // for those of its own shards.

@@ -6,6 +6,7 @@ import signal
 import struct
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,7 @@ NETWORK = parse(
 COMPILING = ["--loss", "cross-entropy", "--optimizer", "adamw"]
 BUNDLING = [*COMPILING, "--name", "learner", "--dim", "n=1..19", "--weights", "file"]
 LOOPING = ["-i", "x=x.npy", "--labels", "y.npy", "--batch", 19, "--validate", 0.2, "--clip", 2]
+PATIENCE = 600  # seconds
 TRAIN = ["train", "model.onnx", *COMPILING, *LOOPING, "-o", "trained.onnx"]
 
 
@@ -104,8 +106,9 @@ def processes_under(job, name):
     return found
 
 
+@contextmanager
 def started(*words):
-    """Returns once the job has saved a checkpoint."""
+    """Enters once the job has saved a checkpoint. A test that fails does not wait for the job."""
     words = [*ISOLATED, *words, "--checkpoint", "run", "--checkpoint-every", 2, "--steps", 10**6]
     job = subprocess.Popen(
         list(map(str, words)),
@@ -114,10 +117,20 @@ def started(*words):
         stderr=subprocess.PIPE,
         text=True,
     )
-    while not os.path.exists("run"):
-        assert job.poll() is None, job.stderr.read()
-        time.sleep(0.01)
-    return job
+    try:
+        deadline = time.monotonic() + PATIENCE
+        while not os.path.exists("run"):
+            assert job.poll() is None, last_words(job)
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        yield job
+    finally:
+        job.terminate()
+
+
+def last_words(job):
+    """Waits for all the processes that hold the pipe."""
+    return job.communicate(timeout=PATIENCE)[1]
 
 
 def test_the_trained_file_depends_on_the_shards_and_not_on_the_processes():
@@ -138,7 +151,7 @@ def test_the_trained_file_depends_on_the_shards_and_not_on_the_processes():
 def test_a_job_with_a_killed_process_resumes_with_fewer():
     with started(DNNC, *TRAIN, "--shards", 8, "--processes", 4) as job:
         os.kill(processes_under(job.pid, "bench")[2], signal.SIGKILL)
-        assert "one of its processes has died" in job.stderr.read()
+        assert "one of its processes has died" in last_words(job)
     assert job.returncode == 1
     steps = ["--steps", int(opened(Path("run").read_bytes())[0]["steps"]) + 4]
     dnnc(*TRAIN, "--shards", 8, *steps)
@@ -151,7 +164,7 @@ def test_a_job_with_a_killed_process_resumes_with_fewer():
 def test_the_job_ends_with_dnnc():
     with started(DNNC, *TRAIN, "--shards", 8, "--processes", 2) as job:
         job.kill()
-        job.communicate(timeout=120)  # which waits for all that hold the pipe
+        last_words(job)
     dnnc("merge", "model.onnx", "--checkpoint", "run", "-o", "merged.onnx")
 
 
@@ -261,7 +274,7 @@ def test_a_stalled_process_ends_the_job(programs, sync):
     with started(*loop(2, "--sync", sync, "--stall-limit", 5)) as job:
         stalled = max(processes_under(job.pid, "learner_train_mpi"))
         os.kill(stalled, signal.SIGSTOP)
-        assert "has waited 5 seconds for process" in job.stderr.read()
+        assert "has waited 5 seconds for process" in last_words(job)
     assert job.returncode == 1
     dnnc("merge", "model.onnx", "--checkpoint", "run", "-o", "merged.onnx")
 
@@ -311,6 +324,17 @@ def test_bad_usage(flags, complaint):
 def test_a_batch_needs_an_example_for_each_shard(programs):
     message = run(*loop(1, "--shards", 20, "--result", "result"), status=2).stderr
     assert "a batch of 19 is too small for 20 shards" in message
+    message = run(*loop(1, "--shards", 45, "--result", "result"), status=2).stderr
+    assert "44 examples to train on are enough for at most 44 shards" in message
+
+
+def test_an_old_checkpoint_is_not_taken_for_the_result_of_a_job():
+    flags = [*TRAIN, "--shards", 8, "--checkpoint", "run"]
+    dnnc(*flags, "--steps", 1)
+    os.remove("trained.onnx")
+    message = dnnc_job(*flags, "--processes", 2, status=1, MPIRUN="true").stderr
+    assert "the job could not start" in message
+    assert not os.path.exists("trained.onnx")
 
 
 def test_a_launcher_of_another_mpi_is_noticed(programs):

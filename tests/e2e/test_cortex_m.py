@@ -108,6 +108,24 @@ def test_ties_go_to_even_where_scales_are_powers_of_two(tmp_path):
         np.testing.assert_array_equal(ours, theirs)
 
 
+def test_tiny_factors_keep_their_digits(tmp_path):
+    net = Quantized()
+    x, step = net.given(1e-10, np.int16(3)), 2.8713e-8
+    net.code(net.apply("Mul", x, x), 1.3e-12, np.uint8(0))
+    net.code(net.apply("LeakyRelu", x, alpha=0.3), step, np.int8(5))
+    gains = net.constant(np.float32([[-0.7], [0], [1.1]]))
+    scaled = net.node("Add", net.apply("Mul", x, gains), net.constant(np.float32(4e-7)))
+    net.code(net.node("LeakyRelu", scaled, alpha=0.3), step, np.int8(5))
+    is_above = net.apply("Greater", x, net.constant(np.float32(0)))
+    net.code(net.apply("Where", is_above, x, net.constant(np.float32(1e-6))), step, np.int8(5))
+    inputs = {"x": np.random.default_rng(0).integers(-30000, 30000, (3, 40), np.int16)}
+    inputs["x"][:, :3] = 2, 3, 4
+    model = net.built(inputs["x"])
+    expected = ReferenceEvaluator(model).run(None, inputs)
+    for ours, theirs in zip(outputs_of(model, inputs, tmp_path), expected, strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
 @pytest.mark.full
 @pytest.mark.parametrize("core", ["cortex-m0", "cortex-m4"])
 def test_no_soft_float_routine_is_needed(core, tmp_path):

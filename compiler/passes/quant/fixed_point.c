@@ -9,6 +9,7 @@
 #include "compiler/ir/evaluate.h"
 #include "compiler/passes/quant/narrow_operands.h"
 
+#include <float.h>
 #include <math.h>
 
 typedef struct {
@@ -116,26 +117,29 @@ static bool is_round(const Node *node, Expr *e) {
 
 // Returns false if no format is precise enough.
 static bool choose_format(const Node *node, const Linear *sum, Format *format) {
-    // Of the error in a code. A product's total is far smaller than its type allows, hence the cap.
-    enum { FRACTION_BITS = 11, MOST_BITS = 26 };
+    enum { FRACTION_BITS = 11, TOTAL_BITS = 15 };
     double bound = largest(node, unary(OP_ABS, sum->offset)) + 1;
     double factors = 0;
-    int needed = FRACTION_BITS;
+    int widest = 0;
+    int widest_likely = 0;
     bool has_ties = is_round(node, sum->offset);
     FOR_EACH (summand, sum->summands) {
         double factor = largest(node, unary(OP_ABS, summand.factor));
+        int bits = bits_of(magnitude(summand.whole));
         bound += factor * magnitude(summand.whole);
         factors = MAX(factors, factor);
-        needed = MAX(needed, MIN(bits_of(magnitude(summand.whole)) + FRACTION_BITS, MOST_BITS));
+        widest = MAX(widest, bits);
+        // A reduction's total has no bounds but its type's, and stays far below those.
+        widest_likely = MAX(widest_likely, summand.whole->lo == INT32_MIN ? TOTAL_BITS : bits);
         has_ties = has_ties && is_round(node, summand.factor);
     }
     if (!isfinite(bound))
         return false;
     int narrow = 30 - bits_of(MAX(bound, factors));
-    *format = narrow >= needed ? (Format){TYPE_I32, narrow, bound, has_ties}
-                               : (Format){TYPE_I64, MIN(30 - bits_of(factors), 62 - bits_of(bound)),
-                                          bound, has_ties};
-    return format->shift >= needed;
+    int wide = MIN(30 - bits_of(factors), 62 - bits_of(bound));
+    bool is_narrow = narrow >= widest + FRACTION_BITS;
+    *format = (Format){is_narrow ? TYPE_I32 : TYPE_I64, is_narrow ? narrow : wide, bound, has_ties};
+    return format->shift >= widest_likely + FRACTION_BITS;
 }
 
 static Expr *as_integer(const Node *node, Expr *e, Type type, int shift) {
@@ -207,19 +211,32 @@ static Expr *round_linear(const Rounding *rounding, const Linear *sum) {
     return add(cast(TYPE_I32, e), number(TYPE_I32, (double)moved));
 }
 
-// A condition without floats, or NULL. Only a sign is safe from the different rounding.
+static Expr *sign_of(const Node *node, Expr *e) {
+    if (is_positive(node, e) || is_positive(node, negate(e)))
+        return number(TYPE_I32, is_positive(node, e) ? 1 : -1);
+    Expr *sign = sub(cast(TYPE_I8, less(real(0), e)), cast(TYPE_I8, less(e, real(0))));
+    return cast(TYPE_I32, stored(node, sign, -1));
+}
+
+// A condition without floats, or NULL. Only a sign is safe from the different rounding. The whole
+// is compared with the value at which that sign changes, so no factor is too small.
 static Expr *compare_integers(const Node *node, Expr *condition) {
     if (op_info(condition->op)->class != CLASS_COMPARISON || !is_float(condition->args[0]->type))
         return condition;
     Linear sum = {.offset = real(0)};
-    Format format;
     if (condition->op == OP_EQUAL || !add_scaled(&sum, condition->args[0], real(1)) ||
         !add_scaled(&sum, condition->args[1], real(-1)) || sum.summands.count != 1 ||
-        (!is_value(condition->args[0], 0) && !is_value(condition->args[1], 0)) ||
-        !choose_format(node, &sum, &format))
+        (!is_value(condition->args[0], 0) && !is_value(condition->args[1], 0)))
         return NULL;
-    Expr *difference = integer_form(node, &sum, format);
-    return binary(condition->op, difference, like(difference, 0));
+    Summand only = sum.summands.at[0];
+    Expr *size = unary(OP_ABS, only.factor);
+    if (!isfinite(largest(node, add(size, unary(OP_ABS, sum.offset)))))
+        return NULL;
+    Expr *edge = divide(negate(sum.offset), maximum(size, real(DBL_MIN)));
+    edge = clamp(unary(condition->op == OP_LESS ? OP_CEIL : OP_FLOOR, edge), real(INT32_MIN),
+                 real(INT32_MAX));
+    return binary(condition->op, mul(only.whole, sign_of(node, only.factor)),
+                  stored(node, cast(TYPE_I32, edge), -1));
 }
 
 // The code of `e * factor`, or NULL.

@@ -86,7 +86,7 @@ def test_files(tmp_path):
         "wide.npy": (np.asfortranarray(np.array(TABLE, ">U9")), TABLE),
         "bytes.npy": (np.char.encode(TABLE, "utf-8"), TABLE),
         "proto.pb": (numpy_helper.from_array(np.array(TABLE, object)).SerializeToString(), TABLE),
-        "excel.csv": (CSV.encode("utf-8-sig"), TABLE),
+        "excel.csv": (f"{CSV}\r\n".encode("utf-8-sig"), TABLE),
         "utf16.tsv": (CSV.replace('",', '"\t').replace("\n,", "\n\t").encode("utf-16"), TABLE),
         "nested.json": (json.dumps(TABLE).encode(), TABLE),
         "unended.txt": ('a,b\r\n\r\n"é'.encode(), lines),
@@ -113,7 +113,7 @@ def test_files(tmp_path):
         ("x.npy", np.array([["a"]], object), "astype(str)"),
         ("x.npy", np.array(["a"]), "must be string[rows, columns], but is string[1]"),
         ("x.csv", b"a,b\nc\n", "row 2 has 1 column"),
-        ("x.csv", b'"a\n', "quote is not closed"),
+        ("x.csv", b'a\n"a\n', "row 2, a quote is not closed"),
         ("x.txt", b"a\0b", "not text"),
         ("x.txt", b"\xff\xfe\0\xdc", "UTF-16"),
         ("x.json", b'[["a"], [1]]', "only strings"),
@@ -123,6 +123,12 @@ def test_files(tmp_path):
 def test_bad_files(tmp_path, name, contents, cause):
     flags = ["-i", f"x={write(tmp_path / name, contents)}"]
     assert cause in dnnc("run", saved(tmp_path, ECHO), *flags, status=1).stderr
+
+
+def test_a_list_is_not_folded_into_rows(tmp_path):
+    model = saved(tmp_path, parse("pairs (string[n, 2] x) => (string[n, 2] y) { y = Identity(x) }"))
+    flags = ["-i", "x=" + str(write(tmp_path / "x.csv", b"a;b\nc;d\n"))]
+    assert "must be string[n, 2], but is string[2]" in dnnc("run", model, *flags, status=1).stderr
 
 
 def test_what_the_commands_print(tmp_path):

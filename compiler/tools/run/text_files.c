@@ -53,7 +53,7 @@ static const char *as_utf8(Bytes file) {
 }
 
 // `stops` are the characters that end a field. With `has_quotes`, the rules are those of RFC 4180.
-static Bytes take_cell(const char **rest, const char *stops, bool has_quotes) {
+static Bytes take_cell(const char **rest, const char *stops, bool has_quotes, int64_t row) {
     Text cell = {0};
     const char *at = *rest;
     if (!has_quotes || *at != '"') {
@@ -63,12 +63,13 @@ static Bytes take_cell(const char **rest, const char *stops, bool has_quotes) {
     while (*at == '"') {
         const char *closing = strchr(at + 1, '"');
         if (!closing)
-            fail("a quote is not closed");
+            fail("in row %" PRId64 ", a quote is not closed", row);
         text_append(&cell, at + 1, (size_t)(closing - at - 1) + (closing[1] == '"'));
         at = closing + 1;
     }
     if (*at && !strchr(stops, *at))
-        fail("text follows a closing quote: '%.*s'", (int)MIN(strcspn(at, "\r\n"), 40), at);
+        fail("in row %" PRId64 ", text follows a closing quote: '%.*s'", row,
+             (int)MIN(strcspn(at, stops), 40), at);
     *rest = at;
     return bytes_in(&cell);
 }
@@ -82,13 +83,14 @@ static StringArray read_table(const char *text, const char *separator) {
         int64_t cells = 0;
         do {
             text += cells++ > 0;
-            PUSH(table.texts, take_cell(&text, stops, *separator));
+            PUSH(table.texts, take_cell(&text, stops, *separator, rows + 1));
         } while (*text && *text == *separator);
         if (rows && cells != columns)
             fail("row %" PRId64 " has %" PRId64 " column%s, but the first has %" PRId64, rows + 1,
                  cells, plural(cells), columns);
         columns = cells;
-        text += starts_with(text, "\r\n") ? 2 : *text != '\0';
+        // An empty line is an empty string, but it cannot be a row of several.
+        text += columns > 1 ? strspn(text, "\r\n") : starts_with(text, "\r\n") ? 2 : *text != '\0';
     }
     table.shape = DIMS(integer(rows), integer(columns));
     return table;
@@ -118,18 +120,21 @@ static StringArray read_json_strings(const char *text) {
     return strings;
 }
 
-// A list fills the first open axis, whatever the rank. If it cannot, the caller sees it as it is.
+// A list fills one axis, whatever the rank, and never rows of several strings: it may be a table
+// with another separator. If it cannot, the caller sees it as it is.
 static Dims shape_for_list(int64_t count, Dims declared) {
     Dims shape = declared;
-    Expr *left = integer(count);
-    for (int axis = 0; axis < shape.rank; axis++)
-        left = is_constant(shape.at[axis]) ? divide(left, shape.at[axis]) : left;
-    for (int axis = 0; axis < shape.rank; axis++)
-        if (!is_constant(shape.at[axis])) {
-            shape.at[axis] = left;
-            left = integer(1);
-        }
-    return is_value(element_count(shape), count) ? shape : DIMS(integer(count));
+    int filled = -1;
+    int fixed = 0;
+    for (int axis = shape.rank - 1; axis >= 0; axis--) {
+        filled = is_constant(shape.at[axis]) ? filled : axis;
+        shape.at[axis] = is_constant(shape.at[axis]) ? shape.at[axis] : integer(1);
+        fixed += !is_value(shape.at[axis], 1);
+    }
+    if (filled >= 0)
+        shape.at[filled] = integer(count);
+    bool is_one_axis = fixed + (filled >= 0) <= 1;
+    return is_one_axis && is_value(element_count(shape), count) ? shape : DIMS(integer(count));
 }
 
 StringArray decode_text_file(const char *path, Bytes file, Dims declared) {

@@ -61,3 +61,14 @@ def test_what_cannot_be_honoured_is_refused(tmp_path):
         with pytest.raises(errors.NotImplemented, match="dnnc cannot honour"):
             call(*arguments)
     assert not list(tmp_path.iterdir())
+
+
+def test_an_input_that_is_a_map_is_refused_at_once():
+    model = parse(
+        """g (map(string, float) x) => (float[1, 1] y) {
+            y = ai.onnx.ml.DictVectorizer<string_vocabulary = ["a"]>(x)
+        }"""
+    )
+    model.opset_import.add(domain="ai.onnx.ml", version=1)
+    with pytest.raises(errors.InvalidGraph, match="dnnc has no maps"):
+        ort.InferenceSession(model.SerializeToString())

@@ -38,7 +38,8 @@ class AdaptedModel:
         self._builds = builds
         self._inputs = {it.name: it for it in [*inputs, *defaults]}
         self._defaults = {it.name for it in defaults}
-        self._unranked = [it.name for it in inputs if it._shape is None and "seq(" not in it.type]
+        tensors = (it for it in inputs if "seq(" not in it.type and "map(" not in it.type)
+        self._unranked = [it.name for it in tensors if it._shape is None]
         self._labels = sorted(
             {label for it in self._inputs.values() for label in it.shape if isinstance(label, str)}
         )

@@ -47,17 +47,41 @@ static Expr *ends_match(const Matcher *matcher, Expr *state, Expr *class) {
     return equal(binary(OP_AND, entry_at(matcher, add(state, class)), integer(1)), integer(1));
 }
 
+Search begin_search(Code *code, const Matcher *matcher, Span text) {
+    Expr *from = mutable(code, "from", text.start);
+    return (Search){code, matcher, text, from, mutable(code, "failed", integer(0))};
+}
+
+void move_search(const Search *search, Expr *from) {
+    assign(search->code, search->from, from);
+    assign(search->code, search->failed, integer(0));
+}
+
+// Brings the failed attempt to where the next one begins. If there is none, the one that has just
+// ended takes its place, since it finds no match after that.
+static void carry_failure(const Search *search, Expr *first, Expr *start) {
+    Code *code = search->code;
+    Expr *failed = search->failed;
+    assign(code, failed, choose(equal(failed, integer(0)), first, failed));
+    Expr *at = begin_for(code, "at", start, search->from);
+    assign(code, failed,
+           next_state(search->matcher, failed, class_at(search->matcher, search->text, at)));
+    end(code);
+}
+
 // Tries each start in turn. A long stretch that almost matches would be read again from each of its
 // bytes, so an attempt that failed runs alongside, and the new one ends when it is in that state.
-Span find_match(Code *code, const Matcher *matcher, Span text, Expr *from) {
+Span find_match(const Search *search) {
+    Code *code = search->code;
+    const Matcher *matcher = search->matcher;
+    Span text = search->text;
     Expr *zero = integer(0);
-    Expr *start = mutable(code, "match_start", from);
-    Expr *stop = mutable(code, "match_stop", from);
-    Expr *failed = mutable(code, "failed", zero);
+    Expr *start = mutable(code, "match_start", search->from);
+    Expr *stop = mutable(code, "match_stop", search->from);
     begin_while(code, both(equal(start, stop), less(start, text.stop)));
     Expr *first = let(code, "first_state", first_state(matcher, text, start));
     Expr *state = mutable(code, "state", first);
-    Expr *alongside = mutable(code, "alongside", failed);
+    Expr *alongside = mutable(code, "alongside", search->failed);
     Expr *at = mutable(code, "at", start);
     begin_while(code, both(differ(state, zero), differ(state, alongside)));
     Expr *class = let(code, "class", class_or_edge(matcher, text, less(at, text.stop), at));
@@ -66,13 +90,12 @@ Span find_match(Code *code, const Matcher *matcher, Span text, Expr *from) {
     assign(code, alongside, next_state(matcher, alongside, class));
     assign(code, at, plus(at, 1));
     end(code);
-    begin_when(code, equal(start, stop));
-    assign(code, failed,
-           next_state(matcher, choose(equal(failed, zero), first, failed),
-                      class_at(matcher, text, start)));
-    assign(code, start, plus(start, 1));
-    assign(code, stop, start);
+    assign(code, search->from, maximum(stop, plus(start, 1)));
+    begin_when(code, either(differ(search->failed, zero), less(plus(stop, 1), at)));
+    carry_failure(search, first, start);
     end(code);
+    assign(code, start, choose(equal(start, stop), search->from, start));
+    assign(code, stop, search->from);
     end(code);
     return (Span){text.bytes, let(code, "start", start), let(code, "stop", stop)};
 }

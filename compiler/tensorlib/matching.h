@@ -13,9 +13,21 @@ typedef struct {
 Matcher *make_matchers(Texts patterns);
 Matcher *make_matcher(Bytes pattern);
 
-// The leftmost longest match in `text` that is not empty, from `from` on. If there is none, it is
-// the empty span at the end.
-Span find_match(Code *code, const Matcher *matcher, Span text, Expr *from);
+// A search for one match after another in a text.
+typedef struct {
+    Code *code;
+    const Matcher *matcher;
+    Span text;
+    Expr *from;   // where it goes on
+    Expr *failed; // a state from which no match ends after `from`
+} Search;
+
+Search begin_search(Code *code, const Matcher *matcher, Span text);
+void move_search(const Search *search, Expr *from);
+
+// The next leftmost longest match that is not empty. If there is none, it is the empty span at the
+// end.
+Span find_match(const Search *search);
 
 // Whether each string matches as a whole.
 Tensor *full_matches(StringTensor x, Bytes pattern);

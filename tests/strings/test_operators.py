@@ -230,7 +230,17 @@ def test_random_patterns(tmp_path):
 def test_a_long_near_match_is_read_once(tmp_path):
     """Read again from each letter, this would take hours."""
     x = strings("a" * 3_000_000 + " b@c")
-    check(tmp_path, model_of([tokenizer("y", tokenexp=r"\w+@\w+")]), ({"x": x}, [strings(["b@c"])]))
+    nodes = [tokenizer("y", tokenexp=r"\w+@\w+"), tokenizer("z", separators=["a+b|a"])]
+    check(tmp_path, model_of(nodes), ({"x": x}, [strings(["b@c"]), strings([" b@c"])]))
+
+
+def test_near_matches_hide_no_match(tmp_path):
+    patterns = ["a+b|a", "(aa)*b|a", "(ab)+c|(ba)+ |b", "a[^c]*c|[ab]", r"\ba[ab]*c|ab|b\b"]
+    nodes = [tokenizer(f"tokens {it}", tokenexp=it) for it in patterns]
+    nodes += [tokenizer(f"long {it}", tokenexp=it, mincharnum=2) for it in patterns[1:4]]
+    nodes += [tokenizer("pieces", separators=patterns[2:4])]
+    letters = np.random.default_rng(0).choice([*"aaaabbbc "], (300, 24))
+    check(tmp_path, model_of(nodes), {"x": strings(*map("".join, letters))})
 
 
 @pytest.mark.parametrize(

@@ -43,13 +43,13 @@ static Expr *is_long_enough(const Cutter *it, Span token) {
 
 static void take_matches(Cutter *it, Span text) {
     Code *code = it->code;
-    Expr *from = mutable(code, "from", text.start);
-    begin_while(code, less(from, text.stop));
-    Span match = find_match(code, it->matchers, text, from);
-    assign(code, from, plus(match.start, 1));
-    begin_when(code, is_long_enough(it, match));
+    Search search = begin_search(code, it->matchers, text);
+    begin_while(code, less(search.from, text.stop));
+    Span match = find_match(&search);
+    begin_if(code, is_long_enough(it, match));
     add_token(it, match);
-    assign(code, from, match.stop);
+    begin_else(code);
+    move_search(&search, plus(match.start, 1));
     end(code);
     end(code);
 }
@@ -61,12 +61,12 @@ static void cut_at_separators(Cutter *it, Span text, int level) {
         return;
     }
     Code *code = it->code;
-    Expr *from = mutable(code, "from", text.start);
+    Search search = begin_search(code, &it->matchers[level], text);
     Expr *goes_on = mutable(code, "goes_on", less(text.start, text.stop));
     begin_while(code, goes_on);
-    Span match = find_match(code, &it->matchers[level], text, from);
-    Span piece = {text.bytes, let(code, "start", from), match.start};
-    assign(code, from, match.stop);
+    Expr *start = let(code, "start", search.from);
+    Span match = find_match(&search);
+    Span piece = {text.bytes, start, match.start};
     assign(code, goes_on, less(match.start, match.stop));
     begin_when(code, is_long_enough(it, piece));
     cut_at_separators(it, piece, level + 1);

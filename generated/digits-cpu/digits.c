@@ -382,6 +382,11 @@ static void plan(const int64_t *largest, int64_t *bytes) {
     bytes[0] = 3584;
 }
 
+digits_status digits_compute_shapes(digits_context *run, digits_shape *shapes) {
+    (void)run, (void)shapes;
+    return DIGITS_OK;
+}
+
 static const digits_port inputs[] = {
     {.name = "image", .role = DIGITS_ROLE_TENSOR, .type = DIGITS_FLOAT32, .rank = 4,
      .shape = {1, 1, 8, 8}},
@@ -406,15 +411,15 @@ const digits_program digits_compiled = {
     .info.inputs = inputs, .info.input_count = 1,
     .info.outputs = outputs, .info.output_count = 1,
     .info.dims = dims, .info.dim_count = 0,
-    .processor = PROCESSOR_AVX2 | PROCESSOR_F16C,
     .sites = sites,
     .site_count = STEP_COUNT,
     .weights = digits_weights,
     .weights_bytes = 21504,
     .fingerprint = 0x6125f26df1365b37U,
     .sets = {
-        {.name = "avx2", .kernels = kernels, .plan = plan, .run = network, .kernel_count = 2,
-         .site_count = 2, .fixed_bytes = 1024},
+        {.name = "avx2", .kernels = kernels, .plan = plan, .run = network,
+         .processor = PROCESSOR_AVX2 | PROCESSOR_F16C, .kernel_count = 2, .site_count = 2,
+         .fixed_bytes = 1024},
     },
     .set_count = 1,
     .slot_count = 0,
@@ -433,4 +438,13 @@ digits_status digits_run(
         {.data = out_probabilities, .capacity = 10 * sizeof *out_probabilities},
     };
     return digits_run_tensors(context, given, wanted);
+}
+
+digits_status digits_infer_shapes(
+    digits_context *context,
+    digits_shape *shapes) {
+    const digits_tensor given[] = {
+        {.type = DIGITS_FLOAT32, .rank = 4, .shape = {1, 1, 8, 8}},
+    };
+    return digits_infer_shapes_tensors(context, given, shapes);
 }

@@ -30,6 +30,12 @@ digits_status digits_run(
     const float *in_image,
     float *out_probabilities);
 
+// Gives the shape that each output above would have in such a run.
+#define DIGITS_OUTPUTS 1
+digits_status digits_infer_shapes(
+    digits_context *context,
+    digits_shape *shapes);
+
 #ifdef __cplusplus
 }
 #endif

@@ -4,18 +4,31 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { ROOM = 1 << 24 }; // elements for an output whose size varies
+static size_t count_elements(const digits_tensor *tensor) {
+    size_t elements = 1;
+    for (int axis = 0; axis < tensor->rank; axis++)
+        elements *= tensor->shape[axis] > 0 ? (size_t)tensor->shape[axis] : 0;
+    return elements;
+}
+
+// Gives an output room for at least so many elements.
+static void make_room(void **output, size_t *room, int position, size_t elements) {
+    *room = elements > *room ? elements : *room;
+    free(*output);
+    *output = calloc(*room + 1, digits_type_bytes(digits_describe()->outputs[position].type));
+    if (!*output) {
+        fprintf(stderr, "no memory for output %d\n", position);
+        exit(1);
+    }
+}
 
 static void print_output(const digits_context *context, int position) {
     const digits_tensor *output = digits_output(context, position);
-    int64_t elements = 1;
     printf("output %d: [", position);
-    for (int axis = 0; axis < output->rank; axis++) {
+    for (int axis = 0; axis < output->rank; axis++)
         printf("%s%lld", axis ? ", " : "", (long long)output->shape[axis]);
-        elements *= output->shape[axis];
-    }
     printf("]");
-    for (int i = 0; output->type == DIGITS_FLOAT32 && i < elements && i < 10; i++)
+    for (size_t i = 0; output->type == DIGITS_FLOAT32 && i < count_elements(output) && i < 10; i++)
         printf(" %g", ((const float *)output->data)[i]);
     printf("\n");
 }
@@ -25,22 +38,42 @@ int main(int count, char **words) {
     digits_options options = DIGITS_OPTIONS_INIT;
     options.message = message;
     options.message_bytes = sizeof message;
+    digits_shape shapes[DIGITS_OUTPUTS + 1];
+    void *outputs[DIGITS_OUTPUTS + 1] = {0};
+    size_t room[DIGITS_OUTPUTS + 1] = {0}; // in elements
     (void)count, (void)words;
     float *in_image = calloc((size_t)1 * 1 * 8 * 8, sizeof *in_image);
-    float *out_probabilities = calloc(DIGITS_OUT_PROBABILITIES_COUNT, sizeof *out_probabilities);
+    room[0] = DIGITS_OUT_PROBABILITIES_COUNT;
 
     digits_context *context;
     digits_status status = digits_create(&context, &options);
     if (status == DIGITS_OK)
-        status = digits_run(context, in_image, out_probabilities);
+        status = digits_infer_shapes(context, shapes);
+    for (int i = 0; status == DIGITS_OK && i < DIGITS_OUTPUTS; i++)
+        make_room(&outputs[i], &room[i], i,
+                  shapes[i].kind == DIGITS_SHAPE_EXACT ? (size_t)shapes[i].elements : 0);
+    while (status == DIGITS_OK) {
+        status = digits_run(context, in_image, outputs[0]);
+        if (status != DIGITS_ERROR_CAPACITY)
+            break;
+        // Data decide some output's shape, and the run has found it.
+        for (int i = 0; i < DIGITS_OUTPUTS; i++) {
+            const size_t elements = count_elements(digits_output(context, i));
+            if (elements > room[i]) {
+                make_room(&outputs[i], &room[i], i, elements);
+                status = DIGITS_OK;
+            }
+        }
+    }
     if (status != DIGITS_OK)
         fprintf(stderr, "%s\n", context ? digits_error(context) : message);
-    for (int i = 0; status == DIGITS_OK && i < digits_describe()->output_count; i++)
+    for (int i = 0; status == DIGITS_OK && i < DIGITS_OUTPUTS; i++)
         print_output(context, i);
 
     digits_destroy(context);
+    for (int i = 0; i < DIGITS_OUTPUTS; i++)
+        free(outputs[i]);
     free(in_image);
-    free(out_probabilities);
     if (fflush(stdout) || ferror(stdout)) {
         perror("cannot write to standard output");
         return 1;

@@ -293,6 +293,11 @@ static void cpu_scratch_needs(const int64_t *largest, int64_t *bytes, int64_t *t
     tasks[0] = 1;
 }
 
+digits_status digits_compute_shapes(digits_context *run, digits_shape *shapes) {
+    (void)run, (void)shapes;
+    return DIGITS_OK;
+}
+
 static const digits_port inputs[] = {
     {.name = "image", .role = DIGITS_ROLE_TENSOR, .type = DIGITS_FLOAT32, .rank = 4,
      .shape = {1, 1, 8, 8}},
@@ -323,7 +328,6 @@ const digits_program digits_compiled = {
     .info.inputs = inputs, .info.input_count = 1,
     .info.outputs = outputs, .info.output_count = 1,
     .info.dims = dims, .info.dim_count = 0,
-    .processor = PROCESSOR_ANY,
     .sites = sites,
     .site_count = STEP_COUNT,
     .source = digits_source,
@@ -362,4 +366,13 @@ digits_status digits_run(
         {.data = out_probabilities, .capacity = 10 * sizeof *out_probabilities},
     };
     return digits_run_tensors(context, given, wanted);
+}
+
+digits_status digits_infer_shapes(
+    digits_context *context,
+    digits_shape *shapes) {
+    const digits_tensor given[] = {
+        {.type = DIGITS_FLOAT32, .rank = 4, .shape = {1, 1, 8, 8}},
+    };
+    return digits_infer_shapes_tensors(context, given, shapes);
 }

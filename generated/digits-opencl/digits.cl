@@ -253,7 +253,7 @@ VECTOR_FUNCTION void v_store_first(__global float *to, vfloat v, int64_t count) 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
 #define SCALAR_FUNCTION static inline __attribute__((unused))
 #else
 #define SCALAR_FUNCTION static inline
@@ -586,6 +586,26 @@ VECTOR_FUNCTION vfloat v_tanh(vfloat x) {
     return v_clamp(x * p / q, -1.0f, 1.0f);
 }
 
+#ifdef LACKS_FMA
+// Without fused steps, a quotient near 1 is several units off, and GELU's 1 + erf magnifies that.
+// So this fits the complement: 1 - erf = (1 + s / 16)^-16, where s is a polynomial in |x|.
+VECTOR_FUNCTION vfloat v_erf(vfloat x) {
+    const vfloat a = v_at_most(v_fabs(x), v_splat(4.0f)); // where the fit is exactly 1
+    vfloat p =
+        v_horner(v_horner(v_splat(4.910928328e-5f), a, -2.779152710e-4f), a, 1.205405802e-3f);
+    p = v_horner(v_horner(v_horner(p, a, 4.171556327e-3f), a, 2.170820255e-3f), a, 1.486515701e-1f);
+    vfloat s = v_horner(v_horner(p, a, 6.764047742e-1f), a, 1.128379226f) * a;
+    // (c + s)^2 = c^2 + s (s + 2c). Keeping s apart from c keeps its digits when it is small.
+    s = s * (s + v_splat(0x1p5f));
+    s = s * (s + v_splat(0x1p9f));
+    s = s * (s + v_splat(0x1p17f));
+    s = s * (s + v_splat(0x1p33f));
+    const vfloat c = v_splat(0x1p64f);
+    const vfloat lesser = v_at_most(s, c) / (s + c); // of erf and 1 - erf
+    const vfloat y = v_select(s < c, lesser, v_splat(1) - lesser);
+    return AS_FLOATS(AS_MASK(y) | (AS_MASK(x) & ~0x7fffffff));
+}
+#else
 VECTOR_FUNCTION vfloat v_erf(vfloat x) {
     x = v_clamp(x, -3.9f, 3.9f); // where the fit is exactly 1
     const vfloat z = x * x;
@@ -596,6 +616,7 @@ VECTOR_FUNCTION vfloat v_erf(vfloat x) {
     q = v_horner(v_horner(q, z, 5.005307198e-1f), z, 1.0f);
     return v_clamp(x * p / q, -1.0f, 1.0f);
 }
+#endif
 
 #ifdef __OPENCL_C_VERSION__
 

@@ -60,6 +60,10 @@ COMMANDS = {
         ],
         partial(require, *BASICS, "openvino"),
     ),
+    "quantize": Command(
+        [names("resnet50 or minilm; by default, both"), options.out, dnnc_program],
+        partial(require, *BASICS, "skimage", "transformers"),
+    ),
     "dynamic": Command(
         [names("minilm or lstm; by default, both"), *TIMING, *BUILDING, options.tolerance],
         partial(require, *BASICS),

@@ -253,7 +253,10 @@ def decoding(parser: Parser) -> None:
         type=weight_types,
         default=[],
         metavar="fp16,int8,int4",
-        help="also time builds with these",
+        help="also time builds with these, and measure their KL divergence from float32",
+    )
+    parser.add_argument(
+        "--calibrate", action="store_true", help="likewise for `dnnc quantize --weight-type int4`"
     )
     parser.add_argument(
         "--peers",

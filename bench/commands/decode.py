@@ -3,6 +3,7 @@
 A turn is a prompt of 256 tokens, and then 32 tokens one at a time. The runtimes take turns in an
 order that rotates. Before that, each generates 64 greedy tokens; in fp32, dnnc's must be
 ONNX Runtime's. llama.cpp, if it is asked for, converts the original of that file for itself.
+Rounded weights are also judged by their KL divergence from float32, if the model has a tokenizer.
 """
 
 import argparse
@@ -15,7 +16,7 @@ from pathlib import Path
 import onnx
 
 from bench import BenchmarkError
-from bench.figures.views import decoding
+from bench.figures.views import decoding, rounding_cost
 from bench.host.bandwidth import MemoryReader
 from bench.host.deploy import cached_bundle
 from bench.host.environment import FRAMEWORKS, find_dnnc, require
@@ -23,6 +24,7 @@ from bench.reports.record import write_json
 from bench.runtimes import conversions, decoders
 from bench.runtimes.decoders import Decoder, LanguageModel
 from bench.runtimes.loaders import prepare_imports
+from bench.timing.rounding_cost import calibrated_int4, load_tokenizer, mean_divergences
 from models.command_line import UsageError, progress
 from models.real import cases as real_models
 
@@ -32,7 +34,12 @@ TIMED_TOKENS = 32
 GREEDY_TOKENS = 64
 LONGEST = PROMPT_TOKENS + TIMED_TOKENS
 REFERENCE = "ONNX Runtime"
+LLAMA_CPP_TYPES = {"fp32": ["F32"], "fp16": ["F16"], "int8": ["Q8_0"], "int4": ["Q4_0", "Q4_1"]}
 REST_SECONDS = 0.1  # Lets the last runtime's threads stop spinning.
+
+
+def is_rounded(runtime: str) -> bool:
+    return runtime.startswith(("dnnc", "llama.cpp")) and not runtime.endswith(("fp32", "F32"))
 
 
 @dataclass
@@ -40,6 +47,9 @@ class Result:
     same_tokens: int = 0  # How many greedy tokens agree with the reference's before one differs.
     prefill_seconds: list[float] = field(default_factory=list)
     token_seconds: list[float] = field(default_factory=list)
+    # For rounded weights, in a model's first contest.
+    divergence: float | None = None
+    stored_bytes: int | None = None
 
     # What `Contest.settle` works out. Rates are in tokens per second.
     decode_rate: float = 0
@@ -68,7 +78,7 @@ class Contest:
         for name, result in self.results.items():
             result.decode_ratio = result.decode_rate / max(it.decode_rate for it in references)
             result.prefill_ratio = result.prefill_rate / max(it.prefill_rate for it in references)
-            if name.endswith("fp32") or not name.startswith(("dnnc", "llama.cpp")):
+            if not is_rounded(name):
                 result.bandwidth_share = result.decode_rate * self.step_bytes / self.bandwidth
 
 
@@ -148,6 +158,16 @@ def race(
     contest.settle()
 
 
+def judge_rounding(contest: Contest, decoders: dict[str, Decoder], case: Path) -> None:
+    rounded = {name: decoder for name, decoder in decoders.items() if is_rounded(name)}
+    if not rounded or not (case / "tokenizer").is_dir():
+        return
+    progress(f"measuring what rounding costs {contest.model}")
+    for name, mean in mean_divergences(decoders[REFERENCE], rounded, load_tokenizer(case)).items():
+        contest.results[name].divergence = mean
+        contest.results[name].stored_bytes = rounded[name].stored_bytes
+
+
 def hold(
     case: Path, dnnc: Path, memory: MemoryReader, options: argparse.Namespace
 ) -> list[Contest]:
@@ -156,19 +176,27 @@ def hold(
     ids = onnx.load_tensor(case / "test_data_set_0" / "input_0.pb")
     prompt = onnx.numpy_helper.to_array(ids)[0].tolist()
     builds = {}
-    for kind in "fp32", *options.weight_types:
+    for kind in "fp32", *options.weight_types, *["int4-calibrated"] * options.calibrate:
         flags = ["--kv-cache", "--weights", "file", *options.dnnc_flags]
-        flags += [] if kind == "fp32" else ["--weight-type", kind]
+        flags += ["--weight-type", kind] if kind in options.weight_types else []
         folder = options.out / "decode" / f"{case.resolve().name}-{kind}"
         progress(f"bringing {folder.name} up to date")
-        builds[f"dnnc {kind}"] = cached_bundle(dnnc, model.path, folder, flags)
+        source = model.path
+        if kind == "int4-calibrated":
+            source = calibrated_int4(dnnc, model, folder.with_name(f"{folder.name}-model"))
+        builds[f"dnnc {kind}"] = cached_bundle(dnnc, source, folder, flags)
     for kind in ("fp32", *options.weight_types) if options.peers else ():
-        builds[f"llama.cpp {kind}"] = conversions.for_llama_cpp(MODELS[case.name], kind)
+        for theirs in LLAMA_CPP_TYPES[kind]:
+            builds[f"llama.cpp {theirs}"] = conversions.for_llama_cpp(MODELS[case.name], theirs)
     step_bytes = model.step_bytes(PROMPT_TOKENS + TIMED_TOKENS // 2)
     contests = [Contest(case.resolve().name, threads, step_bytes) for threads in options.threads]
     for contest in contests:
         progress(f"timing {contest.model}, threads {contest.threads}")
-        race(contest, open_decoders(model, builds, contest.threads), prompt, memory, options.rounds)
+        opened = open_decoders(model, builds, contest.threads)
+        race(contest, opened, prompt, memory, options.rounds)
+        if contest is contests[0]:
+            judge_rounding(contest, opened, case)
+        del opened  # Before the next contest opens its own.
     return contests
 
 
@@ -184,7 +212,8 @@ def run(options: argparse.Namespace) -> bool:
     dnnc = find_dnnc(options.dnnc)
     memory = MemoryReader(options.out / "decode")
     contests = [contest for case in cases for contest in hold(case, dnnc, memory, options)]
-    print(decoding(write_json(options.out / "decode.json", dnnc, {"results": contests})))
+    record = write_json(options.out / "decode.json", dnnc, {"results": contests})
+    print(decoding(record), rounding_cost(record), sep="\n")
     wrong = [c.model for c in contests if c.results["dnnc fp32"].same_tokens < GREEDY_TOKENS]
     if wrong:
         progress(f"dnnc's tokens differ from {REFERENCE}'s in {', '.join(dict.fromkeys(wrong))}")

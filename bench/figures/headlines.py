@@ -36,14 +36,13 @@ def _decoding(record: Record, accuracy: Record) -> str:
         for name in ("dnnc fp32", "dnnc int8")
     )
     gains = (b["decode_rate"] / a["decode_rate"] for a, b in zip(floats, narrow, strict=True))
-    (loss,) = (row for row in accuracy["results"] if row["Weights"] == "dnnc int8")
+    loss = accuracy["results"][0]["results"]["dnnc int8"]["divergence"]
     return (
         f"[Language models]({PAGE}#language-models) decode "
         f"{_range(it['decode_ratio'] for it in floats)} times as fast as in ONNX Runtime. "
         f"With int8 weights they are {_range(gains)} times as fast again, but "
         f"[less accurate]({PAGE}#the-cost-of-rounded-weights): the mean KL divergence of "
-        f"{accuracy['model']} from its float32 self is {loss['Mean KL divergence']}, and greedy "
-        f"text departs from float32's after {min(it['same_tokens'] for it in narrow)} tokens."
+        f"SmolLM2-135M from its float32 self is {loss:.2g}."
     )
 
 

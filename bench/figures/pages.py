@@ -45,6 +45,7 @@ VIEWS: dict[str, Callable[..., str]] = {
         views.int8_speedup,
         views.int8_error,
         views.decoding,
+        views.rounding_cost,
         views.opencl,
         views.gpu_resources,
         views.occupancy,

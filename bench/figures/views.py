@@ -127,6 +127,17 @@ def decoding(record: Record) -> str:
     return table([*header, "Prefill, tokens/s", "Ratio", "Same tokens"], lines)
 
 
+def rounding_cost(record: Record) -> str:
+    """For `decode` with rounded weights."""
+    lines = [
+        [contest["model"], runtime, f"{it['stored_bytes'] / 1e6:.1f}", f"{it['divergence']:.3g}"]
+        for contest in record["results"]
+        for runtime, it in contest["results"].items()
+        if it.get("divergence") is not None
+    ]
+    return table(["Model", "Weights", "MB", "Mean KL divergence"], lines) if lines else ""
+
+
 def opencl(record: Record) -> str:
     """For `compare -t opencl --peers cpu_target`."""
     lines = []

@@ -94,8 +94,8 @@ def _run_onnx2tf(scratch: Path, inputs: Inputs, folder: Path) -> None:
     shutil.move(scratch / "out" / "model_float32.tflite", folder / "model.tflite")
 
 
-def for_llama_cpp(repository: str, weight_type: str) -> Path:
-    """A model of Hugging Face's hub, by llama.cpp's own converter and quantiser."""
+def for_llama_cpp(repository: str, kind: str) -> Path:
+    """A model of Hugging Face's hub, brought by llama.cpp's own tools to a type such as Q4_0."""
     import llama_cpp
 
     def convert(folder: Path) -> None:
@@ -109,11 +109,9 @@ def for_llama_cpp(repository: str, weight_type: str) -> Path:
 
     name = f"llama_cpp-{llama_cpp.__version__}-{repository.replace('/', '-')}"
     original = _cached(name, convert) / "model.gguf"
-    if weight_type == "fp32":
+    if kind == "F32":
         return original
-    return (
-        _cached(f"{name}-{weight_type}", partial(_quantise, original, weight_type)) / "model.gguf"
-    )
+    return _cached(f"{name}-{kind}", partial(_quantise, original, kind)) / "model.gguf"
 
 
 def _download_llama_cpp(folder: Path) -> None:
@@ -138,10 +136,9 @@ def _download_llama_cpp(folder: Path) -> None:
         archive.extractall(folder, filter="data")
 
 
-def _quantise(original: Path, weight_type: str, folder: Path) -> None:
+def _quantise(original: Path, kind: str, folder: Path) -> None:
     import llama_cpp
 
-    kind = {"fp16": "F16", "int8": "Q8_0", "int4": "Q4_0"}[weight_type]
     settings = llama_cpp.llama_model_quantize_default_params()
     settings.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
     if llama_cpp.llama_model_quantize(bytes(original), bytes(folder / "model.gguf"), settings):

@@ -61,6 +61,8 @@ class LanguageModel:
 
 
 class Decoder:
+    stored_bytes = 0  # Of its weights, if it has a file of its own for them.
+
     def __init__(self, model: LanguageModel, longest: int) -> None:
         self.model = model
         self.length = 0
@@ -88,6 +90,7 @@ class Dnnc(Decoder):
     def __init__(self, model: LanguageModel, longest: int, folder: Path, threads: int) -> None:
         super().__init__(model, longest)
         self._bundle = Bundle(folder, dict.fromkeys(model.inputs, (1, longest)), threads, longest)
+        self.stored_bytes = (folder / "model.weights").stat().st_size
 
     def reset(self) -> None:
         super().reset()
@@ -212,6 +215,7 @@ class LlamaCpp(Decoder):
             verbose=False,
         )
         self._batch = llama_cpp.llama_batch_init(longest, 0, 1)
+        self.stored_bytes = llama_cpp.llama_model_size(self._llama.model)
 
     def reset(self) -> None:
         super().reset()

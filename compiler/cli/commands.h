@@ -10,6 +10,7 @@ void command_verify(const Options *options);
 void command_bench(const Options *options);
 void command_train(const Options *options);
 void command_merge(const Options *options);
+void command_quantize(const Options *options);
 void command_tune(const Options *options);
 void command_devices(const Options *options);
 void command_inspect(const Options *options);

@@ -35,6 +35,10 @@ const Command commands[] = {
     {"weights", "MODEL.onnx", "", command_weights,
      "write only a weights file, for a bundle that is --updatable",
      "dnnc weights retrained.onnx --like bundle/model.weights -o new.weights"},
+    {"quantize", "MODEL.onnx", "", command_quantize,
+     "calibrate it on examples in .npy files, and write it in 8 or 4 bits",
+     "dnnc quantize model.onnx -i image=x.npy -o int8.onnx\n"
+     "dnnc quantize model.onnx -i input_ids=ids.npy --kv-cache --weight-type int4 -o int4.onnx"},
     {"tune", "MODEL.onnx", "compiling running", command_tune,
      "time other tiles on this machine, and write a tuning file",
      "dnnc tune model.onnx -t opencl --device gpu -o model.tuning --budget 600\n"
@@ -136,6 +140,12 @@ static void set_budget(Options *options, const Flag *flag, const char *value) {
     set_number(options, flag, value);
     if (options->budget == 0)
         bad_usage("%s needs more than 0 seconds", flag->name);
+}
+
+static void set_layer_count(Options *options, const Flag *flag, const char *value) {
+    int *count = NEW(int);
+    *count = (int)parse_count(flag, value, 0, MOST_NODES);
+    *(const int **)((char *)options + flag->field) = count;
 }
 
 // Two rows may have one name if no command takes both.
@@ -274,6 +284,31 @@ const Flag flags[] = {
     {"--json", NULL, "train", "print one JSON object", SWITCH(prints_json)},
     {"--checkpoint", "FILE", "merge", "the checkpoint to take them from",
      TEXT(train.checkpoint_path)},
+
+    {"-o", "FILE", "quantize", "the quantised model to write", TEXT(quantize.path)},
+    {"-i", "NAME=FILE", "quantize", "the examples of one input, along a .npy file's first axis",
+     PAIRS(run.input_files)},
+    {"--weight-type", "int8|int4", "quantize",
+     "int8 weights and activations, by default; or int4 weights alone",
+     IS_SECOND(quantize.has_four_bits)},
+    {"--validate", "FRACTION", "quantize",
+     "hold out this part, and measure the error on it; 0.2 by default", set_setting,
+     FIELD(quantize.validation, const double *)},
+    {"--costliest", "N", "quantize", "list so many layers; 5 by default, and 0 saves the time",
+     set_layer_count, FIELD(quantize.listed, const int *)},
+    {"--keep-costliest", "N", "quantize", "leave so many of the costliest layers in float32",
+     set_layer_count, FIELD(quantize.kept_count, const int *)},
+    {"--keep-float", "GLOB", "quantize", "leave the layers whose names match in float32",
+     TEXTS(quantize.kept)},
+    {"--dim", "DIM=N", "quantize", "pin a dimension, such as a batch that must be 1", add_bound},
+    {"--assume-opset", "N", "quantize",
+     "read a model of a newer opset than dnnc knows as if it were N", set_assumed_opset},
+    {"--state", "INPUT=OUTPUT", "quantize", "this input needs no examples, and starts as zeros",
+     add_pair, FIELD(compile.state_pairs, Strings)},
+    {"--kv-cache", NULL, "quantize", "nor does any past, which starts empty",
+     SWITCH(compile.pairs_caches)},
+    {"--threads", "N", "quantize", "how many threads run the model; by default, all", pass_threads},
+    {"--json", NULL, "quantize", "print one JSON object", SWITCH(prints_json)},
 
     {"--save", "DIR", "run", "write output_N files there", TEXT(save_folder)},
     {"--save-format", "npy|pb", "run", "the format of those files; npy by default",

@@ -15,6 +15,15 @@ typedef struct {
 } TrainOptions;
 
 typedef struct {
+    const char *path;
+    bool has_four_bits;
+    const double *validation; // NULL for the default, as is the next
+    const int *listed;
+    Strings kept;
+    const int *kept_count;
+} QuantizeOptions;
+
+typedef struct {
     const char *path; // of the model or the case
     CompileOptions compile;
     const char *tuning_path; // the parser reads it into `compile`
@@ -25,6 +34,7 @@ typedef struct {
 
     RunOptions run;
     TrainOptions train;
+    QuantizeOptions quantize;
 
     const char *save_folder;
     bool saves_protobuf;

@@ -85,6 +85,8 @@ sources += files(
   'read/node.c',
   'read/node_order.c',
   'read/read_tensor.c',
+  'write/edit.c',
   'write/excerpt.c',
+  'write/opset.c',
   'write/rewrite.c',
 )

@@ -2,6 +2,7 @@
 // through. The copy is an ordinary map: for weights it is folded.
 #include "compiler/passes/passes.h"
 #include "compiler/plan/planner.h"
+#include "compiler/plan/tied_tables.h"
 
 static Tensor *finish_packed(Tensor *packed, bool at_run_time) {
     packed->is_constant = packed->is_constant && !at_run_time;
@@ -175,6 +176,7 @@ static bool pack_weights_of(Node *node, void *context) {
 const Table *pack_weights(Graph *graph, const Machine *machine, const Planner *planner) {
     Packer packer = {machine, planner, NEW(Table)};
     visit_nodes(graph->body, pack_weights_of, &packer);
+    tie_tables(graph);
     prune(graph);
     return packer.tiles;
 }

@@ -161,6 +161,12 @@ const Failure *attempt_in_own_session(void (*work)(void *), void *argument) {
     return failure;
 }
 
+void in_own_session(void (*work)(void *), void *argument) {
+    const Failure *failure = attempt_in_own_session(work, argument);
+    if (failure)
+        fail_as(failure->kind, "%s", failure->message);
+}
+
 void with_context(const char *context, void (*work)(void *), void *argument) {
     const Failure *failure = attempt(work, argument);
     if (failure)

@@ -56,6 +56,9 @@ const Failure *attempt(void (*work)(void *), void *argument);
 // neither extend it nor use its expressions.
 const Failure *attempt_in_own_session(void (*work)(void *), void *argument);
 
+// The same, but its failure becomes this session's.
+void in_own_session(void (*work)(void *), void *argument);
+
 // Runs `work`, and puts `context` in front of the message if it fails.
 void with_context(const char *context, void (*work)(void *), void *argument);
 

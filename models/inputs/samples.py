@@ -3,6 +3,7 @@
 scikit-image is imported where it is used, so that a zoo that is already written needs none.
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -50,9 +51,25 @@ def square_photographs(batch: int) -> Array:
 
 def imagenet_photographs(batch: int) -> Array:
     """Returns photographs standardised with ImageNet's statistics, channels first."""
+    return _standardised(square_photographs(batch))
+
+
+def imagenet_crops(indices: Iterable[int], each: int) -> Array:
+    """Likewise, for `each` random parts of each of these photographs."""
+    generator = np.random.default_rng(0)
+    crops = []
+    for image in map(photograph, indices):
+        for share in generator.uniform(0.5, 1, each):
+            side = int(share * min(image.shape[:2]))
+            top, left = (generator.integers(extent - side + 1) for extent in image.shape[:2])
+            crops.append(_central_square(image[top : top + side, left : left + side]))
+    return _standardised(np.stack(crops))
+
+
+def _standardised(images: Array) -> Array:
     mean = np.array([0.485, 0.456, 0.406], np.float32)
     deviation = np.array([0.229, 0.224, 0.225], np.float32)
-    return channels_first((square_photographs(batch) - mean) / deviation)
+    return channels_first((images - mean) / deviation)
 
 
 def signed_photographs(batch: int) -> Array:

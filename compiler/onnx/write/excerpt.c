@@ -136,11 +136,16 @@ static Onnx__TypeProto *type_of(const Tensor *tensor) {
     return type;
 }
 
+Onnx__ValueInfoProto *declare_value(const char *name, const Tensor *like) {
+    Onnx__ValueInfoProto *value = value_named(name);
+    value->type = type_of(like);
+    return value;
+}
+
 Model *feed_node(const Model *model, int position, Tensors values, const char *output) {
     Excerpt it = first_nodes(model, position);
     FOR_EACH (value, values) {
-        Onnx__ValueInfoProto *input = value_named(fresh_name("fed"));
-        input->type = type_of(value);
+        Onnx__ValueInfoProto *input = declare_value(fresh_name("fed"), value);
         EXTEND(it.graph, input, &input, 1);
         add_node(it, "Identity", input->name, NULL, (char *)value->name);
     }

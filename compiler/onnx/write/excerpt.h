@@ -32,3 +32,6 @@ Model *open_trip(const Model *model, int position, int64_t trip);
 bool is_added_node(const Onnx__NodeProto *node);
 
 Strings output_names(const Model *model);
+
+// With the tensor's type and its static shape.
+Onnx__ValueInfoProto *declare_value(const char *name, const Tensor *like);

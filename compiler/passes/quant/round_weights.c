@@ -1,98 +1,57 @@
 // --weight-type: rounds the weights of products, and tables that are looked up by data, to fewer
-// bits. Each weight goes to its nearest code; nothing is calibrated.
+// bits. It sees no data; `dnnc quantize` does.
 #include "compiler/passes/quant/narrow_operands.h"
 
 #include "compiler/ir/evaluate.h"
-#include "runtime/core/bundle_scalar.h"
+#include "compiler/passes/quant/rounding.h"
 
-enum { LARGEST_FLOAT16 = 65504 };
+#include <string.h>
+
+typedef struct {
+    Matrix weights;
+    RoundedMatrix rounded;
+} RoundedTable;
 
 typedef struct {
     WeightType type;
-    Table tables; // a table -> the formula of its elements
+    Table elements; // a table -> the formula of its elements
+    LIST(RoundedTable) tables;
 } Compressor;
 
-// Runs of `length` weights, each of which gets parameters of its own.
-typedef struct {
-    const float *weights;
-    int64_t count, length;
-} Runs;
-
-static float largest_magnitude(const float *weights, int64_t count) {
-    float largest = 0;
-    for (int64_t i = 0; i < count; i++)
-        largest = max_float(largest, fabsf(weights[i]));
-    return largest;
+// The tensor's last `axes` axes make a row.
+static Matrix as_matrix(Tensor *tensor, int axes) {
+    int64_t depth = element_count(dims_from(tensor->shape, tensor->shape.rank - axes))->lo;
+    return (Matrix){tensor_data(tensor), static_count(tensor) / depth, depth};
 }
 
-// Symmetric about zero.
-static void to_int8(Runs runs, int8_t *codes, float *scales) {
-    for (int64_t run = 0; run < runs.count; run++) {
-        const float *weights = runs.weights + run * runs.length;
-        float scale = scales[run] = largest_magnitude(weights, runs.length) / INT8_MAX;
-        for (int64_t i = 0; i < runs.length; i++)
-            *codes++ =
-                (int8_t)(scale > 0 ? round_within(weights[i] / scale, -INT8_MAX, INT8_MAX) : 0);
-    }
+static bool can_hold(WeightType type, Matrix weights) {
+    enum { LARGEST_FLOAT16 = 65504 };
+    return type == WEIGHT_FP16
+               ? largest_magnitude(weights.at, weights.rows * weights.depth) <= LARGEST_FLOAT16
+               : can_round(weights);
 }
 
-// From the least weight to the greatest, with zero exact. A bfloat16 scale has float32's range.
-static void to_int4(Runs runs, uint8_t *codes, uint8_t *zeros, uint16_t *scales) {
-    enum { TOP = 15 };
-    for (int64_t run = 0; run < runs.count; run++) {
-        const float *weights = runs.weights + run * runs.length;
-        float low = 0;
-        float high = 0;
-        for (int64_t i = 0; i < runs.length; i++) {
-            low = MIN(low, weights[i]);
-            high = MAX(high, weights[i]);
-        }
-        scales[run] = (uint16_t)narrow_encode(high / TOP - low / TOP, FORMAT_BFLOAT16);
-        float scale = narrow_decode(scales[run], FORMAT_BFLOAT16);
-        zeros[run] = (uint8_t)(scale > 0 ? round_within(-low / scale, 0, TOP) : 0);
-        for (int64_t i = 0; i < runs.length; i++)
-            *codes++ =
-                (uint8_t)(scale > 0 ? round_within(weights[i] / scale + (float)zeros[run], 0, TOP)
-                                    : 0);
-    }
+// A row of several axes has one scale, which lets a convolution apply it to the whole sum.
+static RoundedMatrix to_int8(Matrix weights, int axes) {
+    int64_t block = axes == 1 ? block_for(WEIGHT_INT8, weights) : 0;
+    return round_matrix(weights, WEIGHT_INT8, block ? block : weights.depth, NULL);
 }
 
-// The codes of what `source` loads, with parameters for each run over its tensor's last `axes`
-// axes, or for each `block` of the last. Returns false if the type cannot hold the weights.
-static bool quantize(Expr *source, WeightType type, int axes, int64_t block, Coded *coded) {
-    Tensor *tensor = source->tensor;
-    int64_t count = static_count(tensor);
-    Runs runs = {tensor_data(tensor)};
-    if (!(largest_magnitude(runs.weights, count) <=
-          (type == WEIGHT_FP16 ? LARGEST_FLOAT16 : 1e38F)))
-        return false;
-    *coded = (Coded){cast(TYPE_F16, source), .inside = boolean(true)};
-    if (type == WEIGHT_FP16)
-        return true;
-    int kept = tensor->shape.rank - axes;
-    Dims shape = dims_slice(tensor->shape, 0, kept);
+// What stands for `source`, a load from the tensor that was rounded.
+static Coded load_rounded(RoundedMatrix rounded, const Expr *source, int axes) {
+    Dims whole = source->tensor->shape;
+    int kept = whole.rank - axes;
+    Dims shape = dims_slice(whole, 0, kept);
     Dims index = dims_slice(load_index(source), 0, kept);
-    if (type == WEIGHT_INT4) {
-        dims_push(&shape, divide(tensor->shape.at[kept], integer(block)));
-        dims_push(&index, divide(source->args[kept], integer(block)));
+    if (axes == 1) {
+        dims_push(&shape, divide(whole.at[kept], integer(rounded.block)));
+        dims_push(&index, divide(source->args[kept], integer(rounded.block)));
     }
-    runs.count = element_count(shape)->lo;
-    runs.length = count / runs.count;
-    void *codes = allocate((size_t)count, 1);
-    void *scales = allocate((size_t)runs.count, sizeof(float));
-    if (type == WEIGHT_INT8) {
-        to_int8(runs, codes, scales);
-    } else {
-        uint8_t *zeros = allocate((size_t)runs.count, 1);
-        to_int4(runs, codes, zeros, scales);
-        coded->zero = cast(TYPE_F32, load(literal(TYPE_U8, shape, zeros), index));
-    }
-    bool is_int8 = type == WEIGHT_INT8;
-    coded->code =
-        load(literal(is_int8 ? TYPE_I8 : TYPE_U4, tensor->shape, codes), load_index(source));
-    coded->scale =
-        cast(TYPE_F32, load(literal(is_int8 ? TYPE_F32 : TYPE_BF16, shape, scales), index));
-    return true;
+    bool is_int8 = rounded.type == WEIGHT_INT8;
+    return (Coded){
+        load(literal(is_int8 ? TYPE_I8 : TYPE_U4, whole, rounded.codes), load_index(source)),
+        is_int8 ? NULL : cast(TYPE_F32, load(literal(TYPE_U8, shape, rounded.zeros), index)),
+        cast(TYPE_F32, load(literal(TYPE_BF16, shape, rounded.scales), index)), boolean(true)};
 }
 
 static bool has_only_float_weights(Expr *factor, bool or_16_bits) {
@@ -103,29 +62,100 @@ static bool has_only_float_weights(Expr *factor, bool or_16_bits) {
     return factor->type == TYPE_F32 && reads_only_weights(factor);
 }
 
-// A depth that does not divide into blocks gets int8 instead of int4.
-static void compress_factor(Node *node, WeightType type) {
-    enum { BLOCK = 32 };
+// Whether each element of the data meets one place of a row, as it does outside a window.
+static bool can_scale_data(const Node *node, int axis) {
+    const Expr *data = node->term;
+    if (data->op != OP_LOAD || !is_true(load_guard(data)) ||
+        element_count(node->extents) != node->extents.at[axis])
+        return false;
+    for (int i = 0; i < data->tensor->shape.rank; i++)
+        if (uses_reduction(data->args[i]) && data->args[i]->axes % (1U << MAX_RANK))
+            return false;
+    return uses_reduction(data);
+}
+
+// Returns the weights that go with the node's data from now on.
+static Matrix equalize(Node *node, int axis, Matrix weights) {
+    const float *factors = can_scale_data(node, axis) ? equalizing_factors(weights) : NULL;
+    if (!factors)
+        return weights;
+    Tensor *vector = literal(TYPE_F32, DIMS(node->extents.at[axis]), factors);
+    Expr *factor = load(vector, DIMS(reduction_over(node->extents).at[axis]));
+    node->term = stored(node, mul(node->term, factor), axis);
+    return divided_by(weights, factors);
+}
+
+static const RoundedMatrix *tied_table(const Compressor *compressor, Matrix weights) {
+    FOR_EACH (table, compressor->tables)
+        if (table.weights.rows == weights.rows && table.weights.depth == weights.depth &&
+            !memcmp((const void *)table.weights.at, (const void *)weights.at,
+                    (size_t)(weights.rows * weights.depth) * sizeof *weights.at))
+            return &compressor->tables.at[table_index].rounded;
+    return NULL;
+}
+
+// A product that is tied to a table takes that table's 8 bits, so that they can be stored once.
+static Coded round_factor(Node *node, const Compressor *compressor, const Expr *matrix, int last) {
+    int64_t block =
+        compressor->type == WEIGHT_INT4 ? block_for(WEIGHT_INT4, as_matrix(matrix->tensor, 1)) : 0;
+    int axes = block ? 1 : __builtin_popcount(node->factor->axes >> MAX_RANK);
+    Matrix weights = as_matrix(matrix->tensor, axes);
+    const RoundedMatrix *tied =
+        axes == 1 && !weights_are_hidden() ? tied_table(compressor, weights) : NULL;
+    if (tied)
+        return load_rounded(*tied, matrix, axes);
+    weights = equalize(node, last, weights);
+    return load_rounded(block ? round_matrix(weights, WEIGHT_INT4, block, NULL)
+                              : to_int8(weights, axes),
+                        matrix, axes);
+}
+
+static bool compress_factor(Node *node, void *context) {
+    const Compressor *compressor = context;
+    if (node->kind != NODE_CONTRACT || !is_kernel(node))
+        return true;
+    choose_factor(node);
+    bool is_fp16 = compressor->type == WEIGHT_FP16;
     if (!dims_are_static(node->extents) || !node->extents.rank || column_axis(node) < 0 ||
-        !has_only_float_weights(node->factor, type != WEIGHT_FP16))
-        return;
+        !has_only_float_weights(node->factor, !is_fp16))
+        return true;
     int last = 0;
     for (int axis = 1; axis < node->extents.rank; axis++)
         last = node->extents.at[axis]->lo > node->extents.at[last]->lo ? axis : last;
-    int64_t block = BLOCK;
-    while (node->extents.at[last]->lo % block)
-        block /= 2;
     Expr *matrix = stored(node, node->factor, last);
-    type = type == WEIGHT_INT4 && block < NIBBLES_PER_WORD ? WEIGHT_INT8 : type;
-    int axes = type == WEIGHT_INT4 ? 1 : __builtin_popcount(node->factor->axes >> MAX_RANK);
-    Coded coded;
-    if (matrix->op == OP_LOAD && matrix->tensor->is_constant &&
-        uses_axis(matrix, MAX_RANK + last) && static_count(matrix->tensor) >= FEWEST_WEIGHTS &&
-        quantize(matrix, type, axes, block, &coded))
-        widen_in_kernel(node, coded);
+    if (matrix->op != OP_LOAD || !matrix->tensor->is_constant ||
+        !uses_axis(matrix, MAX_RANK + last) || static_count(matrix->tensor) < FEWEST_WEIGHTS ||
+        !can_hold(compressor->type, as_matrix(matrix->tensor, 1)))
+        return true;
+    // The kernel must not get equalised data unless it takes the weights that go with them.
+    Node draft = *node;
+    widen_in_kernel(&draft, is_fp16 ? (Coded){cast(TYPE_F16, matrix), .inside = boolean(true)}
+                                    : round_factor(&draft, compressor, matrix, last));
+    if (draft.factor != node->factor)
+        *node = draft;
+    return true;
 }
 
-// A row is read whole, so a table has a scale for each, and 8 bits at least.
+// A table gets 8 bits at least. Returns NULL if the type cannot hold it.
+static Expr *rounded_element(Compressor *compressor, Tensor *table) {
+    Dims i = index_over(table->shape);
+    Expr *element = load(table, i);
+    if (is_narrow(table->type))
+        element = load(map(table->shape, cast(TYPE_F32, element)), i);
+    int axes = table->shape.rank - 1;
+    Matrix weights = as_matrix(element->tensor, axes);
+    if (!can_hold(compressor->type, weights))
+        return NULL;
+    if (compressor->type == WEIGHT_FP16) {
+        Tensor *halves = map(table->shape, cast(TYPE_F16, element));
+        make_weight(halves);
+        return cast(TYPE_F32, load(halves, i));
+    }
+    PUSH(compressor->tables, (RoundedTable){weights, to_int8(weights, axes)});
+    Coded coded = load_rounded(LAST(compressor->tables).rounded, element, axes);
+    return mul(cast(TYPE_F32, coded.code), coded.scale);
+}
+
 static Expr *compress_table(Expr *part, void *context) {
     Compressor *compressor = context;
     Tensor *table = is_table_lookup(part) ? part->tensor : NULL;
@@ -133,45 +163,27 @@ static Expr *compress_table(Expr *part, void *context) {
         !(part->args[0]->flags & HAS_DATA) || type_carrier(table->type) != TYPE_F32 ||
         type_bits(table->type) <= (compressor->type == WEIGHT_FP16 ? 16 : 8))
         return part;
-    if (!table_get(&compressor->tables, table)) {
-        Dims i = index_over(table->shape);
-        Expr *element = load(table, i);
-        if (is_narrow(table->type))
-            element = load(map(table->shape, cast(TYPE_F32, element)), i);
-        Coded coded;
-        if (!quantize(element, compressor->type == WEIGHT_FP16 ? WEIGHT_FP16 : WEIGHT_INT8,
-                      table->shape.rank - 1, 0, &coded))
-            return part;
-        if (!coded.scale) {
-            Tensor *halves = map(table->shape, coded.code);
-            make_weight(halves);
-            coded.code = load(halves, i);
-        }
-        element = cast(TYPE_F32, coded.code);
-        table_set(&compressor->tables, table,
-                  cast(table->type, coded.scale ? mul(element, coded.scale) : element));
-    }
-    return guard_loads(load_guard(part),
-                       substitute_index(table_get(&compressor->tables, table), load_index(part)));
+    if (!table_get(&compressor->elements, table))
+        table_set(&compressor->elements, table, rounded_element(compressor, table));
+    Expr *element = table_get(&compressor->elements, table);
+    return element ? guard_loads(load_guard(part),
+                                 substitute_index(cast(table->type, element), load_index(part)))
+                   : part;
 }
 
-static bool compress_node(Node *node, void *context) {
-    Compressor *compressor = context;
+static bool compress_tables(Node *node, void *compressor) {
     if (!is_compute(node) || !is_kernel(node))
         return true;
     Rewriter tables = {compress_table, compressor, HAS_LOAD, {0}};
     node->value = rewrite(&tables, node->value);
     if (node->kind == NODE_REDUCE)
         node->term = rewrite(&tables, node->term);
-    if (node->kind == NODE_CONTRACT) {
-        choose_factor(node);
-        compress_factor(node, compressor->type);
-    }
     return true;
 }
 
 void round_weights(Graph *graph, const PassSettings *settings) {
-    WeightType type = settings->weight_type;
-    visit_nodes(graph->body, compress_node, &(Compressor){type, {0}});
+    Compressor compressor = {settings->weight_type};
+    visit_nodes(graph->body, compress_tables, &compressor);
+    visit_nodes(graph->body, compress_factor, &compressor);
     prune(graph);
 }

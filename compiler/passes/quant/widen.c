@@ -49,10 +49,16 @@ static Coded in_fewest_bits(const Node *node, Coded weights) {
     return weights;
 }
 
+static bool loads_widened_copy(const Expr *e) {
+    const Node *producer = e->op == OP_LOAD ? e->tensor->producer : NULL;
+    return producer && producer->kind == NODE_MAP && producer->value->op == OP_CAST &&
+           is_narrow(producer->value->args[0]->type);
+}
+
 // A parameter as float32, from the narrowest type that is known to hold it.
 static Expr *stored_parameter(const Node *node, Expr *e) {
-    while (e->op == OP_CAST && e->type == TYPE_F32)
-        e = e->args[0];
+    while (e->type == TYPE_F32 && (e->op == OP_CAST || loads_widened_copy(e)))
+        e = e->op == OP_CAST ? e->args[0] : inline_load(e);
     if (is_integer(e->type) && e->lo >= 0 && e->hi <= UINT8_MAX)
         e = cast(TYPE_U8, e);
     return cast(TYPE_F32, stored(node, e, -1));

@@ -150,8 +150,6 @@ static void read_condition(void *context) {
 
 bool probe_condition(const Experiment *experiment, const Model *excerpt) {
     Probe it = {experiment, excerpt};
-    const Failure *failure = attempt_in_own_session(read_condition, &it);
-    if (failure)
-        fail_as(failure->kind, "%s", failure->message);
+    in_own_session(read_condition, &it);
     return it.condition;
 }

@@ -317,9 +317,11 @@ Tensor **run_once(const Runner *runner, Tensor **inputs, Strings flags) {
     append_words(&command, "--runs 0 --outputs");
     PUSH(command, path_join(runner->folder, "outputs"));
     const char *log_path = path_join(runner->folder, "run.log");
-    show_progress("running the model");
+    if (!runner->shows_no_progress)
+        show_progress("running the model");
     int status = run_program(runner, command, log_path);
-    clear_progress();
+    if (!runner->shows_no_progress)
+        clear_progress();
     const char *log = file_text(log_path);
     expect_success(status, log);
     if (*log && !runner->is_quiet)

@@ -7,8 +7,9 @@
 typedef struct {
     const Bundle *bundle;
     const char *folder, *program;
-    Strings launcher; // the words that start it as an MPI job, if it is one
-    bool is_quiet;    // what a successful run prints is dropped
+    Strings launcher;       // the words that start it as an MPI job, if it is one
+    bool is_quiet;          // what a successful run prints is dropped
+    bool shows_no_progress; // since its caller does
 } Runner;
 
 Runner build_runner(const Bundle *bundle);

@@ -1,6 +1,5 @@
 #include "compiler/tools/train/checkpoint.h"
 
-#include "compiler/onnx/write/rewrite.h"
 #include "compiler/training/training.h"
 #include "runtime/training/bundle_checkpoint.h"
 #include "targets/bundle/bundle.h"
@@ -181,8 +180,16 @@ void expect_writable(Model *model, Destination destination) {
     expect_room(path, total_bytes(same.model) + total_bytes(same.data));
 }
 
+int64_t write_model_files(RewrittenModel files, const char *path) {
+    BundleFile both[] = {{path_name(data_path(path)), files.data}, {path_name(path), files.model}};
+    if (files.data.count)
+        replace_together((BundleFiles){both, COUNT_OF(both)}, path_folder(path));
+    else
+        write_file(path, files.model);
+    return total_bytes(files.model) + total_bytes(files.data);
+}
+
 int write_trained_model(Model *model, const Checkpoint *checkpoint, Destination destination) {
-    const char *path = destination.path;
     const Onnx__GraphProto *graph = model->proto->graph;
     ModelChanges changes = changes_for(destination);
     int changed = 0;
@@ -191,11 +198,6 @@ int write_trained_model(Model *model, const Checkpoint *checkpoint, Destination 
         table_set_named(&changes.values, or_empty(graph->initializer[i]->name), bytes);
         changed += bytes != NULL;
     }
-    RewrittenModel result = rewrite_model(model, changes);
-    BundleFile both[] = {{changes.data_name, result.data}, {path_name(path), result.model}};
-    if (result.data.count)
-        replace_together((BundleFiles){both, COUNT_OF(both)}, path_folder(path));
-    else
-        write_file(path, result.model);
+    write_model_files(rewrite_model(model, changes), destination.path);
     return changed;
 }

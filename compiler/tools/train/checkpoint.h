@@ -1,7 +1,7 @@
 // Reads what a training bundle has saved, and puts it back into the model.
 #pragma once
 
-#include "compiler/onnx/read/model.h"
+#include "compiler/onnx/write/rewrite.h"
 #include "compiler/support/json.h"
 
 typedef struct {
@@ -31,6 +31,9 @@ void expect_room(const char *path, int64_t bytes);
 
 // Fails early if the trained model could not be written there, or would destroy its sources.
 void expect_writable(Model *model, Destination destination);
+
+// The model and its external data appear together or not at all. Returns their bytes.
+int64_t write_model_files(RewrittenModel files, const char *path);
 
 // Writes the model with the checkpoint's values, and returns how many initializers have them.
 int write_trained_model(Model *model, const Checkpoint *checkpoint, Destination destination);

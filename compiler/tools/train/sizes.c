@@ -100,7 +100,8 @@ void fit_to_examples(CompileOptions *options, const Model *model, InputFiles fil
     int64_t only_batch = 0;
     FOR_EACH (input, inputs) {
         const char *path = path_of_input(files, input.name);
-        if (!path && !keeps_default(model, input))
+        bool may_be_state = options->pairs_caches || options->state_pairs.count;
+        if (!path && !keeps_default(model, input) && !may_be_state)
             fail_as(FAILURE_USAGE, "give the examples of input '%s' as -i %s=FILE.npy", input.name,
                     input.name);
         if (path && has_default(input) && !holds_text(options->fed_inputs, input.name))

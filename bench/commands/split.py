@@ -47,7 +47,8 @@ def generate(dnnc: Path, model: Path, folder: Path, is_split: bool) -> tuple[lis
     """Returns the tokens, and the peak bytes of each process."""
     flags = ["--kv-cache", "--name", "decoder", *(SPLIT if is_split else [])]
     build(dnnc, model, folder, flags, "library")
-    compiler = ["mpicc", "-DAS_MPI_JOB", "decoder_mpi.c"] if is_split else ["cc"]
+    with_mpi = ["mpicc", "-DDECODER_WITH_MPI", "decoder_mpi.c"]
+    compiler = with_mpi if is_split else ["cc"]
     sources = [str(ROOT / "examples/generate/generate.c"), "libdecoder.a"]
     environment.run([*compiler, "-O2", "-I.", *sources, "-lm", "-lpthread", "-o", "run"], folder)
     environment.run(["cc", ROOT / "bench/timing/measure_process.c", "-o", "measure"], folder)

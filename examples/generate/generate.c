@@ -7,7 +7,7 @@
 #include "decoder.h"
 
 // For a bundle that is compiled with --split N, to run as N processes.
-#ifdef AS_MPI_JOB
+#ifdef DECODER_WITH_MPI
 #include "decoder_split_job.h"
 #endif
 
@@ -201,7 +201,7 @@ static int64_t choose_token(Request *request, const float *logits) {
 int main(int count, char **words) {
     Request request = parse_request(count, words);
     expect_language_model(decoder_describe());
-#ifdef AS_MPI_JOB
+#ifdef DECODER_WITH_MPI
     request.options.transport = join_split_job(0);
 #endif
     Decoder decoder = open_decoder(&request);

@@ -1,7 +1,10 @@
 // The transport on MPI 3, and the only file that needs it. Build it and link the program with
-// mpicc. MPI's own handler of errors stays in place, so a failure inside MPI ends the job.
+// `mpicc -DBUNDLE_WITH_MPI`. Without that macro it is empty, so a build may compile every file.
+// MPI's own handler of errors stays in place, so a failure inside MPI ends the job.
 #define _GNU_SOURCE
 #include "runtime/transport/bundle_transport.h"
+
+#ifdef BUNDLE_WITH_MPI
 
 #include <mpi.h>
 #include <sched.h>
@@ -161,3 +164,5 @@ void bundle_leave_processes(bundle_transport *transport) {
     if (!job->was_running)
         MPI_Finalize();
 }
+
+#endif

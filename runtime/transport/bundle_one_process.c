@@ -1,6 +1,8 @@
 // The transport of a program that is built without MPI. Its one process has no peer to send to.
 #include "runtime/transport/bundle_transport.h"
 
+#ifndef BUNDLE_WITH_MPI
+
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -22,3 +24,5 @@ bundle_transport *bundle_join_processes(void) {
 void bundle_leave_processes(bundle_transport *transport) {
     (void)transport;
 }
+
+#endif

@@ -47,8 +47,9 @@ struct bundle_transport {
     char error[512]; // why one of the functions below gave BUNDLE_ERROR_TRANSPORT
 };
 
-// A program links one of two files that define these: bundle_mpi.c, or bundle_one_process.c for a
-// job of one. Joining never fails, except by ending the job. Leaving waits for the others.
+// bundle_mpi.c defines these if it is built with -DBUNDLE_WITH_MPI. Without that flag,
+// bundle_one_process.c does, for a job of one. Joining never fails, except by ending the job.
+// Leaving waits for the others.
 bundle_transport *bundle_join_processes(void);
 void bundle_leave_processes(bundle_transport *transport);
 

@@ -103,6 +103,10 @@ static const char *objects_of(const Bundle *bundle, Part part) {
     return join(objects, " ");
 }
 
+const char *mpi_flag(const Bundle *bundle) {
+    return format("-D%s_WITH_MPI", upper_case(bundle->name));
+}
+
 static const char *print_makefile(const Bundle *bundle) {
     // Position-independent code would move a microcontroller's constant tables into RAM, so a
     // freestanding bundle's shared library is built apart, from the sources.
@@ -117,6 +121,7 @@ static const char *print_makefile(const Bundle *bundle) {
         text = format("%s%s", text,
                       replace_all(embedded_file("split.mk.in"), "@PARTS@",
                                   format("%d", split_of(bundle)->parts.count)));
+    text = replace_all(text, "@MPI_FLAG@", mpi_flag(bundle));
     text = replace_all(text, "@TRAIN_OBJECTS@", objects_of(bundle, PART_OF_TRAINING));
     text = replace_all(
         text, "@LIBRARY_FLAGS@",

@@ -43,6 +43,7 @@ void add_text_file(Bundle *bundle, const char *name, const char *text, Part part
 
 // The table through which processes reach each other, and the two files that fill it.
 void add_transport_files(Bundle *bundle);
+const char *mpi_flag(const Bundle *bundle); // without which the PART_OF_MPI is empty
 
 // The whole text of one of the bundle's source files.
 const char *bundle_text(const Bundle *bundle, const char *file_name);

@@ -152,6 +152,7 @@ static void build_objects(const Runner *runner, Product product, Strings *object
 static Strings mpi_link_command(const Runner *runner) {
     Strings command = mpi_tool("MPICC", "mpicc");
     PUSH(command, "-O2");
+    PUSH(command, mpi_flag(runner->bundle));
     append_variable(&command, "CFLAGS", "");
     FOR_EACH (file, runner->bundle->files)
         if (file.part == PART_OF_MPI)

@@ -127,16 +127,16 @@ static const char *print_makefile(const Bundle *bundle) {
         text, "@LIBRARY_FLAGS@",
         is_freestanding
             ? "-std=c99 -ffreestanding -fno-math-errno -ffunction-sections -fdata-sections"
-            : "$(PIC)");
+            : "$(PIC_FLAG)");
     text = replace_all(text, " @KERNEL_FLAGS@",
                        *separate_kernels_flag(bundle) ? format(" %s", separate_kernels_flag(bundle))
                                                       : "");
     text = replace_all(text, "@SHARED_PARTS@", is_freestanding ? "$(OBJECTS:.o=.c)" : "$(OBJECTS)");
     text = replace_all(text, "@LIBRARY_OBJECTS@", objects_of(bundle, PART_OF_LIBRARY));
     text = replace_all(text, "@BENCH_OBJECTS@", objects_of(bundle, PART_OF_BENCH));
-    const char *libraries =
-        replace_all(replace_all(bundle->executable->target->libraries, "-lpthread", "$(THREADS)"),
-                    "-lOpenCL", "$(OPENCL)");
+    const char *libraries = replace_all(
+        replace_all(bundle->executable->target->libraries, "-lpthread", "$(THREADS_LIBRARY)"),
+        "-lOpenCL", "$(OPENCL_LIBRARY)");
     return replace_all(replace_all(text, "@LIBRARIES@", libraries), "@NAME@", bundle->name);
 }
 

@@ -91,7 +91,7 @@ def test_training_on_windows_resumes_with_the_same_bits(wine, tmp_path):
 def test_opencl_on_windows_keeps_and_trims_its_cache(wine, tmp_path):
     """Wine hands the calls to this machine's driver."""
     folder = bundle(tmp_path, "-t", "opencl", "-O0")
-    run("make", *WITH_MINGW, f"OPENCL={WINES_OPENCL}", cwd=folder)
+    run("make", *WITH_MINGW, f"OPENCL_LIBRARY={WINES_OPENCL}", cwd=folder)
     cache = tmp_path / FOREIGN_NAME / "new"
     variables = wine | {"DNNC_PROGRAM_CACHE": f"Z:{cache}".replace("/", "\\")}
 

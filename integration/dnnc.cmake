@@ -92,7 +92,7 @@ function(dnnc_add_model name)
     find_package(OpenCL REQUIRED)
     target_link_libraries(${name} PRIVATE OpenCL::OpenCL)
   endif()
-  if("--freestanding" IN_LIST arg_OPTIONS)
+  if("--freestanding" IN_LIST arg_OPTIONS OR "${isa}" MATCHES "[ =]cortex-m$")
     target_compile_options(${name}
       PRIVATE -ffreestanding -fno-math-errno -ffunction-sections -fdata-sections)
   else()

@@ -122,6 +122,27 @@ def test_a_project_follows_its_model(configure, tool, prefix, tmp_path):
     assert build_and_run()[1] == "3 13 3 13"
 
 
+@pytest.mark.parametrize(
+    "configure", ["cmake -B build -DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "meson setup build"]
+)
+def test_a_model_for_a_cortex_m_is_built_as_freestanding(configure, prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(app C)\nfind_package(dnnc REQUIRED)\n"
+        "dnnc_add_model(net MODEL model.onnx OPTIONS --isa cortex-m)\n"
+    )
+    (tmp_path / "meson.build").write_text(
+        "project('app', 'c')\n"
+        "dnnc_models = {'net': {'model': files('model.onnx'), 'options': ['--isa', 'cortex-m']}}\n"
+        "subdir('dnnc')\n"
+    )
+    shutil.copy(MODEL, tmp_path)
+    shutil.copytree(prefix / "share/dnnc/meson", tmp_path / "dnnc")
+    path = {"PATH": f"{prefix}/bin:{os.environ['PATH']}"}
+    run(*configure.split(), cwd=tmp_path, env=os.environ | path)
+    commands = (tmp_path / "build/compile_commands.json").read_text()
+    assert "-ffreestanding" in commands and "-fPIC" not in commands
+
+
 def test_a_depfile_keeps_a_models_text_from_make(tmp_path):
     name = "a;touch injected #$(shell touch injected):|`touch injected`\ntouch injected"
     save_model(tmp_path / "m.onnx", "Mul", name)

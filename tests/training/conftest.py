@@ -1,13 +1,3 @@
-from collections.abc import Iterator
+from quick_builds import environment
 
-import pytest
-import support
-
-
-@pytest.fixture(scope="module", autouse=True)
-def environment() -> Iterator[None]:
-    """The C compiler's optimiser would take most of these tests' time."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DNNC", support.DNNC)
-        patch.setenv("CFLAGS", "-O0")
-        yield
+__all__ = ["environment"]

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 
+import pytest
 from support import ROOT, run
 
 # The tests' own set-up installs packages; here it is only checked that it covered these.
@@ -28,6 +29,7 @@ def not_sources(folder, names):
     return [name for name in names if folder == str(ROOT) and name.startswith(("build", "."))]
 
 
+@pytest.mark.full  # the README's extra installs zig
 def test_a_newcomer_gets_running(tmp_path):
     checkout = tmp_path / "checkout"
     shutil.copytree(ROOT, checkout, ignore=not_sources)

@@ -22,22 +22,27 @@ static void keep_chosen_in_float(Layers layers, Strings globs) {
     }
 }
 
+static void expect_work(Layers layers, const char *reason) {
+    FOR_EACH (layer, layers)
+        if (!layer->stays_float)
+            return;
+    fail("there is nothing to quantise: %s", reason);
+}
+
 static Layers chosen_layers(Model *model, WeightType type, Strings kept) {
     Layers layers = find_layers(model, type == WEIGHT_INT8);
     if (!layers.count)
-        unsupported("%s: there is nothing to quantise: its main graph has no Conv, ConvTranspose, "
-                    "Gemm, MatMul or Gather with fixed float32 weights",
-                    model->path);
+        unsupported(
+            "%s: there is nothing to quantise: its main graph has no Conv, ConvTranspose, "
+            "Gemm, MatMul or Gather with fixed float32 weights. A model that is in float16, "
+            "or quantised already, has none",
+            model->path);
     keep_chosen_in_float(layers, kept);
-    bool has_work = false;
-    FOR_EACH (layer, layers) {
-        // Four bits only save memory, of which a small layer takes none to speak of.
+    // Four bits only save memory, of which a small layer takes none to speak of.
+    FOR_EACH (layer, layers)
         layer->stays_float |= type == WEIGHT_INT4 && static_count(layer->weights) < FEWEST_WEIGHTS;
-        has_work = has_work || !layer->stays_float;
-    }
-    if (!has_work)
-        fail("there is nothing to quantise: each layer is %skept in float32",
-             type == WEIGHT_INT4 ? "too small, or is " : "");
+    expect_work(layers, format("each layer is %skept in float32",
+                               type == WEIGHT_INT4 ? "too small, or is " : ""));
     return layers;
 }
 
@@ -60,12 +65,14 @@ void command_quantize(const Options *options) {
     expect_writable(model, (Destination){own->path});
 
     Calibration calibration = calibrate(model, it.layers, it.type, &examples);
+    expect_work(it.layers, "the examples give the layers only zeros");
     int kept = own->kept_count ? *own->kept_count : 0;
     it.listed = MAX(it.listed, kept);
     if (it.listed)
         it.ranked = rank_layers(model, it.layers, &calibration);
     for (int i = 0; i < MIN(kept, it.ranked.count); i++)
         it.ranked.at[i]->stays_float = true;
+    expect_work(it.layers, "--keep-costliest keeps every layer in float32");
     Model *quantized = quantized_model(model, it.layers, &calibration);
     it.errors = measure_errors(model, quantized, &calibration);
     it.bytes = write_model_files(

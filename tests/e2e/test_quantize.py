@@ -41,6 +41,13 @@ def correlated(count, depth):
     return normal(count, 8) @ normal(8, depth) + np.float32(0.1) * normal(count, depth)
 
 
+def run_exactly(path, inputs):
+    """With ONNX Runtime's own integer kernels, in the mode that does not saturate."""
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime.InferenceSession(path, options).run(None, inputs)
+
+
 def small_cnn():
     net = Network({"n": 2}, {"n": 3})
     stem = net.node("Conv", net.input("n", 3, 8, 8), net.weight(8, 3, 3, 3), pads=[1] * 4)
@@ -69,11 +76,8 @@ def test_a_cnn_becomes_integer_kernels(tmp_path):
     assert error < 0.03
     assert (report["calibration_examples"], report["held_out_examples"]) == (40, 10)
     assert report["outputs"][0]["relative_error"] == pytest.approx(error, rel=0.05)
-    # With its own integer kernels, in the mode that does not saturate.
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.x64quantprecision", "1")
     inputs = {"x0": images[:2]}
-    outputs = onnxruntime.InferenceSession(tmp_path / "out.onnx", options).run(None, inputs)
+    outputs = run_exactly(tmp_path / "out.onnx", inputs)
     case = write_case(tmp_path / "case", quantized, (inputs, outputs))
     graph = dnnc("verify", case, "--dim", "n=2", "--dump", "narrow").stdout
     products = [line for line in graph.splitlines() if "= contract" in line]
@@ -124,6 +128,35 @@ def test_a_large_channel_does_not_drown_the_others(tmp_path):
     saved(tmp_path, model)
     quantized, _ = quantize(tmp_path, {"x": rows}, *QUICK)
     assert errors(model, quantized, {"x": rows})[0] < 0.05
+
+
+def test_constant_data_and_a_state_of_zeros_keep_their_values(tmp_path):
+    text = """m (float[4, 32] x, float[4, 32] state) => (float[4, 32] y, float[4, 32] next) {
+        a = MatMul(x, w) b = MatMul(queries, u) c = Add(a, queries) d = Add(c, b) y = MatMul(d, v)
+        next = MatMul(state, r)
+    }"""
+    weights = {name: normal(32, 32, seed=i) / 8 for i, name in enumerate("wuvr")}
+    weights["queries"] = normal(4, 32) * np.float32([20, *[1] * 31])
+    saved(tmp_path, model := parse(text, weights=weights))
+    x = normal(32, 32)
+    quantized, report = quantize(tmp_path, {"x": x, "state": 0 * x}, *QUICK)
+    assert "3 in int8, 1 in float32" in report
+    assert max(errors(model, quantized, {"x": x[:4], "state": x[4:8]})) < 0.05
+
+
+def test_shared_weights_are_written_once(tmp_path):
+    text = """m (float[n, 4, 8] x) => (float[n, 4, 8] y) {
+        a = Conv<pads = [1, 1]>(x, w) b = Conv<pads = [1, 1]>(a, w)
+        c = MatMul(b, u) d = MatMul(c, u) y = MatMul(d, u)
+    }"""
+    model = parse(text, weights={"w": normal(4, 4, 3) / 3, "u": normal(8, 8) / 3})
+    saved(tmp_path, model)
+    inputs = {"x": normal(32, 4, 8)}
+    quantized, _ = quantize(tmp_path, inputs, *QUICK)
+    assert [it.dims for it in quantized.graph.initializer if it.dims[1:]] == [[4, 4, 3], [8, 8]]
+    assert errors(model, quantized, inputs)[0] < 0.05
+    outputs = run_exactly(tmp_path / "out.onnx", inputs)
+    dnnc("verify", write_case(tmp_path / "case", quantized, (inputs, outputs)))
 
 
 def language_model():
@@ -217,6 +250,8 @@ ROWS = normal(8, 32)
         ({"x": ROWS * np.nan, "b": ROWS}, ["--weight-type", "int4"], 1, "values that are NaN"),
         ({"x": ROWS, "b": ROWS}, ["--keep-float", "conv*"], 2, "matches no layer"),
         ({"x": ROWS, "b": ROWS}, ["--keep-float", "*"], 1, "nothing to quantise"),
+        ({"x": ROWS, "b": ROWS}, ["--keep-costliest", 1], 1, "keeps every layer"),
+        ({"x": ROWS * 0, "b": ROWS}, [], 1, "give the layers only zeros"),
         ({"x": ROWS, "b": ROWS}, ["--validate", 1], 2, "less than 1"),
     ],
 )

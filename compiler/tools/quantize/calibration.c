@@ -45,13 +45,14 @@ static int64_t nibble_block(const Calibrator *calibrator, const Layer *layer) {
                : 0;
 }
 
-// The work grows with the cube of the depth, which eight bits do not repay for long.
+// The work grows with the cube of the depth, which eight bits do not repay for long. Shared weights
+// get the nearest bytes, which are the same for each layer, and so are stored once.
 static bool gets_feedback(const Calibrator *calibrator, const Layer *layer) {
     enum { DEEPEST = 1536 };
     if (calibrator->result.type == WEIGHT_INT4)
         return nibble_block(calibrator, layer);
     return (layer->kind == LAYER_MATRIX || layer->kind == LAYER_CONVOLUTION) &&
-           layer->groups == 1 && layer->matrix.depth <= DEEPEST && !layer->twin;
+           layer->groups == 1 && layer->matrix.depth <= DEEPEST && !layer->is_shared;
 }
 
 // Matrix products with the same data share one.
@@ -181,7 +182,7 @@ static void round_bias(Layer *layer, float data_scale, const Means *means) {
     layer->rounded_bias = codes;
 }
 
-// Layers that share their weights share the codes too, which suit the first one's data.
+// Layers that share their weights share four-bit codes too, which suit the first one's data.
 static void round_layer(Calibrator *calibrator, Layer *layer) {
     int64_t block = nibble_block(calibrator, layer);
     const Gram *gram = table_get(&calibrator->grams, layer);
@@ -210,6 +211,11 @@ static void choose_grid(Calibration *calibration, const Observed *value) {
     table_set_named(&calibration->grids, value->name, grid);
 }
 
+// Zeros tell nothing of the range that the data will have, as when they are a first state.
+static bool has_only_zeros(const Observed *value) {
+    return value->histogram && value->histogram->least == value->histogram->most;
+}
+
 Calibration calibrate(Model *model, Layers layers, WeightType type, const Examples *examples) {
     Calibrator calibrator = {{type}};
     Activations activations =
@@ -234,6 +240,7 @@ Calibration calibrate(Model *model, Layers layers, WeightType type, const Exampl
             choose_grid(&calibrator.result, value);
     FOR_EACH (layer, layers) {
         show_progress("rounding: layer %d of %d", layer_index + 1, layers.count);
+        layer->stays_float |= layer->data && has_only_zeros(observed(&calibrator, layer->data));
         if (!layer->stays_float)
             round_layer(&calibrator, layer);
     }

@@ -12,5 +12,6 @@ typedef struct {
     Table factors; // likewise, the literal that smooths a value before it is rounded, if any
 } Calibration;
 
-// Sets each layer's `rounded` and `rounded_bias`.
+// Sets each layer's `rounded` and `rounded_bias`, or `stays_float` if its data cannot be
+// calibrated.
 Calibration calibrate(Model *model, Layers layers, WeightType type, const Examples *examples);

@@ -150,8 +150,8 @@ static Layer *as_layer(const Constants *constants, const Onnx__NodeProto *node) 
 }
 
 static bool are_twins(const Layer *a, const Layer *b) {
-    return a->last == a->node && b->last == b->node && a->weights->shape.rank == 2 &&
-           b->weights->shape.rank == 2 && a->matrix.rows == b->matrix.rows &&
+    return a->last == a->node && b->last == b->node &&
+           a->weights->shape.rank == b->weights->shape.rank && a->matrix.rows == b->matrix.rows &&
            a->matrix.depth == b->matrix.depth &&
            !memcmp((const void *)a->matrix.at, (const void *)b->matrix.at,
                    (size_t)static_count(a->weights) * sizeof(float));
@@ -194,8 +194,11 @@ Layers find_layers(Model *model, bool folds) {
     }
     FOR_EACH (product, products)
         PUSH(layers, product);
-    FOR_EACH (layer, layers)
+    FOR_EACH (layer, layers) {
         for (int i = 0; i < layer_index && !layer->twin; i++)
             layer->twin = are_twins(layers.at[i], layer) ? layers.at[i] : NULL;
+        if (layer->twin)
+            layer->is_shared = layer->twin->is_shared = true;
+    }
     return layers;
 }

@@ -18,6 +18,7 @@ typedef struct Layer {
     int64_t groups;
     const float *bias;  // one for each row, and zeros if it has none; NULL if it cannot be replaced
     struct Layer *twin; // an earlier layer with the same matrix, or NULL
+    bool is_shared;     // it has a twin, or is one
 
     bool stays_float;
     const float *factors; // for int4: they multiply the data, and have divided the matrix

@@ -3,11 +3,14 @@
 #include "compiler/onnx/write/edit.h"
 #include "compiler/support/text.h"
 
+#include <string.h>
+
 typedef struct {
     Edit *edit;
     const Calibration *calibration;
     Activations activations;
     Table layers;      // by their last nodes
+    Layers products;   // those of them that are no tables
     Table dequantized; // a value's name -> that of its rounded form
 } Writer;
 
@@ -86,6 +89,27 @@ static const char *add_codes(const Writer *writer, const Layer *layer) {
                : node_for(writer, layer->name, "weights", "Transpose", NAMES(codes))->output[0];
 }
 
+// ONNX Runtime's exact mode fails to load a model in which two products read one int8 tensor, so
+// such codes are written as uint8.
+static bool shares_bytes(const Writer *writer, const Layer *layer) {
+    int64_t count = static_count(layer->weights);
+    FOR_EACH (other, writer->products)
+        if (other != layer && layer->rounded.type == WEIGHT_INT8 &&
+            static_count(other->weights) == count &&
+            !memcmp(other->rounded.codes, layer->rounded.codes, (size_t)count))
+            return true;
+    return false;
+}
+
+static const char *add_unsigned(const Writer *writer, const Layer *layer, const char *part,
+                                Dims shape, const int8_t *values) {
+    int64_t count = element_count(shape)->lo;
+    uint8_t *shifted = NEW_ARRAY(uint8_t, count);
+    for (int64_t i = 0; i < count; i++)
+        shifted[i] = (uint8_t)(values[i] - INT8_MIN);
+    return constant_for(writer, layer->name, part, TYPE_U8, shape, shifted);
+}
+
 static const char *add_weights(const Writer *writer, const Layer *layer) {
     const RoundedMatrix *rounded = &layer->rounded;
     const char *name = layer->name;
@@ -99,9 +123,16 @@ static const char *add_weights(const Writer *writer, const Layer *layer) {
                        constant_for(writer, name, "scale", TYPE_BF16, shape,
                                     in_own_order(layer, rounded->scales, blocks, sizeof(uint16_t))))
             : constant_for(writer, name, "scale", TYPE_F32, shape, row_scales(layer, 1));
-    const char *zeros = constant_for(writer, name, "zero_point", has_blocks ? TYPE_U4 : TYPE_I8,
-                                     shape, in_own_order(layer, rounded->zeros, blocks, 1));
-    const char *codes = add_codes(writer, layer);
+    const char *zeros, *codes;
+    if (shares_bytes(writer, layer)) {
+        zeros = add_unsigned(writer, layer, "zero_point", shape, rounded->zeros);
+        codes = add_unsigned(writer, layer, "weights", layer->weights->shape,
+                             in_own_order(layer, rounded->codes, layer->matrix.depth, 1));
+    } else {
+        zeros = constant_for(writer, name, "zero_point", has_blocks ? TYPE_U4 : TYPE_I8, shape,
+                             in_own_order(layer, rounded->zeros, blocks, 1));
+        codes = add_codes(writer, layer);
+    }
     Onnx__NodeProto *node =
         node_for(writer, name, "dequantized", "DequantizeLinear", NAMES(codes, scales, zeros));
     set_int_attribute(node, "axis", has_blocks ? !layer->axis : layer->axis);
@@ -160,9 +191,13 @@ static Writer begin_writing(const Model *model, Layers layers, const Calibration
     Writer writer = {begin_edit(model), calibration};
     if (calibration->type == WEIGHT_INT8)
         writer.activations = choose_activations(model, layers);
-    FOR_EACH (layer, layers)
-        if (!layer->stays_float)
-            table_set(&writer.layers, layer->last, layer);
+    FOR_EACH (layer, layers) {
+        if (layer->stays_float)
+            continue;
+        table_set(&writer.layers, layer->last, layer);
+        if (layer->data)
+            PUSH(writer.products, layer);
+    }
     return writer;
 }
 
@@ -181,8 +216,10 @@ Model *quantized_model(const Model *model, Layers layers, const Calibration *cal
             continue;
         }
         Onnx__NodeProto *node = copy_node_proto(graph->node[n]);
-        if (table_get(&writer.activations.readers, graph->node[n]))
-            for (size_t i = 0; i < node->n_input; i++)
+        // Any other operand has codes only for a layer's sake, and they may be smoothed.
+        bool reads_codes = table_get(&writer.activations.readers, graph->node[n]);
+        for (size_t i = 0; reads_codes && i < node->n_input; i++)
+            if (table_get_named(&writer.activations.after_layers, node->input[i]))
                 set_node_input(node, i, rounded_value(&writer, node->input[i]));
         PUSH(writer.edit->nodes, node);
     }

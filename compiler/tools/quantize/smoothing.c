@@ -19,7 +19,7 @@ typedef struct {
 static bool may_smooth(Layers layers, const Activations *activations, const char *name) {
     FOR_EACH (layer, layers)
         if (layer->data && !layer->stays_float && same_text(layer->data, name) &&
-            (layer->kind != LAYER_MATRIX || layer->twin))
+            (layer->kind != LAYER_MATRIX || layer->is_shared))
             return false;
     return !table_get_named(&activations->after_layers, name);
 }

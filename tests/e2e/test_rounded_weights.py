@@ -60,3 +60,10 @@ def test_scales_are_searched_and_small_channels_get_finer_steps(kind, tmp_path):
     lost = np.load(tmp_path / "output_0.npy") - weights
     assert np.linalg.norm(lost) < 0.96 * lost_by_plain_rounding(weights, kind)
     assert lost[::16].std() < 0.15 * lost.std()
+
+
+def test_weights_too_tiny_for_a_scale_are_not_rounded_to_zero(tmp_path):
+    text = "m (float[2, 64] x) => (float[2, 64] y) { y = MatMul(x, w) }"
+    model = parse(text, weights={"w": normal(64, 64) * np.float32(1e-37)})
+    case = write_case(tmp_path, model, {"x": normal(2, 64) * np.float32(1e37)})
+    dnnc("verify", case, "--weight-type", "int8")

@@ -20,7 +20,8 @@ float largest_magnitude(const float *weights, int64_t count) {
 }
 
 bool can_round(Matrix weights) {
-    return largest_magnitude(weights.at, weights.rows * weights.depth) <= 1e36F;
+    float largest = largest_magnitude(weights.at, weights.rows * weights.depth);
+    return largest == 0 || (largest >= 1e-30F && largest <= 1e36F);
 }
 
 // A small matrix does about as much harm as a large one, and its shorter blocks cost fewer bytes.

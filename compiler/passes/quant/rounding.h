@@ -27,7 +27,8 @@ typedef struct {
 
 float largest_magnitude(const float *weights, int64_t count);
 
-// Whether the weights are finite, with room to spare for their range and for `divided_by`.
+// Whether the weights are finite, with room to spare for their range and for `divided_by`, and not
+// all so tiny that their scales would be subnormal.
 bool can_round(Matrix weights);
 
 // The length of the type's blocks in these rows, or 0 if none divides them.

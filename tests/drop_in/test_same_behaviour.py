@@ -97,6 +97,30 @@ def test_what_a_session_tells(ort, folder):
 
 
 @on_both
+def test_a_subclass_finds_the_usual_private_attributes(ort, folder):
+    class Wrapper(ort.InferenceSession):
+        def __init__(self, source):
+            super().__init__(source)
+            self._model = self._inputs = self._metadata = "its own"
+
+    session = Wrapper(MAIN)
+    yield session._providers, session._provider_options, session._model_bytes, session._model_path
+    yield [it.name for it in session._inputs_meta + session._outputs_meta]
+    yield session._model_meta.producer_name, signature(session), session.run(None, feed())
+
+
+@on_both
+def test_a_scalar_takes_any_rank_and_a_sequence_takes_no_array(ort, folder):
+    text = """g (float k, seq(float[2]) s) => (float y, float[2] z) {
+        y = Neg(k) all = ConcatFromSequence<axis = 0>(s) z = Mul(all, k)
+    }"""
+    session = ort.InferenceSession(model(text).SerializeToString())
+    for k in [np.array(3, np.float32), [3], X[1]]:
+        yield session.run(None, {"k": k, "s": [X[0]]})
+    yield outcome(session.run, None, {"k": [3], "s": X[:1]})
+
+
+@on_both
 def test_runs_and_their_errors(ort, folder):
     session = ort.InferenceSession(MAIN)
     yield session.run(None, feed())

@@ -7,7 +7,7 @@ import numpy as np
 
 from dnnc._library import Array
 from dnnc._values import NodeArg as Compiled
-from dnnc.onnxruntime._errors import refusal
+from dnnc.onnxruntime._errors import InvalidArgument, failure, refusal
 from dnnc.onnxruntime._ort_value import OrtValue
 from dnnc.onnxruntime._signature import NodeArg
 
@@ -27,6 +27,8 @@ def as_input(argument: NodeArg, given: Any) -> Any:
     if isinstance(given, OrtValue):
         return given._value
     if isinstance(given, np.ndarray):
+        if argument._dtype is None:
+            raise failure(InvalidArgument, f"input '{argument.name}' must be a list of arrays")
         return _spelled(given) if given.dtype.hasobject else given
     if not isinstance(given, list):
         raise RuntimeError(f"input '{argument.name}' must be an array or a list, not {type(given)}")

@@ -1,8 +1,9 @@
 """A model on one target, which takes what ONNX Runtime takes.
 
 A build needs every input's rank, and takes two axes with one label to be one size. ONNX Runtime
-asks for neither. So an input without a rank gets a build for each that it is given, and a label
-that a run contradicts is untied in a new build, which then serves the later runs too.
+asks for neither, and takes an array of any rank for a scalar. So a scalar, or an input without a
+rank, gets a build for each rank that it is given, and a label that a run contradicts is untied in
+a new build, which then serves the later runs too.
 """
 
 from collections.abc import Mapping, Sequence
@@ -25,7 +26,7 @@ def _fits(argument: NodeArg, given: Any) -> bool:
     """Whether a value has the declared type, rank and fixed sizes."""
     if argument._dtype is None or given is None:
         return not isinstance(given, np.ndarray)
-    shape = given.shape if argument._shape is None else argument._shape
+    shape = argument._shape or given.shape
     return len(shape) == given.ndim and all(
         a == b or not isinstance(a, int) for a, b in zip(shape, given.shape, strict=True)
     )
@@ -38,8 +39,9 @@ class AdaptedModel:
         self._builds = builds
         self._inputs = {it.name: it for it in [*inputs, *defaults]}
         self._defaults = {it.name for it in defaults}
-        tensors = (it for it in inputs if "seq(" not in it.type and "map(" not in it.type)
+        tensors = [it for it in inputs if "seq(" not in it.type and "map(" not in it.type]
         self._unranked = [it.name for it in tensors if it._shape is None]
+        self._scalars = [it.name for it in tensors if it._shape == ()]
         self._labels = sorted(
             {label for it in self._inputs.values() for label in it.shape if isinstance(label, str)}
         )
@@ -81,13 +83,16 @@ class AdaptedModel:
         return values
 
     def _variant(self, values: Mapping[str, Any]) -> Variant:
-        if not self._unranked and not self._untied and self._defaults.isdisjoint(values):
+        ranked = self._unranked + [it for it in self._scalars if np.ndim(values.get(it, 0))]
+        if not ranked and not self._untied and self._defaults.isdisjoint(values):
             return ()
         flags = [f"--feed={name}" for name in sorted(self._defaults.intersection(values))]
-        for name in self._unranked:
-            if (rank := np.ndim(values.get(name, 0))) > MAX_RANK:
+        for name in ranked:
+            if len(shape := np.shape(values.get(name, 0))) > MAX_RANK:
                 raise InvalidArgument(f"input '{name}' has more than {MAX_RANK} axes")
-            flags.append(f"--shape={name}={','.join('?' * rank)}")
+            # Operators that want a scalar take one element, if they know that it is one.
+            extent = "1" if name in self._scalars and set(shape) == {1} else "?"
+            flags.append(f"--shape={name}={','.join(extent * len(shape))}")
         if self._untied:
             for name, argument in self._inputs.items():
                 if any(isinstance(extent, str) for extent in argument.shape):

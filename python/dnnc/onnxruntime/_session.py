@@ -58,7 +58,10 @@ def _write_equivalent(model: Path | bytes, declared: Any, path: str) -> None:
 
 
 class InferenceSession:
-    """Any number of threads may run it at once."""
+    """Any number of threads may run it at once.
+
+    Packages subclass it and read its private attributes, so those have ONNX Runtime's names.
+    """
 
     def __init__(
         self,
@@ -72,6 +75,7 @@ class InferenceSession:
             raise TypeError(f"Unable to load from type '{type(path_or_bytes)}'")
         is_bytes = isinstance(path_or_bytes, bytes)
         self._model_path = None if is_bytes else os.fspath(path_or_bytes)
+        self._model_bytes = path_or_bytes if is_bytes else None
         self._source = (
             path_or_bytes if isinstance(path_or_bytes, bytes) else Path(path_or_bytes).absolute()
         )
@@ -82,13 +86,13 @@ class InferenceSession:
         self._workers = ThreadPoolExecutor(os.cpu_count(), "dnnc")  # it starts them on demand
 
         declared = self._declared = _read(self._source)
-        self._metadata = _metadata(declared["metadata"])
-        self._inputs = declared_arguments(declared["inputs"], options._sizes)
+        self._model_meta = _metadata(declared["metadata"])
+        self._inputs_meta = declared_arguments(declared["inputs"], options._sizes)
         is_modern = declared["ir_version"] >= FIRST_IR_WITH_DEFAULTS
-        self._defaults = declared_arguments(
+        self._overridable_initializers = declared_arguments(
             declared["defaults"] if is_modern else [], options._sizes
         )
-        self._required = {it.name for it in self._inputs if not it.type.startswith("optional")}
+        self._required = {it.name for it in self._inputs_meta if not it.type.startswith("optional")}
         if options.optimized_model_filepath:
             _write_equivalent(self._source, declared, options.optimized_model_filepath)
         # Their builds come later, and programs often delete the file at once.
@@ -100,16 +104,16 @@ class InferenceSession:
             self._profile.add("session_initialization", self._started_ns)
 
     def get_inputs(self) -> list[NodeArg]:
-        return list(self._inputs)
+        return list(self._inputs_meta)
 
     def get_outputs(self) -> list[NodeArg]:
-        return list(self._model.outputs)
+        return list(self._outputs_meta)
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        return list(self._defaults)
+        return list(self._overridable_initializers)
 
     def get_modelmeta(self) -> ModelMetadata:
-        return copy.deepcopy(self._metadata)
+        return copy.deepcopy(self._model_meta)
 
     def get_session_options(self) -> SessionOptions:
         return self._sess_options
@@ -118,7 +122,7 @@ class InferenceSession:
         return list(self._providers)
 
     def get_provider_options(self) -> Providers:
-        return copy.deepcopy(self._providers)
+        return copy.deepcopy(self._provider_options)
 
     def set_providers(
         self,
@@ -229,22 +233,27 @@ class InferenceSession:
         outputs = declared_arguments(self._declared["outputs"], self._sess_options._sizes)
         try:
             builds = builds_for(self._settings(providers), self._declared)
-            self._model = AdaptedModel(builds, self._inputs, self._defaults, outputs)
+            self._sess = AdaptedModel(
+                builds, self._inputs_meta, self._overridable_initializers, outputs
+            )
         except Error as error:
             kind = _errors.InvalidGraph if self._declared["unsupported"] else _errors.Fail
             raise failure(kind, error) from None
-        self._providers = providers
+        self._outputs_meta = self._sess.outputs
+        self._providers, self._provider_options = list(providers), providers
 
     def _checked(self, names: Sequence[str] | None, feed: Mapping[str, Any]) -> Sequence[str]:
         """Returns the names of the outputs that are wanted."""
         if not self._required <= feed.keys():
-            missing = [it.name for it in self._inputs if it.name in self._required - feed.keys()]
+            missing = [
+                it.name for it in self._inputs_meta if it.name in self._required - feed.keys()
+            ]
             raise ValueError(
                 f"Required inputs ({missing}) are missing from input feed ({list(feed)})."
             )
         if isinstance(names, str) and names:
             raise TypeError("the output names must be a list, not one string")
-        return names or [it.name for it in self._model.outputs]
+        return names or [it.name for it in self._outputs_meta]
 
     def _run(
         self,
@@ -256,14 +265,14 @@ class InferenceSession:
         if options and options.terminate:
             raise failure(_errors.Fail, "Exiting due to terminate flag being set to true.")
         if not (profile := self._profile):
-            return self._model.run(names, feed, out)
+            return self._sess.run(names, feed, out)
         started_ns = time.time_ns()
-        results = self._model.run(names, feed, out)
+        results = self._sess.run(names, feed, out)
         profile.add("model_run", started_ns)
         return results
 
     def _wrapped(self, names: Sequence[str], results: Sequence[Any]) -> list[OrtValue]:
-        types = {it.name: it.type for it in self._model.outputs}
+        types = {it.name: it.type for it in self._outputs_meta}
         return [
             OrtValue(it, None if hasattr(it, "dtype") else types[name])
             for name, it in zip(names, results, strict=True)

@@ -109,6 +109,14 @@ static void expect_examples_apart(const Graph *graph, Expr *batch) {
                  node->origins.count ? LAST(node->origins) : "the model");
 }
 
+static void expect_plain_tensors(Ports ports) {
+    FOR_EACH (port, ports)
+        if (port.role != ROLE_TENSOR)
+            fail("--micro-batch: '%s' holds strings, a sequence or an optional, which it cannot "
+                 "divide",
+                 port.name);
+}
+
 // Whether the examples lie one after another, and the port's sizes are known before a run.
 static bool lists_examples(Port port, Expr *batch) {
     BatchAxis it = batch_axis(port.tensor->shape, batch);
@@ -138,6 +146,9 @@ static Expr *find_batch(const Graph *graph) {
 void plan_micro_batches(Split *split, const Graph *graph) {
     if (graph->states.count)
         fail("--micro-batch: a model that keeps state takes its whole batch at once");
+    expect_plain_tensors(graph->inputs);
+    if (!graph->training)
+        expect_plain_tensors(graph->outputs);
     Expr *batch = split->batch = find_batch(graph);
     split->cuts_outputs = true;
     FOR_EACH (port, graph->outputs) {

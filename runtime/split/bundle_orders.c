@@ -8,6 +8,15 @@
 #include <stdio.h>
 #include <string.h>
 
+// An OpenCL part would refuse the name of an instruction set that is meant for the CPU parts.
+static bool is_only_for_others(const char *schedules, int own) {
+    const SplitProgram *split = &bundle_compiled_split;
+    for (int part = 0; part < split->part_count; part++)
+        if (split->parts[part]->has_isa(schedules))
+            return !split->parts[own]->has_isa(schedules);
+    return false;
+}
+
 static int start(Links *links, const bundle_transport *transport, const PartOrder *order,
                  const PartSettings *given) {
     PartSettings settings;
@@ -18,6 +27,8 @@ static int start(Links *links, const bundle_transport *transport, const PartOrde
     if (!settings.threads)
         settings.threads = (int32_t)min_int(
             max_int(bundle_os_processors() / transport->sharing_count, 1), MOST_THREADS);
+    if (is_only_for_others(settings.schedules, transport->rank))
+        *settings.schedules = 0;
     PartReport *report = bundle_report_of(links, transport->rank);
     bundle_compiled_split.parts[transport->rank]->start(&settings, order->dims,
                                                         bundle_streams_of(links), report);

@@ -152,5 +152,15 @@ static const char *part_error(const void *part) {
     return bundle_error(context_of((void *)part));
 }
 
-const PartProgram bundle_as_part = {start_part,   stop_part,   run_part,
-                                    locate_place, copy_within, part_error};
+static int has_isa(const char *name) {
+    const size_t length = strcspn(name, "+");
+    for (int i = 0; !bundle_target_has_own_memory && i < bundle_compiled.set_count; i++) {
+        const char *own = bundle_compiled.sets[i].name;
+        if (strcspn(own, "+") == length && !strncmp(own, name, length))
+            return true;
+    }
+    return false;
+}
+
+const PartProgram bundle_as_part = {start_part,  stop_part,  run_part, locate_place,
+                                    copy_within, part_error, has_isa};

@@ -78,6 +78,7 @@ typedef struct {
     PartMemory (*locate)(void *part, PartPlace place, int is_read);
     int (*copy)(void *part, PartPlace to, PartPlace from, int64_t bytes);
     const char *(*error)(const void *part);
+    int (*has_isa)(const char *name); // with or without an extension; a device has none
 } PartProgram;
 
 #endif

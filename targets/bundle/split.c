@@ -98,6 +98,9 @@ static uint64_t fingerprint_of(const SplitBuild *build) {
     FOR_EACH (part, build->parts) {
         const char *source = bundle_text(part, format("%s.c", part->name));
         hash = hash_bytes(hash, source, strlen(source));
+        FOR_EACH (set, part->executable->sets) // whose kernels may lie in other files
+            FOR_EACH (function, set->functions)
+                hash = hash_bytes(hash, function->text, strlen(function->text));
     }
     return hash;
 }

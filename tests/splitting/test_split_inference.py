@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 
@@ -108,7 +109,9 @@ def test_a_decoder_keeps_its_cache_in_two_processes():
 
 def test_parts_may_have_different_targets(tmp_path):
     case = write_case(tmp_path, LAYERS, layer_inputs(5), layer_inputs(1))
-    dnnc("verify", case, "--split", "opencl,cpu", "--micro-batch", 2)
+    flags = ["--split", "opencl,cpu", "--micro-batch", 2, "--isa", "portable", "--schedules"]
+    dnnc("verify", case, *flags, "portable")
+    assert "not 'neon'" in dnnc("verify", case, *flags, "neon", status=1).stderr
     report = json.loads(dnnc("bench", case / "model.onnx", "--split=cpu,opencl", "--json").stdout)
     assert report["device"].startswith("cpu + ") and report["launches"] >= 3
 
@@ -201,6 +204,20 @@ def test_a_job_that_does_not_fit_is_refused(bundles):
     assert "part 1: cannot read" in result.stderr
 
 
+def test_builds_that_differ_only_in_a_kernel_have_different_fingerprints(tmp_path):
+    """With several sets, or many kernels, those lie in files of their own."""
+
+    def fingerprint(slope):
+        text = f"""g (float[n, 96] x) => (float[n, 96] y) {{
+            a = MatMul(x, w0) b = MatMul(a, w1) y = LeakyRelu <alpha = {slope}> (b)
+        }}"""
+        model = saved(tmp_path, parse(text, weights=WEIGHTS))
+        dnnc(model, "--split", 2, "--isa", "avx2,sse2", "--no-validate", "-o", tmp_path)
+        return re.search(r"fingerprint = (\w+)", (tmp_path / "model_parts.c").read_text())[1]
+
+    assert fingerprint(0.1) == fingerprint(0.1) != fingerprint(0.2)
+
+
 @pytest.mark.parametrize(
     ("sign", "message"),
     [(signal.SIGSTOP, "has waited 2 seconds for process 1"), (signal.SIGKILL, "signal 9")],
@@ -244,6 +261,13 @@ def test_a_failure_in_another_process_is_reported(tmp_path):
 def test_what_cannot_be_split_is_refused(flags, status, message, tmp_path):
     result = dnnc(saved(tmp_path, LAYERS), "-o", tmp_path / "out", *flags.split(), status=status)
     assert message in result.stderr and not (tmp_path / "out").exists()
+
+
+def test_strings_cross_but_are_not_divided_into_micro_batches(tmp_path):
+    case = ROOT / "tests/cases/strings/text_tfidf_pipeline"
+    dnnc("verify", case, "--split", "cpu,cpu")
+    flags = ["--split", 2, "--micro-batch", 2, "-o", tmp_path]
+    assert "holds strings" in dnnc(case / "model.onnx", *flags, status=1).stderr
 
 
 @pytest.mark.parametrize(

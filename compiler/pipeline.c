@@ -322,6 +322,8 @@ static void run_pipeline(void *context) {
     hide_weights(options->is_updatable);
     Graph *graph = import_with_state(compilation->model, options);
     finish_pass(options, "import", graph);
+    if (!options->split.parts.count && dumps(options, "split"))
+        finish_pass(options, "split", graph);
     if (target->is_freestanding)
         expect_bounded_dims(graph);
     compilation->result.model = compilation->model;

@@ -5,6 +5,7 @@ import os
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -59,12 +60,23 @@ class Log:
         return [call for call in self.calls if call["call"] == name]
 
     def last_run(self) -> list[Call]:
-        """A run ends with a `finish`. Those before the last only learn the outputs' sizes."""
+        """A run ends with a `finish`. Those before the last only learn the outputs' sizes.
+
+        Creation ends with its last buffer, and the waiting calls that prepare it.
+        """
+        made = max(i for i, call in enumerate(self.calls) if call["call"] in ("buffer", "build"))
+        staging = {it["buffer"] for it in self.named("buffer") if it["memory"] == "pinned"}
+
+        def prepares(call: Call) -> bool:
+            return bool(call.get("waits")) and (
+                call["call"] == "write" or call["buffer"] in staging
+            )
+
         runs: list[list[Call]] = [[]]
-        for call in self.calls:
+        for call in dropwhile(prepares, self.calls[made + 1 :]):
             if call["call"] == "finish":
                 runs.append([])
-            elif call["call"] not in ("buffer", "build"):
+            else:
                 runs[-1].append(call)
         return next((it for it in runs[::-1] if any(c["call"] == "launch" for c in it)), [])
 

@@ -14,7 +14,7 @@ HANG = 300
 
 def build(folder, *compiler):
     wraps = [f"-Wl,--wrap={name}" for name in ("open", "pthread_create", "sched_getaffinity")]
-    sources = HERE / "pool.c", *ROOT.glob("runtime/os/*_threads.c")
+    sources = HERE / "pool.c", *(ROOT / f"runtime/os/bundle_{it}threads.c" for it in ("", "posix_"))
     run(*compiler, "-I", ROOT, *sources, *wraps, "-pthread", "-lm", "-o", folder / "pool")
     return folder / "pool"
 

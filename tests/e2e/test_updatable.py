@@ -164,7 +164,9 @@ def test_no_value_shapes_the_code(case, flags, tmp_path):
         bundles[name] = {it.name: it.read_bytes() for it in (tmp_path / name).iterdir()}
     files = {bundle.pop("model.weights") for bundle in bundles.values()}
     assert len(files) > 3
-    assert [name for name in FILLS if bundles[name] != bundles["given"]] == []
+    # Rounding would lose such weights altogether, so they stay float32 and are no valid update.
+    exceptions = ["subnormals"] if "--weight-type" in flags else []
+    assert [name for name in FILLS if bundles[name] != bundles["given"]] == exceptions
 
 
 @pytest.mark.parametrize("case", ["cnn_qdq_torchscript", "llama_dynamo"])

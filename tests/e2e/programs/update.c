@@ -22,8 +22,8 @@ int main(void) {
             EXPECT(status == MODEL_ERROR_WEIGHTS);
             printf("%s; ", message);
         }
-        const float x[MODEL_IN_X_COUNT] = {1, 2, 3, 4};
-        float y[MODEL_OUT_Y_COUNT];
+        const float x[] = {1, 2, 3, 4};
+        float y[2];
         EXPECT(model_run(context, x, y) == MODEL_OK);
         printf("%g %g\n", y[0], y[1]);
         fflush(stdout);

@@ -5,7 +5,7 @@ import os
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -62,15 +62,15 @@ class Log:
     def last_run(self) -> list[Call]:
         """A run ends with a `finish`. Those before the last only learn the outputs' sizes.
 
-        Creation ends with its last buffer, and the waiting calls that prepare it.
+        Creation ends with its last buffer, and the waiting calls that clear it or map it for good.
         """
         made = max(i for i, call in enumerate(self.calls) if call["call"] in ("buffer", "build"))
-        staging = {it["buffer"] for it in self.named("buffer") if it["memory"] == "pinned"}
+        before_launch = takewhile(lambda call: call["call"] != "launch", self.calls[made:])
+        unmapped = {call["buffer"] for call in before_launch if call["call"] == "unmap"}
 
         def prepares(call: Call) -> bool:
-            return bool(call.get("waits")) and (
-                call["call"] == "write" or call["buffer"] in staging
-            )
+            is_kept = call["call"] == "map" and call["buffer"] not in unmapped
+            return bool(call.get("waits")) and (call["call"] == "write" or is_kept)
 
         runs: list[list[Call]] = [[]]
         for call in dropwhile(prepares, self.calls[made + 1 :]):

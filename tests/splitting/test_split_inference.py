@@ -135,6 +135,18 @@ def test_a_loop_is_cut_between_its_layers(tmp_path):
     dnnc("verify", case, "--split", "cpu,cpu")
 
 
+def test_no_part_waits_for_a_product_of_all_trips(tmp_path):
+    case = write_case(tmp_path, stacked_lstm(4, 128, 40), {"x": normal(3, 40, 128)})
+
+    def multiplies_in_each_trip(source, *flags):
+        folder = tmp_path / source
+        dnnc(case / "model.onnx", "--dim", "batch=3", "--no-validate", "-o", folder, *flags)
+        return "'from_below0'" in (folder / source).read_text().split("while (done0 < 40)")[1]
+
+    assert not multiplies_in_each_trip("model.c")
+    assert multiplies_in_each_trip("model_part0.c", "--split", 2)
+
+
 def test_micro_batches_follow_each_other():
     session = InferenceSession(LAYERS, flags=["--split", "cpu,cpu,cpu", "--micro-batch", "2"])
     for count in (37, 2, 1, 0):  # the first takes two waves, and ends in half a micro-batch

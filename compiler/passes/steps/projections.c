@@ -125,8 +125,18 @@ static bool split_joined_product(Node *node, void *loop) {
     return true;
 }
 
+// Another part of a split model would stand idle until the product for all trips was done.
+static bool feeds_another_part(const Node *loop) {
+    Nodes nodes = all_nodes(loop->loop.body);
+    FOR_EACH (node, nodes)
+        if (node->kind == NODE_CALL && node->operands.count)
+            return true;
+    return false;
+}
+
 static bool project_before(Node *loop, void *has_loops) {
-    if (loop->kind != NODE_LOOP || !is_true(loop->loop.condition) || !is_true(loop->loop.again))
+    if (loop->kind != NODE_LOOP || !is_true(loop->loop.condition) || !is_true(loop->loop.again) ||
+        feeds_another_part(loop))
         return true;
     *(bool *)has_loops = true;
     visit_nodes(loop->loop.body, split_joined_product, loop);

@@ -292,5 +292,6 @@ int *choose_cuts(Split *split, const Units *units, const SplitOptions *options,
                                        .work = costs.cycles[stop] - costs.cycles[first],
                                        .memory = costs.bytes[stop] - costs.bytes[first]});
     }
+    split->parts.at[part_of_unit[units->head_unit]].head_node = units->head_name;
     return part_of_unit;
 }

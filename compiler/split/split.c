@@ -34,7 +34,12 @@ Split *split_graph(Graph *graph, const SplitOptions *options, const Machine *mac
         drop_optimizer(graph);
     if (options->micro_batch)
         plan_micro_batches(split, graph);
-    const Units *units = find_units(graph);
+    Units *units = find_units(graph);
+    // A first part that also ends the model would wait for each micro-batch to come back. And if
+    // the last part has another target, the user has chosen that for the last layers.
+    if (!options->micro_batch &&
+        options->parts.at[0].targets_opencl == LAST(options->parts).targets_opencl)
+        join_tied_head(units, options->parts.count);
     const int *part_of_unit = choose_cuts(split, units, options, machine);
     const Demand *demand = find_demand(units, part_of_unit, split->parts.count);
     for (int part = 0; part < split->parts.count; part++)

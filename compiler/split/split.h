@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     Graph *graph;
     const char *first_node, *last_node; // of the model
+    const char *head_node;              // it also runs the model from here to the end; or NULL
     double work, memory;                // its estimated shares of the whole, from 0 to 1
     Integers states, parameters;        // the positions of its own among the whole graph's
 } GraphPart;

@@ -22,9 +22,17 @@ typedef struct {
     Table roots;     // a tensor that is made on demand -> the Tensors that it is made from
     Table owner_of;  // a region -> the loop or branch
     Table variables; // a parameter's value or gradient -> its Learnable
+
+    // After `join_tied_head`: the first of the last units, which have become part of an early one.
+    const char *head_name;
+    int head_unit;
 } Units;
 
 Units *find_units(Graph *graph);
+
+// A language model often looks its tokens up in a table, and multiplies by the same one at its end.
+// This joins that product, and all after it, to the look-up's unit, so only one part has the table.
+void join_tied_head(Units *units, int part_count);
 
 int unit_of(const Units *units, const Tensor *tensor);
 bool is_made_on_demand(const Units *units, const Tensor *tensor);

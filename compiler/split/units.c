@@ -18,7 +18,8 @@ static const Tensor *placed_as(const Units *units, const Tensor *tensor) {
 }
 
 int unit_of(const Units *units, const Tensor *tensor) {
-    return MAX(noted_unit(&units->unit_of, placed_as(units, tensor)), 0);
+    int unit = MAX(noted_unit(&units->unit_of, placed_as(units, tensor)), 0);
+    return unit < units->names.count ? unit : units->head_unit;
 }
 
 bool is_made_on_demand(const Units *units, const Tensor *tensor) {
@@ -287,4 +288,48 @@ Units *find_units(Graph *graph) {
         table_set(&units->unit_of, graph->inputs.at[state.input].tensor,
                   integer(unit_of(units, graph->outputs.at[state.output].tensor)));
     return units;
+}
+
+// ---- A tied embedding
+
+// Whether all other weights from that unit on are small beside the table.
+static bool ends_with_table(const Units *units, int head, const Tensor *table) {
+    enum { SMALLER = 4 };
+    Tensors read = {0};
+    FOR_EACH (node, units->nodes) {
+        if (!node->results.count || unit_of(units, result_of(node)) < head)
+            continue;
+        Tensors operands = node_operands(node);
+        FOR_EACH (operand, operands)
+            PUSH(read, operand);
+    }
+    Tensors roots = roots_of(units, read);
+    int64_t bytes = 0;
+    FOR_EACH (root, roots)
+        bytes += root != table && is_weight(units, root) ? typical_bytes(root) : 0;
+    return bytes * SMALLER < typical_bytes(table);
+}
+
+void join_tied_head(Units *units, int part_count) {
+    const int earliest = MAX(2 * part_count, units->names.count / 2); // enough must be left to cut
+    Table look_ups = {0}; // a weight -> the first unit that looks it up
+    FOR_EACH (node, units->nodes) {
+        if (!is_compute(node) || is_made_on_demand(units, result_of(node)) ||
+            enclosing_loop(units, node))
+            continue;
+        int unit = unit_of(units, result_of(node));
+        Tensors roots = roots_of(units, node_operands(node));
+        FOR_EACH (root, roots) {
+            int early = noted_unit(&look_ups, root);
+            if (early == NO_UNIT && is_weight(units, root) && looks_up(node))
+                table_set(&look_ups, root, integer(unit));
+            if (early == NO_UNIT || early >= unit || unit < earliest ||
+                node->kind != NODE_CONTRACT || !ends_with_table(units, unit, root))
+                continue;
+            units->head_name = units->names.at[unit];
+            units->head_unit = early;
+            units->names.count = unit;
+            return;
+        }
+    }
 }

@@ -9,6 +9,7 @@ static void put_part(Json *entry, const GraphPart *part, const Bundle *bundle) {
     put_text(entry, "isa", executable->target->isa);
     put_text(entry, "first_node", part->first_node);
     put_text(entry, "last_node", part->last_node);
+    put_text(entry, "head_node", part->head_node);
     put_number(entry, "work_share", part->work);
     put_number(entry, "memory_share", part->memory);
     put_number(entry, "weights_bytes", (double)executable->weights->bytes);

@@ -195,12 +195,15 @@ static Rows heaviest_rows(const Json *set, const char *measure) {
 
 static Rows part_rows(const Json *report) {
     Rows rows = {0};
-    FOR_EACH_JSON (part, member(report, "parts"))
+    FOR_EACH_JSON (part, member(report, "parts")) {
+        const char *head = member_text(part, "head_node");
         PUSH(rows, (Row){{format("%d on %s", rows.count, member_text(part, "target")),
                           format("%.0f%% of the work", 100 * member_number(part, "work_share")),
                           format("%s of weights", bytes_at(part, "weights_bytes")),
-                          format("%s to %s", member_text(part, "first_node"),
-                                 member_text(part, "last_node"))}});
+                          format("%s to %s%s", member_text(part, "first_node"),
+                                 member_text(part, "last_node"),
+                                 head ? format(", and from %s on", head) : "")}});
+    }
     return rows;
 }
 

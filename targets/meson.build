@@ -35,6 +35,7 @@ sources += files(
   'cpu/microkernels/microkernels.c',
   'cpu/microkernels/nibbles.c',
   'cpu/microkernels/plain.c',
+  'cpu/microkernels/shuffled_bytes.c',
   'cpu/microkernels/split_bytes.c',
   'cpu/microkernels/split_row.c',
   'cpu/microkernels/widening.c',

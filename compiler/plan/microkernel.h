@@ -23,6 +23,7 @@ typedef struct Microkernel {
     int most_row_vectors;         // of a tile with one row
     unsigned vector_counts;  // a bit for each number of vectors that a tile may have; or 0 for any
     bool has_narrow_weights; // so that even one row gains from prefetching them
+    bool widens_bytes;       // it reads its data from a copy in int16
     bool groups_scalars;     // its tile has rows of MOST_VECTORS 64-bit sums, kept as vectors
     unsigned features;       // the KERNEL_ bits of what a processor must have
 

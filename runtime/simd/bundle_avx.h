@@ -95,6 +95,12 @@ VECTOR_FUNCTION vint v_load_first_words(const void *from, int64_t count) {
     return AS_INTS(v_load_where(from, v_first(count)));
 }
 
+// Each word's two bytes from `first` on, widened to int16.
+VECTOR_FUNCTION vint v_pair_of_int8(vint words, vint first) {
+    const vint places = 0x01010000 + ((vint){LANE_NUMBERS} & 3) * 0x04040404 + first * 0x01010101;
+    return v_odd_int8(v_shuffle_bytes(words, places));
+}
+
 // How far the larger byte of each pair in `data` lies beyond each of that pair's two limits.
 VECTOR_FUNCTION vint v_excess(vint data, vint limits) {
     const vint swapped = 0x02030001 + ((vint){LANE_NUMBERS} & 3) * 0x04040404;

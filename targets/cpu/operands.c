@@ -40,16 +40,17 @@ static bool can_read_in_place(const Node *node, const Tile *tile) {
             typical_stride(node->factor, MAX_RANK, node->extents.at[0]) < FARTHEST);
 }
 
-// A processor broadcasts float32 data straight from memory, so narrower ones are widened first.
-static void widen_data(Node *node) {
-    const Expr *data = widened_load(node->term, TYPE_F16);
+// A processor broadcasts whole words of data straight from memory, so narrow ones are widened
+// first.
+static void widen_data(Node *node, Type narrow, Type type) {
+    const Expr *data = widened_load(node->term, narrow);
     if (!data)
         return;
     Tensor *source = data->tensor;
-    Tensor *wide = map(source->shape, cast(TYPE_F32, load(source, index_over(source->shape))));
+    Tensor *wide = map(source->shape, cast(type, load(source, index_over(source->shape))));
     for (int i = 0; i < source->shape.rank; i++)
         wide->layout.order[i] = source->layout.order[i];
-    node->term = load(wide, load_index(data));
+    node->term = cast(node->term->type, load_if(load_guard(data), wide, load_index(data)));
 }
 
 // So that a copy of it is no more work than the product, at any size.
@@ -123,8 +124,10 @@ static bool pack_data_of(Node *node, void *context) {
     Packer *packer = context;
     if (node->kind != NODE_CONTRACT || !is_kernel(node))
         return true;
-    widen_data(node);
     const Tile *tile = table_get(packer->tiles, node);
+    widen_data(node, TYPE_F16, TYPE_F32);
+    if (tile->microkernel->widens_bytes)
+        widen_data(node, TYPE_U8, TYPE_I16);
     pack_columns(node, tile);
     if (!has_packed_factor(node) && !reads_cache_in_place(node) && !can_read_in_place(node, tile))
         node->factor = shared_panels(&packer->panels, tile->microkernel->pack(node, tile));

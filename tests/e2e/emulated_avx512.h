@@ -40,6 +40,7 @@ VECTOR_FUNCTION vfloat v_dot_bfloat16(vint data, vint weights, vfloat sum) {
 EACH_BYTE(v_max_bytes, max_int(BYTES(a)[i], BYTES(b)[i]))
 EACH_BYTE(v_bytes_beyond, max_int(BYTES(a)[i] - BYTES(b)[i], 0))
 EACH_BYTE(v_excess, max_int(max_int(BYTES(a)[i], BYTES(a)[i ^ 1]) - BYTES(b)[i], 0))
+EACH_BYTE(v_pair_of_int8, (int8_t)BYTES(a)[i / 4 * 4 + b[i / 4] + i % 4 / 2] >> 8 * (i % 2))
 
 __attribute__((noinline, unused)) static vint v_multiply_bytes(vint data, vint weights) {
     vshort sums;

@@ -82,7 +82,8 @@ def test_every_set_is_right(name, case):
 def test_the_case_reaches_every_way_to_multiply_bytes(case, tmp_path):
     flags = ["--isa", "x86", "--no-validate", "--dump", "tile", "-o", tmp_path]
     plan = dnnc(case / "model.onnx", *flags).stdout
-    assert all(f"by {name} in" in plan for name in ("byte dots", "checked dots", "split bytes"))
+    for name in ("byte dots", "checked dots", "shuffled bytes", "split bytes"):
+        assert f"by {name} in" in plan
 
 
 def test_the_best_set_is_chosen_unless_one_is_forced(case):

@@ -2,17 +2,18 @@
 
 // A contraction gets the first that serves it.
 const Microkernel *const processor_microkernels[] = {
-    &byte_dots_microkernel,     // uint8 or int8 data, and int8 weights
-    &checked_dots_microkernel,  // the same, if the instruction for them saturates
-    &split_bytes_microkernel,   // the same, if that would be too often, or it has none
-    &crossed_pairs_microkernel, // int16 data, and int8 weights, with one multiplier
-    &dual_multiply_microkernel, // the same, without vectors
-    &pair_dots_microkernel,     // the same, on any other machine
-    &bfloat16_dots_microkernel, // bfloat16 data and weights
-    &nibbles_microkernel,       // float32 data, and 4-bit weights
-    &widening_microkernel,      // any other weights that are stored narrow
-    &doubles_microkernel,       // float64 operands
-    &plain_microkernel,         // two operands of one type
+    &byte_dots_microkernel,      // uint8 or int8 data, and int8 weights
+    &checked_dots_microkernel,   // the same, if the instruction for them saturates
+    &shuffled_bytes_microkernel, // the same, if that would be too often
+    &split_bytes_microkernel,    // likewise for few columns, or if it has no such instruction
+    &crossed_pairs_microkernel,  // int16 data, and int8 weights, with one multiplier
+    &dual_multiply_microkernel,  // the same, without vectors
+    &pair_dots_microkernel,      // the same, on any other machine
+    &bfloat16_dots_microkernel,  // bfloat16 data and weights
+    &nibbles_microkernel,        // float32 data, and 4-bit weights
+    &widening_microkernel,       // any other weights that are stored narrow
+    &doubles_microkernel,        // float64 operands
+    &plain_microkernel,          // two operands of one type
     NULL,
 };
 

@@ -9,9 +9,9 @@ extern const Microkernel *const processor_microkernels[];
 extern const Microkernel *const unoptimized_microkernels[];
 
 extern const Microkernel byte_dots_microkernel, checked_dots_microkernel, crossed_pairs_microkernel,
-    dual_multiply_microkernel, pair_dots_microkernel, split_bytes_microkernel,
-    bfloat16_dots_microkernel, nibbles_microkernel, widening_microkernel, doubles_microkernel,
-    plain_microkernel;
+    dual_multiply_microkernel, pair_dots_microkernel, shuffled_bytes_microkernel,
+    split_bytes_microkernel, bfloat16_dots_microkernel, nibbles_microkernel, widening_microkernel,
+    doubles_microkernel, plain_microkernel;
 
 // One register tile. `data[r]` is the node's term for row r, and `weights[v]` its factor for vector
 // v of the columns. Both depend only on the reduction axes: `substitute` places them at a step's

@@ -210,6 +210,7 @@ VECTOR_FUNCTION void split_chunk(const float *from, int count, int32_t *planes, 
 #ifdef DOT_BYTES
 
 #define v_dot_nibbles(bytes, nibbles, sums) v_dot(nibbles, bytes, sums)
+#define v_multiply_nibbles(bytes, nibbles) v_dot_nibbles(bytes, nibbles, v_int_splat(0))
 #define v_plane_sum(sums, weight) ((sums) * (weight))
 
 #else
@@ -223,6 +224,8 @@ VECTOR_FUNCTION vint v_dot_nibbles(vint bytes, vint nibbles, vint sums) {
     return sums;
 }
 
+#define v_multiply_nibbles(bytes, nibbles) v_multiply_bytes(nibbles, bytes)
+
 // Both halves of each lane, times `weight`.
 VECTOR_FUNCTION vint v_plane_sum(vint sums, int32_t weight) {
     __asm__("vpmaddwd %1, %0, %0" : "+v"(sums) : "vm"(v_int_splat(weight * 0x10001)));
@@ -231,9 +234,7 @@ VECTOR_FUNCTION vint v_plane_sum(vint sums, int32_t weight) {
 
 #endif
 
-VECTOR_FUNCTION vfloat v_join_planes(vint low, vint middle, vint high) {
-    return v_fma(v_to_float(v_plane_sum(high, 1)), v_splat(65536.0f),
-                 v_to_float(v_plane_sum(low, 1) + v_plane_sum(middle, 256)));
-}
+#define v_lower_planes(low, middle) (v_plane_sum(low, 1) + v_plane_sum(middle, 256))
+#define v_high_plane(high) v_plane_sum(high, 1)
 
 #endif

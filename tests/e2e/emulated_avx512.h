@@ -89,5 +89,6 @@ __attribute__((noinline, unused)) static void split_chunk(const float *from, int
 
 #define SPLIT_CHUNK(from, count, planes, chunk) split_chunk(&(from), count, &(planes), &(chunk))
 #define v_dot_nibbles(bytes, nibbles, sums) v_dot_by_twos(nibbles, bytes, sums)
-#define v_join_planes(low, middle, high)                                                           \
-    (v_to_float(high) * 65536.0f + v_to_float((low) + (middle)*256))
+#define v_multiply_nibbles(bytes, nibbles) v_dot_nibbles(bytes, nibbles, v_int_splat(0))
+#define v_lower_planes(low, middle) ((low) + (middle)*256)
+#define v_high_plane(high) (high)

@@ -12,7 +12,7 @@ import pytest
 from narrow_networks import codes, write_float_case, write_integer_case, write_widened_case
 from networks import CASES, Network, native_isas
 from onnx.reference import ReferenceEvaluator
-from support import check, dnnc, make_model, model_source, normal, run
+from support import check, dnnc, make_model, model_source, normal, run, write_case
 
 BUILDS = [f"--isa {isa}" for isa in [*native_isas(), "portable"]]
 BUILDS += [f"-t opencl --schedules {kind}" for kind in ("gpu", "cpu")]
@@ -122,6 +122,21 @@ def test_one_row_of_nibbles_needs_vnni_too(tmp_path):
     old = os.environ | {"DNNC_EMULATOR": "qemu-x86_64 -cpu Haswell"}
     result = dnnc("run", tmp_path / "model.onnx", "--isa", "avx2+vnni", env=old, status=1)
     assert "this processor lacks AVX-VNNI" in result.stderr
+
+
+def test_one_row_of_the_largest_nibbles_and_bytes_does_not_overflow(tmp_path):
+    net, depth, expected = Network(), 384, []
+    # Beside a largest value of 1, both lower bytes of the others are -128.
+    x = np.where(np.arange(depth) % 32, -0x8080 / 2**22, 1).astype(np.float32)[None]
+    nibbles = np.full((depth, 40), 15)
+    nibbles[1] = 14  # or they would become one number
+    for size in (32, 64, 96, 128):
+        scales = normal(depth // size, 40)
+        operands = net.constant(nibbles.astype(ml_dtypes.uint4)), net.constant(scales)
+        net.output("MatMul", "x", net.node("DequantizeLinear", *operands, axis=0, block_size=size))
+        expected.append(np.float32(x @ (nibbles * scales.repeat(size, axis=0))))
+    model = make_model(net.nodes, {"x": x}, net.outputs, net.weights, opset=21)
+    dnnc("verify", write_case(tmp_path, model, ({"x": x}, expected)))
 
 
 @pytest.mark.parametrize("form", ["qdq", "qoperator"])

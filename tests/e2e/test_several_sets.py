@@ -38,10 +38,11 @@ def case(tmp_path_factory):
     """Every microkernel, with columns that end within a panel, and within a tile of several."""
     net = Network(*ROWS)
     x = net.input(1, "rows", 64)
-    scales = np.full((2, 83), 0.02, np.float32)
     nibbles = net.constant((codes(np.uint8, 64, 83) % 16).astype(ml_dtypes.uint4))
-    weights = net.node("DequantizeLinear", nibbles, net.constant(scales), axis=0, block_size=32)
-    net.output("MatMul", x, weights)
+    for size in (32, 64):
+        scales = net.constant(np.full((64 // size, 83), 0.02, np.float32))
+        weights = net.node("DequantizeLinear", nibbles, scales, axis=0, block_size=size)
+        net.output("MatMul", x, weights)
     halves = net.constant(codes(np.int8, 64, 83).astype(np.float16))
     net.output("MatMul", x, net.node("Cast", halves, to=TensorProto.FLOAT))
     net.outputs.append(net.conv(net.input(1, 3, 5, 6), 21, 3, 3, 3))

@@ -5,8 +5,9 @@
 #include "targets/cpu/microkernels/microkernels.h"
 
 enum {
-    MOST_CHUNK_WORDS = 4, // more could overflow the 16-bit sums
-    MOST_DEPTH = 16384,   // the split row lies on the stack
+    MOST_CHUNK_WORDS = 8,
+    MOST_RUN_WORDS = 4, // more could overflow the 16-bit sums
+    MOST_DEPTH = 16384, // the split row lies on the stack
     PLANES = 3,
     VECTORS_AT_ONCE = 2,
 };
@@ -29,7 +30,8 @@ static int word_axis(const Job *job) {
 }
 
 static int64_t chunk_words(const Job *job) {
-    return MIN(job->node->extents.at[word_axis(job)]->lo, MOST_CHUNK_WORDS);
+    int64_t words = job->node->extents.at[word_axis(job)]->lo;
+    return MIN(words, words % MOST_CHUNK_WORDS ? MOST_RUN_WORDS : MOST_CHUNK_WORDS);
 }
 
 // The reduction's extents without its last, with the words of a block counted in chunks.
@@ -85,6 +87,7 @@ static const void *split_row(const Job *job, Expr *data, Expr *is_needed) {
 }
 
 // Adds one word of each of `count` vectors of columns. `first` is the word's place in the planes.
+// A sum that is NULL begins with it.
 static void add_word(const Job *job, const Products *tile, Expr *const *words, int count,
                      Expr *first, Expr *sums[][PLANES]) {
     const SplitRow *row = tile->prepared_row;
@@ -96,23 +99,45 @@ static void add_word(const Job *job, const Products *tile, Expr *const *words, i
             for (int v = 0; v < count; v++) {
                 Expr *nibbles = binary(
                     OP_AND, odd ? binary(OP_SHR, words[v], like(data, 4)) : words[v], low_nibbles);
-                assign(job->code, sums[v][plane],
-                       intrinsic("dot_nibbles", TYPE_I32, EXPRS(data, nibbles, sums[v][plane])));
+                Expr **sum = &sums[v][plane];
+                if (*sum)
+                    assign(job->code, *sum,
+                           intrinsic("dot_nibbles", TYPE_I32, EXPRS(data, nibbles, *sum)));
+                else
+                    *sum = mutable_vector(
+                        job->code, "part",
+                        intrinsic("multiply_nibbles", TYPE_I32, EXPRS(data, nibbles)));
             }
         }
     }
+}
+
+// The 32-bit sums of the two lower planes together, and of the highest.
+typedef struct {
+    Expr *low, *high;
+} Totals;
+
+// Also clears the planes' sums, for the next run of words.
+static void add_to_totals(const Job *job, Totals *totals, Expr **sums) {
+    Expr *low = intrinsic("lower_planes", TYPE_I32, EXPRS(sums[0], sums[1]));
+    Expr *high = intrinsic("high_plane", TYPE_I32, EXPRS(sums[2]));
+    totals->low = let(job->code, "low", totals->low ? add(totals->low, low) : low);
+    totals->high = let(job->code, "high", totals->high ? add(totals->high, high) : high);
+    for (int plane = 0; plane < PLANES; plane++)
+        sums[plane] = NULL;
 }
 
 static void add_chunk(const Job *job, const Products *tile, int first_vector, AxisValues k,
                       Expr *chunk) {
     int count = MIN(job->tile->vectors - first_vector, VECTORS_AT_ONCE);
     Widening widenings[VECTORS_AT_ONCE];
-    Expr *sums[VECTORS_AT_ONCE][PLANES];
-    for (int v = 0; v < count; v++) {
+    Expr *sums[VECTORS_AT_ONCE][PLANES] = {0};
+    Totals totals[VECTORS_AT_ONCE] = {0};
+    for (int v = 0; v < count; v++)
         widenings[v] = widening_of(job, tile->weights[first_vector + v]);
-        for (int plane = 0; plane < PLANES; plane++)
-            sums[v][plane] = mutable_vector(job->code, "part", number(TYPE_I32, 0));
-    }
+    // A dot product of bytes sums in 32 bits from the start.
+    int64_t run =
+        MIN(chunk_words(job), job->machine->dot_group == 4 ? MOST_CHUNK_WORDS : MOST_RUN_WORDS);
     Expr **word = &k.at[MAX_RANK + word_axis(job)];
     for (int64_t step = 0; step < chunk_words(job); step++, *word = plus(*word, 1)) {
         if (!first_vector)
@@ -122,13 +147,16 @@ static void add_chunk(const Job *job, const Products *tile, int first_vector, Ax
             words[v] = substitute(word_behind(widenings[v].code), &k);
         add_word(job, tile, words, count,
                  times(plus(times(chunk, chunk_words(job)), step), NIBBLES_PER_WORD), sums);
+        for (int v = 0; v < count && (step + 1) % run == 0; v++)
+            add_to_totals(job, &totals[v], sums[v]);
     }
     const SplitRow *row = tile->prepared_row;
     Expr *unit = load(row->chunks, DIMS(times(chunk, 2)));
     Expr *negated_sum = load(row->chunks, DIMS(plus(times(chunk, 2), 1)));
     for (int v = 0; v < count; v++) {
         Widening w = widenings[v];
-        Expr *codes = intrinsic("join_planes", TYPE_F32, (Exprs){sums[v], PLANES, 0});
+        Expr *codes = multiply_add(cast(TYPE_F32, totals[v].high), like(unit, 1 << 16),
+                                   cast(TYPE_F32, totals[v].low));
         codes = w.zero ? multiply_add(codes, unit, mul(substitute(w.zero, &k), negated_sum))
                        : mul(codes, unit);
         Expr *sum = tile->sums[0][first_vector + v];

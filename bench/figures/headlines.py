@@ -7,8 +7,8 @@ from bench.reports.record import Record
 PAGE = "docs/figures.md"
 
 
-def headlines(latency: Record, int8: Record, decoding: Record, accuracy: Record) -> str:
-    return "\n\n".join([_float32(latency), _int8(int8), _decoding(decoding, accuracy)])
+def headlines(latency: Record, int8: Record, decoding: Record) -> str:
+    return "\n\n".join([_float32(latency), _int8(int8), _decoding(decoding)])
 
 
 def _float32(record: Record) -> str:
@@ -30,19 +30,19 @@ def _int8(record: Record) -> str:
     )
 
 
-def _decoding(record: Record, accuracy: Record) -> str:
+def _decoding(record: Record) -> str:
     floats, narrow = (
         [contest["results"][name] for contest in record["results"]]
         for name in ("dnnc fp32", "dnnc int8")
     )
     gains = (b["decode_rate"] / a["decode_rate"] for a, b in zip(floats, narrow, strict=True))
-    loss = accuracy["results"][0]["results"]["dnnc int8"]["divergence"]
+    loss = record["results"][0]["results"]["dnnc int8"]["divergence"]
     return (
-        f"[Language models]({PAGE}#language-models) decode "
+        f"The language model [SmolLM2-135M]({PAGE}#language-models) decodes "
         f"{_range(it['decode_ratio'] for it in floats)} times as fast as in ONNX Runtime. "
-        f"With int8 weights they are {_range(gains)} times as fast again, but "
-        f"[less accurate]({PAGE}#the-cost-of-rounded-weights): the mean KL divergence of "
-        f"SmolLM2-135M from its float32 self is {loss:.2g}."
+        f"With int8 weights it is {_range(gains)} times as fast again, but "
+        f"[less accurate]({PAGE}#the-cost-of-rounded-weights): the mean KL divergence "
+        f"from its float32 self is {loss:.2g}."
     )
 
 

@@ -26,7 +26,8 @@ def script_of(page):
 def not_sources(folder, names):
     if folder == str(ROOT / "models"):
         return set(names) - {"digits"}
-    return [name for name in names if folder == str(ROOT) and name.startswith(("build", "."))]
+    made = ("build", "dist", ".")
+    return [name for name in names if folder == str(ROOT) and name.startswith(made)]
 
 
 @pytest.mark.full  # the README's extra installs zig

@@ -37,7 +37,7 @@ static bool serves_bfloat16(const Node *node, const Machine *machine) {
     return machine->dots_bfloat16 && takes_words(node, TYPE_BF16, TYPE_BF16, 2);
 }
 
-static Expr *pack(const Node *node, const Tile *tile) {
+Expr *pack_words(const Node *node, const Tile *tile) {
     return cast(node->factor->type, pack_panels(node, tile, node->factor->args[0], true));
 }
 
@@ -63,7 +63,7 @@ const Microkernel byte_dots_microkernel = {.name = "byte dots",
                                            .most_row_vectors = MOST_VECTORS,
                                            .has_narrow_weights = true,
                                            .features = KERNEL_BYTE_DOTS,
-                                           .pack = pack,
+                                           .pack = pack_words,
                                            .reduce = reduce_by_steps,
                                            .step = step};
 
@@ -75,7 +75,7 @@ const Microkernel pair_dots_microkernel = {.name = "pair dots",
                                                1, // for the products, before they are added
                                            .most_row_vectors = MOST_VECTORS,
                                            .has_narrow_weights = true,
-                                           .pack = pack,
+                                           .pack = pack_words,
                                            .reduce = reduce_by_steps,
                                            .step = step};
 
@@ -86,6 +86,6 @@ const Microkernel bfloat16_dots_microkernel = {.name = "bfloat16 dots",
                                                .most_row_vectors = MOST_VECTORS,
                                                .has_narrow_weights = true,
                                                .features = KERNEL_BFLOAT16_DOTS,
-                                               .pack = pack,
+                                               .pack = pack_words,
                                                .reduce = reduce_by_steps,
                                                .step = step};

@@ -60,6 +60,7 @@ Expr *packed_columns(const Job *job, Expr *first, int vector);
 // Whether the operands only widen loads of these types, with `group` places side by side.
 bool takes_words(const Node *node, Type data, Type weights, int group);
 Expr *word_at(Expr *operand, const AxisValues *k);
+Expr *pack_words(const Node *node, const Tile *tile); // panels that keep each word together
 
 // `k`, moved to the start of a word of the innermost loop.
 AxisValues at_word(const Job *job, AxisValues k, Expr *word);

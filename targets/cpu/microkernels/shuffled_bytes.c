@@ -19,10 +19,6 @@ static bool serves(const Node *node, const Machine *machine) {
                typical_count(shape) * typical_count(node->extents);
 }
 
-static Expr *pack(const Node *node, const Tile *tile) {
-    return split_bytes_microkernel.pack(node, tile);
-}
-
 static void step(const Job *job, const Products *products, const AxisValues *k) {
     for (int place = 0; place < WORD; place += PAIR) {
         AxisValues at = place_in_step(job, *k, place);
@@ -49,6 +45,6 @@ const Microkernel shuffled_bytes_microkernel = {.name = "shuffled bytes",
                                                 .most_row_vectors = MOST_VECTORS,
                                                 .has_narrow_weights = true,
                                                 .widens_bytes = true,
-                                                .pack = pack,
+                                                .pack = pack_words,
                                                 .reduce = reduce_by_steps,
                                                 .step = step};

@@ -14,10 +14,6 @@ static bool serves(const Node *node, const Machine *machine) {
            takes_words(node, machine->dots_signed_bytes ? TYPE_I8 : TYPE_U8, TYPE_I8, WORD);
 }
 
-static Expr *pack(const Node *node, const Tile *tile) {
-    return cast(TYPE_I32, pack_panels(node, tile, node->factor->args[0], true));
-}
-
 // `half` is "even" or "odd".
 static Expr *widened(const Job *job, const char *hint, const char *half, Expr *operand,
                      const AxisValues *k) {
@@ -80,5 +76,5 @@ const Microkernel split_bytes_microkernel = {.name = "split bytes",
                                              .spare_registers = 2, // for products, and a mask
                                              .most_row_vectors = MOST_VECTORS,
                                              .has_narrow_weights = true,
-                                             .pack = pack,
+                                             .pack = pack_words,
                                              .reduce = reduce};

@@ -1,18 +1,19 @@
 """Split training follows the weights of the whole model."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 from mpi_jobs import dnnc_job
-from numpy.testing import assert_allclose
-from onnx import numpy_helper
 from support import dnnc, normal
 from text_models import parse
 
 from bench.workloads.stacked_lstm import stacked_lstm
+
+from .comparison import TRAIN, assert_same_last_loss, assert_same_training, write
+
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 # With statistics, dropout, and a table that the first part and the last both read.
 NETWORK = parse(
@@ -41,31 +42,6 @@ NETWORK = parse(
         "narrow": normal(64, 16) / 8,
     },
 )
-TRAIN = ["train", "model.onnx", "-i", "x=x.npy", "--labels", "y.npy"]
-
-
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def write(model, inputs, labels):
-    onnx.save(model, "model.onnx")
-    np.save("x.npy", inputs)
-    np.save("y.npy", labels)
-
-
-def weights_of(path):
-    tensors = onnx.load(Path(path)).graph.initializer
-    return {it.name: numpy_helper.to_array(it) for it in tensors if it.dims and it.data_type == 1}
-
-
-def assert_same_training(path):
-    before, whole, parts = map(weights_of, ("model.onnx", "whole.onnx", path))
-    for name, start in before.items():
-        change = abs(whole[name] - start).max()
-        assert change > 1e-3, name
-        assert_allclose(parts[name], whole[name], atol=1e-3 * change, rtol=0, err_msg=name)
 
 
 def test_gradients_flow_back_through_a_loop_in_two_processes():
@@ -98,8 +74,7 @@ def test_micro_batches_flow_through_three_parts_and_a_checkpoint_suits_any_split
     parts = dnnc(*TRAIN, *flags, "--epochs", 2, "--split", "cpu,opencl").stdout
     assert "resuming after step 2" in parts
     assert_same_training("parts.onnx")
-    last_losses = [float(it.split("validation loss ")[-1].split(",")[0]) for it in (whole, parts)]
-    assert last_losses[1] == pytest.approx(last_losses[0], rel=1e-3)
+    assert_same_last_loss(whole, parts)
 
 
 def test_split_does_not_go_with_data_parallel_training():

@@ -9,7 +9,9 @@ from mpi_jobs import dnnc_job
 from support import dnnc, normal, write_case
 from text_models import parse
 
-from .test_split_training import TRAIN, assert_same_training, write
+from .comparison import TRAIN, assert_same_last_loss, assert_same_training, write
+
+pytestmark = pytest.mark.usefixtures("in_own_folder")
 
 WORDS, WIDTH, LAYERS = 400, 64, 12
 TABLE_BYTES, LAYER_BYTES = 4 * WORDS * WIDTH, 4 * WIDTH * WIDTH
@@ -29,11 +31,6 @@ def language_model(layers=LAYERS):
         }}""",
         weights=weights | {"table": normal(WORDS, WIDTH) / 4},
     )
-
-
-@pytest.fixture(autouse=True)
-def in_own_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def parts_of(model, *flags):
@@ -75,5 +72,4 @@ def test_a_table_that_learns_does_not_cross():
     whole = dnnc(*TRAIN, *flags, "-o", "whole.onnx").stdout
     parts = dnnc_job(*TRAIN, *flags, "--split", 2, "-o", "parts.onnx").stdout
     assert_same_training("parts.onnx")
-    last_losses = [float(it.split("validation loss ")[-1].split(",")[0]) for it in (whole, parts)]
-    assert last_losses[1] == pytest.approx(last_losses[0], rel=1e-3)
+    assert_same_last_loss(whole, parts)

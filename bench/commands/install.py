@@ -34,7 +34,7 @@ TRAIN = (
 
 # Each has a title, a command, and what that must print.
 FIRST_STEPS = [
-    ("Making a virtual environment", "python3 -m venv /work/venv", ""),
+    ("Making a virtual environment", "python3 -m venv /trial/venv", ""),
     ("Installing the wheel with its extra", 'pip install --no-index -f wheels "%s[cc]"', ""),
     ("The first `dnnc run`", f"dnnc run {MODEL} -i image={SAMPLE}", "at index 7"),
 ]
@@ -53,8 +53,8 @@ OPENCL_STEPS = [
 def run_inside(root: Path, command: str) -> str:
     """With a /proc and a /sys of its own, and none of this process's environment."""
     enter = ["unshare", "--pid", "--fork", f"--mount-proc={root}/proc", "chroot", str(root)]
-    variables = ["env", "-i", "HOME=/root", "PATH=/work/venv/bin:/usr/sbin:/usr/bin"]
-    script = f"mount -t sysfs -o ro sysfs /sys && cd /work && {command}"
+    variables = ["env", "-i", "HOME=/root", "PATH=/trial/venv/bin:/usr/sbin:/usr/bin"]
+    script = f"mount -t sysfs -o ro sysfs /sys && cd /trial && {command}"
     return environment.run([*enter, *variables, "sh", "-c", script], messages=True)
 
 
@@ -86,10 +86,10 @@ def bare_debian(folder: Path) -> Path:
 
 def measure(root: Path, wheel: Path) -> tuple[dict[str, Seconds], int]:
     """Returns the seconds of each step, and the bytes that pip would have downloaded."""
-    shutil.copytree(ROOT / "models/digits", root / "work/digits")
+    shutil.copytree(ROOT / "models/digits", root / "trial/digits")
     download = ["download", "--only-binary=:all:", f"--python-version={ITS_PYTHON}"]
     environment.run(
-        [sys.executable, "-m", "pip", *download, "-d", root / "work/wheels", f"{wheel}[cc]"]
+        [sys.executable, "-m", "pip", *download, "-d", root / "trial/wheels", f"{wheel}[cc]"]
     )
     tools = "grep -iE '^(gcc(-[0-9]+)?|make|binutils|.*clang.*|.*llvm.*|.*opencl.*|.*-dev)$'"
     if found := run_inside(root, f"dpkg-query -Wf '${{Package}}\\n' | {tools} || true"):
@@ -105,7 +105,7 @@ def measure(root: Path, wheel: Path) -> tuple[dict[str, Seconds], int]:
     seconds |= {step[0]: time_step(root, *step) for step in LATER_STEPS}
     run_inside(root, "apt-get update && apt-get install -y --no-install-recommends pocl-opencl-icd")
     seconds |= {step[0]: time_step(root, *step) for step in OPENCL_STEPS}
-    return seconds, sum(path.stat().st_size for path in (root / "work/wheels").iterdir())
+    return seconds, sum(path.stat().st_size for path in (root / "trial/wheels").iterdir())
 
 
 def run(options: argparse.Namespace) -> bool:
